@@ -1,0 +1,210 @@
+# make                 the tracer, $(BUILD)/memscope-bpf
+# sudo make demo       trace the stand-in server and show its leak
+# sudo make test       test-unit and test-e2e
+# sudo make test-real  trace llama.cpp and PyTorch (needs micromamba)
+# make test-kernels    the end-to-end subset on older kernels, under QEMU
+# make test-package    trace with the tarball, the .deb and an installed clone
+# make lint, format, install, dist, clean
+#
+# V=1 prints commands. Run as root, every target but `all` installs the packages that it lacks.
+
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+
+HOST_ARCH := $(shell uname -m)
+ARCH ?= $(HOST_ARCH)
+CROSS_COMPILE ?= $(if $(filter $(HOST_ARCH),$(ARCH)),,$(ARCH)-linux-gnu-)
+ifeq ($(origin CC),default)
+CC := $(CROSS_COMPILE)gcc
+endif
+ifeq ($(origin CXX),default)
+CXX := $(CROSS_COMPILE)g++
+endif
+ifeq ($(origin AR),default)
+AR := $(CROSS_COMPILE)ar
+endif
+STRIP ?= $(CROSS_COMPILE)strip
+CLANG ?= clang
+BPFTOOL ?= bpftool
+PYTHON ?= python3
+
+# Debian keeps bpftool in /usr/sbin, which a user's PATH lacks.
+export PATH := $(PATH):/usr/sbin
+export PYTHONDONTWRITEBYTECODE := 1
+export MEMSCOPE_BUILD := $(BUILD)
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+
+ifeq ($(V),1)
+Q :=
+msg =
+else
+Q := @
+msg = @printf '  %-8s %s\n' '$(1)' '$(patsubst $(BUILD)/%,%,$(2))';
+endif
+
+# Root in another user's checkout, as under sudo, runs the goals in a second make and then hands
+# the outputs back, even after a failure or Ctrl-C, so that the owner's next make can replace them.
+ifeq ($(MAKELEVEL)$(shell id -u)$(filter 0,$(shell stat -c %u .)),00)
+
+.PHONY: hand-back
+$(or $(MAKECMDGOALS),all): hand-back
+	@:
+hand-back:
+	@trap 'case $$(realpath -m $(BUILD)) in "$$(pwd -P)"/*) \
+		[ ! -d $(BUILD) ] || chown -hR --from=0 --reference=. $(BUILD);; esac' EXIT; \
+	trap 'exit 130' HUP INT TERM; \
+	$(MAKE) $(MAKECMDGOALS)
+
+else
+
+CFLAGS ?= -O2 -g
+WERROR ?= -Werror
+WARNINGS := -Wall -Wextra -Wformat=2 -Wmissing-prototypes -Wshadow -Wstrict-prototypes -Wundef \
+	-Wvla -Wwrite-strings $(WERROR)
+# The skeleton is generated code, so $(BUILD) is a system directory: its warnings are not ours.
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -DMEMSCOPE_VERSION='"$(VERSION)"' -Iuser -Iinclude \
+	-isystem $(BUILD) $(WARNINGS)
+UNIT_FLAGS := -DBUILD_DIR='"$(BUILD)"'
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LIBS := -lbpf -ldw -lelf -liberty -lcapstone -lz -pthread
+
+BPF_ARCH_x86_64 := x86
+BPF_ARCH_aarch64 := arm64
+BPF_FLAGS := -target bpf -O2 -g -mcpu=v2 -D__TARGET_ARCH_$(BPF_ARCH_$(ARCH)) -Iinclude \
+	-Ivmlinux/$(ARCH) -Wall $(WERROR)
+
+ifeq ($(STATIC),1)
+LIBS += -static -llzma -lbz2 -lzstd
+endif
+# Holds unpacked -dev packages of another CPU. Searched last, so libc stays the cross compiler's.
+ifdef SYSROOT
+USER_FLAGS += -idirafter $(SYSROOT)/usr/include
+LIBS += -L$(SYSROOT)/usr/lib/$(ARCH)-linux-gnu
+endif
+
+TRACER := $(BUILD)/memscope-bpf
+SKELETON := $(BUILD)/memscope.skel.h
+MAIN_SOURCE := user/cli/main.c
+LIB_SOURCES := $(filter-out $(MAIN_SOURCE) user/mstx/%,$(sort $(shell find user -name '*.c')))
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
+
+BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/obj/%.o)
+OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(MAIN_SOURCE) $(LIB_SOURCES) $(UNIT_SOURCES))
+ASAN_OBJECTS := $(patsubst %.c,$(BUILD)/asan/%.o,$(LIB_SOURCES) $(UNIT_SOURCES))
+UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
+ASAN_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit-asan/%)
+
+.PHONY: all check-packages clean demo install test test-e2e test-unit unit-tests
+.SECONDARY: $(OBJECTS) $(ASAN_OBJECTS)
+
+all: $(TRACER)
+
+# Targets that need packages call this and then a second make, which orders the two under -j.
+packages = $(Q)CC='$(CC)' CXX='$(CXX)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' .ci/packages $(1)
+
+check-packages:
+	$(call packages,check build)
+
+# --- The tracer
+
+$(BUILD)/obj/%.bpf.o: %.bpf.c | check-packages
+	$(call msg,BPF,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/memscope.bpf.o: $(BPF_OBJECTS)
+	$(call msg,BPFLINK,$@)
+	$(Q)$(BPFTOOL) gen object $@ $^
+
+$(SKELETON): $(BUILD)/memscope.bpf.o
+	$(call msg,SKEL,$@)
+	$(Q)$(BPFTOOL) gen skeleton $< name memscope_bpf > $@
+
+$(filter $(BUILD)/obj/user/capture/% $(BUILD)/asan/user/capture/%,$(OBJECTS) $(ASAN_OBJECTS)): \
+	$(SKELETON)
+
+$(BUILD)/obj/%.o: %.c | check-packages
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/asan/%.o: %.c | check-packages
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -O1 $(SANITIZE) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/libmemscope.a: $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
+$(BUILD)/asan/libmemscope.a: $(LIB_SOURCES:%.c=$(BUILD)/asan/%.o)
+$(BUILD)/obj/libmemscope.a $(BUILD)/asan/libmemscope.a:
+	$(call msg,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(TRACER): $(BUILD)/obj/$(MAIN_SOURCE:.c=.o) $(BUILD)/obj/libmemscope.a
+	$(call msg,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+install: $(TRACER)
+	$(call msg,INSTALL,$(DESTDIR)$(PREFIX))
+	$(Q)install -D -m 755 $(TRACER) '$(DESTDIR)$(PREFIX)/bin/memscope-bpf'
+	$(Q)install -D -m 644 docs/memscope-bpf.8 '$(DESTDIR)$(PREFIX)/share/man/man8/memscope-bpf.8'
+	$(Q)install -D -m 644 user/cli/memscope-bpf.bash \
+		'$(DESTDIR)$(PREFIX)/share/bash-completion/completions/memscope-bpf'
+	$(Q)install -D -m 644 README.md '$(DESTDIR)$(PREFIX)/share/doc/memscope-bpf/README.md'
+
+clean:
+	$(Q)rm -rf $(BUILD)
+
+# --- Tests
+
+-include tests/standin/standin.mk
+-include tests/bench/bench.mk
+-include tests/unit/unit.mk
+
+$(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)
+
+$(BUILD)/unit/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/obj/libmemscope.a | $(UNIT_FIXTURES)
+	$(call msg,LINK,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcmocka $(LIBS) -o $@
+
+$(BUILD)/unit-asan/test_%: $(BUILD)/asan/tests/unit/test_%.o $(BUILD)/asan/libmemscope.a \
+		| $(UNIT_FIXTURES)
+	$(call msg,LINK,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -lcmocka $(LIBS) -o $@
+
+unit-tests: $(UNIT_FIXTURES) $(UNIT_TESTS) $(ASAN_TESTS)
+
+test-unit:
+	$(call packages,install build standin test)
+	$(Q)$(MAKE) unit-tests
+	$(Q)status=0; for test in $(UNIT_TESTS) $(ASAN_TESTS); do \
+		echo "$$test"; $$test || status=1; done; exit $$status
+
+test-e2e:
+	$(call packages,install build standin test)
+	$(Q)$(MAKE) all standin
+	$(Q)$(PYTHON) tests/run.py tests/e2e
+
+test:
+	$(Q)$(MAKE) test-unit
+	$(Q)$(MAKE) test-e2e
+
+demo:
+	$(call packages,install build standin)
+	$(Q)$(MAKE) all standin
+	$(Q).ci/demo $(BUILD)
+
+-include .ci/lint.mk
+-include tests/kernels/kernels.mk
+-include tests/package/package.mk
+-include tests/real/real.mk
+
+-include $(BPF_OBJECTS:.o=.d) $(OBJECTS:.o=.d) $(ASAN_OBJECTS:.o=.d)
+
+endif
