@@ -1,0 +1,43 @@
+/* Where in a function a probe may go. A breakpoint inside an instruction corrupts the target's
+ * code, so every address here comes from decoding and is checked against the unwind tables.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct module;
+
+#define MAX_RETURN_SITES 32
+#define MAX_IFUNC_TARGETS 8
+
+struct function_sites {
+	/* The cheapest address that every call passes exactly once with the argument registers
+	 * and the frame pointer intact, and how far the stack pointer has dropped by then.
+	 */
+	uint64_t entry;
+	uint32_t entry_sp_drop;
+	/* The same where the stack pointer has not moved, as a uretprobe requires. */
+	uint64_t flat_entry;
+
+	/* Return instructions, those of split-off cold parts included. Empty if there is a problem. */
+	uint64_t returns[MAX_RETURN_SITES];
+	size_t return_count;
+	/* Some path leaves by a jump to another function, and so passes none of the returns. */
+	bool has_tail_jump;
+	/* Static text on why the returns cannot be probed, or NULL. The entries still hold. */
+	const char *problem;
+};
+
+/* Fails only if @address is not in code. @size may be 0 if the symbol has none. */
+int sites__find(struct module *module, uint64_t address, uint64_t size,
+		struct function_sites *sites);
+
+/* The functions among which an IFUNC resolver chooses. Returns how many; 0 if it cannot tell. */
+size_t sites__ifunc_targets(struct module *module, uint64_t resolver, uint64_t size,
+			    uint64_t targets[MAX_IFUNC_TARGETS]);
+
+/* Reports each address that may follow a call instruction; a few false ones do no harm. */
+void sites__for_each_call_return(struct module *module, void (*visit)(void *, uint64_t address),
+				 void *context);

@@ -1,0 +1,29 @@
+/* The Ascend driver's own books, in <root>/svm, and its device numbering, in <root>/uda. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define MAX_DEVICES 1024 /* the allocation flag has ten bits for the device */
+
+/* Host-wide device ids by logical id; -1 where unknown. */
+struct device_ids {
+	int16_t host[MAX_DEVICES];
+};
+
+/* Bytes of device memory by logical id; host memory is left out. */
+struct driver_usage {
+	uint64_t bytes[MAX_DEVICES];
+	bool listed[MAX_DEVICES];
+};
+
+/* @tid is a live thread in the tracer's PID namespace. Fills @ids also when it fails. */
+int uda__read_device_ids(const char *proc_root, pid_t tid, struct device_ids *ids);
+
+/* Reads either driver generation. @host_pid is the id in the initial PID namespace. Returns
+ * -ENOENT if the driver has no books on the process, -ENODATA if it hides them from this reader,
+ * and -EBADMSG rather than a total that might be partial.
+ */
+int svm__read_usage(const char *proc_root, pid_t host_pid, const struct device_ids *ids,
+		    struct driver_usage *usage);

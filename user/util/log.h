@@ -1,0 +1,15 @@
+/* Everything that goes to stderr, so that messages and the live status line do not collide. */
+#pragma once
+
+#include <stdio.h>
+
+/* One line, prefixed with the program's name. Control characters in it are made harmless. */
+void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Redraws the status line, or erases it if @text is NULL. Does nothing off a terminal. */
+void log_status(const char *text);
+
+/* Prints text from a target so that it cannot steer a terminal: control characters (C0, DEL, C1,
+ * bidirectional overrides) and invalid UTF-8 come out as \xNN.
+ */
+void print_untrusted(FILE *out, const char *text);

@@ -1,0 +1,7 @@
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Decodes one character of NUL-terminated @text. Returns its length, or 0 if it is not UTF-8. */
+size_t utf8_decode(const char *text, uint32_t *code_point);
