@@ -4,7 +4,8 @@ CPUS := x86_64 aarch64
 # Slowest first, as they run two at a time.
 GUESTS := 5.10-arm64 6.1-arm64 5.10-amd64
 
-.PHONY: test-kernels $(CPUS:%=static-%) $(CPUS:%=guest-files-%) $(GUESTS:%=guest-%)
+.PHONY: guest-files guest-images test-kernels
+.PHONY: $(CPUS:%=static-%) $(CPUS:%=guest-files-%) $(GUESTS:%=guest-%)
 
 # Makes the goals $(2) for the CPU $(1). This machine's compilers cannot build for another CPU,
 # so a choice of them on the command line is not passed down.
@@ -18,6 +19,11 @@ $(CPUS:%=static-%): static-%:
 $(CPUS:%=guest-files-%): guest-files-%: static-%
 	+$(Q)$(call make_static,$*,standin)
 
+guest-files: $(CPUS:%=guest-files-%)
+
+guest-images:
+	$(Q)for guest in $(GUESTS); do $(PYTHON) tests/kernels/guest.py --fetch $$guest || exit; done
+
 # Two guests' consoles would interleave, so each is printed whole when it ends.
 $(GUESTS:%=guest-%): guest-%:
 	$(call msg,GUEST,$*)
@@ -26,5 +32,5 @@ $(GUESTS:%=guest-%): guest-%:
 
 test-kernels:
 	$(call packages,install build standin test dist kernels)
-	$(Q)$(MAKE) $(CPUS:%=guest-files-%)
+	$(Q)$(MAKE) guest-files guest-images
 	$(Q)MAKEFLAGS= $(MAKE) -k -j2 BUILD=$(BUILD) $(GUESTS:%=guest-%)

@@ -1,0 +1,67 @@
+# Bash completion for memscope-bpf.
+# shellcheck shell=bash
+
+# Completes the last item of the comma-separated list $1 from the words in $2.
+_memscope_bpf_list() {
+	local last=${1##*,}
+	mapfile -t COMPREPLY < <(compgen -P "${1%"$last"}" -W "$2" -- "$last")
+}
+
+# Completes $2 as a path; $1 is compgen's action.
+_memscope_bpf_path() {
+	compopt -o filenames 2>/dev/null
+	mapfile -t COMPREPLY < <(compgen -A "$1" -- "$2")
+}
+
+# Completes the traced command, which starts at word $1.
+_memscope_bpf_command() {
+	if declare -F _command_offset >/dev/null; then
+		_command_offset "$1"
+	elif ((COMP_CWORD == $1)); then
+		_memscope_bpf_path command "${COMP_WORDS[COMP_CWORD]}"
+	else
+		_memscope_bpf_path file "${COMP_WORDS[COMP_CWORD]}"
+	fi
+}
+
+_memscope_bpf() {
+	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]} i
+	local words='-p --pid --cgroup --no-children -d --duration -o --output --probes --emit
+		--stacks --ring-size --snapshot-interval --proc-root --debug-dir --btf
+		-h --help -V --version'
+	COMPREPLY=()
+
+	for ((i = 1; i < COMP_CWORD; i++)); do
+		if [[ ${COMP_WORDS[i]} == -- ]]; then
+			_memscope_bpf_command $((i + 1))
+			return
+		fi
+	done
+
+	# Bash splits --option=value into three words.
+	if [[ $word == = ]]; then
+		word=
+	elif [[ $option == = ]]; then
+		option=${COMP_WORDS[COMP_CWORD - 2]}
+	fi
+
+	if ((COMP_CWORD == 1)); then
+		words+=' doctor'
+	elif [[ ${COMP_WORDS[1]} == doctor ]]; then
+		words='-p --pid -h --help'
+	fi
+
+	case $option in
+	-p | --pid) _memscope_bpf_list "$word" "$(cd /proc && compgen -G '[0-9]*')" ;;
+	--probes) _memscope_bpf_list "$word" 'auto ascend ggml torch-cpu' ;;
+	--emit) _memscope_bpf_list "$word" 'event block allocation' ;;
+	--stacks) _memscope_bpf_list "$word" 'native none' ;;
+	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;
+	--proc-root | --debug-dir) _memscope_bpf_path directory "$word" ;;
+	-o | --output | --btf) _memscope_bpf_path file "$word" ;;
+	-d | --duration | --ring-size | --snapshot-interval) ;;
+	*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word") ;;
+	esac
+}
+
+complete -F _memscope_bpf memscope-bpf
