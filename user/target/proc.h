@@ -9,10 +9,10 @@
 #include <sys/types.h>
 
 struct proc_identity {
-	pid_t pid; /* the thread group, whichever thread was asked about */
+	pid_t pid;    /* the thread group, whichever thread was asked about */
 	pid_t ns_pid; /* as the process sees itself */
 	char comm[64];
-	char cgroup[512]; /* the unified path, or else the first telling v1 path */
+	char cgroup[512];      /* the unified path, or else the first telling v1 path */
 	char container_id[65]; /* empty if the cgroup names none */
 };
 
@@ -31,11 +31,13 @@ int proc__cgroup_members(const char *path, pid_t **pids, size_t *count);
 struct code_mapping {
 	uint64_t start, end, offset;
 	uint64_t device, inode; /* as the maps file has them; inode 0 for anonymous code */
-	char *path; /* without " (deleted)" */
+	char *path;		/* without " (deleted)" */
 };
 
 /* The executable mappings, by address. */
 int proc__code_mappings(pid_t tid, struct code_mapping **mappings, size_t *count);
 void code_mappings__free(struct code_mapping *mappings, size_t count);
-/* Opens the very file that is mapped, whatever became of its name. Never opens a device or FIFO. */
+/* Opens the very file that is mapped, whatever became of its name. Returns -ENOENT if no file is
+ * mapped any more, and -ENODEV for a device or FIFO, which it never opens.
+ */
 int proc__open_mapping(pid_t tid, const struct code_mapping *mapping);

@@ -1,0 +1,191 @@
+/* Both driver generations print one table, with a row per device, memory type and module:
+ *
+ *	Mem stats(Bytes):
+ *	Devid   Mem_type          Module_name  Module_id  Current_alloced_size  ...
+ *	dev0    MEM_DEV_HUGE_HBM  APP          33         2097152               ...
+ *
+ * v2 has it in svm/task/PID/summary, by logical id, with NA for host memory. v3 has one for each
+ * device in svm/dev-U_inst-I/task-PID_id-K/mms, by host-wide id, with a pseudo device for the host.
+ */
+#include "target/svm.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "target/proc_file.h"
+#include "util/mem.h"
+
+#define TITLE "Mem stats(Bytes):\n"
+#define COLUMN_COUNT 8
+#define DEVICE_COLUMN 0
+#define BYTES_COLUMN 4
+/* The driver's UDA_HOST_ID. */
+#define V3_HOST_DEVICE 65
+
+static bool parse_number(const char *text, uint64_t *number)
+{
+	char *end;
+
+	errno = 0;
+	*number = strtoull(text, &end, 10);
+	return isdigit((unsigned char)text[0]) && !*end && !errno;
+}
+
+static bool split_row(char *row, const char *columns[COLUMN_COUNT])
+{
+	char *rest;
+
+	for (size_t i = 0; i < COLUMN_COUNT; i++) {
+		columns[i] = strtok_r(i ? NULL : row, " ", &rest);
+		if (!columns[i])
+			return false;
+	}
+	return !strtok_r(NULL, " ", &rest);
+}
+
+static int logical_id(const struct device_ids *ids, uint64_t host_id)
+{
+	for (int i = 0; i < MAX_DEVICES; i++)
+		if (ids->host[i] >= 0 && (uint64_t)ids->host[i] == host_id)
+			return i;
+	return -ENODATA;
+}
+
+/* @ids is NULL where the table already uses logical ids. */
+static int add_row(char *row, const struct device_ids *ids, struct driver_usage *usage)
+{
+	const char *columns[COLUMN_COUNT];
+	uint64_t device, bytes;
+
+	if (!split_row(row, columns) || !parse_number(columns[BYTES_COLUMN], &bytes))
+		return -EBADMSG;
+	if (!strcmp(columns[DEVICE_COLUMN], "NA"))
+		return 0;
+	if (strncmp(columns[DEVICE_COLUMN], "dev", 3) ||
+	    !parse_number(columns[DEVICE_COLUMN] + 3, &device))
+		return -EBADMSG;
+	if (ids) {
+		int logical = logical_id(ids, device);
+
+		if (logical < 0)
+			return logical;
+		device = logical;
+	}
+	/* The counters live in the target's own memory, so they can hold anything. */
+	if (device >= MAX_DEVICES || bytes > INT64_MAX - usage->bytes[device])
+		return -EBADMSG;
+	usage->bytes[device] += bytes;
+	usage->listed[device] = true;
+	return 0;
+}
+
+static int add_table(char *text, const struct device_ids *ids, struct driver_usage *usage)
+{
+	char *rest = strstr(text, TITLE "Devid "), *row;
+	int err = 0;
+
+	if (!text[0])
+		return -ENODATA;
+	if (!rest || text[strlen(text) - 1] != '\n')
+		return -EBADMSG;
+	rest += strlen(TITLE);
+	strsep(&rest, "\n");
+	while (!err && (row = strsep(&rest, "\n")))
+		if (row[0])
+			err = add_row(row, ids, usage);
+	return err;
+}
+
+static int add_file(const char *path, const struct device_ids *ids, struct driver_usage *usage)
+{
+	char *text;
+	int err = proc_file__read(path, &text);
+
+	if (err)
+		return err;
+	err = add_table(text, ids, usage);
+	free(text);
+	return err;
+}
+
+/* A directory left by an earlier open of the device shows the same table, so one is enough. */
+static int add_v3_device(const char *path, pid_t host_pid, const struct device_ids *ids,
+			 struct driver_usage *usage)
+{
+	DIR *tasks = opendir(path);
+	const struct dirent *entry;
+	int err = -ENOENT;
+	char prefix[32];
+
+	if (!tasks)
+		return -errno;
+	snprintf(prefix, sizeof(prefix), "task-%d_id-", host_pid);
+	while (err == -ENOENT && (entry = readdir(tasks))) {
+		char *file;
+
+		if (strncmp(entry->d_name, prefix, strlen(prefix)))
+			continue;
+		file = xasprintf("%s/%s/mms", path, entry->d_name);
+		err = add_file(file, ids, usage);
+		free(file);
+	}
+	closedir(tasks);
+	return err;
+}
+
+static bool is_counted(const struct device_ids *ids, const struct driver_usage *usage,
+		       unsigned int host_id)
+{
+	int logical = logical_id(ids, host_id);
+
+	return logical >= 0 && usage->listed[logical];
+}
+
+static int add_v3_devices(const char *svm, pid_t host_pid, const struct device_ids *ids,
+			  struct driver_usage *usage)
+{
+	DIR *devices = opendir(svm);
+	const struct dirent *entry;
+	int err = -ENOENT;
+
+	if (!devices)
+		return -errno;
+	while ((!err || err == -ENOENT) && (entry = readdir(devices))) {
+		unsigned int host_id, instance;
+		int device_err;
+		char *path;
+
+		/* After a reset, a device's old instance can linger beside the new one. */
+		if (sscanf(entry->d_name, "dev-%u_inst-%u", &host_id, &instance) != 2 ||
+		    host_id == V3_HOST_DEVICE || is_counted(ids, usage, host_id))
+			continue;
+		path = xasprintf("%s/%s", svm, entry->d_name);
+		device_err = add_v3_device(path, host_pid, ids, usage);
+		free(path);
+		if (device_err != -ENOENT)
+			err = device_err;
+	}
+	closedir(devices);
+	return err;
+}
+
+int svm__read_usage(const char *proc_root, pid_t host_pid, const struct device_ids *ids,
+		    struct driver_usage *usage)
+{
+	char *svm = xasprintf("%s/svm", proc_root);
+	char *summary = xasprintf("%s/task/%d/summary", svm, host_pid);
+	struct driver_usage found = { 0 };
+	int err = add_file(summary, NULL, &found);
+
+	if (err == -ENOENT)
+		err = add_v3_devices(svm, host_pid, ids, &found);
+	if (!err)
+		*usage = found;
+	free(summary);
+	free(svm);
+	return err;
+}
