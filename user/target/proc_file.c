@@ -88,7 +88,7 @@ int proc_file__read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
 		return err;
 
 	/* The name before it may hold anything, parentheses and newlines included. */
-	fields = strrchr(text, ')');
+	fields = text ? strrchr(text, ')') : NULL;
 	if (!fields || sscanf(fields,
 			      ") %*c %d %*s %*s %*s %*s %u"
 			      " %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %llu",
