@@ -7,8 +7,8 @@ struct module;
 
 struct source_location {
 	const char *function; /* demangled; NULL if the address is in no symbol's range */
-	const char *file; /* NULL if unknown */
-	uint32_t line; /* 0 if unknown */
+	const char *file;     /* NULL if unknown */
+	uint32_t line;	      /* 0 if unknown */
 };
 
 /* Looks up the link-time @address as it is: pass a return address less one. The answer is cached,

@@ -35,7 +35,12 @@ int module__load_bias(const struct module *module, uint64_t map_start, uint64_t 
 /* Fails unless @address lies in the file-backed part of an executable segment. */
 int module__code_offset(const struct module *module, uint64_t address, uint64_t *file_offset);
 
-enum symbol_kind { SYMBOL_FUNCTION, SYMBOL_IFUNC, SYMBOL_OBJECT, SYMBOL_IMPORT };
+enum symbol_kind {
+	SYMBOL_FUNCTION,
+	SYMBOL_IFUNC,
+	SYMBOL_OBJECT,
+	SYMBOL_IMPORT
+};
 
 struct module_symbol {
 	uint32_t name_index;

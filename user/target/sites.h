@@ -21,7 +21,8 @@ struct function_sites {
 	/* The same where the stack pointer has not moved, as a uretprobe requires. */
 	uint64_t flat_entry;
 
-	/* Return instructions, those of split-off cold parts included. Empty if there is a problem. */
+	/* Return instructions, those of split-off cold parts included. Empty if there is a problem.
+	 */
 	uint64_t returns[MAX_RETURN_SITES];
 	size_t return_count;
 	/* Some path leaves by a jump to another function, and so passes none of the returns. */

@@ -1,0 +1,160 @@
+/* libdw finds an address's unit through .debug_aranges, which clang does not write. So this builds
+ * the same index from the units' own ranges.
+ */
+#include "stacks/lines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "stacks/debug_file.h"
+#include "target/module_internal.h"
+#include "util/mem.h"
+
+#define MAX_INDEX_STEPS (UINT64_C(4) << 20)
+
+struct unit_range {
+	uint64_t start;
+	uint64_t end;
+	Dwarf_Off unit;
+};
+
+struct lines {
+	Dwarf *dwarf;
+	struct elf_file *shared;
+	struct unit_range *ranges;
+	size_t count;
+};
+
+/* Left to itself, libdw would open and map whatever path the file names for its shared part. */
+static bool attach_shared_part(struct lines *lines, const struct module *module)
+{
+	const char *path;
+	const void *id;
+	ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(lines->dwarf, &path, &id);
+	Dwarf *shared;
+
+	if (id_size <= 0)
+		return true;
+	lines->shared = debug_file__find_shared(module, path, id, id_size);
+	shared = lines->shared ? elf_file__dwarf(lines->shared) : NULL;
+	if (!shared || dwelf_dwarf_gnu_debugaltlink(shared, &path, &id) > 0)
+		return false;
+	dwarf_setalt(lines->dwarf, shared);
+	return true;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct unit_range *a = left, *b = right;
+
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+static void index_units(struct lines *lines, const struct module *module)
+{
+	Dwarf_CU *unit = NULL;
+	uint64_t steps = 0;
+	Dwarf_Die die;
+	uint8_t type;
+
+	/* Asking for the sub-DIE would have libdw open the .dwo file that a unit names. */
+	while (steps++ < MAX_INDEX_STEPS &&
+	       dwarf_get_units(lines->dwarf, unit, &unit, NULL, &type, &die, NULL) == 0) {
+		struct unit_range range;
+		ptrdiff_t next = 0;
+		Dwarf_Addr base;
+
+		if (type != DW_UT_compile && type != DW_UT_skeleton)
+			continue;
+		range.unit = dwarf_dieoffset(&die);
+		while (steps++ < MAX_INDEX_STEPS &&
+		       (next = dwarf_ranges(&die, next, &base, &range.start, &range.end)) > 0) {
+			/* Linkers leave the ranges of discarded functions at address 0. */
+			if (!range.start || range.end <= range.start ||
+			    !module__has_code(module, range.start, 1))
+				continue;
+			lines->ranges = array_grow(lines->ranges, lines->count, sizeof(range));
+			lines->ranges[lines->count++] = range;
+		}
+	}
+}
+
+struct lines *lines__new(const struct module *module, struct elf_file *file)
+{
+	struct lines *lines;
+	GElf_Shdr header;
+
+	if (!elf_file__section(file, ".debug_line", &header) &&
+	    !elf_file__section(file, ".zdebug_line", &header))
+		return NULL;
+	lines = xcalloc(1, sizeof(*lines));
+	lines->dwarf = elf_file__dwarf(file);
+	if (lines->dwarf && attach_shared_part(lines, module))
+		index_units(lines, module);
+	if (!lines->count) {
+		lines__free(lines);
+		return NULL;
+	}
+	qsort(lines->ranges, lines->count, sizeof(*lines->ranges), compare_ranges);
+	return lines;
+}
+
+void lines__free(struct lines *lines)
+{
+	if (!lines)
+		return;
+	if (lines->shared)
+		dwarf_setalt(lines->dwarf, NULL);
+	elf_file__close(lines->shared);
+	free(lines->ranges);
+	free(lines);
+}
+
+static int compare_address(const void *key, const void *element)
+{
+	uint64_t address = *(const uint64_t *)key;
+	const struct unit_range *range = element;
+
+	return (address >= range->end) - (address < range->start);
+}
+
+static char *full_path(Dwarf_Die *unit, const char *name)
+{
+	const char *const *directories;
+	Dwarf_Files *files;
+	size_t count;
+
+	if (strnlen(name, PATH_MAX) == PATH_MAX)
+		return NULL;
+	/* The first directory is the one that the compiler ran in. */
+	if (name[0] != '/' && dwarf_getsrcfiles(unit, &files, NULL) == 0 &&
+	    dwarf_getsrcdirs(files, &directories, &count) == 0 && count && directories[0] &&
+	    directories[0][0] == '/')
+		return xasprintf("%.*s/%s", PATH_MAX, directories[0], name);
+	return xstrdup(name);
+}
+
+char *lines__find(const struct lines *lines, uint64_t address, uint32_t *line)
+{
+	const struct unit_range *range =
+		bsearch(&address, lines->ranges, lines->count, sizeof(*range), compare_address);
+	const char *name;
+	Dwarf_Line *row;
+	Dwarf_Die unit;
+	char *path;
+	int number;
+
+	if (!range || !dwarf_offdie(lines->dwarf, range->unit, &unit))
+		return NULL;
+	row = dwarf_getsrc_die(&unit, address);
+	name = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
+	if (!name || dwarf_lineno(row, &number) || number < 0)
+		return NULL;
+	path = full_path(&unit, name);
+	if (path)
+		*line = number;
+	return path;
+}

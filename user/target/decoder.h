@@ -1,0 +1,65 @@
+/* Machine code, reduced to what choosing probe sites needs. One decoder per CPU, all built on every
+ * CPU.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum instruction_kind {
+	INSN_PLAIN,
+	INSN_NOP,
+	INSN_TRAP,
+	INSN_CALL,
+	INSN_JUMP,
+	INSN_CONDITIONAL_JUMP,
+	INSN_INDIRECT_JUMP,
+	INSN_RETURN,
+	INSN_REFUSED_RETURN, /* Linux places no probe on it */
+};
+
+struct instruction {
+	uint64_t address;
+	uint64_t target;   /* of a direct jump or call */
+	uint64_t constant; /* a value, perhaps an address, that it puts in a register; or 0 */
+	uint64_t data;	   /* an address that it treats as data, such as a table to jump by; or 0 */
+	enum instruction_kind kind;
+	uint32_t size;
+	bool constant_is_absolute; /* not relative to the program counter */
+
+	/* Masks of general registers, for telling a switch from a call through a pointer. */
+	uint32_t writes; /* may hold more than it really writes */
+	uint32_t jumps_through;
+	bool adds_registers;
+	bool jumps_by_table; /* `data` is an array of absolute addresses */
+	bool releases_stack;
+
+	/* For moving the entry probe. */
+	bool emulated;	/* a probe here needs no single step */
+	bool skippable; /* arguments, memory and the frame pointer are the same after it */
+	bool rewritten; /* new kernels turn a probe here into a call, which writes below sp */
+	uint32_t sp_drop;
+};
+
+struct listing {
+	struct instruction *instructions; /* the caller frees it, also on failure */
+	size_t count;
+};
+
+struct decoder {
+	/* CFA - sp at a function's first instruction and at its returns. */
+	int64_t frameless_cfa;
+	/* Whether compilers may leave epilogues out of the CFI, as clang did before version 15. */
+	bool lax_epilogues;
+	/* Decodes all of @code into an empty listing, or returns -EILSEQ. */
+	int (*decode)(const uint8_t *code, size_t size, uint64_t address, struct listing *listing);
+	/* The length of the call that may start at @code, or 0. Sets @target for a direct one. */
+	size_t (*match_call)(const uint8_t *code, size_t size, uint64_t address, uint64_t *target);
+	size_t alignment;
+};
+
+#define MAX_CALL_BYTES 8
+
+extern const struct decoder decoder_x86_64;
+extern const struct decoder decoder_aarch64;

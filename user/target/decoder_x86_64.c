@@ -1,0 +1,219 @@
+#include "target/decoder.h"
+
+#include <capstone/capstone.h>
+#include <errno.h>
+#include <string.h>
+
+#include "util/mem.h"
+
+#define MAX_SP_DROP (1 << 20)
+
+static const struct {
+	x86_reg full, half;
+	bool disposable; /* neither an argument nor needed to unwind */
+} registers[] = {
+	{ X86_REG_RAX, X86_REG_EAX, true },  { X86_REG_RCX, X86_REG_ECX, false },
+	{ X86_REG_RDX, X86_REG_EDX, false }, { X86_REG_RBX, X86_REG_EBX, true },
+	{ X86_REG_RSP, X86_REG_ESP, false }, { X86_REG_RBP, X86_REG_EBP, false },
+	{ X86_REG_RSI, X86_REG_ESI, false }, { X86_REG_RDI, X86_REG_EDI, false },
+	{ X86_REG_R8, X86_REG_R8D, false },  { X86_REG_R9, X86_REG_R9D, false },
+	{ X86_REG_R10, X86_REG_R10D, true }, { X86_REG_R11, X86_REG_R11D, true },
+	{ X86_REG_R12, X86_REG_R12D, true }, { X86_REG_R13, X86_REG_R13D, true },
+	{ X86_REG_R14, X86_REG_R14D, true }, { X86_REG_R15, X86_REG_R15D, true },
+};
+
+/* The operand's row in `registers`, or -1. */
+static int register_index(const cs_x86_op *operand)
+{
+	for (size_t i = 0; operand->type == X86_OP_REG && i < ARRAY_SIZE(registers); i++)
+		if (operand->reg == registers[i].full || operand->reg == registers[i].half)
+			return i;
+	return -1;
+}
+
+static uint32_t register_mask(const cs_x86_op *operand)
+{
+	int index = register_index(operand);
+
+	return index < 0 ? 0 : 1U << index;
+}
+
+static bool in_group(const cs_insn *insn, uint8_t group)
+{
+	return memchr(insn->detail->groups, group, insn->detail->groups_count) != NULL;
+}
+
+/* What arch/x86/kernel/uprobes.c emulates in every kernel from 5.10 on, prefixed forms aside. */
+static bool is_emulated(const uint8_t *bytes)
+{
+	if (bytes[0] == 0x41)
+		return (bytes[1] & 0xf8) == 0x50; /* push %r8 to %r15 */
+	if (bytes[0] == 0x0f)
+		return (bytes[1] & 0xf0) == 0x80; /* near jcc */
+	return (bytes[0] & 0xf8) == 0x50 || (bytes[0] & 0xf0) == 0x70 || bytes[0] == 0x90 ||
+	       bytes[0] == 0xe8 || bytes[0] == 0xe9 || bytes[0] == 0xeb;
+}
+
+/* `rep` and `bnd` are the prefixes that compilers put on a return; Linux refuses several others. */
+static bool is_plain_return(const uint8_t *bytes)
+{
+	uint8_t opcode = bytes[bytes[0] == 0xf2 || bytes[0] == 0xf3];
+
+	return opcode == 0xc3 || opcode == 0xc2;
+}
+
+static void describe_jump(const cs_insn *insn, struct instruction *out)
+{
+	const cs_x86_op *operand = &insn->detail->x86.operands[0];
+
+	if (operand->type == X86_OP_IMM) {
+		out->kind = insn->id == X86_INS_JMP ? INSN_JUMP : INSN_CONDITIONAL_JUMP;
+		out->target = operand->imm;
+		return;
+	}
+	out->kind = INSN_INDIRECT_JUMP;
+	out->jumps_through = register_mask(operand);
+	if (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_INVALID &&
+	    operand->mem.scale == 8) {
+		out->jumps_by_table = true;
+		out->data = operand->mem.disp;
+	}
+}
+
+static void describe_flow(const cs_insn *insn, struct instruction *out)
+{
+	const cs_x86_op *operand = &insn->detail->x86.operands[0];
+
+	if (in_group(insn, CS_GRP_RET) || in_group(insn, CS_GRP_IRET)) {
+		out->kind = is_plain_return(insn->bytes) ? INSN_RETURN : INSN_REFUSED_RETURN;
+	} else if (in_group(insn, CS_GRP_CALL)) {
+		out->kind = INSN_CALL;
+		out->target = operand->type == X86_OP_IMM ? operand->imm : 0;
+	} else if (in_group(insn, CS_GRP_JUMP) || in_group(insn, CS_GRP_BRANCH_RELATIVE)) {
+		describe_jump(insn, out);
+	} else if (insn->id == X86_INS_UD2 || insn->id == X86_INS_HLT || insn->id == X86_INS_INT3) {
+		out->kind = INSN_TRAP;
+	} else if (insn->id == X86_INS_NOP) {
+		out->kind = INSN_NOP;
+	}
+}
+
+static void describe_effect(const cs_insn *insn, struct instruction *out)
+{
+	const cs_x86_op *to = &insn->detail->x86.operands[0], *from = to + 1;
+	bool to_sp = to->type == X86_OP_REG && to->reg == X86_REG_RSP;
+	int index = register_index(to);
+
+	out->writes = register_mask(to);
+	switch (insn->id) {
+	case X86_INS_NOP:
+		/* Which long nops the kernel optimizes depends on its version. */
+		out->rewritten = insn->size == 5 || insn->size == 10;
+		out->skippable = true;
+		break;
+	case X86_INS_ENDBR64:
+	case X86_INS_TEST:
+	case X86_INS_CMP:
+		out->writes = 0;
+		out->skippable = true;
+		break;
+	case X86_INS_MOV:
+	case X86_INS_MOVABS:
+	case X86_INS_MOVSX:
+	case X86_INS_MOVSXD:
+	case X86_INS_MOVZX:
+	case X86_INS_LEA:
+		out->skippable = index >= 0 && registers[index].disposable;
+		out->constant_is_absolute = from->type == X86_OP_IMM && index >= 0;
+		if (out->constant_is_absolute)
+			out->constant = from->imm;
+		else if (insn->id == X86_INS_LEA)
+			out->constant = out->data;
+		break;
+	case X86_INS_SUB:
+		out->skippable = to_sp && from->type == X86_OP_IMM && from->imm >= 0 &&
+				 from->imm <= MAX_SP_DROP;
+		out->sp_drop = out->skippable ? from->imm : 0;
+		break;
+	case X86_INS_ADD:
+		out->adds_registers = index >= 0 && from->type == X86_OP_REG;
+		out->releases_stack = to_sp && from->type == X86_OP_IMM && from->imm > 0;
+		break;
+	case X86_INS_POP:
+	case X86_INS_LEAVE:
+		out->releases_stack = true;
+		break;
+	default:
+		break;
+	}
+}
+
+static struct instruction describe(const cs_insn *insn)
+{
+	struct instruction out = { .address = insn->address, .size = insn->size };
+	const cs_x86 *x86 = &insn->detail->x86;
+
+	for (size_t i = 0; i < x86->op_count; i++)
+		if (x86->operands[i].type == X86_OP_MEM && x86->operands[i].mem.base == X86_REG_RIP)
+			out.data = insn->address + insn->size + x86->operands[i].mem.disp;
+	out.emulated = is_emulated(insn->bytes);
+	describe_flow(insn, &out);
+	describe_effect(insn, &out);
+	return out;
+}
+
+static int decode(const uint8_t *code, size_t size, uint64_t address, struct listing *listing)
+{
+	cs_insn *insn;
+	csh handle;
+
+	if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle) != CS_ERR_OK)
+		return -ENOTSUP;
+	cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+	insn = cs_malloc(handle);
+	while (insn && size && cs_disasm_iter(handle, &code, &size, &address, insn)) {
+		listing->instructions = array_grow(listing->instructions, listing->count,
+						   sizeof(*listing->instructions));
+		listing->instructions[listing->count++] = describe(insn);
+	}
+	if (insn)
+		cs_free(insn, 1);
+	cs_close(&handle);
+	return size ? -EILSEQ : 0;
+}
+
+/* Prefixes do not matter, since only the end of the call is of interest. */
+static size_t match_call(const uint8_t *code, size_t size, uint64_t address, uint64_t *target)
+{
+	unsigned int mode, base;
+	size_t length = 2;
+	int32_t distance;
+
+	if (code[0] == 0xe8 && size >= 5) {
+		memcpy(&distance, code + 1, sizeof(distance));
+		*target = address + 5 + distance;
+		return 5;
+	}
+	if (code[0] != 0xff || size < 2 || (code[1] & 0x38) != 0x10)
+		return 0;
+
+	mode = code[1] >> 6;
+	base = code[1] & 7;
+	if (mode != 3 && base == 4) {
+		if (size < 3)
+			return 0;
+		base = code[length++] & 7;
+	}
+	if (mode == 1)
+		length += 1;
+	else if (mode == 2 || (mode == 0 && base == 5))
+		length += 4;
+	return length <= size ? length : 0;
+}
+
+const struct decoder decoder_x86_64 = {
+	.frameless_cfa = 8,
+	.decode = decode,
+	.match_call = match_call,
+	.alignment = 1,
+};

@@ -1,0 +1,266 @@
+#include "target/elf_file.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/mem.h"
+
+#define MAX_SECTION_NAME_BYTES MIB
+#define MAX_NOTE_BYTES MIB
+#define MAX_NOTE_AREAS 32
+#define MAX_DWARF_BYTES (2048 * MIB)
+#define MAX_STRING_BYTES (512 * MIB)
+#define MAX_SYMBOLS (UINT64_C(8) << 20)
+#define SYMBOLS_PER_READ 2048
+
+int elf_file__read(const struct elf_file *file, uint64_t offset, void *buffer, size_t size)
+{
+	if (offset > file->size || size > file->size - offset)
+		return -ERANGE;
+	for (size_t done = 0; done < size;) {
+		ssize_t got = pread(file->fd, (char *)buffer + done, size - done, offset + done);
+
+		if (got > 0)
+			done += got;
+		else if (got == 0)
+			return -ENODATA;
+		else if (errno != EINTR)
+			return -errno;
+	}
+	return 0;
+}
+
+static bool header_is_acceptable(const Elf64_Ehdr *header)
+{
+	/* Extended numbering would have libelf allocate for up to four billion entries. */
+	if (header->e_phnum == PN_XNUM || (header->e_shoff && !header->e_shnum))
+		return false;
+	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB;
+}
+
+static size_t find_section_names(Elf *elf)
+{
+	GElf_Shdr header;
+	size_t index;
+
+	if (elf_getshdrstrndx(elf, &index) || !gelf_getshdr(elf_getscn(elf, index), &header))
+		return 0;
+	if (header.sh_size > MAX_SECTION_NAME_BYTES || (header.sh_flags & SHF_COMPRESSED))
+		return 0;
+	return index;
+}
+
+static int read_headers(struct elf_file *file)
+{
+	struct stat status;
+	Elf64_Ehdr header;
+
+	if (fstat(file->fd, &status))
+		return -errno;
+	if (!S_ISREG(status.st_mode))
+		return -ENOEXEC;
+	file->size = status.st_size;
+	if (elf_file__read(file, 0, &header, sizeof(header)) || !header_is_acceptable(&header))
+		return -ENOEXEC;
+	file->machine = header.e_machine;
+	file->type = header.e_type;
+
+	elf_version(EV_CURRENT);
+	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+	if (elf_kind(file->elf) != ELF_K_ELF)
+		return -ENOEXEC;
+	file->section_names = find_section_names(file->elf);
+	return 0;
+}
+
+int elf_file__open(int fd, struct elf_file **file)
+{
+	struct elf_file *opened = xcalloc(1, sizeof(*opened));
+	int err;
+
+	opened->fd = fd;
+	err = read_headers(opened);
+	if (err) {
+		elf_file__close(opened);
+		return err;
+	}
+	*file = opened;
+	return 0;
+}
+
+void elf_file__close(struct elf_file *file)
+{
+	if (!file)
+		return;
+	dwarf_end(file->dwarf);
+	elf_end(file->elf);
+	close(file->fd);
+	free(file);
+}
+
+Elf_Scn *elf_file__next_section(const struct elf_file *file, Elf_Scn *section, GElf_Shdr *header,
+				const char **name)
+{
+	while (file->section_names && (section = elf_nextscn(file->elf, section))) {
+		if (!gelf_getshdr(section, header) || header->sh_type == SHT_NOBITS)
+			continue;
+		*name = elf_strptr(file->elf, file->section_names, header->sh_name);
+		if (*name)
+			return section;
+	}
+	return NULL;
+}
+
+Elf_Scn *elf_file__section(const struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+	Elf_Scn *section = NULL;
+	const char *found;
+
+	while ((section = elf_file__next_section(file, section, header, &found)))
+		if (strcmp(found, name) == 0)
+			break;
+	return section;
+}
+
+static uint64_t inflated_size(const struct elf_file *file, const GElf_Shdr *header,
+			      const char *name)
+{
+	uint64_t size = 0;
+
+	if (header->sh_flags & SHF_COMPRESSED) {
+		elf_file__read(file, header->sh_offset + offsetof(Elf64_Chdr, ch_size), &size,
+			       sizeof(size));
+	} else if (strncmp(name, ".z", 2) == 0) {
+		elf_file__read(file, header->sh_offset + strlen("ZLIB"), &size, sizeof(size));
+		size = be64toh(size);
+	}
+	return size > header->sh_size ? size : header->sh_size;
+}
+
+bool elf_file__sections_fit(const struct elf_file *file, const char *infix, uint64_t limit)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	const char *name;
+
+	while ((section = elf_file__next_section(file, section, &header, &name))) {
+		uint64_t size;
+
+		/* No name that the libraries look for is longer than this. */
+		if (!memmem(name, strnlen(name, 64), infix, strlen(infix)))
+			continue;
+		size = inflated_size(file, &header, name);
+		if (size > limit)
+			return false;
+		limit -= size;
+	}
+	return true;
+}
+
+static const void *find_note(Elf_Data *data, const char *owner, uint32_t type, size_t *size)
+{
+	size_t offset = 0, name, contents, owner_size = strlen(owner) + 1;
+	GElf_Nhdr note;
+
+	while (data && (offset = gelf_getnote(data, offset, &note, &name, &contents))) {
+		/* Go counts its padding as part of the name. */
+		if (note.n_type == type && note.n_namesz >= owner_size &&
+		    memcmp((char *)data->d_buf + name, owner, owner_size) == 0) {
+			*size = note.n_descsz;
+			return (char *)data->d_buf + contents;
+		}
+	}
+	return NULL;
+}
+
+const void *elf_file__note(const struct elf_file *file, const char *owner, uint32_t type,
+			   size_t *size)
+{
+	const void *note = NULL;
+	Elf_Scn *section = NULL;
+	unsigned int areas = 0;
+	GElf_Phdr segment;
+	GElf_Shdr header;
+	const char *name;
+
+	while (!note && (section = elf_file__next_section(file, section, &header, &name)))
+		if (header.sh_type == SHT_NOTE && header.sh_size <= MAX_NOTE_BYTES &&
+		    areas++ < MAX_NOTE_AREAS)
+			note = find_note(elf_getdata(section, NULL), owner, type, size);
+	if (areas)
+		return note;
+
+	for (int i = 0; !note && gelf_getphdr(file->elf, i, &segment); i++)
+		if (segment.p_type == PT_NOTE && segment.p_filesz <= MAX_NOTE_BYTES &&
+		    areas++ < MAX_NOTE_AREAS)
+			note = find_note(elf_getdata_rawchunk(file->elf, segment.p_offset,
+							      segment.p_filesz, ELF_T_NHDR),
+					 owner, type, size);
+	return note;
+}
+
+Dwarf *elf_file__dwarf(struct elf_file *file)
+{
+	if (!file->dwarf_tried && file->section_names &&
+	    elf_file__sections_fit(file, "debug", MAX_DWARF_BYTES))
+		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	file->dwarf_tried = true;
+	return file->dwarf;
+}
+
+/* Uses plain reads, because libelf keeps whatever it has read until the file is closed. */
+static void visit_table(const struct elf_file *file, const GElf_Shdr *table, symbol_visitor *visit,
+			void *context)
+{
+	uint64_t left = table->sh_size / sizeof(Elf64_Sym), offset = table->sh_offset;
+	Elf64_Sym *symbols;
+	GElf_Shdr strings;
+	char *names;
+
+	if (left > MAX_SYMBOLS || !gelf_getshdr(elf_getscn(file->elf, table->sh_link), &strings) ||
+	    strings.sh_type != SHT_STRTAB || strings.sh_size > MAX_STRING_BYTES ||
+	    strings.sh_size > file->size)
+		return;
+	symbols = xcalloc(SYMBOLS_PER_READ, sizeof(*symbols));
+	names = xcalloc(strings.sh_size + 1, 1);
+	if (elf_file__read(file, strings.sh_offset, names, strings.sh_size))
+		left = 0;
+
+	while (left) {
+		size_t count = left < SYMBOLS_PER_READ ? left : SYMBOLS_PER_READ;
+
+		if (elf_file__read(file, offset, symbols, count * sizeof(*symbols)))
+			break;
+		for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
+			if (symbol->st_name < strings.sh_size && names[symbol->st_name])
+				visit(context, symbol, names + symbol->st_name,
+				      strings.sh_offset + symbol->st_name);
+		offset += count * sizeof(*symbols);
+		left -= count;
+	}
+	free(names);
+	free(symbols);
+}
+
+void elf_file__for_each_symbol(const struct elf_file *file, symbol_visitor *visit, void *context)
+{
+	static const uint32_t types[] = { SHT_DYNSYM, SHT_SYMTAB };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		Elf_Scn *section = NULL;
+		GElf_Shdr header;
+		const char *name;
+
+		while ((section = elf_file__next_section(file, section, &header, &name))) {
+			if (header.sh_type == types[i]) {
+				visit_table(file, &header, visit, context);
+				break;
+			}
+		}
+	}
+}

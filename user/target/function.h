@@ -1,0 +1,43 @@
+/* A function's decoded code and the ways out of it. */
+#pragma once
+
+#include "target/decoder.h"
+#include "target/frames.h"
+#include "target/sites.h"
+
+#define MAX_FUNCTION_PARTS 8
+
+struct function_part {
+	struct code_range range;
+	struct listing listing;
+};
+
+struct function {
+	struct module *module;
+	const struct decoder *decoder;
+	/* The body, then the cold parts that the compiler split off. */
+	struct function_part parts[MAX_FUNCTION_PARTS];
+	size_t part_count;
+
+	uint64_t returns[MAX_RETURN_SITES];
+	size_t return_count;
+	bool has_tail_jump;
+	/* Some indirect jump may land anywhere in the function; and one may do so with no frame. */
+	bool has_blind_jump;
+	bool has_frameless_blind_jump;
+	/* Every instruction and direct branch is known, even if the returns have a problem. */
+	bool complete;
+	const char *problem;
+
+	size_t exits_seen;
+};
+
+const struct decoder *decoder_for(const struct module *module);
+
+/* Always fills in @function, which must then be cleared. */
+void function__analyze(struct function *function, struct module *module, uint64_t address,
+		       uint64_t size);
+void function__clear(struct function *function);
+
+/* Whether a direct jump or call of the function lands after @low and at or before @high. */
+bool function__branches_into(const struct function *function, uint64_t low, uint64_t high);
