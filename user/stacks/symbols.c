@@ -10,7 +10,6 @@
 #include "util/mem.h"
 #include "util/table.h"
 
-#define MAX_NAME_BYTES 16384
 /* How many symbols back to look for one that encloses those after it. */
 #define MAX_NESTING 64
 
@@ -148,10 +147,10 @@ static char *read_name(const struct names *names, const struct function_symbol *
 	const struct elf_file *file =
 		symbol->in_debug_file ? names->debug_file : module__file(names->module);
 	uint64_t size = file->size - symbol->name_offset;
-	char name[MAX_NAME_BYTES + 1];
+	char name[MAX_SYMBOL_NAME_BYTES + 1];
 
-	if (size > MAX_NAME_BYTES)
-		size = MAX_NAME_BYTES;
+	if (size > MAX_SYMBOL_NAME_BYTES)
+		size = MAX_SYMBOL_NAME_BYTES;
 	if (elf_file__read(file, symbol->name_offset, name, size))
 		return NULL;
 	name[size] = '\0';

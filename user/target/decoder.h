@@ -52,6 +52,8 @@ struct decoder {
 	int64_t frameless_cfa;
 	/* Whether compilers may leave epilogues out of the CFI, as clang did before version 15. */
 	bool lax_epilogues;
+	/* The size of a linker's detour around a CPU erratum, or 0 if there are none. */
+	size_t veneer_size;
 	/* Decodes all of @code into an empty listing, or returns -EILSEQ. */
 	int (*decode)(const uint8_t *code, size_t size, uint64_t address, struct listing *listing);
 	/* The length of the call that may start at @code, or 0. Sets @target for a direct one. */

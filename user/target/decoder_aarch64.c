@@ -137,6 +137,7 @@ static size_t match_call(const uint8_t *code, size_t size, uint64_t address, uin
 const struct decoder decoder_aarch64 = {
 	.frameless_cfa = 0,
 	.lax_epilogues = true,
+	.veneer_size = 2 * WIDTH,
 	.decode = decode,
 	.match_call = match_call,
 	.alignment = WIDTH,

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,9 +14,9 @@
 #define MAX_NOTE_BYTES MIB
 #define MAX_NOTE_AREAS 32
 #define MAX_DWARF_BYTES (2048 * MIB)
-#define MAX_STRING_BYTES (512 * MIB)
+#define MAX_STRING_BYTES (2048 * MIB)
 #define MAX_SYMBOLS (UINT64_C(8) << 20)
-#define SYMBOLS_PER_READ 2048
+#define WINDOW_BYTES (MIB / 4)
 
 int elf_file__read(const struct elf_file *file, uint64_t offset, void *buffer, size_t size)
 {
@@ -213,37 +214,59 @@ Dwarf *elf_file__dwarf(struct elf_file *file)
 	return file->dwarf;
 }
 
+/* A string table can take a hundred megabytes, and faulting in that much memory costs far more than
+ * reading it. So symbols are chained by the window that their name starts in, and one buffer serves
+ * every window. Links are indexes, and the null symbol ends a chain.
+ */
+static void visit_by_window(const struct elf_file *file, const GElf_Shdr *strings,
+			    const Elf64_Sym *symbols, uint32_t count, symbol_visitor *visit,
+			    void *context)
+{
+	uint32_t *first = xcalloc(strings->sh_size / WINDOW_BYTES + 1, sizeof(*first));
+	uint32_t *next = xcalloc(count, sizeof(*next));
+	char *window = xcalloc(WINDOW_BYTES + MAX_SYMBOL_NAME_BYTES + 1, 1);
+
+	for (uint32_t i = count - 1; i > 0; i--) {
+		if (symbols[i].st_name >= strings->sh_size)
+			continue;
+		next[i] = first[symbols[i].st_name / WINDOW_BYTES];
+		first[symbols[i].st_name / WINDOW_BYTES] = i;
+	}
+	for (uint64_t start = 0; start < strings->sh_size; start += WINDOW_BYTES) {
+		uint64_t size = MIN(strings->sh_size - start, WINDOW_BYTES + MAX_SYMBOL_NAME_BYTES);
+		uint32_t i = first[start / WINDOW_BYTES];
+
+		if (!i || elf_file__read(file, strings->sh_offset + start, window, size))
+			continue;
+		window[size] = '\0';
+		for (; i; i = next[i]) {
+			const char *name = window + (symbols[i].st_name - start);
+
+			if (name[0])
+				visit(context, &symbols[i], name,
+				      strings->sh_offset + symbols[i].st_name);
+		}
+	}
+	free(window);
+	free(next);
+	free(first);
+}
+
 /* Uses plain reads, because libelf keeps whatever it has read until the file is closed. */
 static void visit_table(const struct elf_file *file, const GElf_Shdr *table, symbol_visitor *visit,
 			void *context)
 {
-	uint64_t left = table->sh_size / sizeof(Elf64_Sym), offset = table->sh_offset;
+	uint64_t count = table->sh_size / sizeof(Elf64_Sym);
 	Elf64_Sym *symbols;
 	GElf_Shdr strings;
-	char *names;
 
-	if (left > MAX_SYMBOLS || !gelf_getshdr(elf_getscn(file->elf, table->sh_link), &strings) ||
-	    strings.sh_type != SHT_STRTAB || strings.sh_size > MAX_STRING_BYTES ||
-	    strings.sh_size > file->size)
+	if (!count || count > MAX_SYMBOLS ||
+	    !gelf_getshdr(elf_getscn(file->elf, table->sh_link), &strings) ||
+	    strings.sh_type != SHT_STRTAB || strings.sh_size > MAX_STRING_BYTES)
 		return;
-	symbols = xcalloc(SYMBOLS_PER_READ, sizeof(*symbols));
-	names = xcalloc(strings.sh_size + 1, 1);
-	if (elf_file__read(file, strings.sh_offset, names, strings.sh_size))
-		left = 0;
-
-	while (left) {
-		size_t count = left < SYMBOLS_PER_READ ? left : SYMBOLS_PER_READ;
-
-		if (elf_file__read(file, offset, symbols, count * sizeof(*symbols)))
-			break;
-		for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
-			if (symbol->st_name < strings.sh_size && names[symbol->st_name])
-				visit(context, symbol, names + symbol->st_name,
-				      strings.sh_offset + symbol->st_name);
-		offset += count * sizeof(*symbols);
-		left -= count;
-	}
-	free(names);
+	symbols = xcalloc(count, sizeof(*symbols));
+	if (elf_file__read(file, table->sh_offset, symbols, count * sizeof(*symbols)) == 0)
+		visit_by_window(file, &strings, symbols, count, visit, context);
 	free(symbols);
 }
 

@@ -10,6 +10,8 @@
 #include <stdint.h>
 
 #define MIB (UINT64_C(1) << 20)
+/* Longer names may be cut short. */
+#define MAX_SYMBOL_NAME_BYTES 16384
 
 struct elf_file {
 	int fd;

@@ -155,6 +155,20 @@ static bool is_frameless_cold_part(const struct function *function, const struct
 	return comes_back || (!leaves && jump->kind == INSN_CONDITIONAL_JUMP);
 }
 
+/* For the Cortex-A53's errata, linkers move an instruction out of line and jump there and back. */
+static bool is_veneer(const struct function *function, const struct instruction *jump)
+{
+	uint64_t size = function->decoder->veneer_size;
+	struct function_part part = { .range = { jump->target, jump->target + size } };
+	bool found = size && !decode_part(function, &part) && part.listing.count == 2 &&
+		     part.listing.instructions[0].kind == INSN_PLAIN &&
+		     part.listing.instructions[1].kind == INSN_JUMP &&
+		     part.listing.instructions[1].target == jump->address + jump->size;
+
+	free(part.listing.instructions);
+	return found && part_at(function, jump->address + jump->size);
+}
+
 static const char *follow_jump(struct function *function, const struct function_part *part,
 			       const struct instruction *jump)
 {
@@ -162,6 +176,8 @@ static const char *follow_jump(struct function *function, const struct function_
 	enum frame there = frame_at(function, jump->target);
 	const struct code_range *range = frames__range_at(function->module, jump->target);
 
+	if (is_veneer(function, jump))
+		return NULL;
 	if (here == FRAME_PRESENT) {
 		if (there == FRAME_PRESENT && range)
 			return add_part(function, *range);
