@@ -38,7 +38,7 @@ lint-shell:
 
 TIDY_FLAGS = $(USER_FLAGS) $(UNIT_FLAGS)
 tidy/%.cpp: TIDY_FLAGS = -std=gnu++17
-tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+tidy/%.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
 
 $(filter tidy/user/capture/%,$(TIDY)): $(SKELETON)
 

@@ -63,7 +63,8 @@ def payload(build: Path, extras: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     yield ROOT, source / "build"
     for name in ("memscope-bpf", "memscope.bpf.o", "standin"):
         if (build / name).exists():
-            yield from images.walk(build / name, source / "build" / name)
+            files = images.walk(build / name, source / "build" / name)
+            yield from (file for file in files if "obj" not in file[1].parts)
     for extra in extras:
         yield from images.walk(extra.resolve(), source / extra.name)
 
