@@ -143,6 +143,12 @@ static uint64_t inflated_size(const struct elf_file *file, const GElf_Shdr *head
 	return size > header->sh_size ? size : header->sh_size;
 }
 
+static bool name_has(const char *name, const char *infix)
+{
+	/* No name that the libraries look for is longer than this. */
+	return memmem(name, strnlen(name, 64), infix, strlen(infix)) != NULL;
+}
+
 bool elf_file__sections_fit(const struct elf_file *file, const char *infix, uint64_t limit)
 {
 	Elf_Scn *section = NULL;
@@ -152,8 +158,7 @@ bool elf_file__sections_fit(const struct elf_file *file, const char *infix, uint
 	while ((section = elf_file__next_section(file, section, &header, &name))) {
 		uint64_t size;
 
-		/* No name that the libraries look for is longer than this. */
-		if (!memmem(name, strnlen(name, 64), infix, strlen(infix)))
+		if (!name_has(name, infix))
 			continue;
 		size = inflated_size(file, &header, name);
 		if (size > limit)
@@ -205,12 +210,34 @@ const void *elf_file__note(const struct elf_file *file, const char *owner, uint3
 	return note;
 }
 
+/* libdw 0.188 reads past a string section that lacks its last NUL. The buffers are our own copy. */
+static void terminate_debug_strings(const struct elf_file *file)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	const char *name;
+
+	while ((section = elf_file__next_section(file, section, &header, &name))) {
+		Elf_Data *data;
+
+		if ((!name_has(name, "debug_str") && !name_has(name, "debug_line_str")) ||
+		    name_has(name, "debug_str_offsets"))
+			continue;
+		data = elf_getdata(section, NULL);
+		if (data && data->d_buf && data->d_size)
+			((char *)data->d_buf)[data->d_size - 1] = '\0';
+	}
+}
+
 Dwarf *elf_file__dwarf(struct elf_file *file)
 {
-	if (!file->dwarf_tried && file->section_names &&
-	    elf_file__sections_fit(file, "debug", MAX_DWARF_BYTES))
-		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	if (file->dwarf_tried)
+		return file->dwarf;
 	file->dwarf_tried = true;
+	if (file->section_names && elf_file__sections_fit(file, "debug", MAX_DWARF_BYTES))
+		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	if (file->dwarf)
+		terminate_debug_strings(file);
 	return file->dwarf;
 }
 

@@ -1,0 +1,241 @@
+#include "fixtures/fixture.h"
+
+#include <errno.h>
+
+#include "target/decoder.h"
+#include "target/sites.h"
+
+struct expected {
+	const char *function;
+	size_t returns;	     /* labelled function_1, function_2 and so on */
+	const char *problem; /* a word of it */
+	uint32_t entry, flat_entry, sp_drop;
+	bool tail;
+};
+
+static const struct expected x86_64_functions[] = {
+	{ "two_returns", .returns = 2, .entry = 4, .flat_entry = 4 },
+	{ "drops_stack", .returns = 1, .entry = 11, .sp_drop = 24 },
+	{ "clobbers_argument", .tail = true },
+	{ "loops_to_entry", .returns = 1 },
+	{ "long_nop", .returns = 1, .entry = 5, .flat_entry = 5 },
+	{ "only_jump", .tail = true, .entry = 4, .flat_entry = 4 },
+	{ "conditional_tail", .returns = 1, .tail = true, .entry = 2, .flat_entry = 2 },
+	{ "indirect_tail", .tail = true, .entry = 4, .flat_entry = 4 },
+	{ "frameless_switch", .returns = 1 },
+	{ "member_call", .tail = true },
+	{ "framed_switch", .returns = 2, .entry = 4, .flat_entry = 4 },
+	{ "split", .returns = 2 },
+	{ "frameless_split", .returns = 2 },
+	{ "undecodable", .problem = "decoded" },
+	{ "overlapping", .problem = "middle" },
+	{ "false_return", .problem = "contradict", .entry = 4, .flat_entry = 4 },
+	{ "holds_data", .problem = "data" },
+	{ "many_returns", .problem = "too many" },
+	{ "no_cfi", .problem = "size" },
+};
+
+static const struct expected aarch64_functions[] = {
+	{ "signs_return", .returns = 1 },
+	{ "combined_return", .problem = "Linux" },
+	{ "lax_epilogue", .returns = 1, .tail = true },
+	{ "false_return", .problem = "contradict" },
+	{ "only_jump", .tail = true },
+	{ "indirect_tail", .tail = true },
+	{ "frameless_switch", .returns = 1 },
+	{ "split", .returns = 2 },
+	{ "detours", .returns = 1 },
+	{ "undecodable", .problem = "decoded" },
+	{ "holds_data", .problem = "data" },
+};
+
+static void check_function(struct fixture fixture, const struct expected *expected, uint64_t size)
+{
+	uint64_t start = fixture__address(fixture, expected->function);
+	struct function_sites sites;
+	const char *problem;
+
+	assert_int_equal(sites__find(fixture.module, start, size, &sites), 0);
+	problem = sites.problem ? sites.problem : "none";
+	if (!strstr(problem, expected->problem ? expected->problem : "none") ||
+	    sites.entry - start != expected->entry || sites.entry_sp_drop != expected->sp_drop ||
+	    sites.flat_entry - start != expected->flat_entry ||
+	    sites.has_tail_jump != expected->tail || sites.return_count != expected->returns)
+		fail_msg("%s in %s: entry %d, drop %u, flat %d, tail %d, %zu returns, problem: %s",
+			 expected->function, module__path(fixture.module),
+			 (int)(sites.entry - start), sites.entry_sp_drop,
+			 (int)(sites.flat_entry - start), sites.has_tail_jump, sites.return_count,
+			 problem);
+	for (size_t i = 0; i < expected->returns; i++) {
+		char label[64];
+
+		snprintf(label, sizeof(label), "%s_%zu", expected->function, i + 1);
+		assert_int_equal(sites.returns[i], fixture__address(fixture, label));
+	}
+}
+
+static void check_functions(const char *cpu, const struct expected *functions, size_t count)
+{
+	static const char *const variants[] = { "", "-nohdr", "-debugframe" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(variants); i++) {
+		char *name = xasprintf("code-%s%s.so", cpu, variants[i]);
+		struct fixture fixture = fixture__open(name);
+
+		for (const struct expected *f = functions; f < functions + count; f++) {
+			check_function(fixture, f, fixture__label(fixture, f->function).size);
+			check_function(fixture, f, 0);
+		}
+		fixture__close(fixture);
+		free(name);
+	}
+}
+
+static void finds_x86_64_sites(void **state)
+{
+	(void)state;
+	check_functions("x86_64", x86_64_functions, ARRAY_SIZE(x86_64_functions));
+}
+
+static void finds_aarch64_sites(void **state)
+{
+	(void)state;
+	check_functions("aarch64", aarch64_functions, ARRAY_SIZE(aarch64_functions));
+}
+
+static void fails_only_outside_code(void **state)
+{
+	struct fixture fixture = fixture__open("code-x86_64.so");
+	uint64_t leaf = fixture__address(fixture, "leaf");
+	struct function_sites sites;
+
+	(void)state;
+	assert_int_equal(sites__find(fixture.module, 16, 1, &sites), -EFAULT);
+	assert_int_equal(sites__find(fixture.module, leaf, UINT64_MAX, &sites), 0);
+	assert_string_equal(sites.problem, "it is too large to decode");
+	assert_int_equal(sites.entry, leaf);
+	fixture__close(fixture);
+}
+
+static void finds_ifunc_targets(void **state)
+{
+	struct fixture x86 = fixture__open("code-x86_64.so");
+	struct fixture arm = fixture__open("code-aarch64.so");
+	uint64_t targets[MAX_IFUNC_TARGETS];
+
+	(void)state;
+	assert_int_equal(
+		sites__ifunc_targets(x86.module, fixture__address(x86, "resolver"), 0, targets), 2);
+	assert_int_equal(targets[0], fixture__address(x86, "leaf"));
+	assert_int_equal(targets[1], fixture__address(x86, "split"));
+	assert_int_equal(
+		sites__ifunc_targets(arm.module, fixture__address(arm, "resolver"), 0, targets), 2);
+	assert_int_equal(targets[0], fixture__address(arm, "split"));
+	assert_int_equal(targets[1], fixture__address(arm, "leaf"));
+	assert_int_equal(
+		sites__ifunc_targets(x86.module, fixture__address(x86, "only_jump"), 0, targets),
+		0);
+	fixture__close(x86);
+	fixture__close(arm);
+}
+
+static void cross_off(void *wanted, uint64_t address)
+{
+	if (*(uint64_t *)wanted == address)
+		*(uint64_t *)wanted = 0;
+}
+
+static bool is_call_return(const char *file, const char *label)
+{
+	struct fixture fixture = fixture__open(file);
+	uint64_t wanted = fixture__address(fixture, label);
+
+	sites__for_each_call_return(fixture.module, cross_off, &wanted);
+	fixture__close(fixture);
+	return !wanted;
+}
+
+static void reports_call_returns(void **state)
+{
+	(void)state;
+	assert_true(is_call_return("code-x86_64.so", "after_call"));
+	assert_true(is_call_return("code-x86_64.so", "in_sp_frame"));
+	assert_true(is_call_return("code-x86_64.so", "in_fp_frame"));
+	assert_true(is_call_return("code-x86_64.so", "in_r10_frame"));
+	assert_false(is_call_return("code-x86_64.so", "two_returns_1"));
+	assert_true(is_call_return("code-aarch64.so", "after_call"));
+	assert_true(is_call_return("code-aarch64.so", "after_epilogue"));
+	assert_true(is_call_return("code-aarch64.so", "in_fp_frame"));
+	assert_false(is_call_return("code-aarch64.so", "in_leaf"));
+}
+
+static void classifies_x86_64_bytes(void **state)
+{
+	static const struct {
+		const char *bytes;
+		enum instruction_kind kind;
+		bool emulated, skippable;
+	} cases[] = {
+		{ "\x41\x57", INSN_PLAIN, true, false },  /* push %r15 */
+		{ "\x6a\x01", INSN_PLAIN, false, false }, /* push $1 */
+		{ "\x66\x90", INSN_NOP, false, true },
+		{ "\x49\x89\xfa", INSN_PLAIN, false, true },	     /* mov %rdi,%r10 */
+		{ "\x41\x89\xf9", INSN_PLAIN, false, false },	     /* mov %edi,%r9d */
+		{ "\x48\x89\xe5", INSN_PLAIN, false, false },	     /* mov %rsp,%rbp */
+		{ "\x48\x89\xc4", INSN_PLAIN, false, false },	     /* mov %rax,%rsp */
+		{ "\x48\x89\x07", INSN_PLAIN, false, false },	     /* mov %rax,(%rdi) */
+		{ "\x48\x83\xec\x80", INSN_PLAIN, false, false },    /* sub $-128,%rsp */
+		{ "\xe2\x01", INSN_CONDITIONAL_JUMP, false, false }, /* loop */
+		{ "\xe3\x01", INSN_CONDITIONAL_JUMP, false, false }, /* jrcxz */
+		{ "\xf2\xeb\x01", INSN_JUMP, false, false },	     /* bnd jmp */
+		{ "\xf2\xc3", INSN_RETURN, false, false },	     /* bnd ret */
+		{ "\xcb", INSN_REFUSED_RETURN, false, false },	     /* lret */
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct listing listing = { 0 };
+
+		assert_int_equal(decoder_x86_64.decode((const uint8_t *)cases[i].bytes,
+						       strlen(cases[i].bytes), 0x1000, &listing),
+				 0);
+		assert_int_equal(listing.count, 1);
+		assert_int_equal(listing.instructions->kind, cases[i].kind);
+		assert_int_equal(listing.instructions->emulated, cases[i].emulated);
+		assert_int_equal(listing.instructions->skippable, cases[i].skippable);
+		free(listing.instructions);
+	}
+}
+
+static void follows_aarch64_branches_backwards(void **state)
+{
+	/* b, b.eq, cbnz, tbnz and bl to the first word, then retab. */
+	static const uint32_t words[] = { 0x14000000, 0x54ffffe0, 0xb5ffffc0,
+					  0x3707ffa0, 0x97fffffc, 0xd65f0fff };
+	struct listing listing = { 0 };
+
+	(void)state;
+	assert_int_equal(decoder_aarch64.decode((const uint8_t *)words, 6, 0x1000, &listing),
+			 -EILSEQ);
+	assert_int_equal(
+		decoder_aarch64.decode((const uint8_t *)words, sizeof(words), 0x1000, &listing), 0);
+	for (size_t i = 0; i < 5; i++)
+		assert_int_equal(listing.instructions[i].target, 0x1000);
+	assert_int_equal(listing.instructions[5].kind, INSN_REFUSED_RETURN);
+	free(listing.instructions);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(finds_x86_64_sites),
+		cmocka_unit_test(finds_aarch64_sites),
+		cmocka_unit_test(fails_only_outside_code),
+		cmocka_unit_test(finds_ifunc_targets),
+		cmocka_unit_test(reports_call_returns),
+		cmocka_unit_test(classifies_x86_64_bytes),
+		cmocka_unit_test(follows_aarch64_branches_backwards),
+	};
+
+	return cmocka_run_group_tests(tests, find_fixtures, NULL);
+}

@@ -1,0 +1,205 @@
+#include "fixtures/fixture.h"
+
+#include "stacks/demangle.h"
+#include "stacks/symbols.h"
+
+#define BY_BUILD_ID ".build-id/01/23456789abcdef.debug"
+
+static const struct source_location *locate(struct fixture fixture, const char *label)
+{
+	return symbols__locate(fixture.module, fixture__address(fixture, label));
+}
+
+static void check_location(const struct source_location *location, const char *function,
+			   uint32_t line)
+{
+	static const char file[] = "/tests/unit/fixtures/names.c";
+
+	assert_non_null(location->function);
+	assert_string_equal(location->function, function);
+	assert_int_equal(location->line, line);
+	assert_non_null(location->file);
+	assert_int_equal(location->file[0], '/');
+	assert_string_equal(location->file + strlen(location->file) - strlen(file), file);
+}
+
+static void gives_names_and_lines(void **state)
+{
+	static const char *const files[] = { "names-dwarf4.so", "names-dwarf5.so",
+					     "names-clang.so" };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		struct fixture fixture = fixture__open(files[i]);
+
+		check_location(locate(fixture, "plain"), "plain", 100);
+		check_location(locate(fixture, "file_local"), "file_local", 200);
+		check_location(locate(fixture, "_ZN4pool5Arena8allocateEmPKc"),
+			       "pool::Arena::allocate(unsigned long, char const*)", 301);
+		assert_string_equal(locate(fixture, "__internal_name")->function, "public_name");
+		assert_string_equal(locate(fixture, "old_version")->function, "versioned");
+		assert_ptr_equal(locate(fixture, "plain"), locate(fixture, "plain"));
+		fixture__close(fixture);
+	}
+}
+
+static void never_gives_the_nearest_name(void **state)
+{
+	struct fixture fixture = fixture__open("code-x86_64.so");
+	uint64_t end = fixture__address(fixture, "no_cfi");
+
+	(void)state;
+	assert_string_equal(symbols__locate(fixture.module, end - 1)->function, "outermost");
+	assert_null(symbols__locate(fixture.module, end)->function);
+	assert_null(symbols__locate(fixture.module, end)->file);
+	assert_int_equal(symbols__locate(fixture.module, end)->line, 0);
+	assert_null(symbols__locate(fixture.module, 0)->function);
+	assert_null(symbols__locate(fixture.module, UINT64_MAX)->function);
+	fixture__close(fixture);
+}
+
+static void install(const char *fixture, const char *path)
+{
+	size_t size;
+	uint8_t *bytes = fixture_bytes(fixture, &size);
+	int fd;
+
+	put_file(path, "");
+	fd = open(path, O_WRONLY);
+	assert_int_equal(write(fd, bytes, size), size);
+	close(fd);
+	free(bytes);
+}
+
+/* Whether a stripped names-@variant, as /lib/names.so under ./root, gets a local function's name.
+ * The debug directories are /symbols, meant for that root, and ./host.
+ */
+static bool finds_debug_file(const char *sandbox, const char *variant)
+{
+	char *host = xasprintf("%s/host", sandbox), *name = xasprintf("names-%s.so", variant);
+	char *stripped = xasprintf("names-%s.stripped", variant);
+	const char *const dirs[] = { "/symbols", host, NULL };
+	struct fixture full = fixture__open(name), target = { .set = module_set__new(dirs) };
+	const struct source_location *location;
+	bool found;
+	int root;
+
+	mkdir("root", 0755);
+	root = open("root", O_PATH);
+	assert_int_equal(module_set__open(target.set, fixture_fd(stripped), "/lib/names.so", root,
+					  &target.module),
+			 0);
+	close(root);
+	assert_string_equal(
+		symbols__locate(target.module, fixture__address(full, "plain"))->function, "plain");
+	location = symbols__locate(target.module, fixture__address(full, "file_local"));
+	found = location->function != NULL;
+	if (found)
+		check_location(location, "file_local", 200);
+	fixture__close(target);
+	fixture__close(full);
+	free(stripped);
+	free(name);
+	free(host);
+	return found;
+}
+
+static void searches_each_place(void **state)
+{
+	static const char *const by_id[] = { "root/usr/lib/debug/" BY_BUILD_ID,
+					     "root/symbols/" BY_BUILD_ID, "host/" BY_BUILD_ID };
+	static const char *const by_link[] = {
+		"root/lib/names-noid.debug",
+		"root/lib/.debug/names-noid.debug",
+		"root/usr/lib/debug/lib/names-noid.debug",
+		"root/symbols/names-noid.debug",
+		"host/lib/names-noid.debug",
+	};
+
+	assert_false(finds_debug_file(*state, "dwarf4"));
+	for (size_t i = 0; i < ARRAY_SIZE(by_id); i++) {
+		install("names-dwarf4.debug", by_id[i]);
+		assert_true(finds_debug_file(*state, "dwarf4"));
+		unlink(by_id[i]);
+	}
+	assert_false(finds_debug_file(*state, "noid"));
+	for (size_t i = 0; i < ARRAY_SIZE(by_link); i++) {
+		install("names-noid.debug", by_link[i]);
+		assert_true(finds_debug_file(*state, "noid"));
+		unlink(by_link[i]);
+	}
+}
+
+static void rejects_mismatched_files(void **state)
+{
+	int fd;
+
+	install("names-noid.debug", "host/" BY_BUILD_ID);
+	assert_false(finds_debug_file(*state, "dwarf4"));
+	install("program-static", "host/" BY_BUILD_ID);
+	assert_false(finds_debug_file(*state, "dwarf4"));
+
+	install("names-noid.debug", "root/lib/names-noid.debug");
+	fd = open("root/lib/names-noid.debug", O_WRONLY | O_APPEND);
+	assert_int_equal(write(fd, "", 1), 1);
+	close(fd);
+	assert_false(finds_debug_file(*state, "noid"));
+}
+
+static void stays_in_the_root(void **state)
+{
+	const char *link = "root/lib/names-noid.debug";
+	char *outside = xasprintf("%s/outside", (char *)*state);
+
+	install("names-noid.debug", "outside");
+	install("names-noid.debug", "root/lib/inside");
+	assert_int_equal(symlink(outside, link), 0);
+	assert_false(finds_debug_file(*state, "noid"));
+	assert_int_equal(unlink(link) || symlink("../../outside", link), 0);
+	assert_false(finds_debug_file(*state, "noid"));
+	assert_int_equal(unlink(link) || mkfifo(link, 0600), 0);
+	assert_false(finds_debug_file(*state, "noid"));
+	assert_int_equal(unlink(link) || symlink("/lib/inside", link), 0);
+	assert_true(finds_debug_file(*state, "noid"));
+	free(outside);
+}
+
+static void check_demangled(const char *name, const char *expected)
+{
+	char *text = demangle(name);
+
+	assert_string_equal(text, expected);
+	free(text);
+}
+
+static void bounds_demangling(void **state)
+{
+	char name[4097] = "_Z1f1AIiiE";
+
+	(void)state;
+	check_demangled("_Z1fv.cold", "f() [clone .cold]");
+	check_demangled("_Z", "_Z");
+
+	/* Each parameter is A<previous, previous>, which doubles the text. */
+	for (const char *id = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"; *id; id++)
+		snprintf(name + strlen(name), 16, "S_IS%c_S%c_E", *id, *id);
+	check_demangled(name, name);
+
+	memset(name + 4, 'P', sizeof(name) - 5);
+	name[sizeof(name) - 2] = 'i';
+	check_demangled(name, name);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(gives_names_and_lines),
+		cmocka_unit_test(never_gives_the_nearest_name),
+		sandboxed_test(searches_each_place),
+		sandboxed_test(rejects_mismatched_files),
+		sandboxed_test(stays_in_the_root),
+		cmocka_unit_test(bounds_demangling),
+	};
+
+	return cmocka_run_group_tests(tests, find_fixtures, NULL);
+}
