@@ -69,6 +69,7 @@ static void v3_maps_host_ids_back_and_counts_each_device_once(void **state)
 	put_file("svm/dev-1100_inst-1/task-42_id-0/mms", TABLE V3_ROW("dev1100", "8192"));
 	put_file("svm/dev-65_inst-2/task-42_id-0/mms", TABLE V3_ROW("dev65", "555"));
 	put_file("svm/dev-6_inst-3/task-7_id-0/mms", TABLE V3_ROW("dev6", "777"));
+	mkdir("uda", 0755);
 	assert_int_equal(read_usage(), 0);
 	assert_int_equal(usage.bytes[0], 3);
 	assert_int_equal(usage.bytes[1], 8192);
@@ -76,6 +77,15 @@ static void v3_maps_host_ids_back_and_counts_each_device_once(void **state)
 
 	put_file("svm/dev-6_inst-3/task-42_id-1/mms", TABLE V3_ROW("dev6", "1"));
 	assert_int_equal(read_usage(), -ENODATA);
+}
+
+static void v3_without_uda_keeps_the_ids(void **state)
+{
+	(void)state;
+	put_file("svm/dev-5_inst-0/task-42_id-0/mms", TABLE V3_ROW("dev5", "4096"));
+	assert_int_equal(read_usage(), 0);
+	assert_int_equal(usage.bytes[5], 4096);
+	assert_listed(1);
 }
 
 static void tells_missing_books_from_hidden_ones(void **state)
@@ -124,8 +134,8 @@ static void add_node(pid_t root_tgid, bool is_readers, unsigned int first_host_i
 	file = fopen("uda/namespace_node", "a");
 	assert_non_null(file);
 	fprintf(file,
-		"ns_id 3 identify 1f root_tgid %d dev_num 2 namespace 00000000c0ffee00%s, udev list:\n"
-		"logic_devid udevid\n%8u %8u\n%8u %8u\n\n\n",
+		"ns_id 3 identify 1f root_tgid %d dev_num 2 namespace 00000000c0ffee00%s, "
+		"udev list:\nlogic_devid udevid\n%8u %8u\n%8u %8u\n\n\n",
 		root_tgid, is_readers ? "(#)" : "", 0, first_host_id, 1, first_host_id + 1);
 	fclose(file);
 }
@@ -217,6 +227,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sandboxed_test(v2_adds_up_device_rows_by_logical_id),
 		sandboxed_test(v3_maps_host_ids_back_and_counts_each_device_once),
+		sandboxed_test(v3_without_uda_keeps_the_ids),
 		sandboxed_test(tells_missing_books_from_hidden_ones),
 		sandboxed_test(a_damaged_table_gives_no_total),
 		sandboxed_test(a_process_takes_its_own_node_before_the_hosts),

@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "target/proc_file.h"
 #include "util/mem.h"
@@ -47,36 +48,35 @@ static bool split_row(char *row, const char *columns[COLUMN_COUNT])
 	return !strtok_r(NULL, " ", &rest);
 }
 
+/* @ids is NULL where the id needs no translation. */
 static int logical_id(const struct device_ids *ids, uint64_t host_id)
 {
+	if (!ids)
+		return host_id < MAX_DEVICES ? (int)host_id : -EBADMSG;
 	for (int i = 0; i < MAX_DEVICES; i++)
 		if (ids->host[i] >= 0 && (uint64_t)ids->host[i] == host_id)
 			return i;
 	return -ENODATA;
 }
 
-/* @ids is NULL where the table already uses logical ids. */
 static int add_row(char *row, const struct device_ids *ids, struct driver_usage *usage)
 {
 	const char *columns[COLUMN_COUNT];
-	uint64_t device, bytes;
+	uint64_t id, bytes;
+	int device;
 
 	if (!split_row(row, columns) || !parse_number(columns[BYTES_COLUMN], &bytes))
 		return -EBADMSG;
 	if (!strcmp(columns[DEVICE_COLUMN], "NA"))
 		return 0;
 	if (strncmp(columns[DEVICE_COLUMN], "dev", 3) ||
-	    !parse_number(columns[DEVICE_COLUMN] + 3, &device))
+	    !parse_number(columns[DEVICE_COLUMN] + 3, &id))
 		return -EBADMSG;
-	if (ids) {
-		int logical = logical_id(ids, device);
-
-		if (logical < 0)
-			return logical;
-		device = logical;
-	}
+	device = logical_id(ids, id);
+	if (device < 0)
+		return device;
 	/* The counters live in the target's own memory, so they can hold anything. */
-	if (device >= MAX_DEVICES || bytes > INT64_MAX - usage->bytes[device])
+	if (bytes > INT64_MAX - usage->bytes[device])
 		return -EBADMSG;
 	usage->bytes[device] += bytes;
 	usage->listed[device] = true;
@@ -173,6 +173,16 @@ static int add_v3_devices(const char *svm, pid_t host_pid, const struct device_i
 	return err;
 }
 
+/* With no uda at all, nothing has renumbered the devices. */
+static bool may_be_renumbered(const char *proc_root)
+{
+	char *uda = xasprintf("%s/uda", proc_root);
+	bool exists = !access(uda, F_OK) || errno != ENOENT;
+
+	free(uda);
+	return exists;
+}
+
 int svm__read_usage(const char *proc_root, pid_t host_pid, const struct device_ids *ids,
 		    struct driver_usage *usage)
 {
@@ -182,7 +192,8 @@ int svm__read_usage(const char *proc_root, pid_t host_pid, const struct device_i
 	int err = add_file(summary, NULL, &found);
 
 	if (err == -ENOENT)
-		err = add_v3_devices(svm, host_pid, ids, &found);
+		err = add_v3_devices(svm, host_pid, may_be_renumbered(proc_root) ? ids : NULL,
+				     &found);
 	if (!err)
 		*usage = found;
 	free(summary);
