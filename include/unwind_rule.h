@@ -8,13 +8,13 @@
 #endif
 
 enum unwind_kind {
-	UNWIND_UNSUPPORTED, /* a real frame, but no safe way past it */
-	UNWIND_NOT_CODE, /* not a frame at all: the address is in no executable mapping */
-	UNWIND_OUTERMOST, /* the return address is undefined: _start, clone */
-	UNWIND_SP, /* CFA = sp + cfa_offset */
-	UNWIND_FP, /* CFA = fp + cfa_offset */
-	UNWIND_REALIGNED, /* x86_64: CFA = *(fp + cfa_offset), and the caller's fp is *fp */
-	UNWIND_SIGNAL, /* x86_64: sp points at the kernel's ucontext */
+	UNWIND_UNSUPPORTED,  /* a real frame, but no safe way past it */
+	UNWIND_NOT_CODE,     /* not a frame at all: the address is in no executable mapping */
+	UNWIND_OUTERMOST,    /* the return address is undefined: _start, clone */
+	UNWIND_SP,	     /* CFA = sp + cfa_offset */
+	UNWIND_FP,	     /* CFA = fp + cfa_offset */
+	UNWIND_REALIGNED,    /* x86_64: CFA = *(fp + cfa_offset), and the caller's fp is *fp */
+	UNWIND_SIGNAL,	     /* x86_64: sp points at the kernel's ucontext */
 	UNWIND_FRAME_RECORD, /* aarch64 without CFI: fp points at the caller's fp and pc */
 };
 

@@ -1,0 +1,95 @@
+/* Registers and calling conventions. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+static __always_inline __u64 read_user_word(__u64 address)
+{
+	__u64 word;
+
+	/* A failed read leaves zeroes. */
+	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+#if defined(__TARGET_ARCH_x86)
+
+/* What a call instruction pushes: the CFA less the stack pointer at a function's entry. */
+#define CALL_PUSH_SIZE 8
+
+#define REG_PC(regs) ((regs)->ip)
+#define REG_FP(regs) ((regs)->bp)
+#define REG_RESULT(regs) ((regs)->ax)
+#define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
+
+static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *args)
+{
+	args[0] = regs->di;
+	args[1] = regs->si;
+	args[2] = regs->dx;
+	args[3] = regs->cx;
+	args[4] = regs->r8;
+	args[5] = regs->r9;
+}
+
+static __always_inline __u64 entry_return_address(const struct pt_regs *regs, __u64 cfa)
+{
+	return read_user_word(cfa - 8);
+}
+
+/* Where a running call whose frame ends at @cfa would keep its return address. */
+static __always_inline __u64 stored_return_address(__u64 cfa, __u64 fp)
+{
+	/* An argument that the compiler knows to be unused is left unset, and fails to verify. */
+	barrier_var(fp);
+	return read_user_word(cfa - 8);
+}
+
+#elif defined(__TARGET_ARCH_arm64)
+
+#define CALL_PUSH_SIZE 0
+#define MAX_RECORD_HOPS 16
+
+#define REG_PC(r) ((r)->pc)
+#define REG_FP(r) ((r)->regs[29])
+#define REG_RESULT(r) ((r)->regs[0])
+#define THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)
+
+static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *args)
+{
+	args[0] = regs->regs[0];
+	args[1] = regs->regs[1];
+	args[2] = regs->regs[2];
+	args[3] = regs->regs[3];
+	args[4] = regs->regs[4];
+	args[5] = regs->regs[5];
+}
+
+static __always_inline __u64 entry_return_address(const struct pt_regs *regs, __u64 cfa)
+{
+	return regs->regs[30];
+}
+
+/* The link register has no fixed slot: it is in the last frame record below @cfa. Returns 0 if
+ * the records do not lead there, as in code built without them.
+ */
+static __always_inline __u64 stored_return_address(__u64 cfa, __u64 fp)
+{
+	for (int hop = 0; hop < MAX_RECORD_HOPS && fp < cfa; hop++) {
+		__u64 next = read_user_word(fp);
+
+		if (next <= fp)
+			break;
+		if (next >= cfa)
+			return read_user_word(fp + 8);
+		fp = next;
+	}
+	return 0;
+}
+
+#else
+#error "memscope-bpf supports x86_64 and aarch64"
+#endif

@@ -1,0 +1,160 @@
+/* Follows fork, exec, exit and the dynamic loader. Each hook notes the fact in the process's
+ * space_state at once, so that stale probes and rules stop applying, and then hints the loader.
+ */
+#include "shared.h"
+
+/* Values of r_debug.r_state. */
+#define RT_CONSISTENT 0
+#define RT_DELETE 2
+
+/* The space of each followed process; 0 for a child that the loader has not seen yet. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_SPACES);
+	__type(key, __u32);
+	__type(value, __u32);
+} followed SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 256 * 1024);
+} hint_ring SEC(".maps");
+
+__noinline int namespace_id(__u64 pid_address)
+{
+	struct pid *pid = (struct pid *)pid_address;
+	char *numbers = (char *)pid + bpf_core_field_offset(pid->numbers);
+	__u32 deepest = BPF_CORE_READ(pid, level);
+
+	for (__u32 level = 1; level <= MAX_PID_NAMESPACE_LEVEL && level <= deepest; level++) {
+		struct upid *upid =
+			(struct upid *)(numbers + (__u64)level * bpf_core_type_size(struct upid));
+
+		if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+static __always_inline void hint(__u32 pid)
+{
+	struct hint_record record = { .pid = pid };
+
+	if (bpf_ringbuf_output(&hint_ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP))
+		__sync_fetch_and_add(&control.hints_lost, 1);
+}
+
+static __always_inline struct space_state *space_of(__u32 pid)
+{
+	const __u32 *id = bpf_map_lookup_elem(&followed, &pid);
+
+	return id ? find_space(*id) : NULL;
+}
+
+/* Only for the command that the tracer started, and only while it has one thread: a stop makes
+ * some system calls of other threads fail with EINTR.
+ */
+static __always_inline void hold(struct task_struct *task, struct space_state *space)
+{
+	if (space->may_hold && BPF_CORE_READ(task, signal, nr_threads) == 1 &&
+	    !bpf_send_signal(SIGSTOP))
+		space->held = 1;
+}
+
+SEC("raw_tp/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct task_struct *child = (struct task_struct *)ctx->args[1];
+	__u32 pid, unseen = 0;
+
+	if (!settings.follow_children || BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
+		return 0;
+	pid = pid_of(current_task());
+	if (!bpf_map_lookup_elem(&followed, &pid))
+		return 0;
+	pid = tid_of(child);
+	if (bpf_map_update_elem(&followed, &pid, &unseen, BPF_ANY))
+		__sync_fetch_and_add(&control.children_lost, 1);
+	else
+		hint(pid);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct task_struct *task = current_task();
+	__u32 old_tid = (__u32)ctx->args[1], pid = pid_of(task);
+	struct space_state *space = space_of(pid);
+
+	bpf_map_delete_elem(&threads, &old_tid);
+	if (!space)
+		return 0;
+	space->execed = 1;
+	hold(task, space);
+	hint(pid);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct task_struct *task = current_task();
+	__u32 host_tid = (__u32)bpf_get_current_pid_tgid(), pid = pid_of(task);
+	struct space_state *space = space_of(pid);
+
+	bpf_map_delete_elem(&threads, &host_tid);
+	if (!BPF_CORE_READ(task, signal, live.counter)) {
+		if (space)
+			space->exited = 1;
+		if (!bpf_map_delete_elem(&followed, &pid))
+			hint(pid);
+	} else if (space && space->anchor == tid_of(task)) {
+		space->links_dead = 1;
+		/* When an exit or an exec takes the other threads too, nothing goes unseen. */
+		if (BPF_CORE_READ(task, flags) & PF_SIGNALED ||
+		    BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)
+			return 0;
+		space->gap = 1;
+		hint(pid);
+	}
+	return 0;
+}
+
+/* On _dl_debug_state, which the dynamic loader calls before and after it changes the mappings. */
+SEC("uprobe")
+int on_loader(struct pt_regs *regs)
+{
+	struct task_struct *task = current_task();
+	__u32 pid = pid_of(task), state = RT_CONSISTENT;
+	struct space_state *space = space_of(pid);
+
+	if (!space || space->execed)
+		return 0;
+	bpf_probe_read_user(&state, sizeof(state), (const void *)space->loader_state);
+	/* The unmapping gets an epoch of its own, so that no epoch has two files at one address. */
+	if (state == RT_DELETE || space->unloading)
+		__sync_fetch_and_add(&space->epoch, 1);
+	space->unloading = state == RT_DELETE;
+	if (state != RT_CONSISTENT)
+		return 0;
+	__sync_fetch_and_add(&space->loader_calls, 1);
+	hold(task, space);
+	hint(pid);
+	return 0;
+}
+
+/* The driver keeps its books by host PID, which a tracer in a container cannot otherwise learn. */
+SEC("iter/task")
+int find_host_pids(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct space_state *space;
+
+	if (!task)
+		return 0;
+	space = space_of(pid_of(task));
+	if (space)
+		space->host_pid = BPF_CORE_READ(task, tgid);
+	return 0;
+}

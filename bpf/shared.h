@@ -1,0 +1,102 @@
+/* Maps and helpers that the programs have in common.
+ *
+ * Everything is written for the verifier of Linux 5.10. Loops call global functions, which it
+ * checks once each, but which can take only scalars; hash maps are preallocated, because it warns
+ * about any other kind; and there is no atomic operation but an addition without a result.
+ */
+#pragma once
+
+#include "arch.h"
+#include "maps.h"
+
+#define MAX_CALL_DEPTH 8
+#define MAX_PID_NAMESPACE_LEVEL 32
+
+struct call {
+	__u64 cfa;
+	__u64 return_address;
+	__u64 pc;
+	__u64 operands[OPERAND_COUNT];
+	__u16 row;
+	__u8 site_flags;
+	__u8 family;
+	__u8 chain;    /* the index of the chain's first call */
+	__u8 reported; /* a call further in has given the chain's outcome */
+	__u16 padding;
+};
+
+/* Only its own thread touches it, so preemption does no harm. */
+struct thread {
+	__u32 pid;
+	__u32 tid;
+	__u32 space;
+	__u32 depth;
+	__u64 sources[8]; /* by enum operand_source; 5.10 cannot index the BPF stack */
+	struct call calls[MAX_CALL_DEPTH];
+};
+
+/* Maps are weak so that the linker makes one of each object's copy. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_THREADS);
+	__type(key, __u32); /* the thread's id in the initial namespace */
+	__type(value, struct thread);
+} threads SEC(".maps") __weak;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, MAX_SPACES);
+	__type(key, __u32);
+	__type(value, struct space_state);
+} spaces SEC(".maps") __weak;
+
+extern const volatile struct settings settings;
+extern struct control control;
+
+/* The number of a `struct pid` in the tracer's namespace; 0 if it has none there. */
+int namespace_id(__u64 pid_address);
+/* Returns the id of the current thread's stack, or 0. The caller's registers are as given. */
+__u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline __u32 tid_of(struct task_struct *task)
+{
+	if (!settings.pid_namespace)
+		return BPF_CORE_READ(task, pid);
+	return namespace_id((__u64)BPF_CORE_READ(task, thread_pid));
+}
+
+static __always_inline __u32 pid_of(struct task_struct *task)
+{
+	if (!settings.pid_namespace)
+		return BPF_CORE_READ(task, tgid);
+	return namespace_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+}
+
+static __always_inline struct space_state *find_space(__u32 id)
+{
+	__u32 slot = id % MAX_SPACES;
+	struct space_state *space = bpf_map_lookup_elem(&spaces, &slot);
+
+	return space && id && space->id == id ? space : NULL;
+}
+
+static __always_inline void count_loss(struct space_state *space, enum loss_cause cause)
+{
+	__sync_fetch_and_add(&space->lost[cause], 1);
+	if (cause != LOSS_STACK_OVERFLOW)
+		__sync_fetch_and_add(&space->losses, 1);
+}
+
+/* The address that a pending uretprobe puts in place of a return address. */
+static __always_inline __u64 uretprobe_trampoline(void)
+{
+	struct task_struct *task = current_task();
+
+	return BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+}

@@ -1,0 +1,132 @@
+/* The maps and settings through which the loader steers BPF. Process and thread ids are those of
+ * the tracer's PID namespace.
+ */
+#pragma once
+
+#include "records.h"
+
+#define MAX_ROWS 256
+#define MAX_SPACES 4096
+#define MAX_SITES 65536
+#define MAX_THREADS 8192
+
+enum operand_source {
+	SOURCE_NONE,
+	SOURCE_ARG0, /* and the five after it */
+	SOURCE_RETURN = SOURCE_ARG0 + 6,
+};
+
+enum operand_load {
+	LOAD_NEVER,
+	LOAD_AT_ENTRY,
+	LOAD_AT_RETURN, /* out-pointers, and structures whose page the callee has to touch first */
+};
+
+struct operand_spec {
+	__u8 source;
+	__u8 load; /* whether the source is a pointer to the 64-bit value */
+	__u8 offset;
+	__u8 padding;
+};
+
+enum success_test {
+	SUCCESS_IF_ZERO, /* a 32-bit status */
+	SUCCESS_IF_NONNULL,
+	SUCCESS_AT_ENTRY, /* cannot fail and returns nothing of interest */
+};
+
+enum row_flag {
+	ROW_ALLOCATES = 1 << 0,	  /* gets a stack */
+	ROW_RELEASES = 1 << 1,	  /* announces itself with RECORD_RELEASING */
+	ROW_NEEDS_OUTER = 1 << 2, /* counts only inside another call of its chain */
+};
+
+/* All that BPF knows of a probed function. */
+struct row_spec {
+	__u8 family; /* calls of one family form a chain when they nest */
+	__u8 flags;
+	__u8 success;
+	__u8 padding;
+	struct operand_spec operands[OPERAND_COUNT];
+};
+_Static_assert(sizeof(struct row_spec) == 20, "row_spec has hidden padding");
+
+enum site_flag {
+	SITE_SEES_RETURN = 1 << 0, /* every normal way out is probed */
+	SITE_TAIL_JUMPS = 1 << 1,  /* the next layer may start on this call's own frame */
+};
+
+struct site_key {
+	__u64 address;
+	__u32 pid;
+	__u32 padding;
+};
+
+/* An entry probe. Linux 5.10 has no attach cookies, so it is found by process and address. */
+struct site {
+	__u32 space;
+	__u32 generation;
+	__u32 sp_drop; /* how far the stack pointer has moved since the function began */
+	__u16 row;
+	__u8 flags;
+	__u8 padding;
+};
+_Static_assert(sizeof(struct site) == 16, "site has hidden padding");
+
+enum loss_cause {
+	LOSS_RING_FULL,
+	LOSS_THREAD_TABLE_FULL,
+	LOSS_NESTING_TOO_DEEP,
+	LOSS_UNREADABLE_ARGUMENT,
+	LOSS_STACK_OVERFLOW, /* the one cause that puts no block in doubt */
+	LOSS_CAUSE_COUNT,
+};
+
+/* One address space, from attach, fork or exec to exec or exit. The array is mapped into the
+ * loader, and indexed by id modulo MAX_SPACES.
+ */
+struct space_state {
+	/* Written by the loader. */
+	__u32 id;
+	__u32 generation; /* sites up to this one are live, so a batch starts all at once */
+	__u64 salt;
+	__u64 loader_state; /* address of r_debug.r_state, or 0 */
+	__u32 anchor;	    /* the thread that the links hang on */
+	__u32 may_hold;
+
+	/* Written by BPF. */
+	__u32 exited;
+	__u32 execed;
+	__u32 links_dead; /* the anchor has gone */
+	__u32 gap;	  /* and other threads ran on */
+	__u32 held;	  /* stopped until the loader has looked */
+	__u32 unloading;
+	__u32 loader_calls;
+	__u32 host_pid;
+
+	/* Counted up by both. */
+	__u32 epoch;  /* changes when code is unmapped, which voids all rules and stack ids */
+	__u32 losses; /* the sum over the causes that put blocks in doubt */
+	__u32 lost[LOSS_CAUSE_COUNT];
+	__u32 padding[9];
+};
+_Static_assert(sizeof(struct space_state) == 128, "space_state has hidden padding");
+
+/* Fixed between open and load. */
+struct settings {
+	__u64 code_address_mask; /* strips pointer authentication codes */
+	__u64 wake_level;	 /* bytes in the call ring at which the loader is woken early */
+	__u64 stack_page_limit;	 /* bytes in the stack ring beyond which no raw page is sent */
+	__u32 pid_namespace;	 /* the tracer's, as an inode number; 0 for the initial one */
+	__u8 native_stacks;
+	__u8 follow_children;
+	__u16 padding;
+	struct row_spec rows[MAX_ROWS];
+};
+
+struct control {
+	__u32 stopping; /* new calls are ignored; those under way still report */
+	__u32 hints_lost;
+	__u32 children_lost;
+	__u32 padding;
+};

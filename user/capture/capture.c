@@ -1,0 +1,257 @@
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "capture/snapshot.h"
+#include "capture/tracker.h"
+#include "target/module.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/mem.h"
+
+#define BATCH_RECORDS 4096
+#define PAUSE_US 200
+/* How long to wait for a thread that was preempted in the middle of writing a record. */
+#define STACK_WAIT_NS (500 * NS_PER_MS)
+/* How long a free that is under way at the stop gets to tell its result. */
+#define STOP_GRACE_NS (100 * NS_PER_MS)
+
+struct capture {
+	struct context context;
+	struct tracker tracker;
+	uint64_t stop_ns; /* 0 while running */
+};
+
+static void log_load_failure(const struct capture_options *options, int err)
+{
+	const char *btf_path = options->programs.btf_path;
+
+	if (err == -ENOMEM || err == -EPERM)
+		log_line("cannot load the BPF programs (%s); try a smaller --ring-size, or raise "
+			 "`ulimit -l`",
+			 strerror(-err));
+	else if (btf_path)
+		log_line("cannot load the BPF programs (%s); is %s the BTF of this very kernel?",
+			 strerror(-err), btf_path);
+	else
+		log_line("cannot load the BPF programs (%s); set MEMSCOPE_LIBBPF_LOG=1 to see why",
+			 strerror(-err));
+}
+
+int capture__new(const struct capture_options *options, const struct kernel_features *kernel,
+		 struct model *model, struct capture **result)
+{
+	struct capture *capture = xcalloc(1, sizeof(*capture));
+	struct context *context = &capture->context;
+	int err = programs__load(&context->programs, kernel, &options->programs);
+
+	context->options = *options;
+	context->kernel = *kernel;
+	context->model = model;
+	context->modules = module_set__new(options->debug_dirs);
+	context->planner = planner__new(options->providers, kernel->uretprobes_safe);
+	context->closer = link_closer__new();
+	context->timeline.ring = &context->programs.calls;
+	capture->tracker.context = context;
+	if (err) {
+		log_load_failure(options, err);
+		capture__free(capture);
+		return err;
+	}
+	*result = capture;
+	return 0;
+}
+
+void capture__free(struct capture *capture)
+{
+	if (!capture)
+		return;
+	link_closer__free(capture->context.closer);
+	programs__close(&capture->context.programs);
+	module_set__free(capture->context.modules);
+	planner__free(capture->context.planner);
+	free(capture);
+}
+
+int capture__follow(struct capture *capture, pid_t pid, bool may_hold)
+{
+	return tracker__follow(&capture->tracker, pid, may_hold);
+}
+
+bool capture__follows(const struct capture *capture, pid_t pid)
+{
+	return table__get(&capture->tracker.processes, (uint64_t)pid);
+}
+
+size_t capture__process_count(const struct capture *capture)
+{
+	return capture->tracker.processes.count;
+}
+
+size_t capture__probed_count(const struct capture *capture)
+{
+	const struct space *space;
+	size_t cursor = 0, count = 0;
+
+	while ((space = tracker__next_space(&capture->tracker, &cursor)))
+		count += space->providers != 0;
+	return count;
+}
+
+int capture__watch(struct capture *capture, int epoll_fd)
+{
+	const struct programs *programs = &capture->context.programs;
+	const int fds[] = { programs->calls.fd, programs->stacks.fd, programs->hints.fd };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+		/* A ring is readable whenever it is not empty; only BPF's wake-ups are of interest.
+		 */
+		struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+		if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fds[i], &event))
+			return -errno;
+	}
+	return 0;
+}
+
+/* Returns false if a record that is still being written keeps it from reaching @end. */
+static bool read_stacks(struct context *context, uint64_t end)
+{
+	struct ring *ring = &context->programs.stacks;
+	const struct stack_record *record;
+	size_t size;
+
+	/* Both kinds of record open with the kind and the space. */
+	while ((record = ring__next(ring, end, &size))) {
+		struct space *space = space__find(context, record->space);
+
+		if (space && record->kind == RECORD_STACK)
+			unwinder__add_stack(space->unwinder, record, size);
+		else if (space && size == sizeof(struct stack_page_record))
+			unwinder__add_page(space->unwinder, (const void *)record);
+	}
+	return ring->position >= end;
+}
+
+void capture__track(struct capture *capture)
+{
+	read_stacks(&capture->context, ring__end(&capture->context.programs.stacks));
+	tracker__update(&capture->tracker);
+}
+
+/* A stack is sent before the first call that names it, but on another ring. */
+static const struct stack *find_stack(struct context *context, struct space *space, uint64_t id)
+{
+	const struct stack *stack = unwinder__take(space->unwinder, id);
+	uint64_t end, deadline;
+
+	if (stack)
+		return stack;
+	end = ring__end(&context->programs.stacks);
+	deadline = now_ns() + STACK_WAIT_NS;
+	for (;;) {
+		bool is_read = read_stacks(context, end);
+
+		stack = unwinder__take(space->unwinder, id);
+		if (stack || is_read || now_ns() > deadline)
+			break;
+		usleep(PAUSE_US);
+	}
+	if (!stack)
+		__atomic_fetch_add(&space->state->lost[LOSS_STACK_OVERFLOW], 1, __ATOMIC_SEQ_CST);
+	return stack;
+}
+
+static void read_call(struct capture *capture, const struct call_record *record)
+{
+	struct context *context = &capture->context;
+	struct space *space = space__find(context, record->space);
+	struct operation op;
+
+	if (!space || !registry__decode(record, &op))
+		return;
+	/* After the stop no free is seen, so only the ends of earlier ones count. */
+	if (capture->stop_ns && record->time_ns > capture->stop_ns &&
+	    (!op.announced || record->kind == RECORD_RELEASING))
+		return;
+	model__advance(context->model, record->time_ns);
+	space__account_losses(space, record->losses);
+	op.in_doubt = record->losses != space->losses_seen;
+	if (record->stack)
+		op.stack = find_stack(context, space, record->stack);
+	if (space->device_ids && op.kind.device != NO_DEVICE)
+		op.kind.host_device = space->device_ids->host[op.kind.device];
+
+	if (record->kind == RECORD_RELEASING)
+		books__begin(space->books, &op);
+	else if (record->kind == RECORD_SUCCEEDED)
+		books__succeed(space->books, &op);
+	else
+		books__fail(space->books, &op, record->code);
+}
+
+bool capture__read(struct capture *capture)
+{
+	struct context *context = &capture->context;
+	struct ring *ring = &context->programs.calls;
+	uint64_t end = timeline__horizon(&context->timeline);
+	const struct call_record *record;
+	size_t size;
+
+	for (int i = 0; i < BATCH_RECORDS; i++) {
+		record = ring__next(ring, end, &size);
+		if (record) {
+			read_call(capture, record);
+		} else if (timeline__run_one(&context->timeline)) {
+			end = timeline__horizon(&context->timeline);
+		} else if (ring->position < end) {
+			/* Its writer needs a CPU more than we do. */
+			usleep(PAUSE_US);
+			return true;
+		} else {
+			return false;
+		}
+	}
+	return true;
+}
+
+void capture__snapshot(struct capture *capture, const char *name)
+{
+	struct space *space;
+	size_t cursor = 0;
+
+	while ((space = tracker__next_space(&capture->tracker, &cursor)))
+		if (space->providers && !space->state->exited)
+			snapshot__take(space, name);
+}
+
+static bool has_calls_under_way(const struct capture *capture)
+{
+	const struct space *space;
+	size_t cursor = 0;
+
+	while ((space = tracker__next_space(&capture->tracker, &cursor)))
+		if (!space->state->exited && books__has_calls_under_way(space->books))
+			return true;
+	return false;
+}
+
+void capture__stop(struct capture *capture)
+{
+	tracker__update(&capture->tracker);
+	capture__snapshot(capture, "stop");
+	capture->stop_ns = now_ns();
+	capture->context.programs.control->stopping = 1;
+	while (now_ns() - capture->stop_ns < STOP_GRACE_NS) {
+		if (capture__read(capture))
+			continue;
+		if (!has_calls_under_way(capture))
+			break;
+		usleep(PAUSE_US);
+	}
+	tracker__clear(&capture->tracker);
+}

@@ -1,0 +1,43 @@
+/* Follows a set of processes and feeds their calls to a model. */
+#pragma once
+
+#include "capture/programs.h"
+#include "model/model.h"
+#include "providers/registry.h"
+
+struct capture_options {
+	struct program_options programs;
+	struct provider_choice providers;
+	const char *proc_root; /* where svm/ and uda/ are */
+	const char *const *debug_dirs;
+};
+
+struct capture;
+
+/* Loads the programs. Logs one line on failure. */
+int capture__new(const struct capture_options *options, const struct kernel_features *kernel,
+		 struct model *model, struct capture **capture);
+/* Waits until the last probe has gone. */
+void capture__free(struct capture *capture);
+
+/* Follows @pid from now on, unless it already does. @may_hold is for a child of ours, which may be
+ * stopped while its probes are placed.
+ */
+int capture__follow(struct capture *capture, pid_t pid, bool may_hold);
+bool capture__follows(const struct capture *capture, pid_t pid);
+size_t capture__process_count(const struct capture *capture);
+size_t capture__probed_count(const struct capture *capture);
+
+/* Wakes @epoll_fd when there is urgent work. Other work waits for the caller's next round. */
+int capture__watch(struct capture *capture, int epoll_fd);
+/* Keeps up with processes and stacks. It adds nothing to the trace, so it needs no room there. */
+void capture__track(struct capture *capture);
+/* Feeds the model a bounded batch. Returns true if more is waiting. */
+bool capture__read(struct capture *capture);
+/* Queues a SNAPSHOT of each probed process. @name must be static. */
+void capture__snapshot(struct capture *capture, const char *name);
+
+/* Ends the trace at this moment and starts removing the probes. After it, capture__read() must be
+ * called until it returns false; that closes the books.
+ */
+void capture__stop(struct capture *capture);

@@ -1,0 +1,145 @@
+#include "capture/kernel.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "capture/links.h"
+#include "util/mem.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+
+static bool is_privileged(void)
+{
+	const uint32_t needed = 1U << CAP_SYS_ADMIN | 1U << CAP_SYS_PTRACE;
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &header, data) && (data[0].effective & needed) == needed;
+}
+
+static bool has_own_proc(void)
+{
+	char self[32] = "";
+
+	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+	       strtol(self, NULL, 10) == getpid();
+}
+
+static int try_map(enum bpf_map_type type, uint32_t element_size, uint32_t entries)
+{
+	int fd = bpf_map_create(type, NULL, element_size, element_size, entries, NULL);
+
+	return fd < 0 ? fd : close(fd);
+}
+
+static int read_uprobe_pmu(void)
+{
+	FILE *file = fopen("/sys/bus/event_source/devices/uprobe/type", "re");
+	char text[16];
+	int type = -1;
+
+	if (file && fgets(text, sizeof(text), file))
+		type = (int)strtol(text, NULL, 10);
+	if (file)
+		fclose(file);
+	return type;
+}
+
+#ifdef __x86_64__
+#define SYS_URETPROBE 335
+
+static void exit_with_signal(int signal)
+{
+	_exit(signal);
+}
+
+/* Called from anywhere but the kernel's trampoline, the system call raises SIGILL. */
+static bool uretprobe_call_reaches_kernel(bool filtered)
+{
+	struct sock_filter deny[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_URETPROBE, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { ARRAY_SIZE(deny), deny };
+	pid_t child = fork();
+	int status = 0;
+
+	if (!child) {
+		signal(SIGILL, exit_with_signal);
+		signal(SIGSYS, exit_with_signal);
+		if (filtered && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+				 prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)))
+			_exit(0);
+		/* Unfiltered, anything but ENOSYS may hide a kernel that has the call. */
+		_exit(syscall(SYS_URETPROBE) < 0 && errno == ENOSYS ? ENOSYS : 0);
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFEXITED(status))
+		return !filtered;
+	return filtered ? WEXITSTATUS(status) == SIGILL : WEXITSTATUS(status) != ENOSYS;
+}
+
+/* Linux 6.11 made a uretprobe return through a system call, and only "seccomp: passthrough
+ * uretprobe systemcall without filtering" kept filters from killing the target for it. A filter
+ * can be installed at any time, so an affected kernel gets no uretprobes at all.
+ */
+static bool are_uretprobes_safe(void)
+{
+	return !uretprobe_call_reaches_kernel(false) || uretprobe_call_reaches_kernel(true);
+}
+#else
+static bool are_uretprobes_safe(void)
+{
+	return true;
+}
+#endif
+
+void kernel__probe(struct kernel_features *features)
+{
+	struct stat namespace;
+
+	*features = (struct kernel_features){
+		.privileged = is_privileged(),
+		.own_proc = has_own_proc(),
+		.bpf_error = try_map(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), 1),
+		.ring_buffer = !try_map(BPF_MAP_TYPE_RINGBUF, 0, (uint32_t)getpagesize()),
+		.btf = !access("/sys/kernel/btf/vmlinux", R_OK),
+		.uprobe_pmu = read_uprobe_pmu(),
+		.multi_uprobe = links__multi_works(),
+		.uretprobes_safe = are_uretprobes_safe(),
+	};
+	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
+		features->pid_namespace = (uint32_t) namespace.st_ino;
+}
+
+const char *kernel__obstacle(const struct kernel_features *features, const char *btf_path)
+{
+	if (!features->privileged)
+		return "tracing needs root (CAP_SYS_ADMIN and CAP_SYS_PTRACE); run it with sudo";
+	if (features->bpf_error == -ENOSYS)
+		return "this kernel has no BPF; use one built with CONFIG_BPF_SYSCALL";
+	if (features->bpf_error)
+		return "BPF is not permitted here; run as the host's root, or in a privileged container";
+	if (!features->ring_buffer)
+		return "this kernel has no BPF ring buffer; use Linux 5.10 or later";
+	if (features->uprobe_pmu < 0)
+		return "no uprobes in /sys/bus/event_source; mount /sys, or use a kernel built with "
+		       "CONFIG_UPROBE_EVENTS";
+	if (!features->btf && !btf_path)
+		return "this kernel has no BTF; pass a BTF file for it with --btf FILE";
+	if (!features->own_proc)
+		return "/proc belongs to another PID namespace; mount this namespace's own there";
+	return NULL;
+}

@@ -1,0 +1,198 @@
+#include "capture/links.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "util/mem.h"
+
+#define MULTI_UPROBE_RETURN 1
+#define PERF_UPROBE_RETURN 1
+#define MAX_CLOSERS 64
+#define CLOSER_STACK_SIZE (256UL * 1024)
+
+/* bpf_attr's link_create.uprobe_multi; libbpf 1.1 has no call for it. */
+struct multi_uprobe_attr {
+	uint32_t program_fd, target_fd, attach_type, flags;
+	uint64_t path, offsets, ref_ctr_offsets, cookies;
+	uint32_t count, uprobe_flags, pid, padding;
+};
+
+static int open_multi(const struct link_request *request, const char *path)
+{
+	struct multi_uprobe_attr attr = {
+		.program_fd = (uint32_t)request->program_fd,
+		.attach_type = MULTI_UPROBE_ATTACH_TYPE,
+		.path = (uintptr_t)path,
+		.offsets = (uintptr_t)request->offsets,
+		.count = (uint32_t)request->count,
+		.uprobe_flags = request->is_uretprobe ? MULTI_UPROBE_RETURN : 0,
+		.pid = (uint32_t)request->tid,
+	};
+	int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
+
+	return fd < 0 ? -errno : fd;
+}
+
+/* libbpf's call for this cannot be used: its link holds a program loaded for multi-uprobes to
+ * that attach type, and a process whose main thread has gone needs a perf event on any kernel.
+ */
+static int open_perf(const struct link_request *request, const char *path, uint64_t offset)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = (uint32_t)request->uprobe_pmu,
+		.config = request->is_uretprobe ? PERF_UPROBE_RETURN : 0,
+		.uprobe_path = (uintptr_t)path,
+		.probe_offset = offset,
+	};
+	int fd = (int)syscall(SYS_perf_event_open, &attr, request->tid, -1, -1,
+			      PERF_FLAG_FD_CLOEXEC);
+	int err;
+
+	if (fd < 0)
+		return -errno;
+	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, request->program_fd))
+		return fd;
+	err = -errno;
+	close(fd);
+	return err;
+}
+
+/* The first kernels with these links filtered by thread instead of by process. The fix ("bpf: fix
+ * multi-uprobe PID filtering logic") also began to refuse a negative PID before looking at the
+ * path. Neither attempt names a file that could be probed.
+ */
+bool links__multi_works(void)
+{
+	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+					    { .code = BPF_JMP | BPF_EXIT } };
+	LIBBPF_OPTS(bpf_prog_load_opts, options,
+		    .expected_attach_type = (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
+	const uint64_t offset = 0;
+	struct link_request request = { .offsets = &offset, .count = 1, .tid = getpid() };
+	bool works;
+
+	request.program_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
+					   ARRAY_SIZE(nothing), &options);
+	if (request.program_fd < 0)
+		return false;
+	works = open_multi(&request, "/") == -EBADF;
+	request.tid = -1;
+	works = works && open_multi(&request, "/") == -EINVAL;
+	close(request.program_fd);
+	return works;
+}
+
+static int keep(struct links *links, int fd)
+{
+	if (fd < 0)
+		return fd;
+	links->fds = array_grow(links->fds, links->count, sizeof(*links->fds));
+	links->fds[links->count++] = fd;
+	return 0;
+}
+
+int links__attach(struct links *links, const struct link_request *request)
+{
+	char path[32];
+	int err = 0;
+
+	/* To the kernel, no PID means every process on the machine. */
+	if (request->tid <= 0)
+		return -ESRCH;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file_fd);
+	if (request->use_multi && request->count)
+		return keep(links, open_multi(request, path));
+	for (size_t i = 0; i < request->count && !err; i++)
+		err = keep(links, open_perf(request, path, request->offsets[i]));
+	return err;
+}
+
+static void forget(struct links *links)
+{
+	free(links->fds);
+	*links = (struct links){ 0 };
+}
+
+void links__close(struct links *links)
+{
+	for (size_t i = 0; i < links->count; i++)
+		close(links->fds[i]);
+	forget(links);
+}
+
+struct link_closer {
+	pthread_mutex_t lock;
+	pthread_cond_t idle;
+	struct links queue;
+	size_t threads;
+};
+
+struct link_closer *link_closer__new(void)
+{
+	struct link_closer *closer = xcalloc(1, sizeof(*closer));
+
+	pthread_mutex_init(&closer->lock, NULL);
+	pthread_cond_init(&closer->idle, NULL);
+	return closer;
+}
+
+static void *close_queued(void *argument)
+{
+	struct link_closer *closer = argument;
+
+	pthread_mutex_lock(&closer->lock);
+	while (closer->queue.count) {
+		int fd = closer->queue.fds[--closer->queue.count];
+
+		pthread_mutex_unlock(&closer->lock);
+		close(fd);
+		pthread_mutex_lock(&closer->lock);
+	}
+	closer->threads--;
+	pthread_cond_signal(&closer->idle);
+	pthread_mutex_unlock(&closer->lock);
+	return NULL;
+}
+
+void link_closer__add(struct link_closer *closer, struct links *links)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+
+	pthread_attr_init(&attr);
+	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attr, CLOSER_STACK_SIZE);
+	pthread_mutex_lock(&closer->lock);
+	for (size_t i = 0; i < links->count; i++) {
+		keep(&closer->queue, links->fds[i]);
+		if (closer->threads < MAX_CLOSERS &&
+		    !pthread_create(&thread, &attr, close_queued, closer))
+			closer->threads++;
+	}
+	pthread_mutex_unlock(&closer->lock);
+	pthread_attr_destroy(&attr);
+	forget(links);
+}
+
+void link_closer__free(struct link_closer *closer)
+{
+	if (!closer)
+		return;
+	pthread_mutex_lock(&closer->lock);
+	while (closer->threads)
+		pthread_cond_wait(&closer->idle, &closer->lock);
+	pthread_mutex_unlock(&closer->lock);
+	/* Whatever no thread could be started for. */
+	links__close(&closer->queue);
+	pthread_cond_destroy(&closer->idle);
+	pthread_mutex_destroy(&closer->lock);
+	free(closer);
+}

@@ -1,0 +1,42 @@
+/* Per-process uprobes. Each lives in a descriptor, so none can outlast the tracer. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers predate. Programs must be loaded with it. */
+#define MULTI_UPROBE_ATTACH_TYPE 48
+
+/* All zeroes is an empty set. */
+struct links {
+	int *fds;
+	size_t count;
+};
+
+struct link_request {
+	int program_fd;
+	int file_fd;
+	const uint64_t *offsets; /* in the file */
+	size_t count;
+	pid_t tid; /* the probes stop when this thread exits */
+	bool is_uretprobe;
+	bool use_multi; /* one link for all; only for a main thread */
+	int uprobe_pmu;
+};
+
+bool links__multi_works(void);
+/* On failure, @links may have gained some of the probes. */
+int links__attach(struct links *links, const struct link_request *request);
+void links__close(struct links *links);
+
+/* Closing a link waits out several RCU grace periods, so it is done on other threads, many at once.
+ */
+struct link_closer;
+
+struct link_closer *link_closer__new(void);
+/* Empties @links. */
+void link_closer__add(struct link_closer *closer, struct links *links);
+/* Waits until all are closed. */
+void link_closer__free(struct link_closer *closer);

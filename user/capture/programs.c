@@ -1,0 +1,131 @@
+#include "capture/programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "capture/links.h"
+#include "memscope.skel.h"
+#include "providers/registry.h"
+
+#define STACK_RING_SIZE (8UL << 20)
+#define SPACES_SIZE (MAX_SPACES * sizeof(struct space_state))
+#define RULES_SIZE (RULE_BUCKETS * sizeof(struct rule_bucket))
+
+/* The stack lies at the top of user space, and a pointer's signature sits above that. */
+static uint64_t code_address_mask(void)
+{
+#ifdef __aarch64__
+	return ~0ULL >> __builtin_clzll((uintptr_t)__builtin_frame_address(0));
+#else
+	return ~0ULL;
+#endif
+}
+
+static int configure(struct memscope_bpf *skeleton, const struct kernel_features *kernel,
+		     const struct program_options *options)
+{
+	struct settings *settings = (struct settings *)&skeleton->rodata->settings;
+	struct bpf_program *program;
+
+	settings->code_address_mask = code_address_mask();
+	settings->wake_level = options->ring_size / 8;
+	settings->stack_page_limit = STACK_RING_SIZE / 4 * 3;
+	settings->pid_namespace = kernel->pid_namespace;
+	settings->native_stacks = options->native_stacks;
+	settings->follow_children = options->follow_children;
+	for (size_t i = 0; i < registry__row_count(); i++)
+		settings->rows[i] = registry__spec(i);
+
+	bpf_object__for_each_program(program, skeleton->obj) {
+		if (kernel->multi_uprobe && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
+			bpf_program__set_expected_attach_type(
+				program, (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
+	}
+	/* An iterator is checked against the kernel's own BTF; a file will not do. */
+	bpf_program__set_autoload(skeleton->progs.find_host_pids,
+				  kernel->pid_namespace && kernel->btf);
+	return bpf_map__set_max_entries(skeleton->maps.call_ring, (uint32_t)options->ring_size) ?:
+		       bpf_map__set_max_entries(skeleton->maps.stack_ring, STACK_RING_SIZE);
+}
+
+static void *map_array(const struct bpf_map *map, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int open_ring(struct ring *ring, const struct bpf_map *map)
+{
+	return ring__open(ring, bpf_map__fd(map), bpf_map__max_entries(map));
+}
+
+int programs__load(struct programs *programs, const struct kernel_features *kernel,
+		   const struct program_options *options)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = options->btf_path);
+	struct memscope_bpf *skeleton;
+	int err;
+
+	/* libbpf reports a failure in pages, and we owe the user one line. */
+	if (!getenv("MEMSCOPE_LIBBPF_LOG"))
+		libbpf_set_print(NULL);
+	skeleton = memscope_bpf__open_opts(&open_options);
+	*programs = (struct programs){ skeleton, .code_address_mask = code_address_mask() };
+	if (!skeleton)
+		return -errno;
+	err = configure(skeleton, kernel, options) ?: memscope_bpf__load(skeleton);
+	if (err)
+		return err;
+
+	programs->on_entry = bpf_program__fd(skeleton->progs.on_entry);
+	programs->on_return_site = bpf_program__fd(skeleton->progs.on_return_site);
+	programs->on_uretprobe = bpf_program__fd(skeleton->progs.on_uretprobe);
+	programs->on_loader = bpf_program__fd(skeleton->progs.on_loader);
+	programs->sites = bpf_map__fd(skeleton->maps.sites);
+	programs->followed = bpf_map__fd(skeleton->maps.followed);
+	programs->control = &skeleton->bss->control;
+	programs->spaces = map_array(skeleton->maps.spaces, SPACES_SIZE);
+	programs->rules = map_array(skeleton->maps.rules, RULES_SIZE);
+	if (!programs->spaces || !programs->rules)
+		return -errno;
+	err = open_ring(&programs->calls, skeleton->maps.call_ring);
+	if (!err)
+		err = open_ring(&programs->stacks, skeleton->maps.stack_ring);
+	if (!err)
+		err = open_ring(&programs->hints, skeleton->maps.hint_ring);
+	/* The uprobe programs name no target, so this attaches only the others. */
+	return err ?: memscope_bpf__attach(skeleton);
+}
+
+void programs__close(struct programs *programs)
+{
+	ring__close(&programs->calls);
+	ring__close(&programs->stacks);
+	ring__close(&programs->hints);
+	if (programs->spaces)
+		munmap((void *)programs->spaces, SPACES_SIZE);
+	if (programs->rules)
+		munmap((void *)programs->rules, RULES_SIZE);
+	memscope_bpf__destroy(programs->skeleton);
+	*programs = (struct programs){ 0 };
+}
+
+int programs__find_host_pids(struct programs *programs)
+{
+	struct bpf_link *link = programs->skeleton->links.find_host_pids;
+	int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -EOPNOTSUPP;
+	char nothing[8];
+	int err;
+
+	if (fd < 0)
+		return fd;
+	/* The program prints nothing, so one read runs it over every task. */
+	err = read(fd, nothing, sizeof(nothing)) < 0 ? -errno : 0;
+	close(fd);
+	return err;
+}

@@ -1,0 +1,33 @@
+/* The loaded BPF programs and the loader's view of their maps. */
+#pragma once
+
+#include "capture/kernel.h"
+#include "capture/ring.h"
+#include "maps.h"
+#include "unwind.h"
+
+struct program_options {
+	size_t ring_size; /* a power of two, and at least a page */
+	bool native_stacks;
+	bool follow_children;
+	const char *btf_path;
+};
+
+struct programs {
+	struct memscope_bpf *skeleton;
+	int on_entry, on_return_site, on_uretprobe, on_loader;
+	int sites, followed;
+	volatile struct control *control;
+	volatile struct space_state *spaces;
+	volatile struct rule_bucket *rules;
+	struct ring calls, stacks, hints;
+	uint64_t code_address_mask;
+};
+
+/* Also starts following forks, execs and exits. @programs must be closed even on failure. */
+int programs__load(struct programs *programs, const struct kernel_features *kernel,
+		   const struct program_options *options);
+void programs__close(struct programs *programs);
+
+/* Fills in host_pid for every space. Only a tracer in a PID namespace of its own needs to. */
+int programs__find_host_pids(struct programs *programs);

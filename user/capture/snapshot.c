@@ -1,0 +1,154 @@
+#include "capture/snapshot.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "providers/ascend_decode.h"
+#include "util/clock.h"
+#include "util/mem.h"
+
+#define MAX_QUEUED_SNAPSHOTS 64
+
+struct snapshot {
+	struct space *space;
+	const char *name;
+	uint64_t time_ns;
+	int rss_error;
+	uint64_t rss;
+	int driver_error;
+	struct driver_usage usage;
+};
+
+static bool has_ascend(const struct space *space)
+{
+	for (size_t i = 0; i < provider_count; i++)
+		if (space->providers & 1U << i && providers[i] == &ascend_provider)
+			return true;
+	return false;
+}
+
+void snapshot__read_device_ids(struct space *space)
+{
+	if (!has_ascend(space))
+		return;
+	if (!space->device_ids)
+		space->device_ids = xcalloc(1, sizeof(*space->device_ids));
+	uda__read_device_ids(space->context->options.proc_root, space->tid, space->device_ids);
+}
+
+static void write_event(const struct snapshot *snapshot, int device, struct attrs *attrs)
+{
+	struct model *model = snapshot->space->context->model;
+	const struct event event = {
+		.event = "SNAPSHOT",
+		.type = "SNAPSHOT",
+		.name = snapshot->name,
+		.time_ns = model->time_ns,
+		.pid = snapshot->space->pid,
+		.tid = snapshot->space->pid,
+		.device = device,
+		.attrs = attrs,
+	};
+
+	if (snapshot->rss_error)
+		attrs__null(attrs, "rss");
+	else
+		attrs__unsigned(attrs, "rss", snapshot->rss);
+	model__event(model, &event);
+}
+
+/* What was traced between the probes going live and the first reading is in the driver's total
+ * too. A device that the first reading does not list had nothing.
+ */
+static uint64_t baseline_of(struct space *space, int device, uint64_t total, uint64_t traced)
+{
+	uint64_t *baseline = table__get(&space->baselines, (uint64_t)device);
+
+	if (!space->baseline_taken && !baseline) {
+		baseline = xcalloc(1, sizeof(*baseline));
+		*baseline = total > traced ? total - traced : 0;
+		table__put(&space->baselines, (uint64_t)device, baseline);
+	}
+	return baseline ? *baseline : 0;
+}
+
+static void write_device(const struct snapshot *snapshot, int device)
+{
+	struct space *space = snapshot->space;
+	uint64_t traced = ledger__used(books__ledger(space->books), ASCEND_DEVICE_TYPE, device);
+	struct attrs attrs = { 0 };
+
+	attrs__unsigned(&attrs, "traced", traced);
+	if (snapshot->driver_error) {
+		attrs__null(&attrs, "driver_total");
+		attrs__null(&attrs, "baseline");
+		attrs__null(&attrs, "unexplained");
+	} else {
+		uint64_t total = snapshot->usage.bytes[device];
+		uint64_t baseline = baseline_of(space, device, total, traced);
+
+		attrs__unsigned(&attrs, "driver_total", total);
+		attrs__unsigned(&attrs, "baseline", baseline);
+		attrs__signed(&attrs, "unexplained", (int64_t)(total - baseline - traced));
+	}
+	if (space->device_ids && space->device_ids->host[device] >= 0)
+		attrs__signed(&attrs, "host_device", space->device_ids->host[device]);
+	write_event(snapshot, device, &attrs);
+}
+
+static void run_snapshot(void *argument)
+{
+	struct snapshot *snapshot = argument;
+	struct space *space = snapshot->space;
+	bool *listed = snapshot->usage.listed;
+	struct attrs attrs = { 0 };
+	size_t cursor = 0;
+	int device;
+
+	space->snapshots_queued--;
+	model__advance(space->context->model, snapshot->time_ns);
+	write_event(snapshot, NO_DEVICE, &attrs);
+	while ((device = ledger__next_device(books__ledger(space->books), ASCEND_DEVICE_TYPE,
+					     &cursor)) != NO_DEVICE)
+		listed[device] = true;
+	for (device = 0; device < MAX_DEVICES; device++)
+		if (listed[device] || table__get(&space->baselines, (uint64_t)device))
+			write_device(snapshot, device);
+	/* No books at all is an answer too: the process has not opened a device yet. */
+	if (!snapshot->driver_error || snapshot->driver_error == -ENOENT)
+		space->baseline_taken = true;
+}
+
+static int read_driver(struct space *space, struct driver_usage *usage)
+{
+	struct context *context = space->context;
+	int err;
+
+	if (!has_ascend(space))
+		return -ENODEV;
+	if (!space->state->host_pid)
+		programs__find_host_pids(&context->programs);
+	if (!space->state->host_pid)
+		return -ENODATA;
+	snapshot__read_device_ids(space);
+	err = svm__read_usage(context->options.proc_root, (pid_t)space->state->host_pid,
+			      space->device_ids, usage);
+	if (err)
+		*usage = (struct driver_usage){ 0 };
+	return err;
+}
+
+void snapshot__take(struct space *space, const char *name)
+{
+	struct snapshot snapshot = { .space = space, .name = name };
+
+	/* While the reader of the trace is stalled, they would pile up for ever. */
+	if (space->snapshots_queued >= MAX_QUEUED_SNAPSHOTS)
+		return;
+	space->snapshots_queued++;
+	snapshot.rss_error = proc__rss(space->tid, &snapshot.rss);
+	snapshot.driver_error = read_driver(space, &snapshot.usage);
+	snapshot.time_ns = now_ns();
+	*(struct snapshot *)timeline__add(&space->context->timeline, run_snapshot,
+					  sizeof(snapshot)) = snapshot;
+}

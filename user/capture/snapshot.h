@@ -1,0 +1,9 @@
+/* Sets the traced bytes against the driver's own books and the process's RSS. */
+#pragma once
+
+#include "capture/space.h"
+
+/* Reads the figures now, and writes them when the ring has been read up to now. */
+void snapshot__take(struct space *space, const char *name);
+/* Reads the host-wide device ids, if the space has Ascend probes. */
+void snapshot__read_device_ids(struct space *space);

@@ -1,0 +1,245 @@
+#include "capture/space.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/clock.h"
+#include "util/mem.h"
+
+#define LAYOUT_ATTEMPTS 8
+
+static const char *const loss_names[LOSS_CAUSE_COUNT] = {
+	[LOSS_RING_FULL] = "ring_full",
+	[LOSS_THREAD_TABLE_FULL] = "too_many_threads",
+	[LOSS_NESTING_TOO_DEEP] = "nesting_too_deep",
+	[LOSS_UNREADABLE_ARGUMENT] = "unreadable_argument",
+	[LOSS_STACK_OVERFLOW] = "stack_overflow",
+};
+
+static void reread_layout(void *space)
+{
+	space__read_layout(space);
+}
+
+static uint32_t free_id(struct context *context)
+{
+	for (int tries = 0; tries <= MAX_SPACES; tries++) {
+		uint32_t id = ++context->last_space_id;
+
+		if (id && !context->spaces[id % MAX_SPACES])
+			return id;
+	}
+	return 0;
+}
+
+struct space *space__new(struct context *context, pid_t pid, pid_t tid)
+{
+	uint32_t id = free_id(context);
+	struct unwinder_options options;
+	struct space *space;
+
+	if (!id)
+		return NULL;
+	space = xcalloc(1, sizeof(*space));
+	space->context = context;
+	space->id = id;
+	space->pid = pid;
+	space->tid = tid;
+	space->state = &context->programs.spaces[id % MAX_SPACES];
+	*space->state = (struct space_state){
+		.id = id,
+		.salt = unwind_mix(unwind_mix(now_ns()) + id),
+		.anchor = (uint32_t)tid,
+		.host_pid = context->kernel.pid_namespace ? 0 : (uint32_t)pid,
+	};
+	options = (struct unwinder_options){
+		.rules = context->programs.rules,
+		.stacks = &context->model->stacks,
+		.layout = &space->layout,
+		.salt = space->state->salt,
+		.code_address_mask = context->programs.code_address_mask,
+		.reread_layout = reread_layout,
+		.context = space,
+	};
+	space->unwinder = unwinder__new(&options);
+	space->books = books__new(context->model, pid);
+	context->spaces[id % MAX_SPACES] = space;
+	return space;
+}
+
+struct space *space__find(const struct context *context, uint32_t id)
+{
+	struct space *space = context->spaces[id % MAX_SPACES];
+
+	return space && space->id == id ? space : NULL;
+}
+
+int space__read_layout(struct space *space)
+{
+	volatile struct space_state *state = space->state;
+
+	for (int attempt = 0; attempt < LAYOUT_ATTEMPTS; attempt++) {
+		struct layout_reading reading;
+		uint32_t epoch = state->epoch;
+		int err = layout_reading__take(space->tid, &reading);
+		bool is_current;
+
+		if (err)
+			return err;
+		/* By now the PID may be another program's. */
+		if (space->ended || state->execed || state->exited) {
+			layout_reading__clear(&reading);
+			return -ESRCH;
+		}
+		/* Code that went without the dynamic loader saying so. */
+		if (epoch == space->layout.epoch && layout__has_lost_code(&space->layout, &reading))
+			__atomic_fetch_add(&state->epoch, 1, __ATOMIC_SEQ_CST);
+		is_current = state->epoch == epoch;
+		if (is_current)
+			layout__update(&space->layout, &reading, epoch, space->context->modules,
+				       space->tid);
+		layout_reading__clear(&reading);
+		if (is_current) {
+			space->layout_changed = true;
+			return 0;
+		}
+	}
+	return -EAGAIN;
+}
+
+static void write_loss(struct space *space, const char *cause, uint32_t count, bool casts_doubt)
+{
+	const struct loss loss = { cause, count, space->context->model->time_ns, space->pid,
+				   casts_doubt };
+
+	books__lose(space->books, &loss);
+}
+
+/* Returns how many it wrote. */
+static uint32_t write_counted(struct space *space, enum loss_cause cause, uint32_t limit)
+{
+	uint32_t count = space->state->lost[cause] - space->lost_written[cause];
+
+	count = count < limit ? count : limit;
+	if (count)
+		write_loss(space, loss_names[cause], count, cause != LOSS_STACK_OVERFLOW);
+	space->lost_written[cause] += count;
+	return count;
+}
+
+void space__account_losses(struct space *space, uint32_t losses)
+{
+	uint32_t left = losses - space->losses_seen;
+
+	if ((int32_t)left <= 0)
+		return;
+	space->losses_seen = losses;
+	for (int cause = 0; cause < LOSS_STACK_OVERFLOW; cause++)
+		left -= write_counted(space, cause, left);
+}
+
+struct loss_check {
+	struct space *space;
+	uint32_t losses;
+	uint64_t time_ns;
+};
+
+static void run_loss_check(void *argument)
+{
+	const struct loss_check *check = argument;
+
+	model__advance(check->space->context->model, check->time_ns);
+	space__account_losses(check->space, check->losses);
+	write_counted(check->space, LOSS_STACK_OVERFLOW, UINT32_MAX);
+}
+
+void space__check_losses(struct space *space)
+{
+	/* Read before the ring position, so that every block it could touch comes first. */
+	struct loss_check check = { space, space->state->losses, now_ns() };
+
+	if (check.losses != space->losses_seen ||
+	    space->state->lost[LOSS_STACK_OVERFLOW] != space->lost_written[LOSS_STACK_OVERFLOW])
+		memcpy(timeline__add(&space->context->timeline, run_loss_check, sizeof(check)),
+		       &check, sizeof(check));
+}
+
+struct gap {
+	struct space *space;
+	const char *cause;
+	bool always;
+	uint64_t time_ns;
+};
+
+static void run_gap(void *argument)
+{
+	const struct gap *gap = argument;
+
+	model__advance(gap->space->context->model, gap->time_ns);
+	if (gap->always || books__has_blocks(gap->space->books))
+		write_loss(gap->space, gap->cause, 1, true);
+}
+
+void space__note_gap(struct space *space, const char *cause, bool always)
+{
+	struct gap *gap = timeline__add(&space->context->timeline, run_gap, sizeof(*gap));
+
+	*gap = (struct gap){ space, cause, always, now_ns() };
+}
+
+struct announcement {
+	struct model *model;
+	struct proc_identity identity;
+	provider_mask providers;
+	bool exited;
+	uint64_t time_ns;
+};
+
+static void run_announcement(void *argument)
+{
+	const struct announcement *item = argument;
+	const struct proc_identity *who = &item->identity;
+	const char *names[MAX_PROVIDERS + 1];
+	const struct process_note note = { who->pid,  who->ns_pid, item->exited,      item->time_ns,
+					   who->comm, who->cgroup, who->container_id, names };
+
+	provider_names(item->providers, names);
+	item->model->sink->process(item->model->sink, &note);
+}
+
+void space__announce(struct space *space, bool exited)
+{
+	struct proc_identity identity;
+	struct announcement *item;
+
+	if (!exited && !proc__identity(space->tid, &identity))
+		space->identity = identity;
+	space->identity.pid = space->pid;
+	item = timeline__add(&space->context->timeline, run_announcement, sizeof(*item));
+	*item = (struct announcement){ space->context->model, space->identity, space->providers,
+				       exited, now_ns() };
+}
+
+static void run_end(void *argument)
+{
+	struct space *space = *(struct space **)argument;
+
+	books__close(space->books);
+	space->state->id = 0;
+	space->context->spaces[space->id % MAX_SPACES] = NULL;
+	unwinder__free(space->unwinder);
+	layout__clear(&space->layout);
+	table__clear(&space->baselines, free);
+	free(space->device_ids);
+	free(space);
+}
+
+void space__end(struct space *space)
+{
+	struct timeline *timeline = &space->context->timeline;
+
+	space->ended = true;
+	space__check_losses(space);
+	*(struct space **)timeline__add(timeline, run_end, sizeof(void *)) = space;
+}

@@ -1,0 +1,51 @@
+/* One address space: its files, stacks and books. It outlives its process until the ring has been
+ * read past its end.
+ */
+#pragma once
+
+#include "capture/context.h"
+#include "model/books.h"
+#include "stacks/unwinder.h"
+#include "target/svm.h"
+
+struct space {
+	struct context *context;
+	uint32_t id;
+	volatile struct space_state *state;
+	pid_t pid;
+	pid_t tid; /* a live thread, for /proc and the links */
+	bool ended;
+
+	struct layout layout;
+	bool layout_changed; /* since the probes were last fitted to it */
+	struct unwinder *unwinder;
+	struct books *books;
+	struct proc_identity identity;
+	provider_mask providers; /* those with live probes */
+	uint32_t generation;
+
+	struct device_ids *device_ids; /* NULL until a driver is probed */
+	struct table baselines;	       /* by device */
+	bool baseline_taken;
+	unsigned int snapshots_queued;
+
+	uint32_t losses_seen;
+	uint32_t lost_written[LOSS_CAUSE_COUNT];
+};
+
+/* NULL if too many are open. */
+struct space *space__new(struct context *context, pid_t pid, pid_t tid);
+struct space *space__find(const struct context *context, uint32_t id);
+/* Closes the books and frees @space once its records have been read. */
+void space__end(struct space *space);
+
+int space__read_layout(struct space *space);
+/* Queues a `process` line. */
+void space__announce(struct space *space, bool exited);
+
+/* Writes the losses that BPF had counted when its total stood at @losses. */
+void space__account_losses(struct space *space, uint32_t losses);
+/* Queues the losses that no record has carried yet. */
+void space__check_losses(struct space *space);
+/* Queues a loss for a time without probes. Unless @always, only if it puts a block in doubt. */
+void space__note_gap(struct space *space, const char *cause, bool always);

@@ -1,0 +1,367 @@
+/* A hint only says which process to look at. What happened to it is read from its space_state, so
+ * hints may be late, repeated or lost, and a reused PID cannot be taken for its former owner.
+ */
+#include "capture/tracker.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "capture/probes.h"
+#include "capture/snapshot.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/mem.h"
+
+#define SWEEP_INTERVAL_NS (50 * NS_PER_MS)
+#define HOLD_SETTLE_US 10000
+#define LIVENESS_INTERVAL_NS NS_PER_SECOND
+
+struct process {
+	pid_t pid;
+	struct space *space;
+	struct probes *probes;
+	uint32_t loader_calls; /* when the layout was last read */
+	bool layout_is_stale;
+	bool has_gap; /* not yet on the books */
+	bool may_hold;
+	bool announced;
+	bool warned;
+};
+
+struct space *tracker__next_space(const struct tracker *tracker, size_t *cursor)
+{
+	const struct process *process = table__next(&tracker->processes, cursor);
+
+	return process ? process->space : NULL;
+}
+
+static bool take_flag(volatile __u32 *flag)
+{
+	return *flag && __atomic_exchange_n(flag, 0, __ATOMIC_SEQ_CST);
+}
+
+struct untraced {
+	struct model *model;
+	struct loss loss;
+};
+
+static void run_untraced(void *argument)
+{
+	const struct untraced *item = argument;
+
+	model__loss(item->model, &item->loss);
+}
+
+static void note_untraced(struct tracker *tracker, pid_t pid, uint32_t count)
+{
+	struct untraced *item =
+		timeline__add(&tracker->context->timeline, run_untraced, sizeof(*item));
+
+	*item = (struct untraced){ tracker->context->model,
+				   { "too_many_processes", count, now_ns(), pid, false } };
+}
+
+/* Removes the process's entry in BPF only if that is not already a successor's. */
+static void unfollow(struct tracker *tracker, pid_t pid, uint32_t space_id)
+{
+	int map = tracker->context->programs.followed;
+	uint32_t id;
+
+	if (!bpf_map_lookup_elem(map, &pid, &id) && id == space_id)
+		bpf_map_delete_elem(map, &pid);
+}
+
+static void forget(struct tracker *tracker, struct process *process, bool exited)
+{
+	struct space *space = process->space;
+
+	unfollow(tracker, process->pid, space->id);
+	if (process->has_gap || (take_flag(&space->state->gap) && space->providers))
+		space__note_gap(space, "thread_exit", true);
+	probes__free(process->probes);
+	space__end(space);
+	if (exited && process->announced)
+		space__announce(space, true);
+	table__take(&tracker->processes, (uint64_t)process->pid);
+	free(process);
+}
+
+/* Gives the process a new space, and tells BPF to use it. */
+static int begin_space(struct tracker *tracker, struct process *process, pid_t tid, uint64_t flags)
+{
+	struct space *space = space__new(tracker->context, process->pid, tid);
+	int err;
+
+	if (!space)
+		return -E2BIG;
+	space->state->may_hold = process->may_hold;
+	err = bpf_map_update_elem(tracker->context->programs.followed, &process->pid, &space->id,
+				  flags);
+	if (err) {
+		space__end(space);
+		return err;
+	}
+	process->space = space;
+	process->loader_calls = 0;
+	process->layout_is_stale = true;
+	return 0;
+}
+
+/* Returns -ESRCH if the process has gone. Sets *held if it waits for us in its old space. */
+static int follow_exec(struct tracker *tracker, struct process *process, bool *held)
+{
+	struct space *old = process->space;
+	int err = begin_space(tracker, process, process->pid, BPF_EXIST);
+
+	*held |= take_flag(&old->state->held);
+	if (err == -E2BIG)
+		note_untraced(tracker, process->pid, 1);
+	if (err)
+		return err;
+	/* An exec by any other thread takes the main one's place, and its links with it. */
+	if (old->state->links_dead || old->tid != process->pid)
+		probes__unlink(process->probes, old);
+	if (take_flag(&old->state->gap) && old->providers)
+		space__note_gap(old, "thread_exit", true);
+	probes__leave_space(process->probes);
+	process->space->identity = old->identity;
+	space__end(old);
+	return old->state->exited ? -ESRCH : 0;
+}
+
+/* Per-process links hang on one thread, and go silent when it exits. */
+static void move_anchor(struct process *process)
+{
+	struct space *space = process->space;
+	pid_t tid, check;
+
+	if (proc__live_thread(process->pid, &tid) || tid == space->tid)
+		return;
+	space->state->gap = space->state->links_dead = 0;
+	process->has_gap |= space->providers != 0;
+	probes__unlink(process->probes, space);
+	space->tid = tid;
+	space->state->anchor = (uint32_t)tid;
+	process->layout_is_stale = true;
+	/* BPF cannot have noticed if it exited before it became the anchor. */
+	if (proc__live_thread(process->pid, &check) || check != tid)
+		space->state->gap = space->state->links_dead = 1;
+}
+
+static void warn_of_unreadable_files(struct process *process)
+{
+	int err = process->space->layout.open_error;
+
+	if (!err || process->warned)
+		return;
+	process->warned = true;
+	log_line(
+		"pid %d: cannot open one of its libraries (%s), so it is neither probed nor named; %s",
+		process->pid, strerror(-err),
+		err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
+}
+
+static void fit_probes(struct tracker *tracker, struct process *process)
+{
+	struct space *space = process->space;
+	provider_mask before = space->providers;
+	bool gained;
+
+	if (probes__watch_loader(process->probes, space))
+		space__read_layout(space);
+	space->layout_changed = false;
+	warn_of_unreadable_files(process);
+	gained = probes__fit(process->probes, space);
+	if (process->has_gap)
+		space__note_gap(space, "thread_exit", true);
+	process->has_gap = false;
+	if (!gained)
+		return;
+	if (tracker->context->options.programs.native_stacks)
+		unwinder__preload(space->unwinder);
+	snapshot__read_device_ids(space);
+	/* Queued first, so that the line comes before the calls that it announces. */
+	space__announce(space, false);
+	process->announced = true;
+	probes__activate(space);
+	if (space->providers & ~before)
+		snapshot__take(space, "attach");
+}
+
+static void refresh(struct tracker *tracker, struct process *process)
+{
+	/* Taken before looking: a hold that begins later has libraries that this look may miss. */
+	bool held = take_flag(&process->space->state->held);
+	pid_t pid = process->pid;
+	int err = process->space->state->exited ? -ESRCH : 0;
+
+	if (!err && process->space->state->execed)
+		err = follow_exec(tracker, process, &held);
+	if (err) {
+		forget(tracker, process, err != -E2BIG);
+	} else {
+		struct space *space = process->space;
+		uint32_t loader_calls = space->state->loader_calls;
+
+		if (space->state->gap)
+			move_anchor(process);
+		if (process->layout_is_stale || loader_calls != process->loader_calls) {
+			process->loader_calls = loader_calls;
+			process->layout_is_stale = space__read_layout(space) != 0;
+		}
+		if (space->layout_changed)
+			fit_probes(tracker, process);
+	}
+	if (held)
+		kill(pid, SIGCONT);
+}
+
+static int adopt(struct tracker *tracker, pid_t pid, bool may_hold, uint64_t flags)
+{
+	struct process *process;
+	pid_t tid;
+	int err = pid == getpid() ? -EDEADLK : proc__live_thread(pid, &tid);
+
+	if (err)
+		return err;
+	process = xcalloc(1, sizeof(*process));
+	process->pid = pid;
+	process->may_hold = may_hold;
+	err = begin_space(tracker, process, tid, flags);
+	if (err) {
+		if (err == -E2BIG) {
+			unfollow(tracker, pid, 0);
+			note_untraced(tracker, pid, 1);
+		}
+		free(process);
+		return err;
+	}
+	process->probes = probes__new(tracker->context);
+	table__put(&tracker->processes, (uint64_t)pid, process);
+	/* Until its exec, our child has only our own code. */
+	if (may_hold)
+		process->layout_is_stale = false;
+	else
+		refresh(tracker, process);
+	return 0;
+}
+
+static void look_at(struct tracker *tracker, pid_t pid)
+{
+	struct process *process = table__get(&tracker->processes, (uint64_t)pid);
+	uint32_t id;
+
+	if (process)
+		refresh(tracker, process);
+	if (!table__get(&tracker->processes, (uint64_t)pid) &&
+	    !bpf_map_lookup_elem(tracker->context->programs.followed, &pid, &id))
+		adopt(tracker, pid, false, BPF_EXIST);
+}
+
+int tracker__follow(struct tracker *tracker, pid_t pid, bool may_hold)
+{
+	look_at(tracker, pid);
+	if (table__get(&tracker->processes, (uint64_t)pid))
+		return 0;
+	return adopt(tracker, pid, may_hold, BPF_ANY);
+}
+
+static void look_at_all_followed(struct tracker *tracker)
+{
+	int map = tracker->context->programs.followed;
+	pid_t *pids = xcalloc(MAX_SPACES, sizeof(*pids));
+	size_t count = 0;
+
+	while (count < MAX_SPACES &&
+	       !bpf_map_get_next_key(map, count ? &pids[count - 1] : NULL, &pids[count]))
+		count++;
+	for (size_t i = 0; i < count; i++)
+		look_at(tracker, pids[i]);
+	free(pids);
+}
+
+/* Covers an exit that BPF saw before the process, or its anchor, was known to it. */
+static void check_liveness(struct space *space)
+{
+	pid_t tid;
+	int err = proc__live_thread(space->pid, &tid);
+
+	if (err == -ESRCH && kill(space->pid, 0) && errno == ESRCH)
+		space->state->exited = 1;
+	else if (!err && space->tid == space->pid && tid != space->pid && !space->state->links_dead)
+		space->state->gap = space->state->links_dead = 1;
+}
+
+static void sweep(struct tracker *tracker, uint64_t now)
+{
+	const volatile struct control *control = tracker->context->programs.control;
+	bool is_thorough = now - tracker->checked_ns >= LIVENESS_INTERVAL_NS;
+	void **processes = table__values(&tracker->processes);
+	uint32_t children_lost = control->children_lost;
+
+	tracker->swept_ns = now;
+	if (is_thorough)
+		tracker->checked_ns = now;
+	for (size_t i = 0, count = tracker->processes.count; i < count; i++) {
+		struct process *process = processes[i];
+
+		if (is_thorough)
+			check_liveness(process->space);
+		/* One check waiting is enough, however long the trace's reader stalls. */
+		if (!tracker->context->timeline.first)
+			space__check_losses(process->space);
+		refresh(tracker, process);
+	}
+	free(processes);
+	if (control->hints_lost != tracker->hints_lost) {
+		tracker->hints_lost = control->hints_lost;
+		look_at_all_followed(tracker);
+	}
+	if (children_lost != tracker->children_lost)
+		note_untraced(tracker, 0, children_lost - tracker->children_lost);
+	tracker->children_lost = children_lost;
+}
+
+void tracker__update(struct tracker *tracker)
+{
+	struct ring *hints = &tracker->context->programs.hints;
+	uint64_t end = ring__end(hints), now;
+	const struct hint_record *hint;
+	size_t size;
+
+	while ((hint = ring__next(hints, end, &size)))
+		look_at(tracker, (pid_t)hint->pid);
+	now = now_ns();
+	if (now - tracker->swept_ns >= SWEEP_INTERVAL_NS)
+		sweep(tracker, now);
+}
+
+static void stop_holding(struct process *process)
+{
+	volatile struct space_state *state = process->space->state;
+
+	state->may_hold = 0;
+	/* A probe on another CPU may have read the flag an instant ago. */
+	usleep(HOLD_SETTLE_US);
+	if (take_flag(&state->held))
+		kill(process->pid, SIGCONT);
+}
+
+void tracker__clear(struct tracker *tracker)
+{
+	void **processes = table__values(&tracker->processes);
+
+	for (size_t i = 0, count = tracker->processes.count; i < count; i++) {
+		struct process *process = processes[i];
+
+		if (process->may_hold)
+			stop_holding(process);
+		forget(tracker, process, process->space->state->exited);
+	}
+	free(processes);
+	table__clear(&tracker->processes, NULL);
+}

@@ -1,0 +1,20 @@
+/* Keeps the set of followed processes, and each one's space and probes, in step with the kernel. */
+#pragma once
+
+#include "capture/context.h"
+
+/* All zeroes but the context is an empty tracker. */
+struct tracker {
+	struct context *context;
+	struct table processes;		    /* by pid */
+	uint32_t hints_lost, children_lost; /* as last seen */
+	uint64_t swept_ns, checked_ns;
+};
+
+int tracker__follow(struct tracker *tracker, pid_t pid, bool may_hold);
+/* Acts on BPF's hints, and now and then looks at every process. */
+void tracker__update(struct tracker *tracker);
+/* Iterates over the present spaces, from *cursor = 0 until NULL. */
+struct space *tracker__next_space(const struct tracker *tracker, size_t *cursor);
+/* Removes all probes and ends all spaces. */
+void tracker__clear(struct tracker *tracker);

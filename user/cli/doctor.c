@@ -1,0 +1,164 @@
+/* The doctor command. It places no probe: it loads the programs, and plans as a trace would. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "cli/commands.h"
+#include "cli/selection.h"
+#include "providers/plan.h"
+#include "target/module.h"
+#include "util/log.h"
+
+static void print_check(const char *what, bool yes, const char *if_not)
+{
+	printf("  %-22s %s%s\n", what, yes ? "yes" : "no: ", yes ? "" : if_not);
+}
+
+static bool check_machine(const struct options *options, const struct kernel_features *kernel)
+{
+	const char *untried = "cannot be tried without root", *obstacle;
+	const bool can_try = !kernel->bpf_error;
+	struct programs programs;
+	struct utsname system;
+	int err;
+
+	uname(&system);
+	printf("Linux %s, %s\n", system.release, system.machine);
+	print_check("privileges", kernel->privileged, "needs CAP_SYS_ADMIN and CAP_SYS_PTRACE");
+	print_check("BPF", can_try, strerror(-kernel->bpf_error));
+	print_check("ring buffer", kernel->ring_buffer, can_try ? "needs Linux 5.10" : untried);
+	print_check("BTF", kernel->btf, "needs --btf FILE");
+	print_check("uprobes", kernel->uprobe_pmu >= 0, "needs CONFIG_UPROBE_EVENTS");
+	print_check("multi-uprobe links", kernel->multi_uprobe,
+		    can_try ? "attach and detach are slower" : untried);
+	print_check("safe uretprobes", kernel->uretprobes_safe,
+		    "they trip seccomp here, so return sites are probed");
+	print_check("host PID namespace", !kernel->pid_namespace,
+		    "only this namespace's processes can be traced");
+
+	obstacle = kernel__obstacle(kernel, options->capture.programs.btf_path);
+	if (obstacle) {
+		fflush(stdout);
+		log_line("%s", obstacle);
+		return false;
+	}
+	err = programs__load(&programs, kernel, &options->capture.programs);
+	programs__close(&programs);
+	print_check("programs load", !err, "set MEMSCOPE_LIBBPF_LOG=1 to see why");
+	return !err;
+}
+
+static void print_probe(const struct planned_probe *probe, bool is_declined)
+{
+	bool skipped = probe->skipped || is_declined;
+
+	printf("    %-5s %s", skipped ? "skip" : "probe", registry__row(probe->row)->symbol);
+	if (!skipped) {
+		printf(": entry");
+		if (probe->entry != probe->function)
+			printf(" at +%" PRIu64, probe->entry - probe->function);
+		if (probe->mode == RETURN_URETPROBE)
+			printf(", uretprobe");
+		else if (probe->mode == RETURN_SITES)
+			printf(", %zu return site%s", probe->sites.return_count,
+			       probe->sites.return_count == 1 ? "" : "s");
+	}
+	if (probe->reason)
+		printf(" (%s)", probe->reason);
+	putchar('\n');
+}
+
+static void print_provider(struct planner *planner, const struct mapping *mapping, size_t provider,
+			   const struct survey *survey, bool automatic)
+{
+	struct plan plan = planner__plan(planner, mapping->module, provider, survey);
+
+	if (!(survey->providers & 1U << provider))
+		plan.declined = automatic ? "the process has an accelerator; name it in --probes" :
+					    "not in --probes";
+	printf("  %s in ", providers[provider]->name);
+	print_untrusted(stdout, mapping->where.path);
+	if (plan.declined)
+		printf(": skipped (%s)", plan.declined);
+	putchar('\n');
+	for (size_t i = 0; i < plan.count; i++)
+		print_probe(&plan.probes[i], plan.declined);
+	plan__clear(&plan);
+}
+
+static void print_layout(struct planner *planner, const struct layout *layout, bool automatic)
+{
+	const struct survey survey = planner__survey(planner, layout);
+	const struct mapping *mapping;
+	provider_mask found = 0;
+	bool has_loader = false;
+	size_t cursor = 0;
+
+	while ((mapping = layout__next_module(layout, &cursor))) {
+		provider_mask here = planner__providers_in(planner, mapping->module);
+		uint64_t hook, state;
+
+		has_loader |= planner__find_loader(planner, mapping->module, &hook, &state);
+		found |= here;
+		for (size_t i = 0; i < provider_count; i++)
+			if (here & 1U << i)
+				print_provider(planner, mapping, i, &survey, automatic);
+	}
+	if (layout->open_error)
+		printf("  some of its files cannot be opened: %s\n", strerror(-layout->open_error));
+	else if (!found)
+		puts("  nothing to probe yet: it maps no Ascend, ggml or PyTorch library");
+	if (!has_loader && !layout->open_error)
+		puts("  no dynamic loader to watch: libraries that it loads later may be missed");
+}
+
+static void print_process(struct planner *planner, struct module_set *modules, pid_t pid,
+			  bool automatic)
+{
+	struct proc_identity identity;
+	struct layout_reading reading;
+	struct layout layout = { 0 };
+	pid_t tid;
+	int err = proc__live_thread(pid, &tid);
+
+	if (!err)
+		err = proc__identity(tid, &identity) ?: layout_reading__take(tid, &reading);
+	if (err) {
+		printf("\npid %d: cannot be read: %s\n", pid, strerror(-err));
+		return;
+	}
+	printf("\npid %d (", pid);
+	print_untrusted(stdout, identity.comm);
+	printf(")%s%.12s\n", *identity.container_id ? " in container " : "", identity.container_id);
+	layout__update(&layout, &reading, 0, modules, tid);
+	print_layout(planner, &layout, automatic);
+	layout__clear(&layout);
+	layout_reading__clear(&reading);
+}
+
+int command_doctor(const struct options *options)
+{
+	const struct provider_choice *choice = &options->capture.providers;
+	struct kernel_features kernel;
+	struct module_set *modules;
+	struct planner *planner;
+	bool can_trace;
+	size_t count;
+	pid_t *pids;
+
+	if (selection__check(options))
+		return EXIT_FAILED;
+	kernel__probe(&kernel);
+	can_trace = check_machine(options, &kernel);
+	modules = module_set__new(options->debug_dirs);
+	planner = planner__new(*choice, kernel.uretprobes_safe);
+	selection__list(options, &pids, &count);
+	for (size_t i = 0; i < count; i++)
+		print_process(planner, modules, pids[i], choice->automatic);
+	free(pids);
+	module_set__free(modules);
+	planner__free(planner);
+	return can_trace ? EXIT_CLEAN : EXIT_FAILED;
+}

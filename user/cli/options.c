@@ -1,0 +1,301 @@
+#include "cli/options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "formats/jsonl.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/mem.h"
+
+#define DEFAULT_RING_SIZE (16UL << 20)
+#define MAX_RING_SIZE (1UL << 30)
+#define MAX_SECONDS 1e9
+
+enum {
+	OPT_CGROUP = 256,
+	OPT_NO_CHILDREN,
+	OPT_PROBES,
+	OPT_EMIT,
+	OPT_STACKS,
+	OPT_RING_SIZE,
+	OPT_SNAPSHOT_INTERVAL,
+	OPT_PROC_ROOT,
+	OPT_DEBUG_DIR,
+	OPT_BTF,
+};
+
+static const struct option long_options[] = {
+	{ "pid", required_argument, NULL, 'p' },
+	{ "cgroup", required_argument, NULL, OPT_CGROUP },
+	{ "no-children", no_argument, NULL, OPT_NO_CHILDREN },
+	{ "duration", required_argument, NULL, 'd' },
+	{ "output", required_argument, NULL, 'o' },
+	{ "probes", required_argument, NULL, OPT_PROBES },
+	{ "emit", required_argument, NULL, OPT_EMIT },
+	{ "stacks", required_argument, NULL, OPT_STACKS },
+	{ "ring-size", required_argument, NULL, OPT_RING_SIZE },
+	{ "snapshot-interval", required_argument, NULL, OPT_SNAPSHOT_INTERVAL },
+	{ "proc-root", required_argument, NULL, OPT_PROC_ROOT },
+	{ "debug-dir", required_argument, NULL, OPT_DEBUG_DIR },
+	{ "btf", required_argument, NULL, OPT_BTF },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
+};
+
+void options__print_help(void)
+{
+	fputs("Usage: memscope-bpf [OPTION...] -p PID[,PID...]\n"
+	      "       memscope-bpf [OPTION...] --cgroup PATH\n"
+	      "       memscope-bpf [OPTION...] -- COMMAND [ARGUMENT...]\n"
+	      "       memscope-bpf doctor [-p PID]\n"
+	      "\n"
+	      "Shows which code holds a process's Ascend, ggml or PyTorch memory, with no restart.\n"
+	      "The trace goes to stdout as JSON lines, and a summary to stderr. `doctor` says what\n"
+	      "this machine allows, and what would be probed.\n"
+	      "\n"
+	      "What to trace:\n"
+	      "  -p, --pid PID[,PID...]    running processes, and their descendants\n"
+	      "      --cgroup PATH         every process in a cgroup directory, such as a container's\n"
+	      "      --no-children         leave descendants out\n"
+	      "  -d, --duration SECONDS    stop after this long (default: at Ctrl-C or their exit)\n"
+	      "      --probes LIST         auto, ascend, ggml, torch-cpu (default auto)\n"
+	      "\n"
+	      "What to write:\n"
+	      "  -o, --output FILE         instead of stdout; a .gz name compresses\n"
+	      "      --emit LIST           event, block, allocation (default event,block)\n"
+	      "      --stacks LIST         native, none (default native)\n"
+	      "      --snapshot-interval SECONDS\n"
+	      "                            compare with the driver's books this often (default 10;\n"
+	      "                            0 for never); SIGUSR1 does it at once\n"
+	      "\n"
+	      "Seldom needed:\n"
+	      "      --ring-size BYTES     the kernel's buffer; K, M and G allowed (default 16M)\n"
+	      "      --debug-dir DIR       also look for debug files here; may be repeated\n"
+	      "      --proc-root DIR       where the driver's svm and uda are (default /proc)\n"
+	      "      --btf FILE            type information for a kernel that has none\n"
+	      "  -h, --help                print this\n"
+	      "  -V, --version             print the version\n",
+	      stdout);
+}
+
+static int refuse(const char *option, const char *value, const char *expected)
+{
+	log_line("%s: cannot use '%s'; give %s", option, value, expected);
+	return -EINVAL;
+}
+
+/* Calls @add for each item. `-p "$(pgrep server)"` separates with newlines, and pidof with spaces.
+ */
+static int parse_list(struct options *options, const char *option, const char *list,
+		      bool (*add)(struct options *, const char *), const char *expected)
+{
+	char *copy = xstrdup(list), *rest;
+	const char *item = strtok_r(copy, ", \t\r\n", &rest);
+	int err = item ? 0 : refuse(option, list, expected);
+
+	for (; item && !err; item = strtok_r(NULL, ", \t\r\n", &rest))
+		if (!add(options, item))
+			err = refuse(option, item, expected);
+	free(copy);
+	return err;
+}
+
+static bool add_pid(struct options *options, const char *item)
+{
+	char *end;
+	long pid = strtol(item, &end, 10);
+
+	if (*end || pid <= 0 || pid > INT_MAX)
+		return false;
+	options->pids = array_grow(options->pids, options->pid_count, sizeof(pid_t));
+	options->pids[options->pid_count++] = (pid_t)pid;
+	return true;
+}
+
+static bool add_provider(struct options *options, const char *item)
+{
+	return provider_choice__add(&options->capture.providers, item);
+}
+
+static bool add_emit(struct options *options, const char *item)
+{
+	for (size_t i = 0; emit_names[i]; i++) {
+		if (!strcasecmp(item, emit_names[i])) {
+			options->emit |= 1U << i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool add_stack_kind(struct options *options, const char *item)
+{
+	bool native = !strcasecmp(item, "native");
+
+	options->capture.programs.native_stacks |= native;
+	return native || !strcasecmp(item, "none");
+}
+
+static int parse_seconds(const char *option, const char *text, bool may_be_zero, uint64_t *ns)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (end != text && !*end && seconds >= 0 && seconds <= MAX_SECONDS) {
+		*ns = (uint64_t)(seconds * NS_PER_SECOND);
+		if (*ns >= NS_PER_MS || (may_be_zero && !*ns))
+			return 0;
+	}
+	return refuse(option, text, "a number of seconds, such as 30 or 0.5");
+}
+
+static int parse_ring_size(const char *text, size_t *size)
+{
+	static const char units[] = "KMG";
+	char *end;
+	unsigned long long bytes = strtoull(text, &end, 10);
+	const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+
+	if (unit && bytes <= MAX_RING_SIZE) {
+		bytes <<= 10 * (unit - units + 1);
+		end += 1 + (!strcasecmp(end + 1, "iB") ? 2 : !strcasecmp(end + 1, "B"));
+	}
+	if (!isdigit((unsigned char)*text) || *end || !bytes || bytes > MAX_RING_SIZE)
+		return refuse("--ring-size", text, "a size of at most 1G, such as 65536 or 64M");
+	/* The kernel takes only a power of two of whole pages. */
+	for (*size = (size_t)getpagesize(); *size < bytes;)
+		*size *= 2;
+	return 0;
+}
+
+static void add_debug_dir(struct options *options, const char *dir)
+{
+	size_t count = 0;
+
+	while (options->debug_dirs[count])
+		count++;
+	options->debug_dirs[count] = dir;
+}
+
+static int apply(struct options *options, int option, const char *value)
+{
+	struct program_options *programs = &options->capture.programs;
+
+	switch (option) {
+	case 'p':
+		return parse_list(options, "-p", value, add_pid, "process ids, such as 812,813");
+	case 'd':
+		return parse_seconds("-d", value, false, &options->duration_ns);
+	case OPT_SNAPSHOT_INTERVAL:
+		return parse_seconds("--snapshot-interval", value, true,
+				     &options->snapshot_interval_ns);
+	case OPT_PROBES:
+		return parse_list(options, "--probes", value, add_provider,
+				  "auto, ascend, ggml or torch-cpu");
+	case OPT_EMIT:
+		return parse_list(options, "--emit", value, add_emit, "event, block or allocation");
+	case OPT_STACKS:
+		programs->native_stacks = false;
+		return parse_list(options, "--stacks", value, add_stack_kind, "native or none");
+	case OPT_RING_SIZE:
+		return parse_ring_size(value, &programs->ring_size);
+	case 'o':
+		options->output = value;
+		break;
+	case OPT_CGROUP:
+		options->cgroup = value;
+		break;
+	case OPT_NO_CHILDREN:
+		programs->follow_children = false;
+		break;
+	case OPT_PROC_ROOT:
+		options->capture.proc_root = value;
+		break;
+	case OPT_DEBUG_DIR:
+		add_debug_dir(options, value);
+		break;
+	case OPT_BTF:
+		programs->btf_path = value;
+		break;
+	default:
+		options->command = option == 'h' ? COMMAND_HELP : COMMAND_VERSION;
+	}
+	return 0;
+}
+
+static int check_targets(const struct options *options)
+{
+	bool attaches = options->pid_count || options->cgroup;
+	const char *problem = NULL;
+
+	if (options->command == COMMAND_DOCTOR && options->argv)
+		problem = "doctor starts no command; give -p PID";
+	else if (options->command == COMMAND_TRACE && !attaches && !options->argv)
+		problem = "nothing to trace; give -p PID, --cgroup PATH or -- COMMAND (see --help)";
+	else if (options->command == COMMAND_TRACE && attaches && options->argv)
+		problem = "give either running processes or -- COMMAND, not both";
+	if (problem)
+		log_line("%s", problem);
+	return problem ? -EINVAL : 0;
+}
+
+static int refuse_option(int result, char **argv)
+{
+	const char letter[] = { '-', (char)optopt, '\0' };
+	const char *word = argv[optind - 1];
+
+	log_line(result == ':' ? "%s needs a value; see --help" : "unknown option %s; see --help",
+		 optopt > 0 && optopt < OPT_CGROUP && strncmp(word, "--", 2) != 0 ? letter : word);
+	return -EINVAL;
+}
+
+int options__parse(struct options *options, int argc, char **argv)
+{
+	int option, err = 0;
+
+	*options = (struct options){
+		.snapshot_interval_ns = 10 * NS_PER_SECOND,
+		.debug_dirs = xcalloc((size_t)argc + 1, sizeof(char *)),
+		.capture.programs = { DEFAULT_RING_SIZE, .native_stacks = true,
+				      .follow_children = true },
+		.capture.proc_root = "/proc",
+	};
+	options->capture.debug_dirs = options->debug_dirs;
+	if (argc > 1 && !strcmp(argv[1], "doctor")) {
+		options->command = COMMAND_DOCTOR;
+		argc--;
+		argv++;
+	}
+	optind = 0;
+	while (!err && (option = getopt_long(argc, argv, "+:p:d:o:hV", long_options, NULL)) != -1)
+		err = option == '?' || option == ':' ? refuse_option(option, argv) :
+						       apply(options, option, optarg);
+	if (err)
+		return err;
+	/* A mistyped subcommand must not be run, as root, as a program. */
+	if (optind < argc && strcmp(argv[optind - 1], "--") != 0) {
+		log_line("unexpected argument '%s'; put a command to start after --, or see --help",
+			 argv[optind]);
+		return -EINVAL;
+	}
+	options->argv = optind < argc ? argv + optind : NULL;
+	if (!options->emit)
+		options->emit = EMIT_EVENT | EMIT_BLOCK;
+	if (!options->capture.providers.named)
+		options->capture.providers.automatic = true;
+	return check_targets(options);
+}
+
+void options__clear(struct options *options)
+{
+	free(options->pids);
+	free(options->debug_dirs);
+}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "capture/capture.h"
+
+enum exit_status {
+	EXIT_CLEAN,
+	EXIT_FAILED,
+	EXIT_USAGE
+};
+
+enum command {
+	COMMAND_TRACE,
+	COMMAND_DOCTOR,
+	COMMAND_HELP,
+	COMMAND_VERSION
+};
+
+struct options {
+	enum command command;
+	pid_t *pids;
+	size_t pid_count;
+	const char *cgroup;
+	char *const *argv; /* of the command to start, or NULL */
+	const char *output;
+	uint64_t duration_ns;	       /* 0 for no limit */
+	uint64_t snapshot_interval_ns; /* 0 for none */
+	unsigned int emit;
+	const char **debug_dirs;
+	struct capture_options capture;
+};
+
+/* Logs one line on failure. @options must be cleared either way. */
+int options__parse(struct options *options, int argc, char **argv);
+void options__clear(struct options *options);
+void options__print_help(void);

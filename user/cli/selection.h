@@ -1,0 +1,9 @@
+/* The processes that -p and --cgroup name, and the paths that other options name. */
+#pragma once
+
+#include "cli/options.h"
+
+/* Logs one line if any of them is missing. */
+int selection__check(const struct options *options);
+/* Lists the processes, parents first, and with their descendants unless --no-children. */
+int selection__list(const struct options *options, pid_t **pids, size_t *count);

@@ -1,0 +1,33 @@
+/* Writes a trace as JSON lines, format 1; see docs/trace-format.md. */
+#pragma once
+
+#include "formats/output.h"
+#include "model/model.h"
+
+enum emit_flag {
+	EMIT_EVENT = 1 << 0,
+	EMIT_BLOCK = 1 << 1,
+	EMIT_ALLOCATION = 1 << 2
+};
+
+/* Bit i of an emit mask is emit_names[i]. NULL-terminated. */
+extern const char *const emit_names[];
+
+struct jsonl_header {
+	const char *const *probes; /* NULL-terminated */
+	bool native_stacks;
+	unsigned int emit;
+	uint64_t ring_size;
+};
+
+struct jsonl;
+
+/* Nothing reaches @output before the first jsonl__flush(), because scripts take the header as the
+ * sign that the probes are live.
+ */
+struct jsonl *jsonl__new(struct output *output, const struct jsonl_header *header);
+void jsonl__free(struct jsonl *jsonl);
+
+struct sink *jsonl__sink(struct jsonl *jsonl);
+void jsonl__flush(struct jsonl *jsonl);
+void jsonl__summary(struct jsonl *jsonl, const struct model *model);

@@ -1,0 +1,142 @@
+#include "formats/terminal.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/mem.h"
+
+#define TOP_HOLDERS 5
+#define FRAMES_SHOWN 6
+#define NAME_WIDTH 100
+
+const char *format_bytes(char text[BYTES_TEXT_SIZE], uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double value = (double)bytes;
+	size_t unit = 0;
+
+	for (; value >= 1024; unit++)
+		value /= 1024;
+	snprintf(text, BYTES_TEXT_SIZE, "%.*f %s", unit ? 2 : 0, value, units[unit]);
+	return text;
+}
+
+static const char *format_device(char text[BYTES_TEXT_SIZE], int device)
+{
+	if (device == NO_DEVICE)
+		return "-";
+	snprintf(text, BYTES_TEXT_SIZE, "%d", device);
+	return text;
+}
+
+void terminal__status(const struct model *model, size_t processes, uint64_t elapsed_ns)
+{
+	const struct pool_total *largest = NULL;
+	char line[256], bytes[BYTES_TEXT_SIZE];
+	uint64_t total = 0;
+
+	/* Pools nest, so only those of one type may be added up. */
+	for (size_t i = 0; i < model->pool_count; i++)
+		if (!largest || model->pools[i]->current_bytes > largest->current_bytes)
+			largest = model->pools[i];
+	for (size_t i = 0; i < model->pool_count; i++)
+		if (!strcmp(model->pools[i]->type, largest->type))
+			total += model->pools[i]->current_bytes;
+	snprintf(line, sizeof(line),
+		 "%" PRIu64 " s, %zu probed, %" PRIu64 " events, %" PRIu64 " lost, %s live%s%s",
+		 (uint64_t)(elapsed_ns / NS_PER_SECOND), processes, model->events, model->lost,
+		 format_bytes(bytes, total), largest ? " in " : "", largest ? largest->type : "");
+	log_status(line);
+}
+
+static void print_pools(FILE *out, const struct model *model)
+{
+	fprintf(out, "\n%-6s  %-15s  %11s  %11s  %11s  %11s\n", "DEVICE", "TYPE", "LIVE",
+		"LIVE BLOCKS", "PEAK", "UNKNOWN");
+	for (size_t i = 0; i < model->pool_count; i++) {
+		const struct pool_total *pool = model->pools[i];
+		char text[4][BYTES_TEXT_SIZE];
+
+		fprintf(out, "%-6s  %-15s  %11s  %11" PRIu64 "  %11s  %11s\n",
+			format_device(text[0], pool->device), pool->type,
+			format_bytes(text[1], pool->live.bytes), pool->live.blocks,
+			format_bytes(text[2], pool->peak_bytes),
+			format_bytes(text[3], pool->unknown.bytes));
+	}
+}
+
+static void print_frame(FILE *out, const struct frame *frame)
+{
+	fputs("      ", out);
+	if (frame->function) {
+		/* A template's name can fill a screen; the trace has it whole. */
+		char name[NAME_WIDTH + 1];
+
+		snprintf(name, sizeof(name), "%s", frame->function);
+		print_untrusted(out, name);
+		fputs(strlen(frame->function) > NAME_WIDTH ? "...  " : "  ", out);
+	}
+	if (frame->file && frame->line) {
+		print_untrusted(out, frame->file);
+		fprintf(out, ":%" PRIu32 "\n", frame->line);
+	} else {
+		print_untrusted(out, frame->module ? basename(frame->module) : "?");
+		fprintf(out, "+0x%" PRIx64 "\n", frame->offset);
+	}
+}
+
+/* Skips the way down through the allocator's own libraries, and the nameless ones between them. */
+static uint32_t first_telling_frame(const struct stack *stack)
+{
+	uint32_t last_inside = 0;
+
+	for (uint32_t i = 0; i < stack->native_count; i++) {
+		if (stack->native[i]->in_allocator)
+			last_inside = i;
+		else if (stack->native[i]->function)
+			return last_inside;
+	}
+	/* An allocator linked into the program takes all of it for its own. */
+	return last_inside + FRAMES_SHOWN / 2 < stack->native_count ? last_inside : 0;
+}
+
+static void print_holder(FILE *out, size_t rank, const struct holder *holder)
+{
+	const struct stack *stack = holder->stack;
+	char text[BYTES_TEXT_SIZE];
+	uint32_t first;
+
+	fprintf(out, "  %zu. %s in %" PRIu64 " block%s, %s", rank,
+		format_bytes(text, holder->live.bytes), holder->live.blocks,
+		holder->live.blocks == 1 ? "" : "s", holder->pool->type);
+	if (holder->pool->device != NO_DEVICE)
+		fprintf(out, " on device %d", holder->pool->device);
+	if (holder->unknown.blocks)
+		fprintf(out, " (and %s unknown)", format_bytes(text, holder->unknown.bytes));
+	fputc('\n', out);
+	if (!stack) {
+		fputs("      (no stack)\n", out);
+		return;
+	}
+	first = first_telling_frame(stack);
+	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
+		print_frame(out, stack->native[i]);
+}
+
+void terminal__summary(FILE *out, struct model *model)
+{
+	fprintf(out, "%" PRIu64 " events, %" PRIu64 " lost", model->events, model->lost);
+	if (model->lost)
+		fprintf(out, " (%.2f%%); the trace's \"lost\" lines give the causes",
+			100.0 * (double)model->lost / (double)(model->lost + model->events));
+	fputc('\n', out);
+	if (model->pool_count)
+		print_pools(out, model);
+	if (model->holder_count)
+		fputs("\nAllocated while tracing and not freed, by stack:\n", out);
+	model__rank_holders(model);
+	for (size_t i = 0; i < model->holder_count && i < TOP_HOLDERS; i++)
+		print_holder(out, i + 1, model->holders[i]);
+}

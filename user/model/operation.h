@@ -1,0 +1,60 @@
+/* A probed call in the model's terms. Providers make these; the books act on them. */
+#pragma once
+
+#include "model/trace.h"
+
+enum action {
+	ACTION_NONE,
+	ACTION_ALLOC,
+	ACTION_FREE, /* drops one reference; most blocks have just the one */
+	ACTION_RETAIN,
+	ACTION_MAP, /* `address` takes a reference to the block `key` */
+	ACTION_UNMAP,
+	ACTION_CLOSE_DEVICE, /* ends all blocks of kind.device */
+	ACTION_NOTE_DEVICE,  /* the thread's next group is on kind.device */
+	ACTION_OPEN_GROUP,   /* a pool whose blocks say nothing of their device */
+	ACTION_CLOSE_GROUP,
+	ACTION_SYSTEM,
+};
+
+/* One address can name different things at once: host memory and its registration, say. */
+enum keyspace {
+	KEYS_ASCEND_MEMORY,
+	KEYS_ASCEND_HANDLES,
+	KEYS_ASCEND_REGISTERED,
+	KEYS_ASCEND_IPC,
+	KEYS_GGML,
+	KEYS_TORCH_CPU,
+	KEYSPACE_COUNT,
+};
+
+enum operation_flag {
+	/* ALLOC: the block opens at its first mapping, which tells its size. */
+	OPERATION_SIZED_BY_MAP = 1 << 0,
+	/* ALLOC: getting a key that is already held takes another reference. */
+	OPERATION_REOPENS = 1 << 1,
+	/* FREE: only queues the free of a block that a lower layer counts. */
+	OPERATION_QUEUES = 1 << 2,
+	/* Its operands identify no block, so only its failure is of use. */
+	OPERATION_NAME_ONLY = 1 << 3,
+};
+
+struct operation {
+	enum action action;
+	enum keyspace keyspace;
+	uint8_t flags;
+	uint8_t layer;	/* larger is further down */
+	uint8_t chain;	/* with `tid`, pairs a release's beginning and end */
+	bool announced; /* books__begin() was called, unless that record was lost */
+	bool in_doubt;	/* a loss that is already on the books may have taken this block's free */
+	pid_t tid;
+	uint64_t time_ns;
+	const char *name;
+	uint64_t key;
+	uint64_t address;
+	uint64_t size;
+	uint64_t requested_size;
+	uint64_t group; /* 0 for none */
+	struct block_kind kind;
+	const struct stack *stack;
+};

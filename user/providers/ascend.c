@@ -1,0 +1,179 @@
+/* Huawei Ascend: ACL on the runtime on the driver. The lowest layer that is mapped does the
+ * counting; those above give a request its name and tell a real failure from a retry.
+ */
+#include "providers/ascend_decode.h"
+#include "util/mem.h"
+
+enum {
+	ACL,
+	RUNTIME,
+	DRIVER
+};
+
+#define FAMILY(action, keyspace, type, flags)                                         \
+	{                                                                             \
+		ACTION_##action, KEYS_ASCEND_##keyspace, SUCCESS_IF_ZERO, type, flags \
+	}
+
+static const struct probe_family allocs = FAMILY(ALLOC, MEMORY, "HAL", 0);
+static const struct probe_family frees = FAMILY(FREE, MEMORY, "HAL", 0);
+static const struct probe_family creates = FAMILY(ALLOC, HANDLES, "HAL", 0);
+static const struct probe_family releases = FAMILY(FREE, HANDLES, "HAL", 0);
+static const struct probe_family retains = FAMILY(RETAIN, HANDLES, "HAL", 0);
+static const struct probe_family maps = FAMILY(MAP, HANDLES, "HAL", 0);
+static const struct probe_family unmaps = FAMILY(UNMAP, HANDLES, "HAL", 0);
+static const struct probe_family imports =
+	FAMILY(ALLOC, HANDLES, "IPC_IMPORT", OPERATION_SIZED_BY_MAP);
+static const struct probe_family registers = FAMILY(ALLOC, REGISTERED, "HOST_REGISTERED", 0);
+static const struct probe_family unregisters = FAMILY(FREE, REGISTERED, "HOST_REGISTERED", 0);
+static const struct probe_family ipc_opens = FAMILY(ALLOC, IPC, "IPC_IMPORT", OPERATION_REOPENS);
+static const struct probe_family ipc_closes = FAMILY(FREE, IPC, "IPC_IMPORT", 0);
+static const struct probe_family pool_allocs = FAMILY(ALLOC, MEMORY, "HAL", 0);
+static const struct probe_family pool_frees = FAMILY(FREE, MEMORY, "HAL", OPERATION_QUEUES);
+static const struct probe_family pool_devices = FAMILY(NOTE_DEVICE, MEMORY, "HAL", 0);
+static const struct probe_family pool_creates = FAMILY(OPEN_GROUP, MEMORY, "HAL", 0);
+static const struct probe_family pool_destroys = FAMILY(CLOSE_GROUP, MEMORY, "HAL", 0);
+static const struct probe_family closes = FAMILY(CLOSE_DEVICE, MEMORY, "HAL", 0);
+static const struct probe_family inits = FAMILY(SYSTEM, MEMORY, "ACL_INIT", 0);
+static const struct probe_family finis = FAMILY(SYSTEM, MEMORY, "ACL_FINI", 0);
+
+/* clang-format off */
+
+/* The driver is C, and these calls run none of their caller's code: nothing unwinds through them. */
+#define HAL(symbol, family, meaning, ...) \
+	{ #symbol, &(family), DRIVER, RETURN_URETPROBE, { __VA_ARGS__ }, .describe = (meaning) }
+/* The public function always calls its Inner twin, which msMemScope's hook calls directly. */
+#define HAL_INNER(symbol, family, meaning, ...) \
+	{ #symbol "Inner", &(family), DRIVER, RETURN_URETPROBE, { __VA_ARGS__ }, (meaning), \
+	  .name = #symbol }, \
+	{ #symbol, &(family), DRIVER, RETURN_URETPROBE, { __VA_ARGS__ }, (meaning), \
+	  .unless = #symbol "Inner" }
+/* These are C++, and let std::bad_alloc through. Most ACL calls are one jump and have no return. */
+#define RT(symbol, family, meaning, ...) \
+	{ #symbol, &(family), RUNTIME, RETURN_SITES, { __VA_ARGS__ }, .describe = (meaning) }
+#define ACLRT(symbol, family, meaning, ...) \
+	{ #symbol, &(family), ACL, RETURN_SITES, { __VA_ARGS__ }, .describe = (meaning) }
+/* With no runtime call under it, the result has to come from the function that ACL jumps to. */
+#define ACL_ALONE(symbol, family) \
+	ACLRT(symbol, family, NULL, NO_OPERAND), \
+	{ #symbol "Impl", &(family), RUNTIME, RETURN_SITES, .name = #symbol }
+
+#define ON_DEVICE(n) NO_OPERAND, NO_OPERAND, ARG(n)
+
+static const struct probe_row rows[] = {
+	HAL_INNER(halMemAlloc, allocs, ascend_by_flag, OUT(0), ARG(1), ARG(2)),
+	RT(rtMalloc, allocs, ascend_runtime_device, OUT(0), ARG(1), ARG(3)),
+	RT(rtMallocCached, allocs, ascend_runtime_device, OUT(0), ARG(1), ARG(3)),
+	RT(rtMemAlloc, allocs, ascend_runtime_device, OUT(0), ARG(1)),
+	RT(rtsMalloc, allocs, ascend_runtime_device, OUT(0), ARG(1)),
+	RT(rtMallocHost, allocs, ascend_runtime_host, OUT(0), ARG(1), ARG(2)),
+	RT(rtsMallocHost, allocs, ascend_runtime_host, OUT(0), ARG(1)),
+	RT(rtMemAllocManaged, allocs, ascend_runtime_managed, OUT(0), ARG(1), ARG(3)),
+	RT(rtDvppMallocWithFlag, allocs, ascend_runtime_dvpp, OUT(0), ARG(1), ARG(3)),
+	RT(rtDvppMalloc, allocs, ascend_runtime_dvpp, OUT(0), ARG(1), ARG(2)),
+	ACLRT(aclrtMalloc, allocs, ascend_runtime_device, OUT(0), ARG(1)),
+	ACLRT(aclrtMallocAlign32, allocs, ascend_runtime_device, OUT(0), ARG(1)),
+	ACLRT(aclrtMallocCached, allocs, ascend_runtime_device, OUT(0), ARG(1)),
+	ACLRT(aclrtMallocWithCfg, allocs, ascend_runtime_device, OUT(0), ARG(1)),
+	ACLRT(aclrtMallocForTaskScheduler, allocs, ascend_runtime_device, OUT(0), ARG(1)),
+	ACLRT(aclrtMallocHost, allocs, ascend_runtime_host, OUT(0), ARG(1)),
+	ACLRT(aclrtMallocHostWithCfg, allocs, ascend_runtime_host, OUT(0), ARG(1)),
+	ACLRT(aclrtMemAllocManaged, allocs, ascend_runtime_managed, OUT(0), ARG(1)),
+
+	HAL_INNER(halMemFree, frees, NULL, ARG(0)),
+	RT(rtFree, frees, NULL, ARG(0)),
+	RT(rtFreeWithDevSync, frees, NULL, ARG(0)),
+	RT(rtsFree, frees, NULL, ARG(0)),
+	RT(rtFreeHost, frees, NULL, ARG(0)),
+	RT(rtFreeHostWithDevSync, frees, NULL, ARG(0)),
+	RT(rtsFreeHost, frees, NULL, ARG(0)),
+	RT(rtMemFreeManaged, frees, NULL, ARG(0)),
+	RT(rtDvppFree, frees, NULL, ARG(0)),
+	ACLRT(aclrtFree, frees, NULL, ARG(0)),
+	ACLRT(aclrtFreeWithDevSync, frees, NULL, ARG(0)),
+	ACLRT(aclrtFreeHost, frees, NULL, ARG(0)),
+	ACLRT(aclrtFreeHostWithDevSync, frees, NULL, ARG(0)),
+
+	HAL_INNER(halMemCreate, creates, ascend_physical, OUT(0), ARG(1), FIELD(2, 0), FIELD(2, 8)),
+	RT(rtMallocPhysical, creates, ascend_runtime_physical, OUT(0), ARG(1), FIELD(2, 0),
+	   FIELD(2, 8)),
+	RT(rtsMemMallocPhysical, creates, ascend_runtime_physical, OUT(0), ARG(1)),
+	ACLRT(aclrtMallocPhysical, creates, ascend_runtime_physical, OUT(0), ARG(1)),
+
+	HAL_INNER(halMemRelease, releases, NULL, ARG(0)),
+	RT(rtFreePhysical, releases, NULL, ARG(0)),
+	RT(rtsMemFreePhysical, releases, NULL, IN(0)),
+	ACLRT(aclrtFreePhysical, releases, NULL, ARG(0)),
+
+	HAL(halMemRetainAllocationHandle, retains, NULL, OUT(0)),
+	RT(rtMemRetainAllocationHandle, retains, NULL, OUT(1)),
+	ACLRT(aclrtMemRetainAllocationHandle, retains, NULL, OUT(1)),
+
+	HAL(halMemMap, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
+	RT(rtMapMem, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
+	RT(rtsMemMap, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
+	RT(rtMemMapNoAccess, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
+	ACLRT(aclrtMapMem, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
+	ACLRT(aclrtMemMapNoAccess, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
+
+	HAL(halMemUnmap, unmaps, NULL, ARG(0)),
+	RT(rtUnmapMem, unmaps, NULL, ARG(0)),
+	RT(rtsMemUnmap, unmaps, NULL, ARG(0)),
+	ACLRT(aclrtUnmapMem, unmaps, NULL, ARG(0)),
+
+	HAL(halMemImportFromShareableHandle, imports, ascend_imported_handle, OUT(2), NO_OPERAND,
+	    ARG(1)),
+	HAL(halMemImportFromShareableHandleV2, imports, ascend_imported_handle, OUT(3), NO_OPERAND,
+	    ARG(2)),
+	RT(rtMemImportFromShareableHandle, imports, ascend_runtime_imported_handle, OUT(2)),
+	RT(rtMemImportFromShareableHandleV2, imports, ascend_runtime_imported_handle, OUT(4)),
+	ACLRT(aclrtMemImportFromShareableHandle, imports, ascend_runtime_imported_handle, OUT(2)),
+	ACLRT(aclrtMemImportFromShareableHandleV2, imports, ascend_runtime_imported_handle, OUT(3)),
+
+	HAL(halHostRegister, registers, ascend_registered, ARG(0), ARG(1), ARG(3)),
+	RT(rtsHostRegister, registers, ascend_runtime_registered, ARG(0), ARG(1)),
+	RT(rtHostRegisterV2, registers, ascend_runtime_registered, ARG(0), ARG(1)),
+	ACLRT(aclrtHostRegister, registers, ascend_runtime_registered, ARG(0), ARG(1)),
+	ACLRT(aclrtHostRegisterV2, registers, ascend_runtime_registered, ARG(0), ARG(1)),
+
+	HAL(halHostUnregisterEx, unregisters, ascend_registered, ARG(0), NO_OPERAND, ARG(1)),
+	HAL(halHostUnregister, unregisters, ascend_registered, ARG(0), NO_OPERAND, ARG(1)),
+	RT(rtsHostUnregister, unregisters, NULL, ARG(0)),
+	ACLRT(aclrtHostUnregister, unregisters, NULL, ARG(0)),
+
+	/* The runtime closes an import by its key, so only the driver can pair the two. */
+	HAL(halShmemOpenHandleV2, ipc_opens, ascend_imported, OUT(2), NO_OPERAND, ARG(0)),
+	HAL(halShmemOpenHandleByDevId, ipc_opens, ascend_imported, OUT(2), NO_OPERAND, ARG(0)),
+	HAL(halShmemOpenHandle, ipc_opens, ascend_imported, OUT(1), NO_OPERAND, NO_OPERAND, ARG(0)),
+	RT(rtsIpcMemImportByKey, ipc_opens, ascend_name_only, NO_OPERAND),
+	RT(rtIpcOpenMemory, ipc_opens, ascend_name_only, NO_OPERAND),
+	ACLRT(aclrtIpcMemImportByKey, ipc_opens, ascend_name_only, NO_OPERAND),
+
+	HAL(halShmemCloseHandle, ipc_closes, NULL, ARG(0)),
+	RT(rtsIpcMemClose, ipc_closes, ascend_name_only, NO_OPERAND),
+	RT(rtIpcCloseMemory, ipc_closes, ascend_name_only, NO_OPERAND),
+	ACLRT(aclrtIpcMemClose, ipc_closes, ascend_name_only, NO_OPERAND),
+
+	/* The runtime carves these blocks out itself, so the driver sees only the pool. */
+	HAL(halMemPoolCreate, pool_devices, ascend_device, ON_DEVICE(1)),
+	RT(rtMemPoolCreate, pool_creates, ascend_pool, OUT(0)),
+	RT(rtMemPoolDestroy, pool_destroys, ascend_pool, ARG(0)),
+	ACLRT(aclrtMemPoolDestroy, pool_destroys, ascend_pool, ARG(0)),
+	RT(rtMemPoolMallocAsync, pool_allocs, ascend_pool_block, OUT(0), ARG(1), ARG(2)),
+	ACLRT(aclrtMemPoolMallocAsync, pool_allocs, ascend_pool_block, OUT(0), ARG(1), ARG(2)),
+	RT(rtMemPoolFreeAsync, pool_frees, NULL, ARG(0)),
+	ACLRT(aclrtMemPoolFreeAsync, pool_frees, NULL, ARG(0)),
+
+	HAL(halDeviceClose, closes, ascend_device, ON_DEVICE(0)),
+	HAL(drvMemDeviceClose, closes, ascend_device, ON_DEVICE(0)),
+	HAL(drvDeviceClose, closes, ascend_device, ON_DEVICE(0)),
+
+	ACL_ALONE(aclInit, inits),
+	ACL_ALONE(aclFinalize, finis),
+	ACL_ALONE(aclFinalizeReference, finis),
+};
+
+/* clang-format on */
+
+const struct provider ascend_provider = { "ascend", rows, ARRAY_SIZE(rows),
+					  .is_accelerator = true };

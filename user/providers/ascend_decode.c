@@ -1,0 +1,197 @@
+/* Bit layouts and module names are those of the driver's ascend_hal_define.h and common_pkg.h. */
+#include "providers/ascend_decode.h"
+
+#include "util/mem.h"
+
+#define FLAG_DEVICE_MASK 0x3ff
+#define FLAG_SPACE_SHIFT 10
+#define FLAG_HUGE_PAGE (1ULL << 17)
+#define FLAG_GIANT_PAGE (1ULL << 31)
+#define FLAG_MODULE_SHIFT 56
+#define PROP_SIDE_DEVICE 1
+#define MODULE_ASCENDCL 48
+#define POOL_GRANULE (2ULL << 20)
+
+enum space {
+	SPACE_SVM,
+	SPACE_DEVICE,
+	SPACE_HOST,
+	SPACE_DVPP,
+	SPACE_HOST_AGENT,
+	SPACE_RESERVE,
+	SPACE_HOST_UVA,
+	SPACE_UVM,
+};
+
+static const char *const space_names[] = { "svm",	 "device",  "host",	"dvpp",
+					   "host_agent", "reserve", "host_uva", "uvm" };
+static const char *const page_names[] = { "normal", "huge", "giant" };
+
+/* clang-format off */
+#define M(id, name) [id] = "CANN@" #name
+static const char *const owners[] = {
+	M(0, UNKNOWN), M(1, IDEDD), M(2, IDEDH), M(3, HCCL), M(4, FMK), M(5, HIAIENGINE),
+	M(6, DVPP), M(7, RUNTIME), M(8, CCE), M(9, HLT), M(22, DEVMM), M(23, TSDRV),
+	M(24, LIBMEDIA), M(25, CCECPU), M(26, ASCENDDK), M(27, HCCP_SCHEDULE), M(28, HCCP),
+	M(29, ROCE), M(30, TEFUSION), M(31, PROFILING), M(32, DP), M(33, APP), M(35, TSDUMP),
+	M(36, AICPU), M(37, AICPU_SCHEDULE), M(38, TDT), M(39, FE), M(40, MD), M(41, MB), M(42, ME),
+	M(45, GE), M(48, ASCENDCL), M(54, PROCMGR), M(56, AIVECTOR), M(57, TBE), M(58, FV),
+	M(60, TUNE), M(61, HSS), M(62, FFTS), M(63, OP), M(64, UDF), M(65, HICAID), M(66, TSYNC),
+	M(67, AUDIO), M(68, TPRT), M(69, ASCENDCKERNEL), M(70, ASYS), M(71, ATRACE), M(72, RTC),
+	M(73, SYSMONITOR), M(74, AML), M(75, MBUFF), M(76, CUSTOM_SCHEDULE),
+};
+/* clang-format on */
+
+static const char *owner_of(uint64_t module)
+{
+	return module < ARRAY_SIZE(owners) && owners[module] ? owners[module] : owners[0];
+}
+
+/* The upper half of a register that holds a 32-bit argument is junk. */
+static int device_of(uint64_t operand)
+{
+	return (uint32_t)operand <= FLAG_DEVICE_MASK ? (int)(uint32_t)operand : NO_DEVICE;
+}
+
+static void place(struct operation *op, uint64_t space, int device, const char *alloc_type)
+{
+	bool on_host = space == SPACE_HOST || space == SPACE_HOST_AGENT || space == SPACE_HOST_UVA;
+
+	op->kind.type = on_host ? "HOST_PINNED" : ASCEND_DEVICE_TYPE;
+	op->kind.space = space < ARRAY_SIZE(space_names) ? space_names[space] : "unknown";
+	/* For host memory and UVM the runtime leaves the device 0, where it means nothing. */
+	op->kind.device = on_host || space == SPACE_UVM ? NO_DEVICE : device;
+	op->kind.alloc_type = alloc_type;
+}
+
+void ascend_by_flag(const __u64 *operands, struct operation *op)
+{
+	uint64_t flag = operands[OPERAND_AUX0], space = flag >> FLAG_SPACE_SHIFT & 0xf;
+
+	place(op, space, (int)(flag & FLAG_DEVICE_MASK), "alloc");
+	op->kind.owner = owner_of(flag >> FLAG_MODULE_SHIFT);
+	op->kind.page_type = page_names[flag & FLAG_GIANT_PAGE ? 2 : !!(flag & FLAG_HUGE_PAGE)];
+	if (space == SPACE_RESERVE)
+		op->action = ACTION_NONE;
+}
+
+void ascend_physical(const __u64 *operands, struct operation *op)
+{
+	uint64_t side = (uint32_t)operands[OPERAND_AUX0], page = operands[OPERAND_AUX1] >> 32;
+
+	place(op, side == PROP_SIDE_DEVICE ? SPACE_DEVICE : SPACE_HOST,
+	      device_of(operands[OPERAND_AUX0] >> 32), "create");
+	op->kind.owner = owner_of((uint32_t)operands[OPERAND_AUX1]);
+	op->kind.page_type = page < ARRAY_SIZE(page_names) ? page_names[page] : NULL;
+}
+
+void ascend_runtime_registered(const __u64 *operands, struct operation *op)
+{
+	(void)operands;
+	op->kind.space = space_names[SPACE_HOST];
+	op->kind.alloc_type = "register";
+}
+
+void ascend_registered(const __u64 *operands, struct operation *op)
+{
+	ascend_runtime_registered(operands, op);
+	op->kind.device = device_of(operands[OPERAND_AUX0]);
+	/* The same memory can be registered once with each device. */
+	op->key ^= (uint64_t)(op->kind.device + 1) << 52;
+}
+
+static void import(struct operation *op, int device)
+{
+	op->kind.type = "IPC_IMPORT";
+	op->kind.space = space_names[SPACE_DEVICE];
+	op->kind.alloc_type = "import";
+	op->kind.device = device;
+}
+
+void ascend_imported(const __u64 *operands, struct operation *op)
+{
+	/* halShmemOpenHandle names no device, and has its name as this operand instead. */
+	import(op, operands[OPERAND_AUX1] ? NO_DEVICE : device_of(operands[OPERAND_AUX0]));
+}
+
+void ascend_imported_handle(const __u64 *operands, struct operation *op)
+{
+	import(op, device_of(operands[OPERAND_AUX0]));
+}
+
+void ascend_runtime_imported_handle(const __u64 *operands, struct operation *op)
+{
+	(void)operands;
+	import(op, NO_DEVICE);
+}
+
+void ascend_device(const __u64 *operands, struct operation *op)
+{
+	op->kind.device = device_of(operands[OPERAND_AUX0]);
+	if (op->kind.device == NO_DEVICE)
+		op->action = ACTION_NONE;
+}
+
+void ascend_mapping(const __u64 *operands, struct operation *op)
+{
+	op->key = operands[OPERAND_AUX0];
+}
+
+static void place_at_runtime(const __u64 *operands, struct operation *op, enum space space)
+{
+	uint16_t module = (uint16_t)operands[OPERAND_AUX0];
+
+	place(op, space, NO_DEVICE, "alloc");
+	op->kind.owner = owner_of(module);
+}
+
+void ascend_runtime_device(const __u64 *operands, struct operation *op)
+{
+	place_at_runtime(operands, op, SPACE_DEVICE);
+}
+
+void ascend_runtime_host(const __u64 *operands, struct operation *op)
+{
+	place_at_runtime(operands, op, SPACE_HOST);
+}
+
+void ascend_runtime_managed(const __u64 *operands, struct operation *op)
+{
+	place_at_runtime(operands, op, SPACE_SVM);
+}
+
+void ascend_runtime_dvpp(const __u64 *operands, struct operation *op)
+{
+	place_at_runtime(operands, op, SPACE_DVPP);
+}
+
+void ascend_runtime_physical(const __u64 *operands, struct operation *op)
+{
+	/* Its property names the user's device number, which need not be the driver's. */
+	bool has_property = operands[OPERAND_AUX0] || operands[OPERAND_AUX1];
+
+	if (has_property)
+		ascend_physical(operands, op);
+	else
+		place(op, SPACE_DEVICE, NO_DEVICE, "create");
+	op->kind.device = NO_DEVICE;
+}
+
+void ascend_pool_block(const __u64 *operands, struct operation *op)
+{
+	place(op, SPACE_DEVICE, NO_DEVICE, "pool");
+	op->kind.owner = owner_of(MODULE_ASCENDCL);
+	op->group = operands[OPERAND_AUX0];
+	op->size = (op->size + POOL_GRANULE - 1) & ~(POOL_GRANULE - 1);
+}
+
+void ascend_pool(const __u64 *operands, struct operation *op)
+{
+	op->group = operands[OPERAND_ADDRESS];
+}
+
+void ascend_name_only(const __u64 *operands, struct operation *op)
+{
+	(void)operands;
+	op->flags |= OPERATION_NAME_ONLY;
+}

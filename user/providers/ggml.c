@@ -1,0 +1,47 @@
+/* ggml's backend buffers, by handle. The public calls end in a jump to the backend, so the result
+ * comes from ggml_backend_buffer_init. Wrappers around other buffers pass there too, but outside
+ * any allocation, which keeps their bytes from being counted twice.
+ */
+#include "providers/provider.h"
+#include "util/mem.h"
+
+/* The interface goes by value: on x86_64's stack, but as a pointer in a register on aarch64. */
+#ifdef __aarch64__
+#define INIT_SIZE ARG(3)
+#else
+#define INIT_SIZE ARG(2)
+#endif
+
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_GGML, SUCCESS_IF_NONNULL, "GGML",
+					    0 };
+static const struct probe_family frees = { ACTION_FREE, KEYS_GGML, SUCCESS_AT_ENTRY, "GGML", 0 };
+
+/* Where a backend keeps its buffers cannot be told from these calls. */
+static void owned(const __u64 *operands, struct operation *op)
+{
+	(void)operands;
+	op->kind.space = "backend";
+}
+
+/* Someone else's memory, normally the model file. */
+static void borrowed(const __u64 *operands, struct operation *op)
+{
+	(void)operands;
+	op->kind.type = "GGML_MAPPED";
+	op->kind.space = "host";
+}
+
+/* Backends are C++ and may throw. */
+static const struct probe_row rows[] = {
+	{ "ggml_backend_alloc_buffer", &allocs, 0, RETURN_SITES, .operands = { RESULT, ARG(1) },
+	  .describe = owned },
+	{ "ggml_backend_buft_alloc_buffer", &allocs, 0, RETURN_SITES,
+	  .operands = { RESULT, ARG(1) }, .describe = owned },
+	{ "ggml_backend_dev_buffer_from_host_ptr", &allocs, 0, RETURN_SITES,
+	  .operands = { RESULT, ARG(2) }, .describe = borrowed },
+	{ "ggml_backend_buffer_init", &allocs, 1, RETURN_SITES, .operands = { RESULT, INIT_SIZE },
+	  .needs_outer = true },
+	{ "ggml_backend_buffer_free", &frees, 1, RETURN_NONE, .operands = { ARG(0) } },
+};
+
+const struct provider ggml_provider = { "ggml", rows, ARRAY_SIZE(rows), .is_accelerator = false };

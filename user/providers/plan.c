@@ -1,0 +1,273 @@
+#include "providers/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "target/module.h"
+#include "util/mem.h"
+
+/* Looked up together with the rows' symbols, and numbered after them. */
+enum marker {
+	LOADER_HOOK,
+	LOADER_DEBUG,
+	THREAD_CANCEL,
+	CXX_PERSONALITY,
+	CUDA_INIT,
+	MARKER_COUNT
+};
+
+static const char *const marker_names[MARKER_COUNT] = {
+	"_dl_debug_state", "_r_debug", "pthread_cancel", "__gxx_personality_v0", "cuInit",
+};
+
+#define R_DEBUG_STATE_OFFSET 24
+
+/* The kernel emulates aarch64's `ret`, so there a uretprobe would bring risk and no saving. */
+#ifdef __aarch64__
+#define RETURN_SITES_ARE_CHEAP true
+#else
+#define RETURN_SITES_ARE_CHEAP false
+#endif
+
+struct planner {
+	struct provider_choice choice;
+	bool kernel_uretprobes_safe;
+	size_t row_count;
+	const char **names;
+	struct symbol_query *query;
+};
+
+struct planner *planner__new(struct provider_choice choice, bool kernel_uretprobes_safe)
+{
+	struct planner *planner = xcalloc(1, sizeof(*planner));
+	size_t rows = registry__row_count();
+
+	planner->choice = choice;
+	planner->kernel_uretprobes_safe = kernel_uretprobes_safe;
+	planner->row_count = rows;
+	planner->names = xcalloc(rows + MARKER_COUNT, sizeof(*planner->names));
+	for (size_t i = 0; i < rows; i++)
+		planner->names[i] = registry__row(i)->symbol;
+	memcpy(planner->names + rows, marker_names, sizeof(marker_names));
+	planner->query = symbol_query__new(planner->names, rows + MARKER_COUNT);
+	return planner;
+}
+
+void planner__free(struct planner *planner)
+{
+	if (!planner)
+		return;
+	symbol_query__free(planner->query);
+	free(planner->names);
+	free(planner);
+}
+
+static bool is_code(const struct module_symbol *symbol)
+{
+	return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_IFUNC;
+}
+
+static const struct module_symbol *find_named(struct planner *planner, struct module *module,
+					      const char *name, bool imported)
+{
+	size_t count;
+	const struct module_symbol *symbols = module__find_symbols(module, planner->query, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if ((symbols[i].kind == SYMBOL_IMPORT) == imported &&
+		    !strcmp(planner->names[symbols[i].name_index], name))
+			return &symbols[i];
+	return NULL;
+}
+
+static bool defines(struct planner *planner, struct module *module, enum marker marker)
+{
+	return find_named(planner, module, marker_names[marker], false);
+}
+
+static bool imports(struct planner *planner, struct module *module, enum marker marker)
+{
+	return find_named(planner, module, marker_names[marker], true);
+}
+
+provider_mask planner__providers_in(struct planner *planner, struct module *module)
+{
+	size_t count;
+	const struct module_symbol *symbols = module__find_symbols(module, planner->query, &count);
+	provider_mask mask = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (symbols[i].name_index < planner->row_count && is_code(&symbols[i]))
+			mask |= 1U << registry__provider_of(symbols[i].name_index);
+	return mask;
+}
+
+bool planner__find_loader(struct planner *planner, struct module *module, uint64_t *hook,
+			  uint64_t *state)
+{
+	const struct module_symbol *function =
+		find_named(planner, module, marker_names[LOADER_HOOK], false);
+	const struct module_symbol *debug =
+		find_named(planner, module, marker_names[LOADER_DEBUG], false);
+
+	if (!function || function->kind != SYMBOL_FUNCTION)
+		return false;
+	*hook = function->address;
+	*state = debug ? debug->address + R_DEBUG_STATE_OFFSET : 0;
+	return true;
+}
+
+static bool is_accelerator(struct planner *planner, struct module *module)
+{
+	provider_mask mask = planner__providers_in(planner, module);
+
+	for (size_t i = 0; i < provider_count; i++)
+		if (mask & 1U << i && providers[i]->is_accelerator)
+			return true;
+	return defines(planner, module, CUDA_INIT);
+}
+
+struct survey planner__survey(struct planner *planner, const struct layout *layout)
+{
+	const char *risk = NULL;
+	const struct mapping *mapping;
+	bool has_accelerator = false;
+	size_t cursor = 0;
+
+	while ((mapping = layout__next_module(layout, &cursor))) {
+		has_accelerator |= is_accelerator(planner, mapping->module);
+		if (module__is_go(mapping->module))
+			risk = "the process runs Go, which a uretprobe can crash";
+		else if (!risk && imports(planner, mapping->module, THREAD_CANCEL))
+			risk = "the process can cancel threads, and a uretprobe would skip destructors";
+	}
+	if (!planner->kernel_uretprobes_safe)
+		risk = "on this kernel a uretprobe kills a process under seccomp";
+	return (struct survey){ provider_choice__resolve(&planner->choice, has_accelerator), risk };
+}
+
+/* A row's promise that nothing unwinds is about the real library, not any file with its name. */
+static const char *uretprobe_risk(struct planner *planner, struct module *module,
+				  const struct survey *survey)
+{
+	if (imports(planner, module, CXX_PERSONALITY) || defines(planner, module, CXX_PERSONALITY))
+		return "the file holds C++, and an exception through a uretprobe aborts";
+	if (defines(planner, module, THREAD_CANCEL))
+		return "the program can cancel threads, and a uretprobe would skip destructors";
+	return survey->uretprobe_risk;
+}
+
+static void choose_return(struct planned_probe *probe, const char *risk)
+{
+	const struct function_sites *sites = &probe->sites;
+	bool complete = !sites->problem && !sites->has_tail_jump;
+
+	probe->mode = registry__row(probe->row)->mode;
+	probe->entry = sites->entry;
+	probe->sp_drop = sites->entry_sp_drop;
+	/* Where it could not be decoded, it may well jump. */
+	probe->site_flags = complete ? 0 : SITE_TAIL_JUMPS;
+	if (probe->mode == RETURN_URETPROBE) {
+		/* The same place either way, so that the entry can stay if a risk turns up later.
+		 */
+		probe->entry = sites->flat_entry;
+		probe->sp_drop = 0;
+		if (risk || (complete && RETURN_SITES_ARE_CHEAP))
+			probe->mode = RETURN_SITES;
+		if (!RETURN_SITES_ARE_CHEAP)
+			probe->reason = risk;
+	}
+	if (probe->mode == RETURN_URETPROBE || (probe->mode == RETURN_SITES && complete))
+		probe->site_flags |= SITE_SEES_RETURN;
+	if (probe->mode == RETURN_SITES && !sites->return_count) {
+		probe->mode = RETURN_NONE;
+		probe->reason = sites->problem ?
+					sites->problem :
+					"it ends in a jump; the layer below gives the result";
+	}
+}
+
+static struct planned_probe *add_probe(struct plan *plan, size_t row, uint64_t function,
+				       const char *skip_reason)
+{
+	struct planned_probe *probe;
+
+	plan->probes = array_grow(plan->probes, plan->count, sizeof(*probe));
+	probe = &plan->probes[plan->count++];
+	*probe = (struct planned_probe){ row, function, .skipped = skip_reason,
+					 .reason = skip_reason };
+	return probe;
+}
+
+static void cannot_probe(struct plan *plan, size_t row, uint64_t function, const char *reason)
+{
+	add_probe(plan, row, function, reason);
+	if (probe_row__releases(registry__row(row)))
+		plan->declined =
+			"one of its frees cannot be probed, so every block would seem to leak";
+}
+
+static void plan_function(struct plan *plan, struct module *module, size_t row, uint64_t address,
+			  uint64_t size, const char *risk)
+{
+	struct function_sites sites;
+	struct planned_probe *probe;
+
+	for (size_t i = 0; i < plan->count; i++) {
+		if (plan->probes[i].function == address && !plan->probes[i].skipped) {
+			add_probe(plan, row, address, "another name of a function that is probed");
+			return;
+		}
+	}
+	if (sites__find(module, address, size, &sites)) {
+		cannot_probe(plan, row, address, "its address is not in the file's code");
+		return;
+	}
+	probe = add_probe(plan, row, address, NULL);
+	probe->sites = sites;
+	choose_return(probe, risk);
+}
+
+static void plan_symbol(struct planner *planner, struct plan *plan, struct module *module,
+			const struct module_symbol *symbol, const char *risk)
+{
+	const char *unless = registry__row(symbol->name_index)->unless;
+	uint64_t targets[MAX_IFUNC_TARGETS];
+	size_t row = symbol->name_index, count;
+
+	if (unless && find_named(planner, module, unless, false)) {
+		add_probe(plan, row, symbol->address, "its Inner twin is probed instead");
+		return;
+	}
+	if (symbol->kind == SYMBOL_FUNCTION) {
+		plan_function(plan, module, row, symbol->address, symbol->size, risk);
+		return;
+	}
+	count = sites__ifunc_targets(module, symbol->address, symbol->size, targets);
+	if (!count)
+		cannot_probe(plan, row, symbol->address, "an IFUNC whose choices cannot be told");
+	for (size_t i = 0; i < count; i++)
+		plan_function(plan, module, row, targets[i], 0, risk);
+}
+
+struct plan planner__plan(struct planner *planner, struct module *module, size_t provider,
+			  const struct survey *survey)
+{
+	const char *risk = uretprobe_risk(planner, module, survey);
+	struct plan plan = { 0 };
+	size_t count;
+	const struct module_symbol *symbols = module__find_symbols(module, planner->query, &count);
+
+	/* In table order, so that the first of several names for one function wins. */
+	for (size_t row = 0; row < planner->row_count; row++)
+		for (size_t i = 0; i < count && registry__provider_of(row) == provider; i++)
+			if (symbols[i].name_index == row && is_code(&symbols[i]))
+				plan_symbol(planner, &plan, module, &symbols[i], risk);
+	return plan;
+}
+
+void plan__clear(struct plan *plan)
+{
+	free(plan->probes);
+	*plan = (struct plan){ 0 };
+}

@@ -1,0 +1,46 @@
+/* Decides, from a process's files alone, which probes it gets and how their returns are seen. */
+#pragma once
+
+#include "providers/registry.h"
+#include "target/layout.h"
+#include "target/sites.h"
+
+struct planner;
+
+struct planner *planner__new(struct provider_choice choice, bool kernel_uretprobes_safe);
+void planner__free(struct planner *planner);
+
+/* What holds for a process as a whole. */
+struct survey {
+	provider_mask providers;    /* those that apply to it */
+	const char *uretprobe_risk; /* why it must get no uretprobe, or NULL */
+};
+
+struct survey planner__survey(struct planner *planner, const struct layout *layout);
+/* The providers that have a function in @module. */
+provider_mask planner__providers_in(struct planner *planner, struct module *module);
+/* Finds the function that a dynamic loader calls around each change, and its state word (or 0). */
+bool planner__find_loader(struct planner *planner, struct module *module, uint64_t *hook,
+			  uint64_t *state);
+
+struct planned_probe {
+	size_t row;
+	uint64_t function; /* link-time addresses */
+	uint64_t entry;
+	uint32_t sp_drop;
+	uint8_t site_flags;
+	enum return_mode mode;
+	struct function_sites sites;
+	bool skipped;
+	const char *reason; /* why it is skipped, or sees less or costs more than its row asks */
+};
+
+struct plan {
+	struct planned_probe *probes;
+	size_t count;
+	const char *declined; /* why the file can have none of them, or NULL */
+};
+
+struct plan planner__plan(struct planner *planner, struct module *module, size_t provider,
+			  const struct survey *survey);
+void plan__clear(struct plan *plan);

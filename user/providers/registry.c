@@ -1,0 +1,138 @@
+#include "providers/registry.h"
+
+#include <assert.h>
+#include <string.h>
+#include <strings.h>
+
+#include "util/mem.h"
+
+/* PyTorch and ggml sit on top of the driver, but no chain crosses from one provider to another. */
+const struct provider *const providers[] = { &ascend_provider, &ggml_provider,
+					     &torch_cpu_provider };
+const size_t provider_count = ARRAY_SIZE(providers);
+
+bool provider_choice__add(struct provider_choice *choice, const char *name)
+{
+	if (!strcasecmp(name, "auto")) {
+		choice->automatic = true;
+		return true;
+	}
+	for (size_t i = 0; i < provider_count; i++) {
+		if (!strcasecmp(name, providers[i]->name)) {
+			choice->named |= 1U << i;
+			return true;
+		}
+	}
+	return false;
+}
+
+provider_mask provider_choice__resolve(const struct provider_choice *choice, bool has_accelerator)
+{
+	provider_mask mask = choice->named;
+
+	for (size_t i = 0; choice->automatic && i < provider_count; i++)
+		if (!has_accelerator || !providers[i]->yields_to_accelerator)
+			mask |= 1U << i;
+	return mask;
+}
+
+void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1])
+{
+	for (size_t i = 0; i < provider_count; i++)
+		if (mask & 1U << i)
+			*names++ = providers[i]->name;
+	*names = NULL;
+}
+
+size_t registry__row_count(void)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < provider_count; i++)
+		count += providers[i]->row_count;
+	assert(count <= MAX_ROWS);
+	return count;
+}
+
+/* Turns *index into one within the provider. Returns provider_count if it is past the end. */
+static size_t locate(size_t *index)
+{
+	size_t provider = 0;
+
+	while (provider < provider_count && *index >= providers[provider]->row_count)
+		*index -= providers[provider++]->row_count;
+	return provider;
+}
+
+const struct probe_row *registry__row(size_t index)
+{
+	size_t provider = locate(&index);
+
+	return provider < provider_count ? &providers[provider]->rows[index] : NULL;
+}
+
+size_t registry__provider_of(size_t row_index)
+{
+	return locate(&row_index);
+}
+
+bool probe_row__releases(const struct probe_row *row)
+{
+	enum action action = row->family->action;
+
+	return action == ACTION_FREE || action == ACTION_UNMAP || action == ACTION_CLOSE_DEVICE ||
+	       action == ACTION_CLOSE_GROUP;
+}
+
+struct row_spec registry__spec(size_t row_index)
+{
+	const struct probe_row *row = registry__row(row_index);
+	struct row_spec spec = { .success = (__u8)row->family->success };
+
+	/* A family goes by the number of its first row. */
+	while (registry__row(spec.family)->family != row->family)
+		spec.family++;
+	if (row->family->action == ACTION_ALLOC)
+		spec.flags |= ROW_ALLOCATES;
+	if (probe_row__releases(row))
+		spec.flags |= ROW_RELEASES;
+	if (row->needs_outer)
+		spec.flags |= ROW_NEEDS_OUTER;
+	memcpy(spec.operands, row->operands, sizeof(spec.operands));
+	return spec;
+}
+
+bool registry__decode(const struct call_record *record, struct operation *op)
+{
+	const struct probe_row *row = registry__row(record->row);
+	const struct probe_row *outer = registry__row(record->outer_row);
+	const struct probe_family *family;
+
+	if (!row || !outer)
+		return false;
+	family = row->family;
+	*op = (struct operation){
+		.action = family->action,
+		.keyspace = family->keyspace,
+		.flags = family->operation_flags,
+		.layer = row->layer,
+		.chain = record->chain,
+		.announced = probe_row__releases(row) && family->success != SUCCESS_AT_ENTRY,
+		.tid = (pid_t)record->tid,
+		.name = outer->name ? outer->name : outer->symbol,
+		.key = record->operands[OPERAND_ADDRESS],
+		.address = record->operands[OPERAND_ADDRESS],
+		.size = record->operands[OPERAND_SIZE],
+		.requested_size = record->outer_size,
+		.kind = { .type = family->type, .device = NO_DEVICE, .host_device = NO_DEVICE },
+	};
+	/* The outer call knows what kind of memory was asked for, the inner what was given. */
+	if (outer != row && outer->describe && row->needs_outer)
+		outer->describe(record->operands, op);
+	if (row->describe)
+		row->describe(record->operands, op);
+	/* free(NULL), and the NULL that an allocation of nothing returns. */
+	if (family->success != SUCCESS_IF_ZERO && !op->address && !op->size)
+		op->action = ACTION_NONE;
+	return true;
+}

@@ -1,0 +1,25 @@
+/* PyTorch's CPU tensors. */
+#include "providers/provider.h"
+#include "util/mem.h"
+
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_CPU, SUCCESS_IF_NONNULL,
+					    "TORCH_CPU", 0 };
+static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_CPU, SUCCESS_AT_ENTRY,
+					   "TORCH_CPU", 0 };
+
+static void on_host(const __u64 *operands, struct operation *op)
+{
+	(void)operands;
+	op->kind.space = "host";
+}
+
+static const struct probe_row rows[] = {
+	/* It throws when memory runs out. */
+	{ "_ZN3c109alloc_cpuEm", &allocs, .mode = RETURN_SITES, .operands = { RESULT, ARG(0) },
+	  .describe = on_host, .name = "c10::alloc_cpu" },
+	{ "_ZN3c108free_cpuEPv", &frees, .mode = RETURN_NONE, .operands = { ARG(0) },
+	  .name = "c10::free_cpu" },
+};
+
+const struct provider torch_cpu_provider = { "torch-cpu", rows, ARRAY_SIZE(rows),
+					     .yields_to_accelerator = true };

@@ -1,0 +1,32 @@
+/* Turns one address space's stack records into named stacks, and teaches BPF the rules it lacked.
+ */
+#pragma once
+
+#include "model/stack_set.h"
+#include "target/layout.h"
+#include "unwind.h"
+
+struct unwinder_options {
+	volatile struct rule_bucket *rules;
+	struct stack_set *stacks;
+	struct layout *layout;
+	uint64_t salt;
+	uint64_t code_address_mask;
+	/* Brings the layout up to date. Called when a stack is newer than it and leaves it. */
+	void (*reread_layout)(void *context);
+	void *context;
+};
+
+struct unwinder;
+
+struct unwinder *unwinder__new(const struct unwinder_options *options);
+void unwinder__free(struct unwinder *unwinder);
+
+/* Learns the rules of small files ahead of need, so that a burst of first calls sends little. */
+void unwinder__preload(struct unwinder *unwinder);
+
+void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record);
+/* @size is as it came from the ring. */
+void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size);
+/* NULL if no such stack has been added. */
+const struct stack *unwinder__take(struct unwinder *unwinder, uint64_t id);
