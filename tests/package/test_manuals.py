@@ -1,0 +1,84 @@
+"""--help, the man page and the bash completion describe the same command line."""
+
+import os
+import re
+import shlex
+import subprocess
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TRACER = ROOT / os.environ.get("MEMSCOPE_BUILD", "build") / "memscope-bpf"
+OPTION = re.compile(r"(?<![\w-])(--[a-z][a-z-]*|-[A-Za-z])\b")
+CHOICES = ("--probes", "--emit", "--stacks")
+
+
+def entries(pattern, text):
+    """Map each option to its description. The pattern matches an entry's head and body."""
+    return {
+        option: head + body
+        for head, body in re.findall(pattern, text, re.MULTILINE)
+        for option in OPTION.findall(head)
+    }
+
+
+def help_entries():
+    text = subprocess.check_output([TRACER, "--help"], text=True)
+    return entries(r"^ +((?:-\w, )?--[a-z-]+)(.*(?:\n {8,}[^- ].*)*)", text)
+
+
+def man_entries():
+    text = (ROOT / "docs/memscope-bpf.8").read_text().replace("\\-", "-")
+    return entries(r"^\.TP\n(.*)((?:\n(?!\.TP|\.S[HS]).*)*)", text)
+
+
+def complete(*words):
+    script = f"""
+        source user/cli/memscope-bpf.bash
+        COMP_WORDS=(memscope-bpf {shlex.join(words)}) COMP_CWORD={len(words)}
+        _memscope_bpf
+        printf '%s\\n' "${{COMPREPLY[@]}}"
+    """
+    return set(subprocess.check_output(["bash", "-c", script], cwd=ROOT, text=True).split())
+
+
+class Agreement(unittest.TestCase):
+    def test_the_man_page_has_the_options_of_help(self):
+        self.assertIn("--pid", help_entries())
+        self.assertEqual(set(man_entries()), set(help_entries()))
+
+    def test_completion_has_the_options_of_help(self):
+        self.assertEqual(complete("-"), set(help_entries()))
+
+    def test_completed_values_are_documented(self):
+        for option in CHOICES:
+            values = complete(option, "")
+            self.assertTrue(values)
+            for entry in (help_entries()[option], man_entries()[option]):
+                self.assertLessEqual(values, set(re.findall(r"[\w-]+", entry)))
+
+    def test_completed_values_are_accepted(self):
+        for option in CHOICES:
+            for value in complete(option, ""):
+                with self.subTest(option=option, value=value):
+                    command = [TRACER, option, value, "--", "true"]
+                    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+                    self.assertEqual(result.returncode, 0, result.stderr)
+
+
+class Completion(unittest.TestCase):
+    def test_a_list_keeps_its_earlier_items(self):
+        self.assertEqual(complete("--probes", "ascend,g"), {"ascend,ggml"})
+
+    def test_a_value_follows_an_equals_sign(self):
+        self.assertEqual(complete("--stacks", "=", "na"), {"native"})
+
+    def test_running_processes_are_offered(self):
+        self.assertIn(str(os.getpid()), complete("doctor", "-p", ""))
+
+    def test_doctor_comes_only_first(self):
+        self.assertEqual(complete("doc"), {"doctor"})
+        self.assertEqual(complete("--no-children", "doc"), set())
+
+    def test_a_command_follows_two_dashes(self):
+        self.assertIn("bash", complete("--", "bas"))
