@@ -166,10 +166,9 @@ static void stays_in_the_root(void **state)
 
 static void check_demangled(const char *name, const char *expected)
 {
-	char *text = demangle(name);
+	char buffer[MAX_DEMANGLED_BYTES];
 
-	assert_string_equal(text, expected);
-	free(text);
+	assert_string_equal(demangle(name, buffer), expected);
 }
 
 static void bounds_demangling(void **state)

@@ -1,20 +1,17 @@
 #include "stacks/demangle.h"
 
+/* This declares its own xstrdup and the like, so it cannot share a file with util/mem.h. */
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
 
-#undef ARRAY_SIZE /* libiberty has its own */
-#include "util/mem.h"
-
 /* The demangler's stack use grows with the name. Its own limit of 1024 is too low for PyTorch. */
 #define MAX_MANGLED_BYTES 4096
-#define MAX_DEMANGLED_BYTES 32768
 
 struct output {
 	jmp_buf overflow;
 	size_t length;
-	char text[MAX_DEMANGLED_BYTES];
+	char *text;
 };
 
 /* Back-references let a short name expand exponentially, and a jump is the only way to stop that.
@@ -24,24 +21,23 @@ static void append(const char *text, size_t length, void *context)
 {
 	struct output *output = context;
 
-	if (length >= sizeof(output->text) - output->length)
+	if (length >= MAX_DEMANGLED_BYTES - output->length)
 		longjmp(output->overflow, 1);
 	memcpy(output->text + output->length, text, length);
 	output->length += length;
 }
 
-char *demangle(const char *name)
+const char *demangle(const char *name, char buffer[MAX_DEMANGLED_BYTES])
 {
-	struct output output;
+	struct output output = { .text = buffer };
 
 	if (strncmp(name, "_Z", 2) != 0 || strlen(name) > MAX_MANGLED_BYTES)
-		return xstrdup(name);
-	output.length = 0;
+		return name;
 	if (setjmp(output.overflow))
-		return xstrdup(name);
+		return name;
 	if (!cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
 					append, &output))
-		return xstrdup(name);
-	output.text[output.length] = '\0';
-	return xstrdup(output.text);
+		return name;
+	buffer[output.length] = '\0';
+	return buffer;
 }

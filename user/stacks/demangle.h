@@ -1,4 +1,6 @@
 #pragma once
 
-/* The C++ name with its parameters, or else a copy of @name. The caller frees it. */
-char *demangle(const char *name);
+#define MAX_DEMANGLED_BYTES 32768
+
+/* Returns @buffer holding the C++ name with its parameters, or else @name itself. */
+const char *demangle(const char *name, char buffer[MAX_DEMANGLED_BYTES]);

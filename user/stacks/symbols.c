@@ -147,7 +147,7 @@ static char *read_name(const struct names *names, const struct function_symbol *
 	const struct elf_file *file =
 		symbol->in_debug_file ? names->debug_file : module__file(names->module);
 	uint64_t size = file->size - symbol->name_offset;
-	char name[MAX_SYMBOL_NAME_BYTES + 1];
+	char name[MAX_SYMBOL_NAME_BYTES + 1], demangled[MAX_DEMANGLED_BYTES];
 
 	if (size > MAX_SYMBOL_NAME_BYTES)
 		size = MAX_SYMBOL_NAME_BYTES;
@@ -155,7 +155,7 @@ static char *read_name(const struct names *names, const struct function_symbol *
 		return NULL;
 	name[size] = '\0';
 	name[strcspn(name, "@")] = '\0';
-	return name[0] ? demangle(name) : NULL;
+	return name[0] ? xstrdup(demangle(name, demangled)) : NULL;
 }
 
 const struct source_location *symbols__locate(struct module *module, uint64_t address)

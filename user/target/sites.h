@@ -35,7 +35,9 @@ struct function_sites {
 int sites__find(struct module *module, uint64_t address, uint64_t size,
 		struct function_sites *sites);
 
-/* The functions among which an IFUNC resolver chooses. Returns how many; 0 if it cannot tell. */
+/* The functions among which an IFUNC resolver chooses. Returns how many; 0 if it cannot tell, or if
+ * there are too many. A function whose address it loads from memory is not seen.
+ */
 size_t sites__ifunc_targets(struct module *module, uint64_t resolver, uint64_t size,
 			    uint64_t targets[MAX_IFUNC_TARGETS]);
 
