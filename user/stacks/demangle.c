@@ -3,6 +3,7 @@
 /* This declares its own xstrdup and the like, so it cannot share a file with util/mem.h. */
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <stdbool.h>
 #include <string.h>
 
 /* The demangler's stack use grows with the name. Its own limit of 1024 is too low for PyTorch. */
@@ -27,16 +28,20 @@ static void append(const char *text, size_t length, void *context)
 	output->length += length;
 }
 
+static bool expand(const char *name, struct output *output)
+{
+	if (setjmp(output->overflow))
+		return false;
+	return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
+					  append, output);
+}
+
 const char *demangle(const char *name, char buffer[MAX_DEMANGLED_BYTES])
 {
 	struct output output = { .text = buffer };
 
-	if (strncmp(name, "_Z", 2) != 0 || strlen(name) > MAX_MANGLED_BYTES)
-		return name;
-	if (setjmp(output.overflow))
-		return name;
-	if (!cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
-					append, &output))
+	if (strncmp(name, "_Z", 2) != 0 || strlen(name) > MAX_MANGLED_BYTES ||
+	    !expand(name, &output))
 		return name;
 	buffer[output.length] = '\0';
 	return buffer;
