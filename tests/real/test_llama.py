@@ -69,7 +69,8 @@ class LlamaServer(TraceTest):
 
     def only_block(self, trace, event_type, caller):
         """The one block of this type that was allocated under this function."""
-        blocks = trace.block_records(event_type=event_type)
+        # The dry run makes the same calls, but for empty buffers.
+        blocks = [block for block in trace.block_records(event_type=event_type) if block["size"]]
         found = [block for block in blocks if caller in trace.functions(block)]
         self.assertEqual(len(found), 1, [(b["size"], trace.functions(b)) for b in blocks])
         return found[0]
