@@ -264,7 +264,7 @@ class Doctor(TraceTest):
         self.assertEqual((run.returncode, run.stderr), (0, ""))
         for symbol in "halMemAllocInner", "halMemFreeInner", "rtMalloc", "aclrtMalloc":
             self.assertRegex(run.stdout, rf"\b{symbol}\b")
-        self.assertRegex(run.stdout, r"\bhalMemAlloc\b.*halMemAllocInner")
+        self.assertRegex(run.stdout, r"skip +halMemAlloc\b.*Inner")
         self.assertIn(str(DRIVER), run.stdout)
 
     def test_missing_pid(self):

@@ -5,11 +5,18 @@ import signal
 import time
 from pathlib import Path
 
+import abi
 from harness import DRIVER, TraceTest, freed, live
 from settings import eventually
 from traces import Block, pick
 
 SMALL_RING = 64 * 1024
+
+
+def accounted_for(trace):
+    """Events delivered plus records dropped. An allocation is one record; a free may be two."""
+    dropped = sum(line["count"] for line in trace.of_type("lost", cause="ring_full"))
+    return len(trace.events()) + dropped
 
 
 class Lines(TraceTest):
@@ -135,11 +142,8 @@ class Loss(TraceTest):
             trace.blocks(size=1 << 20), [Block("HAL", 0, doubtful, 1 << 20, "unknown")]
         )
         self.assertEqual(trace.blocks(state="live"), [live(leaked, 2 << 20)])
-        self.assertEqual(
-            {pick(line, "cause", "pid") for line in trace.of_type("lost")},
-            {("ring_full", puppet.pid)},
-        )
-        self.assertEqual(len(trace.events()) + trace.summary["lost"], 2 * 5000 + 3)
+        self.assertEqual({line["pid"] for line in trace.of_type("lost")}, {puppet.pid})
+        self.assertGreaterEqual(accounted_for(trace), 2 * 5000 + 3)
         unknown = trace.blocks(state="unknown")
         self.assertEqual(
             pick(trace.summary["pools"][0], "live_bytes", "unknown_blocks", "unknown_bytes"),
@@ -150,21 +154,27 @@ class Loss(TraceTest):
         puppet = self.puppet_with(DRIVER)
         tracer = self.attach(puppet, "--ring-size", SMALL_RING)
         self.freeze(tracer)
-        puppet.churn(5000, 64)
+        self.assertEqual(puppet.ask("churn", 5000, abi.TOO_BIG), "0")
         puppet.exit()
         tracer.process.send_signal(signal.SIGCONT)
 
         trace = tracer.finish(lossy=True)
-        self.assertEqual(trace.blocks(state="live"), [])
-        self.assertEqual(len(trace.events()) + trace.summary["lost"], 2 * 5000)
+        self.assertEqual({line["pid"] for line in trace.of_type("lost")}, {puppet.pid})
+        self.assertEqual(accounted_for(trace), 5000)
 
-    def test_a_stopped_tracer_loses_nothing_that_fits_the_ring(self):
+    def test_a_flood_of_new_stacks_costs_no_event(self):
         puppet = self.puppet_with(DRIVER)
         tracer = self.attach(puppet)
         self.freeze(tracer)
+        # A stopped tracer learns no unwind rule, so every one of these sends its raw stack.
         puppet.churn(5000, 64)
+        kept = puppet.alloc(8192)
         tracer.process.send_signal(signal.SIGCONT)
-        self.assertEqual(tracer.stop().pools(), {("HAL", 0): (5000, 64, 0, 0)})
+
+        trace = tracer.stop(lossy=True)
+        self.assertEqual({line["cause"] for line in trace.of_type("lost")}, {"stack_overflow"})
+        self.assertEqual(trace.pools(), {("HAL", 0): (5001, 8192, 1, 8192)})
+        self.assertEqual(trace.blocks(state="live"), [live(kept, 8192)])
 
     def test_a_stalled_reader_does_not_stall_the_target(self):
         puppet = self.puppet_with(DRIVER)
@@ -185,4 +195,4 @@ class Loss(TraceTest):
 
         trace = tracer.stop(lossy=True)
         self.assertEqual(trace.blocks(state="live"), [])
-        self.assertEqual(len(trace.events()) + trace.summary["lost"], 2 * 30000)
+        self.assertGreaterEqual(accounted_for(trace), 2 * 30000)
