@@ -83,6 +83,10 @@ class TraceTest(unittest.TestCase):
             if not shutil.which(program):
                 self.skipTest(f"{program} is missing")
 
+    def private_copy(self, variant):
+        """Probes belong to a file, so this keeps out those of any other run on the machine."""
+        return shutil.copytree(STANDIN / variant, self.directory / variant)
+
     def start(self, *command, **options):
         options = {"stdin": subprocess.DEVNULL, "env": self.environment, **options}
         process = self.enterContext(subprocess.Popen([str(word) for word in command], **options))

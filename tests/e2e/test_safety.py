@@ -189,7 +189,7 @@ class Unwinding(TraceTest):
         self.check_recovers(puppet, self.attach(puppet), jump)
 
     def test_cancellation_runs_destructors(self):
-        puppet = self.puppet(STANDIN / "v2/puppet-cancel")
+        puppet = self.puppet(self.private_copy("v2") / "puppet-cancel")
         cancels = [
             self.interrupter(puppet, point, "cancel", r"\d+ cancelled cleanly", ["thread"])
             for point in (abi.RUNTIME_ALLOC, abi.DRIVER_ALLOC)
@@ -197,6 +197,16 @@ class Unwinding(TraceTest):
         self.check_recovers(
             puppet, self.attach(puppet), lambda: [cancel() for cancel in cancels], lossy=True
         )
+
+    def test_cancellation_beside_an_ordinary_process_on_the_same_file(self):
+        """The kernel runs a uretprobe in every process that traps at its place, whoever asked."""
+        directory = self.private_copy("v2")
+        fragile = self.puppet(directory / "puppet-cancel")
+        ordinary = self.puppet(directory / "puppet")
+        tracer = self.tracer("-p", f"{ordinary.pid},{fragile.pid}")
+        self.interrupter(fragile, abi.DRIVER_ALLOC, "cancel", "cancelled cleanly", ["thread"])()
+        blocks = [live(ordinary.alloc(1024), 1024), live(fragile.alloc(2048), 2048)]
+        self.assertEqual(tracer.stop(lossy=True).blocks(), blocks)
 
 
 class FragileTargets(TraceTest):
@@ -218,7 +228,7 @@ class FragileTargets(TraceTest):
         self.check_confined(puppet, tracer)
 
     def test_go_through_cgo(self):
-        path = STANDIN / "v2/cgo-caller"
+        path = self.private_copy("v2") / "cgo-caller"
         if not path.exists():
             self.skipTest("the Go caller was not built: install golang-go")
         program = self.program(path)
