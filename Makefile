@@ -1,12 +1,13 @@
-# make                 the tracer, $(BUILD)/memscope-bpf
-# sudo make demo       trace the stand-in server and show its leak
-# sudo make test       test-unit and test-e2e
-# sudo make test-real  trace llama.cpp and PyTorch (needs micromamba)
-# make test-kernels    the end-to-end subset on older kernels, under QEMU
-# make test-package    trace with the tarball, the .deb and an installed clone
-# make lint, format, install, dist, clean
+# make                    the tracer, $(BUILD)/memscope-bpf
+# sudo make demo          trace the stand-in server and show its leak
+# sudo make test          test-unit and test-e2e
+# sudo make test-real     trace llama.cpp and PyTorch (needs micromamba)
+# sudo make test-package  trace with the tarball, the .deb and an installed clone
+# make test-kernels       the end-to-end subset on older kernels, under QEMU
+# make lint, format       (need micromamba, for ruff)
+# make install, dist, clean
 #
-# V=1 prints commands. Run as root, every target but `all` installs the packages that it lacks.
+# V=1 prints commands. As root, demo, dist, lint and the tests install the packages that they lack.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -161,9 +162,9 @@ clean:
 
 # --- Tests
 
--include tests/standin/standin.mk
--include tests/bench/bench.mk
--include tests/unit/unit.mk
+include tests/standin/standin.mk
+include tests/bench/bench.mk
+include tests/unit/unit.mk
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)
 
@@ -200,10 +201,10 @@ demo:
 	$(Q)$(MAKE) all standin
 	$(Q).ci/demo $(BUILD)
 
--include .ci/lint.mk
--include tests/kernels/kernels.mk
--include tests/package/package.mk
--include tests/real/real.mk
+include .ci/lint.mk
+include tests/kernels/kernels.mk
+include tests/package/package.mk
+include tests/real/real.mk
 
 -include $(BPF_OBJECTS:.o=.d) $(OBJECTS:.o=.d) $(ASAN_OBJECTS:.o=.d)
 

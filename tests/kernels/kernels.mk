@@ -33,4 +33,4 @@ $(GUESTS:%=guest-%): guest-%:
 test-kernels:
 	$(call packages,install build standin test dist kernels)
 	$(Q)$(MAKE) guest-files guest-images
-	$(Q)MAKEFLAGS= $(MAKE) -k -j2 BUILD=$(BUILD) $(GUESTS:%=guest-%)
+	$(Q)MAKEFLAGS= $(MAKE) --no-print-directory -k -j2 BUILD=$(BUILD) $(GUESTS:%=guest-%)
