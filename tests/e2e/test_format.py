@@ -179,8 +179,10 @@ class Loss(TraceTest):
     def test_a_stalled_reader_does_not_stall_the_target(self):
         puppet = self.puppet_with(DRIVER)
         tracer = self.attach(puppet)
+        puppet.churn(1, 64)
+        tracer.wait_for("event", event="FREE")
         tracer.pause_reading()
-        puppet.churn(10000, 64)
+        puppet.churn(9999, 64)
         kept = puppet.alloc(8192)
 
         trace = tracer.stop()

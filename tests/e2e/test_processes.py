@@ -38,11 +38,15 @@ class Descendants(TraceTest):
         stranger = self.puppet_with(DRIVER)
         tracer = self.attach(launcher)
         count = scaled(2000)
+        # One call first: a flood from a stack that is not yet known may cost stacks, by design.
+        for index, worker in enumerate(workers):
+            worker.churn(1, 100 + index)
+            tracer.wait_for("event", pid=worker.pid, event="FREE")
         for index, worker in enumerate([*workers, stranger]):
-            worker.send("churn", count, 100 + index)
+            worker.send("churn", count - 1, 100 + index)
         kept = []
         for worker in *workers, stranger:
-            self.assertEqual(worker.answer(), str(count))
+            self.assertEqual(worker.answer(), str(count - 1))
             kept.append(worker.alloc(4096))
 
         trace = tracer.stop()
