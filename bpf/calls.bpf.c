@@ -6,7 +6,7 @@
  * An exception, a longjmp or a tail jump leaves a call open for ever, so no open call is believed
  * before it has been checked against the real stack.
  */
-#include "shared.h"
+#include "report.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -20,32 +20,8 @@ struct {
 	__type(value, struct site);
 } sites SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} call_ring SEC(".maps");
-
 /* Too large for the BPF stack. */
 static struct thread blank_thread;
-
-static __always_inline struct call *call_at(struct thread *thread, __u64 index)
-{
-	/* Keeps the compiler from dropping a mask that only the verifier needs. */
-	barrier_var(index);
-	return &thread->calls[index % MAX_CALL_DEPTH];
-}
-
-static __always_inline const volatile struct row_spec *row_at(__u64 index)
-{
-	barrier_var(index);
-	return &settings.rows[index % MAX_ROWS];
-}
-
-static __always_inline struct thread *find_thread(void)
-{
-	__u32 key = (__u32)bpf_get_current_pid_tgid();
-
-	return bpf_map_lookup_elem(&threads, &key);
-}
 
 static __always_inline struct thread *add_thread(__u32 pid)
 {
@@ -61,42 +37,25 @@ static __always_inline struct thread *add_thread(__u32 pid)
 	return thread;
 }
 
-/* Nothing in a record depends on the order of wake-ups, and each costs an interrupt, so only the
- * record that crosses the level wakes the loader. Its timer covers a missed crossing.
- */
-static __always_inline __u64 wake_flag(void)
-{
-	__u64 excess = bpf_ringbuf_query(&call_ring, BPF_RB_AVAIL_DATA) - settings.wake_level;
-
-	return excess < 2 * sizeof(struct call_record) ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
-}
-
-static __always_inline void send(struct thread *thread, struct space_state *space,
-				 const struct call *call, __u8 kind, __s32 code, __u64 stack)
+/* Returns non-zero if the ring is full. */
+static __always_inline int send(struct thread *thread, struct space_state *space,
+				const struct call *call, __u8 kind, __s32 code, __u64 stack)
 {
 	/* Read first: a count from after the reservation could predate an earlier record's loss. */
 	__u32 losses = *(volatile __u32 *)&space->losses;
 	struct call_record *record = bpf_ringbuf_reserve(&call_ring, sizeof(*record), 0);
 	const struct call *outer = call_at(thread, call->chain);
 
-	if (!record) {
-		count_loss(space, LOSS_RING_FULL);
-		return;
-	}
+	if (!record)
+		return 1;
+	fill_record(record, thread, call,
+		    kind == RECORD_FAILED && outer->has_attempt ? &outer->attempt : &call->own);
 	record->kind = kind;
-	record->chain = call->chain;
-	record->row = call->row;
-	record->outer_row = outer->row;
-	record->padding = 0;
-	record->space = thread->space;
-	record->tid = thread->tid;
 	record->losses = losses;
 	record->code = code;
-	record->time_ns = bpf_ktime_get_ns();
 	record->stack = stack;
-	record->outer_size = outer->operands[OPERAND_SIZE];
-	__builtin_memcpy(record->operands, call->operands, sizeof(record->operands));
-	bpf_ringbuf_submit(record, wake_flag());
+	bpf_ringbuf_submit(record, wake_flag(sizeof(*record)));
+	return 0;
 }
 
 /* Whether the call that ends at @cfa is still on the stack. */
@@ -109,6 +68,39 @@ __noinline int is_running(__u64 cfa, __u64 return_address, __u64 fp)
 	return stored == return_address || stored == uretprobe_trampoline();
 }
 
+/* Whether a call further out in the chain will see its own result, and may retry first. */
+static __always_inline int outer_call_decides(struct thread *thread, const struct call *call)
+{
+	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < thread->depth; i++)
+		if (i >= call->chain && thread->calls[i].site_flags & SITE_SEES_RETURN)
+			return 1;
+	return 0;
+}
+
+/* Pops the innermost call. A call above it whose return goes unseen passes down only once, so it
+ * is over too, and nothing else would ever pop it.
+ */
+__noinline int pop_call(void)
+{
+	struct thread *thread = find_thread();
+	const struct call *call;
+
+	if (!thread || !thread->depth)
+		return 0;
+	call = call_at(thread, --thread->depth);
+	if (!outer_call_decides(thread, call))
+		thread->depth = call->chain;
+	return 0;
+}
+
+static __always_inline void pop(struct thread *thread)
+{
+	if (call_at(thread, thread->depth - 1)->chain == thread->depth - 1)
+		thread->depth--;
+	else
+		pop_call();
+}
+
 /* Drops the open calls that cannot enclose a new one. */
 static __always_inline void drop_stale_calls(struct thread *thread, __u16 row, __u64 cfa,
 					     __u64 return_address, __u64 fp)
@@ -118,21 +110,22 @@ static __always_inline void drop_stale_calls(struct thread *thread, __u16 row, _
 
 		if (top->cfa > cfa && is_running(top->cfa, top->return_address, fp))
 			return;
-		if (top->cfa == cfa && top->site_flags & SITE_TAIL_JUMPS && top->row != row &&
+		if (top->cfa == cfa && top->site_flags & SITE_TAIL_JUMPS && top->own.row != row &&
+		    !(row_at(row)->flags & ROW_TOP_LAYER) &&
 		    (top->return_address == return_address ||
 		     return_address == uretprobe_trampoline()))
 			return;
-		thread->depth--;
+		pop_call();
 	}
 }
 
 static __always_inline int continues_chain(const struct call *outer, const struct call *call)
 {
-	__u64 asked = outer->operands[OPERAND_SIZE], passed = call->operands[OPERAND_SIZE];
+	__u64 asked = outer->own.operands[OPERAND_SIZE], passed = call->own.operands[OPERAND_SIZE];
 
 	if (outer->family != call->family || outer->reported)
 		return 0;
-	if (outer->site_flags & SITE_SEES_RETURN || !(row_at(call->row)->flags & ROW_ALLOCATES))
+	if (outer->site_flags & SITE_SEES_RETURN || !(row_at(call->own.row)->flags & ROW_ALLOCATES))
 		return 1;
 	/* The outer call may have rejected its arguments and returned unseen, and a caller such
 	 * as libffi makes the next call from the very same place. Layers only round sizes up.
@@ -142,27 +135,27 @@ static __always_inline int continues_chain(const struct call *outer, const struc
 
 static __always_inline void read_operands(struct thread *thread, struct call *call)
 {
-	const volatile struct row_spec *row = row_at(call->row);
+	const volatile struct row_spec *row = row_at(call->own.row);
 
 #pragma unroll
 	for (int i = 0; i < OPERAND_COUNT; i++) {
-		__u64 value = thread->sources[row->operands[i].source % 8];
+		__u64 value = thread->sources[row->operands[i].source % SOURCE_COUNT];
 
 		if (row->operands[i].load == LOAD_AT_ENTRY)
 			value = read_user_word(value + row->operands[i].offset);
-		call->operands[i] = value;
+		call->own.operands[i] = value;
 	}
 }
 
 /* Returns non-zero if an operand could not be read. */
 static __always_inline long finish_operands(struct call *call, __u64 result)
 {
-	const volatile struct row_spec *row = row_at(call->row);
+	const volatile struct row_spec *row = row_at(call->own.row);
 	long err = 0;
 
 #pragma unroll
 	for (int i = 0; i < OPERAND_COUNT; i++) {
-		__u64 *operand = &call->operands[i];
+		__u64 *operand = &call->own.operands[i];
 
 		if (row->operands[i].source == SOURCE_RETURN)
 			*operand = result;
@@ -173,101 +166,152 @@ static __always_inline long finish_operands(struct call *call, __u64 result)
 	return err;
 }
 
-/* Whether a call further out in the chain will see its own result, and may retry first. */
-static __always_inline int outer_call_decides(struct thread *thread, const struct call *call)
+static __always_inline __u64 stack_of(struct thread *thread, const struct call *call, __u64 fp)
 {
-	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < thread->depth; i++)
-		if (i >= call->chain && thread->calls[i].site_flags & SITE_SEES_RETURN)
-			return 1;
-	return 0;
+	__u8 flags = row_at(call->own.row)->flags;
+
+	if (!settings.native_stacks || !(flags & ROW_ALLOCATES) ||
+	    (flags & ROW_SIGNED_SIZE && (__s64)call->own.operands[OPERAND_SIZE] < 0))
+		return 0;
+	return take_stack((__u64)thread->space << 32 | thread->tid, call->pc, call->return_address,
+			  call->cfa, fp);
 }
 
-static __always_inline void close_chain(struct thread *thread, const struct call *call)
+/* Gives the outcome of the call at @index, which is the innermost, unless it is a failure that a
+ * call further out may still retry.
+ */
+static __always_inline void report(struct thread *thread, struct space_state *space, __u32 index,
+				   __u64 result, __u64 fp)
 {
-	/* Nothing else would ever pop the calls whose return goes unseen. */
-	if (!outer_call_decides(thread, call)) {
-		thread->depth = call->chain;
-		return;
-	}
-	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < thread->depth; i++)
-		if (i >= call->chain)
+	struct call *call = call_at(thread, index), *outer = call_at(thread, call->chain);
+	const volatile struct row_spec *row = row_at(call->own.row);
+	__s32 code = row->success == SUCCESS_IF_ZERO ? (__s32)result : 0;
+	int failed = code || (row->success == SUCCESS_IF_NONNULL && !result), lost;
+	long unreadable = finish_operands(call, result);
+	__u64 stack;
+
+	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < index; i++) {
+		if (i < call->chain)
+			continue;
+		if (!failed) {
 			thread->calls[i].reported = 1;
-}
-
-/* @call has just been popped. */
-static __always_inline void report(struct thread *thread, struct space_state *space,
-				   struct call *call, __u64 result, __u64 fp)
-{
-	const volatile struct row_spec *row = row_at(call->row);
-	__u8 kind = RECORD_SUCCEEDED;
-	__u64 stack = 0;
-	__s32 code = 0;
-
-	if (row->success == SUCCESS_IF_ZERO)
-		code = (__s32)result;
-	if (code || (row->success == SUCCESS_IF_NONNULL && !result)) {
-		if (outer_call_decides(thread, call))
+		} else if (thread->calls[i].site_flags & SITE_SEES_RETURN) {
+			if (!outer->has_attempt)
+				outer->attempt = call->own;
+			outer->has_attempt = 1;
 			return;
-		kind = RECORD_FAILED;
+		}
 	}
-	close_chain(thread, call);
-	if (finish_operands(call, result) && kind == RECORD_SUCCEEDED) {
+	if (unreadable && !failed) {
 		count_loss(space, LOSS_UNREADABLE_ARGUMENT);
 		return;
 	}
-	if (settings.native_stacks && row->flags & ROW_ALLOCATES)
-		stack = take_stack((__u64)thread->space << 32 | thread->tid, call->pc,
-				   call->return_address, call->cfa, fp);
-	send(thread, space, call, kind, code, stack);
+	stack = stack_of(thread, call, fp);
+	/* Without its beginning, a release could be taken for that of a newer block. */
+	if (call->unannounced)
+		lost = 1;
+	else if (row->read_count && !failed)
+		lost = send_with_payload(index, stack);
+	else
+		lost = send(thread, space, call, failed ? RECORD_FAILED : RECORD_SUCCEEDED, code,
+			    stack);
+	if (lost)
+		count_loss(space, LOSS_RING_FULL);
 }
 
-static __always_inline struct call *push_call(struct pt_regs *regs, struct thread *thread,
-					      struct space_state *space, const struct site *site)
+/* Reports the innermost call at its entry. */
+__noinline int report_entry(__u64 fp)
 {
-	__u64 cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
-	__u64 return_address = entry_return_address(regs, cfa) & settings.code_address_mask;
-	struct call *call, *outer;
+	struct thread *thread = find_thread();
+	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	struct call *call;
 
-	if (thread->space != site->space) {
-		thread->space = site->space;
-		thread->depth = 0;
+	if (!space)
+		return 0;
+	call = call_at(thread, thread->depth - 1);
+	report(thread, space, thread->depth - 1, 0, fp);
+	call->reported = 1;
+	if (!(call->site_flags & SITE_SEES_RETURN))
+		pop(thread);
+	return 0;
+}
+
+static __always_inline int is_hidden(struct thread *thread, const volatile struct row_spec *row)
+{
+	const struct call *top = call_at(thread, thread->depth - 1);
+	const volatile struct row_spec *outer = row_at(top->own.row);
+
+	return thread->depth && top->site_flags & SITE_SEES_RETURN &&
+	       outer->flags & ROW_HIDES_INNER && outer->provider == row->provider;
+}
+
+/* Makes the call that has been filled in above the innermost one a part of the stack. */
+static __always_inline struct call *join_chain(struct thread *thread, struct call *call)
+{
+	struct call *outer = call_at(thread, thread->depth - 1);
+
+	if (thread->depth && continues_chain(outer, call)) {
+		call->chain = outer->chain;
+	} else {
+		/* It did not jump here, so it has returned unseen. */
+		if (thread->depth && outer->cfa == call->cfa &&
+		    !(outer->site_flags & SITE_SEES_RETURN)) {
+			pop_call();
+			outer = call_at(thread, thread->depth);
+			*outer = *call;
+			call = outer;
+		}
+		call->chain = thread->depth;
+		call->reported = !!(row_at(call->own.row)->flags & ROW_NEEDS_OUTER);
 	}
-	drop_stale_calls(thread, site->row, cfa, return_address, REG_FP(regs));
+	thread->depth++;
+	return call;
+}
+
+/* The thread's sources hold the call's registers. */
+__noinline int begin_call(__u32 row_and_flags, __u64 pc, __u64 cfa, __u64 return_address, __u64 fp)
+{
+	struct thread *thread = find_thread();
+	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	__u16 row_index = (__u16)row_and_flags;
+	const volatile struct row_spec *row = row_at(row_index);
+	struct call *call;
+
+	if (!space)
+		return 0;
+	drop_stale_calls(thread, row_index, cfa, return_address, fp);
+	if (is_hidden(thread, row))
+		return 0;
 	if (thread->depth >= MAX_CALL_DEPTH) {
 		count_loss(space, LOSS_NESTING_TOO_DEEP);
-		return NULL;
+		return 0;
 	}
 
 	call = call_at(thread, thread->depth);
 	call->cfa = cfa;
 	call->return_address = return_address;
-	call->pc = REG_PC(regs);
-	call->row = site->row;
-	call->site_flags = site->flags;
-	call->family = row_at(site->row)->family;
-	call->chain = thread->depth;
-	call->reported = 0;
-	read_arguments(regs, &thread->sources[SOURCE_ARG0]);
+	call->pc = pc;
+	call->own.row = row_index;
+	call->site_flags = row_and_flags >> 16;
+	call->family = row->family;
+	call->has_attempt = call->reported = call->unannounced = 0;
 	read_operands(thread, call);
+	call = join_chain(thread, call);
 
-	outer = call_at(thread, thread->depth - 1);
-	if (thread->depth && continues_chain(outer, call))
-		call->chain = outer->chain;
-	else if (row_at(site->row)->flags & ROW_NEEDS_OUTER)
-		call->reported = 1;
-	thread->depth++;
-	return call;
+	if (row->success == SUCCESS_AT_ENTRY)
+		report_entry(fp);
+	else if (row->flags & ROW_RELEASES)
+		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
+	return 0;
 }
 
-SEC("uprobe")
-int on_entry(struct pt_regs *regs)
+static __always_inline int enter(struct pt_regs *regs)
 {
 	struct thread *thread = find_thread();
 	struct site_key key = { .address = REG_PC(regs) };
-	const volatile struct row_spec *row;
 	struct space_state *space;
 	const struct site *site;
-	struct call *call;
+	__u64 cfa;
 
 	key.pid = thread ? thread->pid : pid_of(current_task());
 	site = bpf_map_lookup_elem(&sites, &key);
@@ -282,18 +326,15 @@ int on_entry(struct pt_regs *regs)
 		count_loss(space, LOSS_THREAD_TABLE_FULL);
 		return 0;
 	}
-
-	call = push_call(regs, thread, space, site);
-	if (!call)
-		return 0;
-	row = row_at(call->row);
-	if (row->success == SUCCESS_AT_ENTRY) {
-		thread->depth--;
-		close_chain(thread, call);
-		send(thread, space, call, RECORD_SUCCEEDED, 0, 0);
-	} else if (row->flags & ROW_RELEASES) {
-		send(thread, space, call, RECORD_RELEASING, 0, 0);
+	if (thread->space != site->space) {
+		thread->space = site->space;
+		thread->depth = 0;
 	}
+	read_arguments(regs, &thread->sources[SOURCE_ARG0]);
+	thread->sources[SOURCE_RESULT_SLOT] = REG_RESULT_SLOT(regs);
+	cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
+	begin_call(site->row | site->flags << 16, REG_PC(regs), cfa,
+		   entry_return_address(regs, cfa) & settings.code_address_mask, REG_FP(regs));
 	return 0;
 }
 
@@ -304,25 +345,22 @@ __noinline int end_call(__u64 cfa, __u64 result, __u64 fp)
 	struct space_state *space;
 	struct call *call;
 
-	if (!thread)
+	if (!thread || !thread->depth)
 		return 0;
-	for (int i = 0; i < MAX_CALL_DEPTH && thread->depth; i++) {
-		if (call_at(thread, thread->depth - 1)->cfa >= cfa)
-			break;
-		thread->depth--;
-	}
 	call = call_at(thread, thread->depth - 1);
-	if (!thread->depth || call->cfa != cfa)
+	if (call->cfa > cfa)
 		return 0;
-	thread->depth--;
 	space = find_space(thread->space);
-	if (space && !call->reported)
-		report(thread, space, call, result, fp);
-	return thread->depth && call_at(thread, thread->depth - 1)->cfa == cfa;
+	if (space && call->cfa == cfa && !call->reported)
+		report(thread, space, thread->depth - 1, result, fp);
+	pop(thread);
+	return thread->depth && call_at(thread, thread->depth - 1)->cfa <= cfa;
 }
 
-/* A call that left by a tail jump returns together with the one that it jumped to. */
-static __always_inline int end_calls(struct pt_regs *regs, __u64 cfa)
+/* Calls further in have been unwound, and one that left by a tail jump returns together with the
+ * one that it jumped to.
+ */
+static __always_inline int leave(struct pt_regs *regs, __u64 cfa)
 {
 	for (int i = 0; i < MAX_CALL_DEPTH; i++)
 		if (!end_call(cfa, REG_RESULT(regs), REG_FP(regs)))
@@ -330,14 +368,6 @@ static __always_inline int end_calls(struct pt_regs *regs, __u64 cfa)
 	return 0;
 }
 
-SEC("uprobe")
-int on_return_site(struct pt_regs *regs)
-{
-	return end_calls(regs, regs->sp + CALL_PUSH_SIZE);
-}
-
-SEC("uretprobe")
-int on_uretprobe(struct pt_regs *regs)
-{
-	return end_calls(regs, regs->sp);
-}
+UPROBE_PROGRAM(on_entry, enter(regs))
+UPROBE_PROGRAM(on_return_site, leave(regs, regs->sp + CALL_PUSH_SIZE))
+UPROBE_PROGRAM(on_uretprobe, leave(regs, regs->sp))

@@ -122,8 +122,7 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 }
 
 /* On _dl_debug_state, which the dynamic loader calls before and after it changes the mappings. */
-SEC("uprobe")
-int on_loader(struct pt_regs *regs)
+static __always_inline int note_loader(void)
 {
 	struct task_struct *task = current_task();
 	__u32 pid = pid_of(task), state = RT_CONSISTENT;
@@ -143,6 +142,8 @@ int on_loader(struct pt_regs *regs)
 	hint(pid);
 	return 0;
 }
+
+UPROBE_PROGRAM(on_loader, note_loader())
 
 /* The driver keeps its books by host PID, which a tracer in a container cannot otherwise learn. */
 SEC("iter/task")

@@ -12,16 +12,35 @@
 #define MAX_CALL_DEPTH 8
 #define MAX_PID_NAMESPACE_LEVEL 32
 
+/* A program can go on either multi-uprobe links or perf events, and one trace may need both. */
+#define UPROBE_PROGRAM(name, body)                           \
+	SEC("uprobe") int name(struct pt_regs *regs)         \
+	{                                                    \
+		return body;                                 \
+	}                                                    \
+	SEC("uprobe") int name##_multi(struct pt_regs *regs) \
+	{                                                    \
+		return body;                                 \
+	}
+
+struct outcome {
+	__u64 operands[OPERAND_COUNT];
+	__u64 row;
+};
+
 struct call {
 	__u64 cfa;
 	__u64 return_address;
 	__u64 pc;
-	__u64 operands[OPERAND_COUNT];
-	__u16 row;
+	struct outcome own;
+	/* In a chain's first call: the innermost one that failed, which alone knows the device. */
+	struct outcome attempt;
+	__u8 has_attempt;
 	__u8 site_flags;
 	__u8 family;
-	__u8 chain;    /* the index of the chain's first call */
-	__u8 reported; /* a call further in has given the chain's outcome */
+	__u8 chain;	  /* the index of the chain's first call */
+	__u8 reported;	  /* the chain's outcome has been given, or is not wanted */
+	__u8 unannounced; /* its RECORD_RELEASING was lost */
 	__u16 padding;
 };
 
@@ -31,7 +50,7 @@ struct thread {
 	__u32 tid;
 	__u32 space;
 	__u32 depth;
-	__u64 sources[8]; /* by enum operand_source; 5.10 cannot index the BPF stack */
+	__u64 sources[SOURCE_COUNT]; /* by enum operand_source; 5.10 cannot index the BPF stack */
 	struct call calls[MAX_CALL_DEPTH];
 };
 
@@ -51,6 +70,10 @@ struct {
 	__type(value, struct space_state);
 } spaces SEC(".maps") __weak;
 
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} call_ring SEC(".maps") __weak;
+
 extern const volatile struct settings settings;
 extern struct control control;
 
@@ -58,6 +81,9 @@ extern struct control control;
 int namespace_id(__u64 pid_address);
 /* Returns the id of the current thread's stack, or 0. The caller's registers are as given. */
 __u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
+
+/* Reports the current thread's call at @index. Returns non-zero if the record was lost. */
+int send_with_payload(__u32 index, __u64 stack);
 
 static __always_inline struct task_struct *current_task(void)
 {

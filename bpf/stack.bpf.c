@@ -2,10 +2,10 @@
  * A stack is sent once. At an address without a rule, the rest goes out as raw pages, from which
  * the loader both finishes this stack and learns the rules for the next.
  */
+#include "scratch.h"
 #include "shared.h"
 #include "unwind.h"
 
-#define WALK_SLOTS 4
 #define FRAMES_PER_CALL 8
 #define KNOWN_STACKS 65536
 #define PAGE_OF(address) ((address) & ~(__u64)(STACK_PAGE_SIZE - 1))
@@ -23,13 +23,17 @@ struct walk {
 	__u64 salt;
 	__u64 window_page;
 	struct stack_record stack;
-	/* Mirrors one stack page. The verifier bounds offset and length apart, hence the double. */
-	__u64 window[2 * STACK_PAGE_SIZE / 8];
+	union {
+		/* Mirrors one page. The verifier bounds offset and length apart, hence the double.
+		 */
+		__u64 window[2 * STACK_PAGE_SIZE / 8];
+		struct stack_page_record page;
+	};
 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, WALK_SLOTS);
+	__uint(max_entries, SCRATCH_SLOTS);
 	__type(key, __u32);
 	__type(value, struct walk);
 } walks SEC(".maps");
@@ -201,38 +205,39 @@ enum page_status {
 	PAGES_OVERFLOW
 };
 
-__noinline int send_page(__u32 slot, __u64 page)
+/* Sends what lies in @page between the stack pointer and @top. */
+__noinline int send_page(__u32 slot, __u64 page, __u64 top)
 {
 	struct walk *walk = walk_at(slot);
 	struct stack_page_record *record;
-	__u64 probe;
+	__u64 size;
 
-	if (!walk || walk->pages_sent >= MAX_PAGES_SENT)
+	if (!walk || page >= top || walk->pages_sent >= MAX_PAGES_SENT)
 		return PAGES_DONE;
-	/* A discarded reservation would still use up the ring. */
-	if (bpf_probe_read_user(&probe, sizeof(probe), (const void *)page))
+	record = &walk->page;
+	record->address = page < walk->stack.cursor.sp ? walk->stack.cursor.sp : page;
+	size = (top - page < STACK_PAGE_SIZE ? top : page + STACK_PAGE_SIZE) - record->address;
+	barrier_var(size);
+	if (size > STACK_PAGE_SIZE ||
+	    bpf_probe_read_user(record->words, size, (const void *)record->address))
 		return PAGES_GO_ON;
-	/* The rest of the ring is kept for the records that say what the pages belong to. */
-	if (bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA) > settings.stack_page_limit)
-		return PAGES_OVERFLOW;
-	record = bpf_ringbuf_reserve(&stack_ring, sizeof(*record), 0);
-	if (!record)
-		return PAGES_OVERFLOW;
 	record->kind = RECORD_STACK_PAGE;
 	record->space = walk->stack.space;
 	record->tid = walk->stack.tid;
 	record->id = walk->stack.id;
-	record->address = page;
-	bpf_probe_read_user(record->words, sizeof(record->words), (const void *)page);
-	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 	walk->pages_sent++;
+	/* The rest of the ring is kept for the records that say what the pages belong to. */
+	if (bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA) > settings.stack_page_limit ||
+	    bpf_ringbuf_output(&stack_ring, record, sizeof(*record) - STACK_PAGE_SIZE + size,
+			       BPF_RB_NO_WAKEUP))
+		return PAGES_OVERFLOW;
 	return PAGES_GO_ON;
 }
 
 __noinline int send_page_batch(__u32 slot, __u64 page, __u64 top)
 {
 	for (int i = 0; i < PAGE_BATCH; i++, page += STACK_PAGE_SIZE) {
-		int status = page < top ? send_page(slot, page) : PAGES_DONE;
+		int status = send_page(slot, page, top);
 
 		if (status != PAGES_GO_ON)
 			return status;
@@ -312,22 +317,9 @@ static __always_inline __u64 publish(struct walk *walk, __u32 slot, struct space
 	return stack->id;
 }
 
-/* Another thread's probe may preempt this one on its CPU. Whoever reads 1 after adding 1 is
- * alone in the slot, which needs no compare-and-swap. Returns -1 if all are taken.
- */
-__noinline int claim_slot(void)
+__noinline int claim_walk(void)
 {
-	for (int slot = 0; slot < WALK_SLOTS; slot++) {
-		struct walk *walk = walk_at(slot);
-
-		if (!walk)
-			break;
-		__sync_fetch_and_add(&walk->users, 1);
-		if (*(volatile __u32 *)&walk->users == 1)
-			return slot;
-		__sync_fetch_and_add(&walk->users, -1);
-	}
-	return -1;
+	return scratch_claim(&walks);
 }
 
 __noinline __u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa,
@@ -341,7 +333,7 @@ __noinline __u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 return_address,
 
 	if (!space)
 		return 0;
-	slot = claim_slot();
+	slot = claim_walk();
 	walk = walk_at(slot);
 	if (!walk) {
 		count_loss(space, LOSS_STACK_OVERFLOW);
@@ -364,7 +356,7 @@ __noinline __u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 return_address,
 		status = walk_frames(slot);
 	stack->status = status;
 	id = publish(walk, slot, space);
-	__sync_fetch_and_add(&walk->users, -1);
+	scratch_release(&walk->users);
 	if (!id)
 		count_loss(space, LOSS_STACK_OVERFLOW);
 	return id;

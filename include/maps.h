@@ -6,14 +6,18 @@
 #include "records.h"
 
 #define MAX_ROWS 256
+#define MAX_READS 256
+#define MAX_ROW_READS 32
 #define MAX_SPACES 4096
 #define MAX_SITES 65536
 #define MAX_THREADS 8192
 
 enum operand_source {
 	SOURCE_NONE,
-	SOURCE_ARG0, /* and the five after it */
-	SOURCE_RETURN = SOURCE_ARG0 + 6,
+	SOURCE_ARG0,			      /* and the five after it */
+	SOURCE_RESULT_SLOT = SOURCE_ARG0 + 6, /* where a structure is returned: rdi or x8 */
+	SOURCE_RETURN,
+	SOURCE_COUNT = 16,
 };
 
 enum operand_load {
@@ -32,24 +36,52 @@ struct operand_spec {
 enum success_test {
 	SUCCESS_IF_ZERO, /* a 32-bit status */
 	SUCCESS_IF_NONNULL,
-	SUCCESS_AT_ENTRY, /* cannot fail and returns nothing of interest */
+	SUCCESS_AT_RETURN, /* whatever it returns is for the loader to judge */
+	SUCCESS_AT_ENTRY,  /* cannot fail and returns nothing of interest */
 };
 
 enum row_flag {
 	ROW_ALLOCATES = 1 << 0,	  /* gets a stack */
 	ROW_RELEASES = 1 << 1,	  /* announces itself with RECORD_RELEASING */
 	ROW_NEEDS_OUTER = 1 << 2, /* counts only inside another call of its chain */
+	ROW_HIDES_INNER = 1 << 3, /* the provider's calls inside it are its own business */
+	ROW_TOP_LAYER = 1 << 4,	  /* no other row's function jumps to it */
+	ROW_SIGNED_SIZE = 1 << 5, /* a negative size is a free, and gets no stack */
+};
+
+enum read_kind {
+	READ_WORD,
+	READ_BYTES,
+	READ_TEXT,
+	READ_ARRAY
+};
+
+/* Words that a read can start from: the sources (at entry only), the operands, then the payload. */
+#define WORD_OPERANDS (SOURCE_COUNT + sizeof(struct call_record) / 8 - OPERAND_COUNT)
+#define WORD_PAYLOAD (WORD_OPERANDS + OPERAND_COUNT)
+
+/* One step of filling a record's payload. Later steps can follow the pointers of earlier ones. */
+struct read_spec {
+	__u8 kind;
+	__u8 stride;  /* READ_ARRAY: bytes in an element */
+	__u16 from;   /* the word that is copied, or that holds the address */
+	__u16 count;  /* READ_ARRAY: the word that holds the number of elements */
+	__s16 offset; /* added to the address */
+	__u16 to;     /* in the payload */
+	__u16 size;   /* at most */
 };
 
 /* All that BPF knows of a probed function. */
 struct row_spec {
 	__u8 family; /* calls of one family form a chain when they nest */
+	__u8 provider;
 	__u8 flags;
 	__u8 success;
-	__u8 padding;
+	__u16 first_read;
+	__u16 read_count;
 	struct operand_spec operands[OPERAND_COUNT];
 };
-_Static_assert(sizeof(struct row_spec) == 20, "row_spec has hidden padding");
+_Static_assert(sizeof(struct row_spec) == 24, "row_spec has hidden padding");
 
 enum site_flag {
 	SITE_SEES_RETURN = 1 << 0, /* every normal way out is probed */
@@ -122,6 +154,7 @@ struct settings {
 	__u8 follow_children;
 	__u16 padding;
 	struct row_spec rows[MAX_ROWS];
+	struct read_spec reads[MAX_READS];
 };
 
 struct control {

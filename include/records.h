@@ -9,6 +9,7 @@
 
 #define MAX_FRAMES 128
 #define MAX_HIJACKS 8
+#define MAX_PAYLOAD 4096
 #define STACK_PAGE_SIZE 4096
 
 enum record_kind {
@@ -29,7 +30,8 @@ enum operand_index {
 
 /* A chain is the nested probed calls that carry out one request, such as aclrtMalloc, rtMalloc
  * and halMemAlloc. It yields one outcome, from the innermost call that succeeded or else from the
- * outermost whose result can be seen.
+ * outermost whose result can be seen. A row with reads sends their payload after a success, whose
+ * `code` then has a bit set for each read that failed.
  */
 struct call_record {
 	__u8 kind;
@@ -89,7 +91,9 @@ struct stack_record {
 };
 _Static_assert(sizeof(struct stack_record) == 1232, "stack_record has hidden padding");
 
-/* Raw stack bytes for the WALK_NEEDS_RULE record that the same thread sends next. */
+/* Raw stack bytes for the WALK_NEEDS_RULE record that the same thread sends next. It is cut
+ * off after the last word that is of use.
+ */
 struct stack_page_record {
 	__u8 kind;
 	__u8 padding[3];

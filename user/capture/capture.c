@@ -131,8 +131,8 @@ static bool read_stacks(struct context *context, uint64_t end)
 
 		if (space && record->kind == RECORD_STACK)
 			unwinder__add_stack(space->unwinder, record, size);
-		else if (space && size == sizeof(struct stack_page_record))
-			unwinder__add_page(space->unwinder, (const void *)record);
+		else if (space && record->kind == RECORD_STACK_PAGE)
+			unwinder__add_page(space->unwinder, (const void *)record, size);
 	}
 	return ring->position >= end;
 }

@@ -14,6 +14,7 @@
 
 #define MULTI_UPROBE_RETURN 1
 #define PERF_UPROBE_RETURN 1
+#define PERF_SEMAPHORE_SHIFT 32
 #define MAX_CLOSERS 64
 #define CLOSER_STACK_SIZE (256UL * 1024)
 
@@ -27,10 +28,11 @@ struct multi_uprobe_attr {
 static int open_multi(const struct link_request *request, const char *path)
 {
 	struct multi_uprobe_attr attr = {
-		.program_fd = (uint32_t)request->program_fd,
+		.program_fd = (uint32_t)request->program.multi_fd,
 		.attach_type = MULTI_UPROBE_ATTACH_TYPE,
 		.path = (uintptr_t)path,
 		.offsets = (uintptr_t)request->offsets,
+		.ref_ctr_offsets = (uintptr_t)request->semaphores,
 		.count = (uint32_t)request->count,
 		.uprobe_flags = request->is_uretprobe ? MULTI_UPROBE_RETURN : 0,
 		.pid = (uint32_t)request->tid,
@@ -40,17 +42,17 @@ static int open_multi(const struct link_request *request, const char *path)
 	return fd < 0 ? -errno : fd;
 }
 
-/* libbpf's call for this cannot be used: its link holds a program loaded for multi-uprobes to
- * that attach type, and a process whose main thread has gone needs a perf event on any kernel.
- */
-static int open_perf(const struct link_request *request, const char *path, uint64_t offset)
+/* Not libbpf's call, so that both kinds of link are bare descriptors that any thread can close. */
+static int open_perf(const struct link_request *request, const char *path, size_t index)
 {
+	uint64_t semaphore = request->semaphores ? request->semaphores[index] : 0;
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = (uint32_t)request->uprobe_pmu,
-		.config = request->is_uretprobe ? PERF_UPROBE_RETURN : 0,
+		.config = semaphore << PERF_SEMAPHORE_SHIFT |
+			  (request->is_uretprobe ? PERF_UPROBE_RETURN : 0),
 		.uprobe_path = (uintptr_t)path,
-		.probe_offset = offset,
+		.probe_offset = request->offsets[index],
 	};
 	int fd = (int)syscall(SYS_perf_event_open, &attr, request->tid, -1, -1,
 			      PERF_FLAG_FD_CLOEXEC);
@@ -58,7 +60,7 @@ static int open_perf(const struct link_request *request, const char *path, uint6
 
 	if (fd < 0)
 		return -errno;
-	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, request->program_fd))
+	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, request->program.perf_fd))
 		return fd;
 	err = -errno;
 	close(fd);
@@ -79,14 +81,14 @@ bool links__multi_works(void)
 	struct link_request request = { .offsets = &offset, .count = 1, .tid = getpid() };
 	bool works;
 
-	request.program_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
-					   ARRAY_SIZE(nothing), &options);
-	if (request.program_fd < 0)
+	request.program.multi_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
+						 ARRAY_SIZE(nothing), &options);
+	if (request.program.multi_fd < 0)
 		return false;
 	works = open_multi(&request, "/") == -EBADF;
 	request.tid = -1;
 	works = works && open_multi(&request, "/") == -EINVAL;
-	close(request.program_fd);
+	close(request.program.multi_fd);
 	return works;
 }
 
@@ -111,7 +113,7 @@ int links__attach(struct links *links, const struct link_request *request)
 	if (request->use_multi && request->count)
 		return keep(links, open_multi(request, path));
 	for (size_t i = 0; i < request->count && !err; i++)
-		err = keep(links, open_perf(request, path, request->offsets[i]));
+		err = keep(links, open_perf(request, path, i));
 	return err;
 }
 

@@ -15,10 +15,16 @@ struct links {
 	size_t count;
 };
 
+/* One program, loaded once for each way of attaching. */
+struct uprobe_program {
+	int perf_fd, multi_fd;
+};
+
 struct link_request {
-	int program_fd;
+	struct uprobe_program program;
 	int file_fd;
-	const uint64_t *offsets; /* in the file */
+	const uint64_t *offsets;    /* in the file */
+	const uint64_t *semaphores; /* the file offset of each USDT probe's, or 0; may be NULL */
 	size_t count;
 	pid_t tid; /* the probes stop when this thread exits */
 	bool is_uretprobe;

@@ -168,11 +168,11 @@ static void add_offset(struct offsets *offsets, struct module *module, uint64_t 
 
 /* Frees @offsets. */
 static int attach(struct probes *probes, const struct space *space, struct placement *placement,
-		  struct links *links, int program_fd, struct offsets *offsets)
+		  struct links *links, struct uprobe_program program, struct offsets *offsets)
 {
 	const struct kernel_features *kernel = &probes->context->kernel;
 	const struct link_request request = {
-		.program_fd = program_fd,
+		.program = program,
 		.file_fd = module__fd(placement->module),
 		.offsets = offsets->items,
 		.count = offsets->count,

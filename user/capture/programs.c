@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,6 +15,12 @@
 #define STACK_RING_SIZE (8UL << 20)
 #define SPACES_SIZE (MAX_SPACES * sizeof(struct space_state))
 #define RULES_SIZE (RULE_BUCKETS * sizeof(struct rule_bucket))
+#define BOTH_VARIANTS(skeleton, name)                                   \
+	(struct uprobe_program)                                         \
+	{                                                               \
+		bpf_program__fd((skeleton)->progs.name),                \
+			bpf_program__fd((skeleton)->progs.name##_multi) \
+	}
 
 /* The stack lies at the top of user space, and a pointer's signature sits above that. */
 static uint64_t code_address_mask(void)
@@ -37,13 +44,13 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 	settings->pid_namespace = kernel->pid_namespace;
 	settings->native_stacks = options->native_stacks;
 	settings->follow_children = options->follow_children;
-	for (size_t i = 0; i < registry__row_count(); i++)
-		settings->rows[i] = registry__spec(i);
-
+	registry__fill_specs(settings);
 	bpf_object__for_each_program(program, skeleton->obj) {
-		if (kernel->multi_uprobe && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
-			bpf_program__set_expected_attach_type(
-				program, (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
+		if (!strstr(bpf_program__name(program), "_multi"))
+			continue;
+		bpf_program__set_autoload(program, kernel->multi_uprobe);
+		bpf_program__set_expected_attach_type(
+			program, (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
 	}
 	/* An iterator is checked against the kernel's own BTF; a file will not do. */
 	bpf_program__set_autoload(skeleton->progs.find_host_pids,
@@ -82,10 +89,10 @@ int programs__load(struct programs *programs, const struct kernel_features *kern
 	if (err)
 		return err;
 
-	programs->on_entry = bpf_program__fd(skeleton->progs.on_entry);
-	programs->on_return_site = bpf_program__fd(skeleton->progs.on_return_site);
-	programs->on_uretprobe = bpf_program__fd(skeleton->progs.on_uretprobe);
-	programs->on_loader = bpf_program__fd(skeleton->progs.on_loader);
+	programs->on_entry = BOTH_VARIANTS(skeleton, on_entry);
+	programs->on_return_site = BOTH_VARIANTS(skeleton, on_return_site);
+	programs->on_uretprobe = BOTH_VARIANTS(skeleton, on_uretprobe);
+	programs->on_loader = BOTH_VARIANTS(skeleton, on_loader);
 	programs->sites = bpf_map__fd(skeleton->maps.sites);
 	programs->followed = bpf_map__fd(skeleton->maps.followed);
 	programs->control = &skeleton->bss->control;

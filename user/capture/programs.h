@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/kernel.h"
+#include "capture/links.h"
 #include "capture/ring.h"
 #include "maps.h"
 #include "unwind.h"
@@ -15,7 +16,7 @@ struct program_options {
 
 struct programs {
 	struct memscope_bpf *skeleton;
-	int on_entry, on_return_site, on_uretprobe, on_loader;
+	struct uprobe_program on_entry, on_return_site, on_uretprobe, on_loader;
 	int sites, followed;
 	volatile struct control *control;
 	volatile struct space_state *spaces;

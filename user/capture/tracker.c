@@ -26,6 +26,7 @@ struct process {
 	struct probes *probes;
 	uint32_t loader_calls; /* when the layout was last read */
 	bool layout_is_stale;
+	bool wants_snapshot;
 	bool has_gap; /* not yet on the books */
 	bool may_hold;
 	bool announced;
@@ -188,8 +189,7 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	space__announce(space, false);
 	process->announced = true;
 	probes__activate(space);
-	if (space->providers & ~before)
-		snapshot__take(space, "attach");
+	process->wants_snapshot |= (space->providers & ~before) != 0;
 }
 
 static void refresh(struct tracker *tracker, struct process *process)
@@ -215,6 +215,11 @@ static void refresh(struct tracker *tracker, struct process *process)
 		}
 		if (space->layout_changed)
 			fit_probes(tracker, process);
+		/* At the start, every process's line comes first and the next sweep does this. */
+		if (process->wants_snapshot && tracker->swept_ns) {
+			process->wants_snapshot = false;
+			snapshot__take(space, "attach");
+		}
 	}
 	if (held)
 		kill(pid, SIGCONT);

@@ -65,7 +65,9 @@ static void print_probe(const struct planned_probe *probe, bool is_declined)
 			printf(", %zu return site%s", probe->sites.return_count,
 			       probe->sites.return_count == 1 ? "" : "s");
 	}
-	if (probe->reason)
+	if (probe->replacement)
+		printf(" (%s is probed instead)", probe->replacement);
+	else if (probe->reason)
 		printf(" (%s)", probe->reason);
 	putchar('\n');
 }

@@ -52,7 +52,7 @@ static const struct probe_family finis = FAMILY(SYSTEM, MEMORY, "ACL_FINI", 0);
 #define RT(symbol, family, meaning, ...) \
 	{ #symbol, &(family), RUNTIME, RETURN_SITES, { __VA_ARGS__ }, .describe = (meaning) }
 #define ACLRT(symbol, family, meaning, ...) \
-	{ #symbol, &(family), ACL, RETURN_SITES, { __VA_ARGS__ }, .describe = (meaning) }
+	{ #symbol, &(family), ACL, RETURN_SITES, { __VA_ARGS__ }, (meaning), .flags = ROW_TOP_LAYER }
 /* With no runtime call under it, the result has to come from the function that ACL jumps to. */
 #define ACL_ALONE(symbol, family) \
 	ACLRT(symbol, family, NULL, NO_OPERAND), \
@@ -166,7 +166,6 @@ static const struct probe_row rows[] = {
 
 	HAL(halDeviceClose, closes, ascend_device, ON_DEVICE(0)),
 	HAL(drvMemDeviceClose, closes, ascend_device, ON_DEVICE(0)),
-	HAL(drvDeviceClose, closes, ascend_device, ON_DEVICE(0)),
 
 	ACL_ALONE(aclInit, inits),
 	ACL_ALONE(aclFinalize, finis),

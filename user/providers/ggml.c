@@ -40,7 +40,7 @@ static const struct probe_row rows[] = {
 	{ "ggml_backend_dev_buffer_from_host_ptr", &allocs, 0, RETURN_SITES,
 	  .operands = { RESULT, ARG(2) }, .describe = borrowed },
 	{ "ggml_backend_buffer_init", &allocs, 1, RETURN_SITES, .operands = { RESULT, INIT_SIZE },
-	  .needs_outer = true },
+	  .flags = ROW_NEEDS_OUTER },
 	{ "ggml_backend_buffer_free", &frees, 1, RETURN_NONE, .operands = { ARG(0) } },
 };
 

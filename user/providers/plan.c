@@ -215,7 +215,9 @@ static void plan_function(struct plan *plan, struct module *module, size_t row, 
 
 	for (size_t i = 0; i < plan->count; i++) {
 		if (plan->probes[i].function == address && !plan->probes[i].skipped) {
-			add_probe(plan, row, address, "another name of a function that is probed");
+			const char *name = registry__row(plan->probes[i].row)->symbol;
+
+			add_probe(plan, row, address, "an alias")->replacement = name;
 			return;
 		}
 	}
@@ -236,7 +238,7 @@ static void plan_symbol(struct planner *planner, struct plan *plan, struct modul
 	size_t row = symbol->name_index, count;
 
 	if (unless && find_named(planner, module, unless, false)) {
-		add_probe(plan, row, symbol->address, "its Inner twin is probed instead");
+		add_probe(plan, row, symbol->address, "replaced")->replacement = unless;
 		return;
 	}
 	if (symbol->kind == SYMBOL_FUNCTION) {

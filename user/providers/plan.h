@@ -32,6 +32,7 @@ struct planned_probe {
 	enum return_mode mode;
 	struct function_sites sites;
 	bool skipped;
+	const char *replacement; /* the symbol that is probed in its place, or NULL */
 	const char *reason; /* why it is skipped, or sees less or costs more than its row asks */
 };
 

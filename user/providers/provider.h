@@ -34,7 +34,8 @@ struct probe_row {
 	void (*describe)(const __u64 *operands, struct operation *op);
 	const char *name;   /* for events, if not the symbol */
 	const char *unless; /* leave this row out of a file that defines that symbol */
-	bool needs_outer;
+	uint8_t flags;	    /* enum row_flag; those that follow from the action are added */
+	const struct read_spec *reads; /* ended by one of size 0; may be NULL */
 };
 
 struct provider {

@@ -84,10 +84,12 @@ bool probe_row__releases(const struct probe_row *row)
 	       action == ACTION_CLOSE_GROUP;
 }
 
-struct row_spec registry__spec(size_t row_index)
+static struct row_spec spec_of(size_t row_index)
 {
 	const struct probe_row *row = registry__row(row_index);
-	struct row_spec spec = { .success = (__u8)row->family->success };
+	struct row_spec spec = { .provider = (__u8)registry__provider_of(row_index),
+				 .flags = row->flags,
+				 .success = (__u8)row->family->success };
 
 	/* A family goes by the number of its first row. */
 	while (registry__row(spec.family)->family != row->family)
@@ -96,10 +98,26 @@ struct row_spec registry__spec(size_t row_index)
 		spec.flags |= ROW_ALLOCATES;
 	if (probe_row__releases(row))
 		spec.flags |= ROW_RELEASES;
-	if (row->needs_outer)
-		spec.flags |= ROW_NEEDS_OUTER;
 	memcpy(spec.operands, row->operands, sizeof(spec.operands));
 	return spec;
+}
+
+void registry__fill_specs(struct settings *settings)
+{
+	__u16 read_count = 0;
+
+	for (size_t i = 0; i < registry__row_count(); i++) {
+		struct row_spec *spec = &settings->rows[i];
+
+		*spec = spec_of(i);
+		spec->first_read = read_count;
+		for (const struct read_spec *read = registry__row(i)->reads; read && read->size;
+		     read++) {
+			assert(read_count < MAX_READS && spec->read_count < MAX_ROW_READS);
+			settings->reads[read_count++] = *read;
+			spec->read_count++;
+		}
+	}
 }
 
 bool registry__decode(const struct call_record *record, struct operation *op)
@@ -127,7 +145,7 @@ bool registry__decode(const struct call_record *record, struct operation *op)
 		.kind = { .type = family->type, .device = NO_DEVICE, .host_device = NO_DEVICE },
 	};
 	/* The outer call knows what kind of memory was asked for, the inner what was given. */
-	if (outer != row && outer->describe && row->needs_outer)
+	if (outer != row && outer->describe && row->flags & ROW_NEEDS_OUTER)
 		outer->describe(record->operands, op);
 	if (row->describe)
 		row->describe(record->operands, op);

@@ -26,7 +26,7 @@ void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1]);
 size_t registry__row_count(void);
 const struct probe_row *registry__row(size_t index);
 size_t registry__provider_of(size_t row_index);
-struct row_spec registry__spec(size_t row_index);
+void registry__fill_specs(struct settings *settings);
 bool probe_row__releases(const struct probe_row *row);
 
 /* Fills all of @op but its stack, time and doubt. Returns false for a row that does not exist. */

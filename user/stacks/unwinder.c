@@ -13,10 +13,16 @@
 #define PRELOAD_MAX_CODE_SIZE (256UL * 1024)
 #define PRELOAD_MAX_RULES 8192
 
+struct page {
+	uint64_t address;
+	size_t word_count;
+	__u64 *words;
+};
+
 /* The raw pages of the stack that one thread is sending, by rising address. */
 struct dump {
 	uint64_t id;
-	struct stack_page_record *pages;
+	struct page *pages;
 	size_t count;
 };
 
@@ -40,8 +46,11 @@ static void free_dump(void *value)
 {
 	struct dump *dump = value;
 
-	if (dump)
-		free(dump->pages);
+	if (!dump)
+		return;
+	for (size_t i = 0; i < dump->count; i++)
+		free(dump->pages[i].words);
+	free(dump->pages);
 	free(dump);
 }
 
@@ -96,26 +105,39 @@ void unwinder__preload(struct unwinder *unwinder)
 	preload_pass(unwinder, false);
 }
 
-void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record)
+void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record,
+			size_t size)
 {
-	struct dump *dump = table__get(&unwinder->dumps, record->tid);
+	const size_t head_size = offsetof(struct stack_page_record, words);
+	struct dump *dump;
+	struct page page;
 
+	if (size < head_size || size > sizeof(*record))
+		return;
+	dump = table__get(&unwinder->dumps, record->tid);
 	if (!dump || dump->id != record->id) {
 		dump = xcalloc(1, sizeof(*dump));
 		dump->id = record->id;
 		free_dump(table__put(&unwinder->dumps, record->tid, dump));
 	}
-	dump->pages = array_grow(dump->pages, dump->count, sizeof(*record));
-	dump->pages[dump->count++] = *record;
+	page.address = record->address;
+	page.word_count = (size - head_size) / 8;
+	page.words = xreallocarray(NULL, page.word_count, 8);
+	memcpy(page.words, record->words, page.word_count * 8);
+	dump->pages = array_grow(dump->pages, dump->count, sizeof(page));
+	dump->pages[dump->count++] = page;
 }
 
 static __u64 read_dump(void *memory, __u64 address, __u64 sp)
 {
 	const struct dump *dump = memory;
 
-	for (size_t i = 0; dump && address >= sp && i < dump->count; i++)
-		if (address - dump->pages[i].address < STACK_PAGE_SIZE)
-			return dump->pages[i].words[(address - dump->pages[i].address) / 8];
+	for (size_t i = 0; dump && address >= sp && i < dump->count; i++) {
+		uint64_t index = (address - dump->pages[i].address) / 8;
+
+		if (index < dump->pages[i].word_count)
+			return dump->pages[i].words[index];
+	}
 	return 0;
 }
 

@@ -25,8 +25,9 @@ void unwinder__free(struct unwinder *unwinder);
 /* Learns the rules of small files ahead of need, so that a burst of first calls sends little. */
 void unwinder__preload(struct unwinder *unwinder);
 
-void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record);
-/* @size is as it came from the ring. */
+/* For both, @size is as it came from the ring. */
+void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record,
+			size_t size);
 void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size);
 /* NULL if no such stack has been added. */
 const struct stack *unwinder__take(struct unwinder *unwinder, uint64_t id);

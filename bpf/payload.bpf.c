@@ -1,0 +1,113 @@
+/* Copies the strings, structures and arrays that a row's reads name, and sends them with its
+ * record. */
+#include "report.h"
+#include "scratch.h"
+
+#define MESSAGE_WORDS 1024
+
+struct message {
+	__u32 users;
+	__u32 size; /* of the payload so far */
+	union {
+		__u64 words[MESSAGE_WORDS];
+		struct {
+			__u64 sources[SOURCE_COUNT];
+			struct call_record record;
+			/* The verifier bounds offset and length apart, hence the double. */
+			char payload[2 * MAX_PAYLOAD];
+		};
+	};
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SCRATCH_SLOTS);
+	__type(key, __u32);
+	__type(value, struct message);
+} messages SEC(".maps");
+
+static __always_inline __u64 word_at(const struct message *message, __u64 index)
+{
+	barrier_var(index);
+	return message->words[index % MESSAGE_WORDS];
+}
+
+/* Returns non-zero if a pointer led nowhere. What it was to fill is then zeroes, as for NULL. */
+__noinline int run_read(__u32 slot, __u64 index)
+{
+	struct message *message = bpf_map_lookup_elem(&messages, &slot);
+	const volatile struct read_spec *read;
+	__u64 base, size, to, count;
+	const void *address;
+	long result = 0;
+
+	barrier_var(index);
+	read = &settings.reads[index % MAX_READS];
+	if (!message)
+		return 1;
+	base = word_at(message, read->from);
+	address = base ? (const void *)(base + read->offset) : NULL;
+	size = read->size;
+	count = word_at(message, read->count);
+	if (read->kind == READ_ARRAY && count < size && count * read->stride < size)
+		size = count * read->stride;
+	to = read->to;
+	barrier_var(size);
+	barrier_var(to);
+	if (size > MAX_PAYLOAD || to >= MAX_PAYLOAD)
+		return 1;
+
+	if (read->kind == READ_WORD)
+		result = bpf_probe_read_kernel(message->payload + to, sizeof(base), &base);
+	else if (read->kind == READ_TEXT)
+		result = bpf_probe_read_user_str(message->payload + to, size, address);
+	else
+		result = bpf_probe_read_user(message->payload + to, size, address);
+	if (read->kind == READ_TEXT)
+		size = result > 0 ? result : 1;
+	if (to + size > message->size)
+		message->size = to + size;
+	return result < 0 && base;
+}
+
+__noinline int claim_message(void)
+{
+	return scratch_claim(&messages);
+}
+
+__noinline int send_with_payload(__u32 index, __u64 stack)
+{
+	struct thread *thread = find_thread();
+	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	const volatile struct row_spec *row;
+	struct message *message;
+	struct call *call;
+	long err = -1;
+	__u64 size;
+	__u32 slot;
+
+	if (!space)
+		return 1;
+	slot = claim_message();
+	message = bpf_map_lookup_elem(&messages, &slot);
+	if (!message)
+		return 1;
+	call = call_at(thread, index);
+	row = row_at(call->own.row);
+	__builtin_memcpy(message->sources, thread->sources, sizeof(message->sources));
+	fill_record(&message->record, thread, call, &call->own);
+	message->record.kind = RECORD_SUCCEEDED;
+	message->record.code = 0;
+	message->record.losses = space->losses;
+	message->record.stack = stack;
+	message->size = 0;
+	for (__u32 i = 0; i < MAX_ROW_READS && i < row->read_count; i++)
+		message->record.code |= (run_read(slot, row->first_read + i) & 1) << i;
+
+	size = sizeof(message->record) + message->size;
+	barrier_var(size);
+	if (size <= sizeof(message->record) + MAX_PAYLOAD)
+		err = bpf_ringbuf_output(&call_ring, &message->record, size, wake_flag(size));
+	scratch_release(&message->users);
+	return err != 0;
+}

@@ -1,0 +1,52 @@
+/* A thread's open calls, and the records that are made of them. */
+#pragma once
+
+#include "shared.h"
+
+static __always_inline struct call *call_at(struct thread *thread, __u64 index)
+{
+	/* Keeps the compiler from dropping a mask that only the verifier needs. */
+	barrier_var(index);
+	return &thread->calls[index % MAX_CALL_DEPTH];
+}
+
+static __always_inline const volatile struct row_spec *row_at(__u64 index)
+{
+	barrier_var(index);
+	return &settings.rows[index % MAX_ROWS];
+}
+
+static __always_inline struct thread *find_thread(void)
+{
+	__u32 key = (__u32)bpf_get_current_pid_tgid();
+
+	return bpf_map_lookup_elem(&threads, &key);
+}
+
+/* A wake-up costs an interrupt, so only the record that crosses the level sends one. The loader's
+ * timer covers a missed crossing.
+ */
+static __always_inline __u64 wake_flag(__u64 record_size)
+{
+	__u64 level = bpf_ringbuf_query(&call_ring, BPF_RB_AVAIL_DATA) + record_size;
+
+	return level - settings.wake_level < 2 * record_size ? BPF_RB_FORCE_WAKEUP :
+							       BPF_RB_NO_WAKEUP;
+}
+
+/* Leaves the kind, code, losses and stack to the caller. */
+static __always_inline void fill_record(struct call_record *record, struct thread *thread,
+					const struct call *call, const struct outcome *outcome)
+{
+	const struct call *outer = call_at(thread, call->chain);
+
+	record->chain = call->chain;
+	record->row = outcome->row;
+	record->outer_row = outer->own.row;
+	record->padding = 0;
+	record->space = thread->space;
+	record->tid = thread->tid;
+	record->time_ns = bpf_ktime_get_ns();
+	record->outer_size = outer->own.operands[OPERAND_SIZE];
+	__builtin_memcpy(record->operands, outcome->operands, sizeof(record->operands));
+}
