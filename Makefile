@@ -122,9 +122,11 @@ $(BUILD)/memscope.bpf.o: $(BPF_OBJECTS)
 	$(call msg,BPFLINK,$@)
 	$(Q)$(BPFTOOL) gen object $@ $^
 
+# clang-tidy assumes that libbpf frees nothing, and would report leaks in the generated code.
 $(SKELETON): $(BUILD)/memscope.bpf.o
 	$(call msg,SKEL,$@)
-	$(Q)$(BPFTOOL) gen skeleton $< name memscope_bpf > $@
+	$(Q){ echo '/* NOLINTBEGIN */' && $(BPFTOOL) gen skeleton $< name memscope_bpf && \
+		echo '/* NOLINTEND */'; } > $@
 
 $(filter $(BUILD)/obj/user/capture/% $(BUILD)/asan/user/capture/%,$(OBJECTS) $(ASAN_OBJECTS)): \
 	$(SKELETON)
