@@ -101,14 +101,24 @@ static __always_inline void pop(struct thread *thread)
 		pop_call();
 }
 
+/* The slot of a call that has been unwound can lie untouched in the middle of a later frame. */
+static __always_inline int can_enclose(const struct call *outer, __u16 row_index, __u64 pc)
+{
+	const volatile struct row_spec *row = row_at(row_index), *above = row_at(outer->own.row);
+
+	return above->family != row->family || above->flags & ROW_HIDES_INNER ||
+	       (above->layer <= row->layer && outer->pc != pc);
+}
+
 /* Drops the open calls that cannot enclose a new one. */
-static __always_inline void drop_stale_calls(struct thread *thread, __u16 row, __u64 cfa,
+static __always_inline void drop_stale_calls(struct thread *thread, __u16 row, __u64 pc, __u64 cfa,
 					     __u64 return_address, __u64 fp)
 {
 	for (int i = 0; i < MAX_CALL_DEPTH && thread->depth; i++) {
 		const struct call *top = call_at(thread, thread->depth - 1);
 
-		if (top->cfa > cfa && is_running(top->cfa, top->return_address, fp))
+		if (top->cfa > cfa && can_enclose(top, row, pc) &&
+		    is_running(top->cfa, top->return_address, fp))
 			return;
 		if (top->cfa == cfa && top->site_flags & SITE_TAIL_JUMPS && top->own.row != row &&
 		    !(row_at(row)->flags & ROW_TOP_LAYER) &&
@@ -224,15 +234,11 @@ __noinline int report_entry(__u64 fp)
 {
 	struct thread *thread = find_thread();
 	struct space_state *space = thread ? find_space(thread->space) : NULL;
-	struct call *call;
 
 	if (!space)
 		return 0;
-	call = call_at(thread, thread->depth - 1);
 	report(thread, space, thread->depth - 1, 0, fp);
-	call->reported = 1;
-	if (!(call->site_flags & SITE_SEES_RETURN))
-		pop(thread);
+	pop(thread);
 	return 0;
 }
 
@@ -279,7 +285,7 @@ __noinline int begin_call(__u32 row_and_flags, __u64 pc, __u64 cfa, __u64 return
 
 	if (!space)
 		return 0;
-	drop_stale_calls(thread, row_index, cfa, return_address, fp);
+	drop_stale_calls(thread, row_index, pc, cfa, return_address, fp);
 	if (is_hidden(thread, row))
 		return 0;
 	if (thread->depth >= MAX_CALL_DEPTH) {
@@ -298,9 +304,9 @@ __noinline int begin_call(__u32 row_and_flags, __u64 pc, __u64 cfa, __u64 return
 	read_operands(thread, call);
 	call = join_chain(thread, call);
 
-	if (row->success == SUCCESS_AT_ENTRY)
+	if (row->success == SUCCESS_AT_ENTRY && !(call->site_flags & SITE_SEES_RETURN))
 		report_entry(fp);
-	else if (row->flags & ROW_RELEASES)
+	else if (row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
 		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
 	return 0;
 }

@@ -37,7 +37,7 @@ enum success_test {
 	SUCCESS_IF_ZERO, /* a 32-bit status */
 	SUCCESS_IF_NONNULL,
 	SUCCESS_AT_RETURN, /* whatever it returns is for the loader to judge */
-	SUCCESS_AT_ENTRY,  /* cannot fail and returns nothing of interest */
+	SUCCESS_AT_ENTRY,  /* cannot fail, so it is reported at once if its return goes unseen */
 };
 
 enum row_flag {
@@ -78,7 +78,8 @@ struct row_spec {
 	__u8 flags;
 	__u8 success;
 	__u16 first_read;
-	__u16 read_count;
+	__u8 read_count;
+	__u8 layer; /* larger is further down */
 	struct operand_spec operands[OPERAND_COUNT];
 };
 _Static_assert(sizeof(struct row_spec) == 24, "row_spec has hidden padding");

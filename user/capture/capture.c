@@ -166,13 +166,13 @@ static const struct stack *find_stack(struct context *context, struct space *spa
 	return stack;
 }
 
-static void read_call(struct capture *capture, const struct call_record *record)
+static void read_call(struct capture *capture, const struct call_record *record, size_t size)
 {
 	struct context *context = &capture->context;
 	struct space *space = space__find(context, record->space);
 	struct operation op;
 
-	if (!space || !registry__decode(record, &op))
+	if (!space || size - sizeof(*record) > MAX_PAYLOAD || !registry__decode(record, &op))
 		return;
 	/* After the stop no free is seen, so only the ends of earlier ones count. */
 	if (capture->stop_ns && record->time_ns > capture->stop_ns &&
@@ -183,15 +183,7 @@ static void read_call(struct capture *capture, const struct call_record *record)
 	op.in_doubt = record->losses != space->losses_seen;
 	if (record->stack)
 		op.stack = find_stack(context, space, record->stack);
-	if (space->device_ids && op.kind.device != NO_DEVICE)
-		op.kind.host_device = space->device_ids->host[op.kind.device];
-
-	if (record->kind == RECORD_RELEASING)
-		books__begin(space->books, &op);
-	else if (record->kind == RECORD_SUCCEEDED)
-		books__succeed(space->books, &op);
-	else
-		books__fail(space->books, &op, record->code);
+	registry__feed(&space->feed, record, size, &op);
 }
 
 bool capture__read(struct capture *capture)
@@ -205,7 +197,7 @@ bool capture__read(struct capture *capture)
 	for (int i = 0; i < BATCH_RECORDS; i++) {
 		record = ring__next(ring, end, &size);
 		if (record) {
-			read_call(capture, record);
+			read_call(capture, record, size);
 		} else if (timeline__run_one(&context->timeline)) {
 			end = timeline__horizon(&context->timeline);
 		} else if (ring->position < end) {
@@ -235,7 +227,7 @@ static bool has_calls_under_way(const struct capture *capture)
 	size_t cursor = 0;
 
 	while ((space = tracker__next_space(&capture->tracker, &cursor)))
-		if (!space->state->exited && books__has_calls_under_way(space->books))
+		if (!space->state->exited && books__has_calls_under_way(space->feed.books))
 			return true;
 	return false;
 }

@@ -16,7 +16,7 @@ struct capture;
 
 /* Loads the programs. Logs one line on failure. */
 int capture__new(const struct capture_options *options, const struct kernel_features *kernel,
-		 struct model *model, struct capture **capture);
+		 struct model *model, struct capture **result);
 /* Waits until the last probe has gone. */
 void capture__free(struct capture *capture);
 

@@ -5,72 +5,89 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "capture/placement.h"
 #include "target/module.h"
+#include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
 
 #define LOADER MAX_PROVIDERS /* in place of a provider's number */
-
-/* One provider's links on one file. */
-struct placement {
-	struct placement *next;
-	struct module *module;
-	size_t provider;
-	struct plan plan;
-	struct links entries, return_sites, uretprobes;
-	bool returns_planned;
-	bool failed;
-};
 
 /* A placement's sites at one load address. */
 struct binding {
 	struct binding *next;
 	struct placement *placement;
 	uint64_t bias;
-	pid_t pid;
+	uint64_t *addresses; /* as written to the map */
+	size_t address_count;
 	bool is_mapped;
 };
 
 struct probes {
-	struct context *context;
+	struct anchor anchor;
 	struct placement *placements;
 	struct binding *bindings;
 	provider_mask unloaded; /* have lost a file, and with it perhaps their frees */
-	bool uses_multi;
+	bool is_waiting;
 };
 
-struct probes *probes__new(struct context *context)
+struct probes *probes__new(struct context *context, pid_t pid)
 {
 	struct probes *probes = xcalloc(1, sizeof(*probes));
 
-	probes->context = context;
+	probes->anchor = (struct anchor){ context, pid, 0 };
 	return probes;
 }
 
-/* With @site NULL, removes them. */
-static int write_sites(struct probes *probes, const struct binding *binding,
-		       const struct site *site)
+bool probes__is_waiting(const struct probes *probes)
+{
+	return probes->is_waiting;
+}
+
+static bool has_address(const struct binding *binding, uint64_t address)
+{
+	for (size_t i = 0; i < binding->address_count; i++)
+		if (binding->addresses[i] == address)
+			return true;
+	return false;
+}
+
+/* Removes the sites of @old that @kept, which may be NULL, does not have. */
+static void remove_sites(struct probes *probes, struct binding *old, const struct binding *kept)
+{
+	for (size_t i = 0; i < old->address_count; i++) {
+		const struct site_key key = { old->addresses[i], (uint32_t)probes->anchor.pid, 0 };
+
+		if (!kept || !has_address(kept, key.address))
+			bpf_map_delete_elem(probes->anchor.context->programs.sites, &key);
+	}
+	free(old->addresses);
+}
+
+/* New sites go in before old ones go out; an entry that fires twice for a while does no harm. */
+static int write_sites(struct probes *probes, struct binding *binding, struct site site)
 {
 	const struct plan *plan = &binding->placement->plan;
-	int map = probes->context->programs.sites, err = 0;
+	struct binding old = *binding;
+	int err = 0;
 
+	binding->addresses = xcalloc(plan->count, sizeof(*binding->addresses));
+	binding->address_count = 0;
 	for (size_t i = 0; i < plan->count && !err; i++) {
 		const struct planned_probe *probe = &plan->probes[i];
-		struct site_key key = { probe->entry + binding->bias, (uint32_t)binding->pid, 0 };
-		struct site value;
+		const struct site_key key = { probe->entry + binding->bias,
+					      (uint32_t)probes->anchor.pid, 0 };
 
 		if (probe->skipped)
 			continue;
-		if (!site) {
-			bpf_map_delete_elem(map, &key);
-			continue;
-		}
-		value = *site;
-		value.sp_drop = probe->sp_drop;
-		value.row = (uint16_t)probe->row;
-		value.flags = probe->site_flags;
-		err = bpf_map_update_elem(map, &key, &value, BPF_ANY);
+		site.sp_drop = probe->sp_drop;
+		site.row = (uint16_t)probe->row;
+		site.flags = probe->site_flags;
+		err = bpf_map_update_elem(probes->anchor.context->programs.sites, &key, &site,
+					  BPF_ANY);
+		binding->addresses[binding->address_count++] = key.address;
 	}
+	remove_sites(probes, &old, binding);
 	return err;
 }
 
@@ -84,19 +101,12 @@ static provider_mask unbind(struct probes *probes, bool all)
 			link = &binding->next;
 			continue;
 		}
-		write_sites(probes, binding, NULL);
+		remove_sites(probes, binding, NULL);
 		dropped |= 1U << binding->placement->provider;
 		*link = binding->next;
 		free(binding);
 	}
 	return dropped;
-}
-
-static void release_links(struct probes *probes, struct placement *placement)
-{
-	link_closer__add(probes->context->closer, &placement->entries);
-	link_closer__add(probes->context->closer, &placement->return_sites);
-	link_closer__add(probes->context->closer, &placement->uretprobes);
 }
 
 /* Drops the placements of the providers outside @keep, and with @keep_loader false, the loader's.
@@ -109,7 +119,7 @@ static void unplace(struct probes *probes, provider_mask keep, bool keep_loader)
 			link = &placement->next;
 			continue;
 		}
-		release_links(probes, placement);
+		placement__drop_links(placement, probes->anchor.context->closer);
 		plan__clear(&placement->plan);
 		module__release(placement->module);
 		*link = placement->next;
@@ -131,11 +141,10 @@ void probes__unlink(struct probes *probes, struct space *space)
 	space->state->generation = 0;
 	unbind(probes, true);
 	/* A multi-uprobe link may go on firing, and would then double its successor's entries. */
-	for (struct placement *at = probes->placements; at && probes->uses_multi; at = at->next)
-		if (at->provider != LOADER)
-			links__close(&at->entries);
+	for (struct placement *at = probes->placements; at; at = at->next)
+		if (at->provider != LOADER && anchor__uses_multi(&probes->anchor))
+			placement__close_entries(at);
 	unplace(probes, 0, false);
-	probes->uses_multi = false;
 }
 
 void probes__leave_space(struct probes *probes)
@@ -143,49 +152,9 @@ void probes__leave_space(struct probes *probes)
 	unbind(probes, true);
 	probes->unloaded = 0;
 	for (struct placement *at = probes->placements; at; at = at->next) {
-		link_closer__add(probes->context->closer, &at->uretprobes);
-		at->returns_planned = false;
+		placement__drop_uretprobes(at, probes->anchor.context->closer);
+		at->is_planned = at->failed = false;
 	}
-}
-
-struct offsets {
-	uint64_t *items;
-	size_t count;
-};
-
-static void add_offset(struct offsets *offsets, struct module *module, uint64_t address)
-{
-	uint64_t offset;
-
-	if (module__code_offset(module, address, &offset))
-		return;
-	for (size_t i = 0; i < offsets->count; i++)
-		if (offsets->items[i] == offset)
-			return;
-	offsets->items = array_grow(offsets->items, offsets->count, sizeof(offset));
-	offsets->items[offsets->count++] = offset;
-}
-
-/* Frees @offsets. */
-static int attach(struct probes *probes, const struct space *space, struct placement *placement,
-		  struct links *links, struct uprobe_program program, struct offsets *offsets)
-{
-	const struct kernel_features *kernel = &probes->context->kernel;
-	const struct link_request request = {
-		.program = program,
-		.file_fd = module__fd(placement->module),
-		.offsets = offsets->items,
-		.count = offsets->count,
-		.tid = space->tid,
-		.is_uretprobe = links == &placement->uretprobes,
-		.use_multi = kernel->multi_uprobe && space->tid == space->pid,
-		.uprobe_pmu = kernel->uprobe_pmu,
-	};
-	int err = links__attach(links, &request);
-
-	probes->uses_multi |= request.use_multi;
-	free(offsets->items);
-	return err;
 }
 
 static struct placement *find_placement(struct probes *probes, const struct module *module,
@@ -212,27 +181,23 @@ static struct placement *add_placement(struct probes *probes, struct module *mod
 
 bool probes__watch_loader(struct probes *probes, struct space *space)
 {
-	struct context *context = probes->context;
 	const struct mapping *mapping;
 	bool added = false;
 	size_t cursor = 0;
 
+	probes->anchor.tid = space->tid;
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
-		struct offsets offsets = { 0 };
-		struct placement *placement;
 		uint64_t hook, state;
 		int err;
 
-		if (!planner__find_loader(context->planner, mapping->module, &hook, &state))
+		if (!planner__find_loader(space->context->planner, mapping->module, &hook, &state))
 			continue;
 		if (state)
 			space->state->loader_state = state + mapping->bias;
 		if (find_placement(probes, mapping->module, LOADER))
 			continue;
-		placement = add_placement(probes, mapping->module, LOADER);
-		add_offset(&offsets, mapping->module, hook);
-		err = attach(probes, space, placement, &placement->entries,
-			     context->programs.on_loader, &offsets);
+		err = placement__link_loader(add_placement(probes, mapping->module, LOADER),
+					     &probes->anchor, hook);
 		if (err && err != -ESRCH)
 			log_line(
 				"pid %d: cannot probe %s (%s); libraries loaded later may be missed",
@@ -242,75 +207,39 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 	return added;
 }
 
-/* New return probes go in before the old ones go out; running both for a while does no harm. */
-static int attach_plan(struct probes *probes, const struct space *space,
-		       struct placement *placement)
-{
-	const struct programs *programs = &probes->context->programs;
-	struct offsets entries = { 0 }, sites = { 0 }, uretprobes = { 0 };
-	struct links old_sites = placement->return_sites, old_uretprobes = placement->uretprobes;
-	int errors[3];
-
-	for (size_t i = 0; i < placement->plan.count; i++) {
-		const struct planned_probe *probe = &placement->plan.probes[i];
-
-		if (probe->skipped)
-			continue;
-		if (!placement->entries.count)
-			add_offset(&entries, placement->module, probe->entry);
-		if (probe->mode == RETURN_URETPROBE)
-			add_offset(&uretprobes, placement->module, probe->entry);
-		for (size_t j = 0; probe->mode == RETURN_SITES && j < probe->sites.return_count;
-		     j++)
-			add_offset(&sites, placement->module, probe->sites.returns[j]);
-	}
-	placement->return_sites = placement->uretprobes = (struct links){ 0 };
-	errors[0] = attach(probes, space, placement, &placement->return_sites,
-			   programs->on_return_site, &sites);
-	errors[1] = attach(probes, space, placement, &placement->uretprobes, programs->on_uretprobe,
-			   &uretprobes);
-	errors[2] =
-		attach(probes, space, placement, &placement->entries, programs->on_entry, &entries);
-	link_closer__add(probes->context->closer, &old_sites);
-	link_closer__add(probes->context->closer, &old_uretprobes);
-	return errors[0] ?: errors[1] ?: errors[2];
-}
-
 /* A file gets all of a provider's probes or none: without its frees, every block would leak. */
-static void give_up(struct probes *probes, const struct space *space, struct placement *placement,
-		    int err)
+static void give_up(struct probes *probes, struct placement *placement, int err)
 {
+	pid_t pid = probes->anchor.pid;
+
 	placement->failed = true;
-	release_links(probes, placement);
+	placement__drop_links(placement, probes->anchor.context->closer);
 	if (err != -ESRCH)
 		log_line("pid %d: no %s probes on %s: %s; `memscope-bpf doctor -p %d` tells more",
-			 space->pid, providers[placement->provider]->name,
-			 module__path(placement->module),
-			 err ? strerror(-err) : placement->plan.declined, space->pid);
-}
-
-static bool needs_planning(const struct placement *placement, const struct survey *survey)
-{
-	return !placement->returns_planned ||
-	       (placement->uretprobes.count && survey->uretprobe_risk);
+			 pid, providers[placement->provider]->name, module__path(placement->module),
+			 err ? strerror(-err) : placement->plan.declined, pid);
 }
 
 /* Returns true if the plan has changed. */
-static bool place(struct probes *probes, const struct space *space, struct placement *placement,
-		  const struct survey *survey)
+static bool place(struct probes *probes, struct space *space, struct placement *placement,
+		  const struct mapping *mapping, const struct survey *survey)
 {
+	const struct locator locator = { space->tid, mapping, .learnt = &space->feed.learnt };
+	bool is_at_risk = survey->uretprobe_risk && placement__has_uretprobes(placement);
 	int err = 0;
 
-	if (placement->failed || !needs_planning(placement, survey))
+	if (placement->failed ||
+	    (placement->is_planned && !is_at_risk && !locator.learnt->wants_probes))
 		return false;
 	plan__clear(&placement->plan);
-	placement->plan = planner__plan(probes->context->planner, placement->module,
-					placement->provider, survey);
-	placement->returns_planned = true;
+	placement->plan =
+		planner__plan(space->context->planner, locator, placement->provider, survey);
+	placement->is_planned = !placement->plan.may_clear;
+	probes->is_waiting |= placement->plan.may_clear;
 	if (!placement->plan.declined)
-		err = attach_plan(probes, space, placement);
-	if (err || placement->plan.declined)
-		give_up(probes, space, placement, err);
+		err = placement__link(placement, &probes->anchor);
+	if (err || (placement->plan.declined && !placement->plan.may_clear))
+		give_up(probes, placement, err);
 	return true;
 }
 
@@ -330,26 +259,27 @@ static bool fit_mapping(struct probes *probes, struct space *space, struct mappi
 {
 	struct placement *placement = find_placement(probes, mapping->module, provider) ?:
 					      add_placement(probes, mapping->module, provider);
-	bool replanned = place(probes, space, placement, survey);
+	bool replanned = place(probes, space, placement, mapping, survey);
 	struct binding *binding = find_binding(probes, placement, mapping->bias);
-	bool is_new = !binding;
+	bool is_usable = !placement->failed && placement->is_planned,
+	     is_new = is_usable && !binding;
 	const struct site site = { .space = space->id, .generation = space->generation + is_new };
-	int err = 0;
+	int err;
 
-	if (is_new && !placement->failed) {
+	if (is_new) {
 		binding = xcalloc(1, sizeof(*binding));
-		*binding = (struct binding){ probes->bindings, placement, mapping->bias, space->pid,
-					     true };
+		*binding = (struct binding){ probes->bindings, placement, .bias = mapping->bias };
 		probes->bindings = binding;
 	}
-	if (!placement->failed && (is_new || replanned))
-		err = write_sites(probes, binding, &site);
+	err = is_usable && (is_new || replanned) ? write_sites(probes, binding, site) : 0;
 	if (err)
-		give_up(probes, space, placement, err);
+		give_up(probes, placement, err);
+	if (survey->uretprobe_risk)
+		placement__drop_uretprobes(placement, space->context->closer);
 	if (binding)
-		binding->is_mapped = !placement->failed;
-	mapping->is_probed |= !placement->failed;
-	return is_new && !placement->failed;
+		binding->is_mapped = is_usable && !err;
+	mapping->is_probed |= is_usable;
+	return is_new && !err;
 }
 
 static void mark_mapped(struct probes *probes, const struct space *space, provider_mask wanted)
@@ -366,11 +296,26 @@ static void mark_mapped(struct probes *probes, const struct space *space, provid
 	}
 }
 
+/* A learnt function outside the provider's file gets no probe, and its blocks stay in doubt. */
+static void note_learnt_probes(const struct probes *probes, struct learnt_functions *learnt)
+{
+	learnt->wants_probes = false;
+	for (const struct binding *binding = probes->bindings; binding; binding = binding->next) {
+		const struct plan *plan = &binding->placement->plan;
+
+		for (size_t i = 0; i < learnt->count; i++)
+			for (size_t j = 0; j < plan->count && !learnt->live_ns[i]; j++)
+				if (plan->probes[j].function + binding->bias ==
+				    learnt->addresses[i])
+					learnt->live_ns[i] = now_ns();
+	}
+}
+
 bool probes__fit(struct probes *probes, struct space *space)
 {
-	struct planner *planner = probes->context->planner;
+	struct planner *planner = space->context->planner;
 	const struct survey survey = planner__survey(planner, &space->layout);
-	provider_mask gained = 0, failed;
+	provider_mask gained = 0, removed = space->providers & ~survey.providers;
 	struct mapping *mapping;
 	size_t cursor = 0;
 
@@ -378,6 +323,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	mark_mapped(probes, space, survey.providers);
 	probes->unloaded |= unbind(probes, false);
 	unplace(probes, survey.providers, true);
+	probes->is_waiting = false;
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
 		provider_mask here = planner__providers_in(planner, mapping->module);
 
@@ -386,12 +332,13 @@ bool probes__fit(struct probes *probes, struct space *space)
 			    fit_mapping(probes, space, mapping, i, &survey))
 				gained |= 1U << i;
 	}
-	failed = unbind(probes, false);
+	removed |= unbind(probes, false);
+	note_learnt_probes(probes, &space->feed.learnt);
 
-	if (failed || space->providers & ~survey.providers)
-		space__note_gap(space, "probes_removed", false);
-	else if (gained & probes->unloaded)
-		space__note_gap(space, "library_reloaded", false);
+	if (removed)
+		space__note_gap(space, "probes_removed", removed);
+	if (gained & probes->unloaded)
+		space__note_gap(space, "library_reloaded", gained & probes->unloaded);
 	probes->unloaded &= ~gained;
 	space->providers = 0;
 	for (const struct binding *binding = probes->bindings; binding; binding = binding->next)

@@ -1,5 +1,5 @@
-/* One process's probes. Links belong to the process and a file, and survive an exec or a reload;
- * sites tie them to the addresses of one space, and only with those does BPF act on them.
+/* One process's probes. Sites tie its placements to the addresses of one space, and only through
+ * a site does BPF act on a link.
  */
 #pragma once
 
@@ -7,7 +7,7 @@
 
 struct probes;
 
-struct probes *probes__new(struct context *context);
+struct probes *probes__new(struct context *context, pid_t pid);
 /* Hands the links to the closer. */
 void probes__free(struct probes *probes);
 
@@ -18,6 +18,8 @@ bool probes__watch_loader(struct probes *probes, struct space *space);
  */
 bool probes__fit(struct probes *probes, struct space *space);
 void probes__activate(struct space *space);
+/* Whether a provider waits for the target to set something up, and fitting is worth another try. */
+bool probes__is_waiting(const struct probes *probes);
 
 /* For the end of a space: forgets its addresses, and what was safe only for its program. */
 void probes__leave_space(struct probes *probes);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "providers/ascend_decode.h"
 #include "util/clock.h"
@@ -21,19 +22,23 @@ struct snapshot {
 
 static bool has_ascend(const struct space *space)
 {
-	for (size_t i = 0; i < provider_count; i++)
-		if (space->providers & 1U << i && providers[i] == &ascend_provider)
-			return true;
-	return false;
+	return space->providers & provider_bit(&ascend_provider);
 }
 
 void snapshot__read_device_ids(struct space *space)
 {
+	struct feed *feed = &space->feed;
+
 	if (!has_ascend(space))
 		return;
-	if (!space->device_ids)
-		space->device_ids = xcalloc(1, sizeof(*space->device_ids));
-	uda__read_device_ids(space->context->options.proc_root, space->tid, space->device_ids);
+	if (!feed->device_ids) {
+		char *visible = proc__environment_value(space->tid, "ASCEND_RT_VISIBLE_DEVICES");
+
+		feed__set_visible_devices(feed, visible ?: "");
+		free(visible);
+		feed->device_ids = xcalloc(1, sizeof(*feed->device_ids));
+	}
+	uda__read_device_ids(space->context->options.proc_root, space->tid, feed->device_ids);
 }
 
 static void write_event(const struct snapshot *snapshot, int device, struct attrs *attrs)
@@ -50,11 +55,40 @@ static void write_event(const struct snapshot *snapshot, int device, struct attr
 		.attrs = attrs,
 	};
 
+	model__event(model, &event);
+}
+
+/* For the process as a whole, and for each device. */
+static void write_overview(const struct snapshot *snapshot, int device, struct attrs *attrs)
+{
+	const struct device_memory *memory = feed__device_memory(&snapshot->space->feed, device);
+
 	if (snapshot->rss_error)
 		attrs__null(attrs, "rss");
 	else
 		attrs__unsigned(attrs, "rss", snapshot->rss);
-	model__event(model, &event);
+	if (memory) {
+		attrs__unsigned(attrs, "total", memory->total);
+		attrs__unsigned(attrs, "free", memory->free);
+	}
+	write_event(snapshot, device, attrs);
+}
+
+/* Where the allocator gives no figure of its own, the traced blocks stand in. */
+static void write_pool(const struct snapshot *snapshot, const struct pool *pool)
+{
+	const struct gauge traced = { true, pool->used, pool->peak };
+	const struct gauge *allocated = pool->allocated.is_known ? &pool->allocated : &traced;
+	struct attrs attrs = { 0 };
+
+	attrs__text(&attrs, "pool", pool->kind->type);
+	attrs__unsigned(&attrs, "allocated", allocated->now);
+	attrs__unsigned(&attrs, "max_allocated", allocated->peak);
+	if (pool->reserved.is_known) {
+		attrs__unsigned(&attrs, "reserved", pool->reserved.now);
+		attrs__unsigned(&attrs, "max_reserved", pool->reserved.peak);
+	}
+	write_event(snapshot, pool->kind->device, &attrs);
 }
 
 /* What was traced between the probes going live and the first reading is in the driver's total
@@ -75,7 +109,8 @@ static uint64_t baseline_of(struct space *space, int device, uint64_t total, uin
 static void write_device(const struct snapshot *snapshot, int device)
 {
 	struct space *space = snapshot->space;
-	uint64_t traced = ledger__used(books__ledger(space->books), ASCEND_DEVICE_TYPE, device);
+	uint64_t traced =
+		ledger__used(books__ledger(space->feed.books), ASCEND_DEVICE_TYPE, device);
 	struct attrs attrs = { 0 };
 
 	attrs__unsigned(&attrs, "traced", traced);
@@ -91,29 +126,35 @@ static void write_device(const struct snapshot *snapshot, int device)
 		attrs__unsigned(&attrs, "baseline", baseline);
 		attrs__signed(&attrs, "unexplained", (int64_t)(total - baseline - traced));
 	}
-	if (space->device_ids && space->device_ids->host[device] >= 0)
-		attrs__signed(&attrs, "host_device", space->device_ids->host[device]);
-	write_event(snapshot, device, &attrs);
+	if (space->feed.device_ids && space->feed.device_ids->host[device] >= 0)
+		attrs__signed(&attrs, "host_device", space->feed.device_ids->host[device]);
+	write_overview(snapshot, device, &attrs);
 }
 
 static void run_snapshot(void *argument)
 {
 	struct snapshot *snapshot = argument;
 	struct space *space = snapshot->space;
+	const struct ledger *ledger = books__ledger(space->feed.books);
 	bool *listed = snapshot->usage.listed;
 	struct attrs attrs = { 0 };
-	size_t cursor = 0;
-	int device;
 
 	space->snapshots_queued--;
 	model__advance(space->context->model, snapshot->time_ns);
-	write_event(snapshot, NO_DEVICE, &attrs);
-	while ((device = ledger__next_device(books__ledger(space->books), ASCEND_DEVICE_TYPE,
-					     &cursor)) != NO_DEVICE)
-		listed[device] = true;
-	for (device = 0; device < MAX_DEVICES; device++)
-		if (listed[device] || table__get(&space->baselines, (uint64_t)device))
+	write_overview(snapshot, NO_DEVICE, &attrs);
+	for (size_t i = 0; i < ledger->pool_count; i++) {
+		const struct block_kind *kind = ledger->pools[i]->kind;
+
+		if (kind->device != NO_DEVICE && !strcmp(kind->type, ASCEND_DEVICE_TYPE))
+			listed[kind->device] = true;
+	}
+	for (int device = 0; device < MAX_DEVICES; device++)
+		if (listed[device] || table__get(&space->baselines, (uint64_t)device) ||
+		    feed__device_memory(&space->feed, device))
 			write_device(snapshot, device);
+	for (size_t i = 0; i < ledger->pool_count; i++)
+		if (ledger->pools[i]->is_framework)
+			write_pool(snapshot, ledger->pools[i]);
 	/* No books at all is an answer too: the process has not opened a device yet. */
 	if (!snapshot->driver_error || snapshot->driver_error == -ENOENT)
 		space->baseline_taken = true;
@@ -132,7 +173,7 @@ static int read_driver(struct space *space, struct driver_usage *usage)
 		return -ENODATA;
 	snapshot__read_device_ids(space);
 	err = svm__read_usage(context->options.proc_root, (pid_t)space->state->host_pid,
-			      space->device_ids, usage);
+			      space->feed.device_ids, usage);
 	if (err)
 		*usage = (struct driver_usage){ 0 };
 	return err;

@@ -63,7 +63,7 @@ struct space *space__new(struct context *context, pid_t pid, pid_t tid)
 		.context = space,
 	};
 	space->unwinder = unwinder__new(&options);
-	space->books = books__new(context->model, pid);
+	space->feed.books = books__new(context->model, pid);
 	context->spaces[id % MAX_SPACES] = space;
 	return space;
 }
@@ -110,10 +110,10 @@ int space__read_layout(struct space *space)
 
 static void write_loss(struct space *space, const char *cause, uint32_t count, bool casts_doubt)
 {
-	const struct loss loss = { cause, count, space->context->model->time_ns, space->pid,
-				   casts_doubt };
+	const struct loss loss = { cause,      count,	    space->context->model->time_ns,
+				   space->pid, casts_doubt, NULL };
 
-	books__lose(space->books, &loss);
+	books__lose(space->feed.books, &loss);
 }
 
 /* Returns how many it wrote. */
@@ -168,7 +168,7 @@ void space__check_losses(struct space *space)
 struct gap {
 	struct space *space;
 	const char *cause;
-	bool always;
+	provider_mask mask;
 	uint64_t time_ns;
 };
 
@@ -177,15 +177,18 @@ static void run_gap(void *argument)
 	const struct gap *gap = argument;
 
 	model__advance(gap->space->context->model, gap->time_ns);
-	if (gap->always || books__has_blocks(gap->space->books))
+	if (gap->mask)
+		books__lose_keyspaces(gap->space->feed.books, gap->cause,
+				      provider_keyspaces(gap->mask));
+	else
 		write_loss(gap->space, gap->cause, 1, true);
 }
 
-void space__note_gap(struct space *space, const char *cause, bool always)
+void space__note_gap(struct space *space, const char *cause, provider_mask mask)
 {
 	struct gap *gap = timeline__add(&space->context->timeline, run_gap, sizeof(*gap));
 
-	*gap = (struct gap){ space, cause, always, now_ns() };
+	*gap = (struct gap){ space, cause, mask, now_ns() };
 }
 
 struct announcement {
@@ -200,11 +203,13 @@ static void run_announcement(void *argument)
 {
 	const struct announcement *item = argument;
 	const struct proc_identity *who = &item->identity;
-	const char *names[MAX_PROVIDERS + 1];
-	const struct process_note note = { who->pid,  who->ns_pid, item->exited,      item->time_ns,
-					   who->comm, who->cgroup, who->container_id, names };
+	const char *names[MAX_PROVIDERS + 1], *routes[MAX_PROVIDERS + 1];
+	const struct process_note note = { who->pid,	      who->ns_pid, item->exited,
+					   item->time_ns,     who->comm,   who->cgroup,
+					   who->container_id, routes,	   names };
 
 	provider_names(item->providers, names);
+	provider_routes(item->providers, routes);
 	item->model->sink->process(item->model->sink, &note);
 }
 
@@ -225,13 +230,13 @@ static void run_end(void *argument)
 {
 	struct space *space = *(struct space **)argument;
 
-	books__close(space->books);
+	books__close(space->feed.books);
 	space->state->id = 0;
 	space->context->spaces[space->id % MAX_SPACES] = NULL;
 	unwinder__free(space->unwinder);
 	layout__clear(&space->layout);
 	table__clear(&space->baselines, free);
-	free(space->device_ids);
+	feed__clear(&space->feed);
 	free(space);
 }
 

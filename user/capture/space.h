@@ -19,13 +19,12 @@ struct space {
 	struct layout layout;
 	bool layout_changed; /* since the probes were last fitted to it */
 	struct unwinder *unwinder;
-	struct books *books;
+	struct feed feed;
 	struct proc_identity identity;
 	provider_mask providers; /* those with live probes */
 	uint32_t generation;
 
-	struct device_ids *device_ids; /* NULL until a driver is probed */
-	struct table baselines;	       /* by device */
+	struct table baselines; /* by device */
 	bool baseline_taken;
 	unsigned int snapshots_queued;
 
@@ -47,5 +46,7 @@ void space__announce(struct space *space, bool exited);
 void space__account_losses(struct space *space, uint32_t losses);
 /* Queues the losses that no record has carried yet. */
 void space__check_losses(struct space *space);
-/* Queues a loss for a time without probes. Unless @always, only if it puts a block in doubt. */
-void space__note_gap(struct space *space, const char *cause, bool always);
+/* Queues a loss for a time without the probes of @mask, if it puts a block in doubt. With @mask 0
+ * it was all of them, and is always a loss.
+ */
+void space__note_gap(struct space *space, const char *cause, provider_mask mask);

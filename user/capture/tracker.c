@@ -63,7 +63,7 @@ static void note_untraced(struct tracker *tracker, pid_t pid, uint32_t count)
 		timeline__add(&tracker->context->timeline, run_untraced, sizeof(*item));
 
 	*item = (struct untraced){ tracker->context->model,
-				   { "too_many_processes", count, now_ns(), pid, false } };
+				   { "too_many_processes", count, now_ns(), pid, false, NULL } };
 }
 
 /* Removes the process's entry in BPF only if that is not already a successor's. */
@@ -82,7 +82,7 @@ static void forget(struct tracker *tracker, struct process *process, bool exited
 
 	unfollow(tracker, process->pid, space->id);
 	if (process->has_gap || (take_flag(&space->state->gap) && space->providers))
-		space__note_gap(space, "thread_exit", true);
+		space__note_gap(space, "thread_exit", 0);
 	probes__free(process->probes);
 	space__end(space);
 	if (exited && process->announced)
@@ -127,7 +127,7 @@ static int follow_exec(struct tracker *tracker, struct process *process, bool *h
 	if (old->state->links_dead || old->tid != process->pid)
 		probes__unlink(process->probes, old);
 	if (take_flag(&old->state->gap) && old->providers)
-		space__note_gap(old, "thread_exit", true);
+		space__note_gap(old, "thread_exit", 0);
 	probes__leave_space(process->probes);
 	process->space->identity = old->identity;
 	space__end(old);
@@ -178,7 +178,7 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	warn_of_unreadable_files(process);
 	gained = probes__fit(process->probes, space);
 	if (process->has_gap)
-		space__note_gap(space, "thread_exit", true);
+		space__note_gap(space, "thread_exit", 0);
 	process->has_gap = false;
 	if (!gained)
 		return;
@@ -213,7 +213,8 @@ static void refresh(struct tracker *tracker, struct process *process)
 			process->loader_calls = loader_calls;
 			process->layout_is_stale = space__read_layout(space) != 0;
 		}
-		if (space->layout_changed)
+		if (space->layout_changed || space->feed.learnt.wants_probes ||
+		    probes__is_waiting(process->probes))
 			fit_probes(tracker, process);
 		/* At the start, every process's line comes first and the next sweep does this. */
 		if (process->wants_snapshot && tracker->swept_ns) {
@@ -245,7 +246,7 @@ static int adopt(struct tracker *tracker, pid_t pid, bool may_hold, uint64_t fla
 		free(process);
 		return err;
 	}
-	process->probes = probes__new(tracker->context);
+	process->probes = probes__new(tracker->context, pid);
 	table__put(&tracker->processes, (uint64_t)pid, process);
 	/* Until its exec, our child has only our own code. */
 	if (may_hold)

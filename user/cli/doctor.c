@@ -52,9 +52,10 @@ static bool check_machine(const struct options *options, const struct kernel_fea
 
 static void print_probe(const struct planned_probe *probe, bool is_declined)
 {
+	const struct probe_row *row = registry__row(probe->row);
 	bool skipped = probe->skipped || is_declined;
 
-	printf("    %-5s %s", skipped ? "skip" : "probe", registry__row(probe->row)->symbol);
+	printf("    %-5s %s", skipped ? "skip" : "probe", row->locate ? row->name : row->symbol);
 	if (!skipped) {
 		printf(": entry");
 		if (probe->entry != probe->function)
@@ -72,29 +73,42 @@ static void print_probe(const struct planned_probe *probe, bool is_declined)
 	putchar('\n');
 }
 
-static void print_provider(struct planner *planner, const struct mapping *mapping, size_t provider,
-			   const struct survey *survey, bool automatic)
-{
-	struct plan plan = planner__plan(planner, mapping->module, provider, survey);
+struct examination {
+	struct planner *planner;
+	const struct provider_choice *choice;
+	pid_t tid;
+	struct survey survey;
+};
 
-	if (!(survey->providers & 1U << provider))
-		plan.declined = automatic ? "the process has an accelerator; name it in --probes" :
-					    "not in --probes";
-	printf("  %s in ", providers[provider]->name);
+static void print_provider(const struct examination *exam, const struct mapping *mapping,
+			   size_t index)
+{
+	const char *excluded = provider_choice__excludes(exam->choice, index, exam->survey.present);
+	const struct provider *provider = providers[index];
+	struct learnt_functions learnt = { 0 };
+	const struct locator locator = { exam->tid, mapping, .learnt = &learnt };
+	struct plan plan = { .declined = excluded };
+
+	if (!excluded)
+		plan = planner__plan(exam->planner, locator, index, &exam->survey);
+	printf("  %s in ", provider->name);
 	print_untrusted(stdout, mapping->where.path);
 	if (plan.declined)
 		printf(": skipped (%s)", plan.declined);
+	else if (provider->route)
+		printf(", by the route %s", provider->route);
 	putchar('\n');
+	if (!plan.declined && provider->advice)
+		printf("    note: %s\n", provider->advice);
 	for (size_t i = 0; i < plan.count; i++)
 		print_probe(&plan.probes[i], plan.declined);
 	plan__clear(&plan);
 }
 
-static void print_layout(struct planner *planner, const struct layout *layout, bool automatic)
+static void print_layout(const struct examination *exam, const struct layout *layout)
 {
-	const struct survey survey = planner__survey(planner, layout);
+	struct planner *planner = exam->planner;
 	const struct mapping *mapping;
-	provider_mask found = 0;
 	bool has_loader = false;
 	size_t cursor = 0;
 
@@ -103,21 +117,20 @@ static void print_layout(struct planner *planner, const struct layout *layout, b
 		uint64_t hook, state;
 
 		has_loader |= planner__find_loader(planner, mapping->module, &hook, &state);
-		found |= here;
 		for (size_t i = 0; i < provider_count; i++)
 			if (here & 1U << i)
-				print_provider(planner, mapping, i, &survey, automatic);
+				print_provider(exam, mapping, i);
 	}
 	if (layout->open_error)
 		printf("  some of its files cannot be opened: %s\n", strerror(-layout->open_error));
-	else if (!found)
-		puts("  nothing to probe yet: it maps no Ascend, ggml or PyTorch library");
+	else if (!(exam->survey.present & exam->survey.providers))
+		puts("  nothing to probe yet: it maps no Ascend, CUDA, ggml or PyTorch library");
 	if (!has_loader && !layout->open_error)
 		puts("  no dynamic loader to watch: libraries that it loads later may be missed");
 }
 
 static void print_process(struct planner *planner, struct module_set *modules, pid_t pid,
-			  bool automatic)
+			  const struct provider_choice *choice)
 {
 	struct proc_identity identity;
 	struct layout_reading reading;
@@ -135,7 +148,9 @@ static void print_process(struct planner *planner, struct module_set *modules, p
 	print_untrusted(stdout, identity.comm);
 	printf(")%s%.12s\n", *identity.container_id ? " in container " : "", identity.container_id);
 	layout__update(&layout, &reading, 0, modules, tid);
-	print_layout(planner, &layout, automatic);
+	print_layout(
+		&(struct examination){ planner, choice, tid, planner__survey(planner, &layout) },
+		&layout);
 	layout__clear(&layout);
 	layout_reading__clear(&reading);
 }
@@ -158,7 +173,7 @@ int command_doctor(const struct options *options)
 	planner = planner__new(*choice, kernel.uretprobes_safe);
 	selection__list(options, &pids, &count);
 	for (size_t i = 0; i < count; i++)
-		print_process(planner, modules, pids[i], choice->automatic);
+		print_process(planner, modules, pids[i], choice);
 	free(pids);
 	module_set__free(modules);
 	planner__free(planner);

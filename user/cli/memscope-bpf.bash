@@ -53,7 +53,7 @@ _memscope_bpf() {
 
 	case $option in
 	-p | --pid) _memscope_bpf_list "$word" "$(cd /proc && compgen -G '[0-9]*')" ;;
-	--probes) _memscope_bpf_list "$word" 'auto ascend ggml torch-cpu' ;;
+	--probes) _memscope_bpf_list "$word" 'auto ascend cuda mstx torch-npu torch-cuda ggml torch-cpu libc' ;;
 	--emit) _memscope_bpf_list "$word" 'event block allocation' ;;
 	--stacks) _memscope_bpf_list "$word" 'native none' ;;
 	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;

@@ -57,7 +57,7 @@ void options__print_help(void)
 	      "       memscope-bpf [OPTION...] -- COMMAND [ARGUMENT...]\n"
 	      "       memscope-bpf doctor [-p PID]\n"
 	      "\n"
-	      "Shows which code holds a process's Ascend, ggml or PyTorch memory, with no restart.\n"
+	      "Shows which code holds a process's Ascend, CUDA or host memory, with no restart.\n"
 	      "The trace goes to stdout as JSON lines, and a summary to stderr. `doctor` says what\n"
 	      "this machine allows, and what would be probed.\n"
 	      "\n"
@@ -66,7 +66,8 @@ void options__print_help(void)
 	      "      --cgroup PATH         every process in a cgroup directory, such as a container's\n"
 	      "      --no-children         leave descendants out\n"
 	      "  -d, --duration SECONDS    stop after this long (default: at Ctrl-C or their exit)\n"
-	      "      --probes LIST         auto, ascend, ggml, torch-cpu (default auto)\n"
+	      "      --probes LIST         auto (the default), ascend, cuda, mstx, torch-npu,\n"
+	      "                            torch-cuda, ggml, torch-cpu; only on request: libc\n"
 	      "\n"
 	      "What to write:\n"
 	      "  -o, --output FILE         instead of stdout; a .gz name compresses\n"
@@ -198,8 +199,9 @@ static int apply(struct options *options, int option, const char *value)
 		return parse_seconds("--snapshot-interval", value, true,
 				     &options->snapshot_interval_ns);
 	case OPT_PROBES:
-		return parse_list(options, "--probes", value, add_provider,
-				  "auto, ascend, ggml or torch-cpu");
+		return parse_list(
+			options, "--probes", value, add_provider,
+			"auto, ascend, cuda, mstx, torch-npu, torch-cuda, ggml, torch-cpu or libc");
 	case OPT_EMIT:
 		return parse_list(options, "--emit", value, add_emit, "event, block or allocation");
 	case OPT_STACKS:

@@ -97,6 +97,8 @@ static void put_attrs(struct json *json, const struct attrs *attrs)
 		json__key(json, attr->key);
 		if (attr->type == ATTR_UNSIGNED)
 			json__put_unsigned(json, attr->as_unsigned);
+		else if (attr->type == ATTR_ADDRESS)
+			json__put_hex(json, attr->as_unsigned);
 		else if (attr->type == ATTR_SIGNED)
 			json__put_signed(json, attr->as_signed);
 		else
@@ -180,7 +182,7 @@ static void write_block(struct sink *sink, const struct block_end *end)
 	put_time(jsonl, "start_ns", block->start_ns);
 	put_time(jsonl, "end_ns", end->end_ns);
 	json__text(json, "state", states[end->state]);
-	json__text(json, "owner", block->kind->owner);
+	json__text(json, "owner", block__owner(block, attrs.owner));
 	put_attrs(json, &attrs);
 	json__unsigned(json, "pid", (uint64_t)end->pid);
 	json__unsigned(json, "tid", (uint64_t)block->tid);
@@ -215,6 +217,8 @@ static void write_loss(struct sink *sink, const struct loss *loss)
 	put_time(jsonl, "time_ns", loss->time_ns);
 	put_number_or_null(json, "pid", (uint64_t)loss->pid, loss->pid);
 	json__bool(json, "casts_doubt", loss->casts_doubt);
+	if (loss->type)
+		json__text(json, "event_type", loss->type);
 	end_line(jsonl);
 }
 
@@ -227,6 +231,7 @@ static void write_process(struct sink *sink, const struct process_note *note)
 	json__text(json, "comm", note->comm);
 	json__text(json, "state", note->exited ? "exited" : "attached");
 	put_list(json, "probes", note->probes, ~0U);
+	put_list(json, "routes", note->routes, ~0U);
 	put_time(jsonl, "time_ns", note->time_ns);
 	put_number_or_null(json, "ns_pid", (uint64_t)note->ns_pid, note->ns_pid);
 	json__text(json, "cgroup", *note->cgroup ? note->cgroup : NULL);

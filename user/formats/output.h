@@ -1,4 +1,5 @@
-/* Where the trace goes. A thread compresses and writes, so a slow reader never stalls the caller. */
+/* Where the trace goes. A thread compresses and writes, so a slow reader never stalls the caller.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,5 @@
 #include <assert.h>
+#include <stdio.h>
 
 #include "model/trace.h"
 
@@ -28,21 +29,44 @@ void attrs__signed(struct attrs *attrs, const char *key, int64_t value)
 	add(attrs, key, ATTR_SIGNED)->as_signed = value;
 }
 
+void attrs__address(struct attrs *attrs, const char *key, uint64_t address)
+{
+	add(attrs, key, address ? ATTR_ADDRESS : ATTR_NULL)->as_unsigned = address;
+}
+
 void attrs__text(struct attrs *attrs, const char *key, const char *text)
 {
 	if (text)
 		add(attrs, key, ATTR_TEXT)->as_text = text;
 }
 
+const char *block__owner(const struct block *block, char buffer[MAX_OWNER_SIZE])
+{
+	const struct block_kind *kind = block->kind;
+
+	if (!block->label)
+		return kind->owner;
+	snprintf(buffer, MAX_OWNER_SIZE, "%s@%s", kind->owner ?: kind->type, block->label->text);
+	return buffer;
+}
+
 void attrs__describe_block(struct attrs *attrs, const struct block *block)
 {
+	static const char *const permissions[] = { "", "r", "w", "rw", "s", "rs", "ws", "rws" };
 	const struct block_kind *kind = block->kind;
 
 	attrs__text(attrs, "space", kind->space);
 	attrs__unsigned(attrs, "requested_size", block->requested_size);
-	attrs__text(attrs, "owner", kind->owner);
+	attrs__text(attrs, "owner", block__owner(block, attrs->owner));
 	attrs__text(attrs, "page_type", kind->page_type);
 	attrs__text(attrs, "alloc_type", kind->alloc_type);
 	if (kind->host_device != NO_DEVICE)
 		attrs__signed(attrs, "host_device", kind->host_device);
+	if (block->step)
+		attrs__unsigned(attrs, "step", block->step);
+	if (block->parent_id)
+		attrs__unsigned(attrs, "parent_id", block->parent_id);
+	if (block->permissions)
+		attrs__text(attrs, "permissions",
+			    permissions[block->permissions & ~PERMISSIONS_KNOWN]);
 }

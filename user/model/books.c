@@ -10,23 +10,26 @@
 #include "util/mem.h"
 
 struct mapping {
+	uint64_t address, size;
 	uint64_t serial;
+	enum keyspace keyspace;
 	uint64_t key;
 	uint64_t entry_serial;
 };
 
 struct release {
 	struct operation op;
-	uint64_t target; /* the serial of the entry or mapping; 0 if there was none */
+	uint64_t as_of; /* the last serial when it began: nothing newer can be its target */
 	bool done;
 };
 
 struct books {
 	struct ledger ledger;
-	struct table mappings;
-	struct table group_devices; /* values are allocated ints */
-	struct table noted_devices; /* the same, by thread */
-	struct release *releases;   /* under way: about one for each busy thread */
+	struct address_index mappings;	     /* owns them */
+	uint8_t best_routes[KEYSPACE_COUNT]; /* the highest layer that has reported a pool block */
+	struct table group_devices;	     /* values are allocated ints */
+	struct table noted_devices;	     /* the same, by thread */
+	struct release *releases;	     /* under way: about one for each busy thread */
 	size_t release_count;
 };
 
@@ -39,17 +42,9 @@ struct books *books__new(struct model *model, pid_t pid)
 	return books;
 }
 
-const struct ledger *books__ledger(const struct books *books)
+struct ledger *books__ledger(struct books *books)
 {
 	return &books->ledger;
-}
-
-bool books__has_blocks(const struct books *books)
-{
-	for (size_t i = 0; i < KEYSPACE_COUNT; i++)
-		if (books->ledger.entries[i].count)
-			return true;
-	return false;
 }
 
 bool books__has_calls_under_way(const struct books *books)
@@ -57,58 +52,109 @@ bool books__has_calls_under_way(const struct books *books)
 	return books->release_count > 0;
 }
 
-static struct entry *find_serial(struct books *books, enum keyspace keyspace, uint64_t key,
-				 uint64_t serial)
+static struct entry *mapped_entry(struct books *books, const struct mapping *mapping)
 {
-	struct entry *entry = ledger__find(&books->ledger, keyspace, key);
+	struct entry *entry =
+		mapping ? ledger__find(&books->ledger, mapping->keyspace, mapping->key) : NULL;
 
-	return entry && entry->serial == serial ? entry : NULL;
+	return entry && entry->serial == mapping->entry_serial ? entry : NULL;
+}
+
+static struct mapping *mapping_around(struct books *books, uint64_t address)
+{
+	struct mapping *mapping = (struct mapping *)address_index__floor(&books->mappings, address);
+
+	return mapping && (address == mapping->address ||
+			   address - mapping->address < mapping->size) ?
+		       mapping :
+		       NULL;
+}
+
+/* Returns the entry that it held a reference to, if that is still there. */
+static struct entry *remove_mapping(struct books *books, struct mapping *mapping)
+{
+	struct entry *entry = mapped_entry(books, mapping);
+
+	address_index__remove(&books->mappings, &mapping->address);
+	free(mapping);
+	return entry;
+}
+
+const struct block *books__driver_block(struct books *books, uint64_t address)
+{
+	static const enum keyspace drivers[] = { KEYS_ASCEND_MEMORY, KEYS_CUDA_MEMORY };
+	const struct entry *entry = mapped_entry(books, mapping_around(books, address));
+
+	for (size_t i = 0; i < ARRAY_SIZE(drivers) && !entry; i++) {
+		entry = ledger__floor(&books->ledger, drivers[i], address);
+		if (entry && address - entry->block.address >= entry->block.size)
+			entry = NULL;
+	}
+	return entry && !entry__is_in_doubt(entry) ? &entry->block : NULL;
 }
 
 static struct release bind_release(struct books *books, const struct operation *op)
 {
-	struct release release = { .op = *op };
-	const struct mapping *mapping;
-	const struct entry *entry;
+	const struct entry *entry = op->flags & (OPERATION_QUEUES | OPERATION_POOLED) ?
+					    ledger__find(&books->ledger, op->keyspace, op->key) :
+					    NULL;
+	struct release release = { *op, books->ledger.last_serial, false };
 
-	if (op->action == ACTION_UNMAP) {
-		mapping = table__get(&books->mappings, op->address);
-		release.target = mapping ? mapping->serial : 0;
-	} else if (op->action == ACTION_FREE) {
-		entry = ledger__find(&books->ledger, op->keyspace, op->key);
-		release.target = entry ? entry->serial : 0;
-		release.done = entry && op->flags & OPERATION_QUEUES && entry->layer > op->layer;
-	}
+	if (op->flags & OPERATION_QUEUES)
+		release.done = !entry || entry->layer > op->layer;
+	else if (op->flags & OPERATION_POOLED)
+		release.done = entry ? entry->layer != op->layer :
+				       books->best_routes[op->keyspace] > op->layer;
 	return release;
 }
 
-static struct mapping *mapping_of(struct books *books, const struct release *release)
+/* The first mapping from @address on that an unmap takes. Without a size it takes just one. */
+static struct mapping *mapping_of(struct books *books, const struct release *release,
+				  uint64_t address)
 {
-	struct mapping *mapping = table__get(&books->mappings, release->op.address);
+	const struct operation *op = &release->op;
+	struct mapping *mapping = mapping_around(books, address);
 
-	return mapping && mapping->serial == release->target ? mapping : NULL;
+	if (!mapping || mapping->serial > release->as_of || mapping->address != address)
+		return NULL;
+	return address == op->address || address - op->address < op->size ? mapping : NULL;
 }
 
-/* The one entry that a free or an unmap would take a reference from. */
-static struct entry *entry_of(struct books *books, const struct release *release)
+/* Whether @release would take a reference from @entry. */
+static bool takes_from(struct books *books, const struct release *release,
+		       const struct entry *entry)
 {
 	const struct operation *op = &release->op;
 	const struct mapping *mapping;
 
-	if (release->done)
-		return NULL;
-	if (op->action == ACTION_FREE)
-		return find_serial(books, op->keyspace, op->key, release->target);
-	mapping = op->action == ACTION_UNMAP ? mapping_of(books, release) : NULL;
-	return mapping ? find_serial(books, op->keyspace, mapping->key, mapping->entry_serial) :
-			 NULL;
+	if (release->done || entry->serial > release->as_of || entry->keyspace != op->keyspace)
+		return false;
+	if (op->action != ACTION_UNMAP)
+		return op->action == ACTION_FREE && op->key == entry->key;
+	for (uint64_t at = op->address; (mapping = mapping_of(books, release, at));
+	     at += mapping->size ?: 1)
+		if (mapping->entry_serial == entry->serial)
+			return true;
+	return false;
+}
+
+/* The first entry that a free or an unmap would take a reference from. */
+static struct entry *entry_of(struct books *books, const struct release *release)
+{
+	const struct operation *op = &release->op;
+	struct entry *entry = op->action == ACTION_UNMAP ?
+				      mapped_entry(books, mapping_of(books, release, op->address)) :
+				      ledger__find(&books->ledger, op->keyspace, op->key);
+
+	return entry && takes_from(books, release, entry) ? entry : NULL;
 }
 
 static bool is_closed_by(const struct entry *entry, const struct operation *op)
 {
 	if (op->action == ACTION_CLOSE_GROUP)
-		return entry->group && entry->group == op->group;
-	return op->action == ACTION_CLOSE_DEVICE && entry->block.kind->device == op->kind.device;
+		return entry->block.kind->group && entry->block.kind->group == op->kind.group;
+	return op->action == ACTION_CLOSE_DEVICE && entry->keyspace <= KEYS_ASCEND_IPC &&
+	       entry->block.kind->device == op->kind.device;
 }
 
 static void close_many(struct books *books, const struct operation *op)
@@ -123,7 +169,7 @@ static void close_many(struct books *books, const struct operation *op)
 		free(entries);
 	}
 	if (op->action == ACTION_CLOSE_GROUP)
-		free(table__take(&books->group_devices, op->group));
+		free(table__take(&books->group_devices, op->kind.group));
 }
 
 /* Normal for a block older than the attach. */
@@ -137,26 +183,37 @@ static void unmatched_free(struct books *books, const struct operation *op)
 	ledger__event(&books->ledger, "FREE", op, &op->kind, &attrs);
 }
 
+static void drop_reference(struct books *books, struct entry *entry, const struct operation *op)
+{
+	if (entry && !--entry->references)
+		ledger__end(&books->ledger, entry, op);
+}
+
 static void commit(struct books *books, struct release *release)
 {
 	const struct operation *op = &release->op;
 	struct entry *entry = entry_of(books, release);
+	uint64_t address = op->address;
+	struct mapping *mapping;
 
 	if (release->done)
 		return;
 	release->done = true;
-	if (op->action == ACTION_CLOSE_DEVICE || op->action == ACTION_CLOSE_GROUP) {
+	if (op->action == ACTION_FREE) {
+		/* After a loss, this may be the free of a later block at the same address. */
+		if (!entry || entry__is_in_doubt(entry))
+			unmatched_free(books, op);
+		drop_reference(books, entry, op);
+	} else if (op->action == ACTION_UNMAP) {
+		while ((mapping = mapping_of(books, release, address))) {
+			address += mapping->size;
+			drop_reference(books, remove_mapping(books, mapping), op);
+		}
+	} else if (op->action == ACTION_CARVE) {
+		ledger__carve(&books->ledger, op, release->as_of);
+	} else {
 		close_many(books, op);
-		return;
 	}
-	if (op->action == ACTION_UNMAP && mapping_of(books, release))
-		free(table__take(&books->mappings, op->address));
-	/* After a loss, this may be the free of a later block at the same address. */
-	if (op->action == ACTION_FREE && !(op->flags & OPERATION_QUEUES && !entry) &&
-	    (!entry || ledger__is_in_doubt(&books->ledger, entry)))
-		unmatched_free(books, op);
-	if (entry && !--entry->references)
-		ledger__end(&books->ledger, entry, op);
 }
 
 /* Only the layer that counted a block can have freed it; an interrupted call above it did not. */
@@ -229,7 +286,7 @@ static struct entry *settle(struct books *books, const struct operation *op)
 
 		if (is_closed_by(entry, &release->op))
 			ledger__end(&books->ledger, entry, &release->op);
-		else if (entry_of(books, release) == entry)
+		else if (takes_from(books, release, entry))
 			commit(books, release);
 		entry = ledger__find(&books->ledger, op->keyspace, op->key);
 	}
@@ -238,31 +295,53 @@ static struct entry *settle(struct books *books, const struct operation *op)
 
 static void end_unseen(struct books *books, struct entry *entry)
 {
-	const struct loss loss = { "unseen_free", 1, books->ledger.model->time_ns,
-				   books->ledger.pid, false };
+	const struct loss loss = { "unseen_free",     1,     books->ledger.model->time_ns,
+				   books->ledger.pid, false, NULL };
 
-	if (!ledger__is_in_doubt(&books->ledger, entry))
+	if (!entry__is_in_doubt(entry))
 		model__loss(books->ledger.model, &loss);
 	ledger__end(&books->ledger, entry, NULL);
 }
 
+/* Whether @op reports a block that is on the books already. */
+static bool is_repeat(struct entry *entry, const struct operation *op)
+{
+	if (op->flags & OPERATION_REOPENS)
+		entry->references++;
+	if (op->flags & OPERATION_POOLED && entry->layer != op->layer)
+		return true;
+	return op->flags & OPERATION_REOPENS ||
+	       (op->flags & OPERATION_REPEATS && entry->block.size == op->size);
+}
+
 static void allocate(struct books *books, const struct operation *op)
 {
-	const int *device = op->group ? table__get(&books->group_devices, op->group) : NULL;
+	const int *device =
+		op->kind.group ? table__get(&books->group_devices, op->kind.group) : NULL;
 	struct entry *entry = settle(books, op);
+	uint8_t *best_route = &books->best_routes[op->keyspace];
+	const struct block *parent = NULL;
 	struct operation placed = *op;
 
-	if (entry && op->flags & OPERATION_REOPENS) {
-		entry->references++;
-		return;
+	if (op->flags & OPERATION_POOLED) {
+		if (op->layer < *best_route)
+			return;
+		*best_route = op->layer;
+		parent = books__driver_block(books, op->address);
 	}
-	if (entry)
+	if (entry && is_repeat(entry, op))
+		return;
+	/* A pool's block is replaced without a free when the pool regrows it in place. */
+	if (entry && op->flags & OPERATION_REPEATS)
+		ledger__end(&books->ledger, entry, op);
+	else if (entry)
 		end_unseen(books, entry);
 	if (device) {
 		placed.kind.device = device[0];
 		placed.kind.host_device = device[1];
 	}
 	entry = ledger__add(&books->ledger, &placed);
+	entry->block.parent_id = parent ? parent->id : 0;
 	if (!(op->flags & OPERATION_SIZED_BY_MAP))
 		ledger__open(&books->ledger, entry, op);
 }
@@ -276,16 +355,13 @@ static void settle_mapping(struct books *books, const struct operation *op)
 	for (size_t i = 0; i < books->release_count; i++) {
 		struct release *release = &books->releases[i];
 
-		if (release->op.action == ACTION_UNMAP && release->op.address == op->address)
+		if (release->op.action == ACTION_UNMAP && mapping_of(books, release, op->address))
 			commit(books, release);
 	}
-	mapping = table__take(&books->mappings, op->address);
-	if (!mapping)
-		return;
-	entry = find_serial(books, op->keyspace, mapping->key, mapping->entry_serial);
+	mapping = mapping_around(books, op->address);
+	entry = mapping ? remove_mapping(books, mapping) : NULL;
 	if (entry && !--entry->references)
 		end_unseen(books, entry);
-	free(mapping);
 }
 
 static void map(struct books *books, const struct operation *op)
@@ -295,12 +371,15 @@ static void map(struct books *books, const struct operation *op)
 
 	settle_mapping(books, op);
 	entry = ledger__find(&books->ledger, op->keyspace, op->key);
+	/* Even that of a handle older than the attach, so that an unmap can be followed across it.
+	 */
+	mapping = xcalloc(1, sizeof(*mapping));
+	*mapping = (struct mapping){ op->address,  op->size, ++books->ledger.last_serial,
+				     op->keyspace, op->key,  entry ? entry->serial : 0 };
+	address_index__add(&books->mappings, &mapping->address);
 	if (!entry)
 		return;
 	entry->references++;
-	mapping = xcalloc(1, sizeof(*mapping));
-	*mapping = (struct mapping){ ++books->ledger.last_serial, op->key, entry->serial };
-	table__put(&books->mappings, op->address, mapping);
 	if (!entry->block.id)
 		ledger__open(&books->ledger, entry, op);
 }
@@ -318,19 +397,25 @@ static void open_group(struct books *books, const struct operation *op)
 {
 	int *device = table__take(&books->noted_devices, (uint64_t)op->tid);
 
-	free(device ? table__put(&books->group_devices, op->group, device) :
-		      table__take(&books->group_devices, op->group));
+	free(device ? table__put(&books->group_devices, op->kind.group, device) :
+		      table__take(&books->group_devices, op->kind.group));
+}
+
+void books__withdraw(struct books *books, const struct operation *op)
+{
+	struct release release;
+
+	if (op->announced)
+		take_release(books, op, &release);
 }
 
 void books__succeed(struct books *books, const struct operation *op)
 {
 	static const struct attrs no_attrs;
-	struct release release;
 	struct entry *entry;
 
 	if (op->flags & OPERATION_NAME_ONLY) {
-		if (op->announced)
-			take_release(books, op, &release);
+		books__withdraw(books, op);
 		return;
 	}
 	switch (op->action) {
@@ -341,6 +426,7 @@ void books__succeed(struct books *books, const struct operation *op)
 	case ACTION_UNMAP:
 	case ACTION_CLOSE_DEVICE:
 	case ACTION_CLOSE_GROUP:
+	case ACTION_CARVE:
 		finish_release(books, op);
 		break;
 	case ACTION_RETAIN:
@@ -382,7 +468,7 @@ void books__fail(struct books *books, const struct operation *op, int code)
 		attrs__unsigned(&attrs, "size", op->requested_size);
 	} else if (op->action == ACTION_FREE) {
 		event = "FREE_FAILED";
-		if (entry && entry->block.id && !ledger__is_in_doubt(&books->ledger, entry)) {
+		if (entry && entry->block.id && !entry__is_in_doubt(entry)) {
 			kind = entry->block.kind;
 			attrs__unsigned(&attrs, "size", entry->block.size);
 			attrs__unsigned(&attrs, "allocation_id", entry->block.id);
@@ -397,19 +483,39 @@ void books__lose(struct books *books, const struct loss *loss)
 	model__loss(books->ledger.model, loss);
 	if (!loss->casts_doubt)
 		return;
+	ledger__doubt(&books->ledger, loss->type);
+	if (loss->type)
+		return;
 	/* Their ends may be among the lost, and must not be mistaken for later ones. */
 	books->release_count = 0;
-	ledger__doubt_all(&books->ledger);
+	scopes__clear(&books->ledger.scopes);
+}
+
+void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keyspaces)
+{
+	struct ledger *ledger = &books->ledger;
+
+	for (size_t i = 0; i < ledger->pool_count; i++) {
+		const struct pool *pool = ledger->pools[i];
+		const struct loss loss = { cause,	1,    ledger->model->time_ns,
+					   ledger->pid, true, pool->kind->type };
+
+		if (pool->keyspaces & keyspaces && pool->counted_blocks)
+			books__lose(books, &loss);
+	}
 }
 
 void books__close(struct books *books)
 {
+	struct mapping *mapping;
+
 	if (!books)
 		return;
 	for (size_t i = 0; i < books->release_count; i++)
 		abandon(books, &books->releases[i]);
+	while ((mapping = (struct mapping *)address_index__floor(&books->mappings, UINT64_MAX)))
+		remove_mapping(books, mapping);
 	ledger__close(&books->ledger);
-	table__clear(&books->mappings, free);
 	table__clear(&books->group_devices, free);
 	table__clear(&books->noted_devices, free);
 	free(books->releases);

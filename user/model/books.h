@@ -11,10 +11,15 @@ void books__close(struct books *books);
 
 /* A releasing call was entered. Its outcome follows, unless something unwinds through it. */
 void books__begin(struct books *books, const struct operation *op);
+/* The release that began has come to nothing, and needs no event. */
+void books__withdraw(struct books *books, const struct operation *op);
 void books__succeed(struct books *books, const struct operation *op);
 void books__fail(struct books *books, const struct operation *op, int code);
 void books__lose(struct books *books, const struct loss *loss);
+/* Calls went unseen that may have freed blocks of these keyspaces. A loss only if there are any. */
+void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keyspaces);
 
-bool books__has_blocks(const struct books *books);
+/* The driver's block that holds @address, directly or through a mapping; or NULL. */
+const struct block *books__driver_block(struct books *books, uint64_t address);
 bool books__has_calls_under_way(const struct books *books);
-const struct ledger *books__ledger(const struct books *books);
+struct ledger *books__ledger(struct books *books);

@@ -5,13 +5,6 @@
 
 #include "util/mem.h"
 
-/* This address space's share of a pool_total. */
-struct pool {
-	struct pool_total *total;
-	uint64_t used;
-	const struct block_kind *kind; /* any one of its kinds, for the device and type */
-};
-
 /* A block reaches its pool through its kind, which saves a pointer in each of millions. */
 struct pooled_kind {
 	struct block_kind kind;
@@ -34,21 +27,31 @@ static struct pool *find_pool(const struct ledger *ledger, const char *type, int
 	return NULL;
 }
 
-static struct pool *ensure_pool(struct ledger *ledger, const struct entry *entry)
+static const struct block_kind *intern_kind(struct ledger *ledger, const struct block_kind *wanted)
 {
-	struct pooled_kind *pooled = (struct pooled_kind *)entry->block.kind;
+	struct pooled_kind *pooled = intern__bytes(&ledger->kinds, wanted, sizeof(*wanted),
+						   sizeof(*pooled) - sizeof(*wanted), NULL);
 	const struct block_kind *kind = &pooled->kind;
 
 	if (!pooled->pool)
 		pooled->pool = find_pool(ledger, kind->type, kind->device);
 	if (!pooled->pool) {
 		pooled->pool = xcalloc(1, sizeof(*pooled->pool));
-		pooled->pool->total = model__pool(ledger->model, kind->type, kind->device);
 		pooled->pool->kind = kind;
 		ledger->pools = array_grow(ledger->pools, ledger->pool_count, sizeof(void *));
 		ledger->pools[ledger->pool_count++] = pooled->pool;
 	}
-	return pooled->pool;
+	return kind;
+}
+
+struct pool *ledger__pool(struct ledger *ledger, const struct block_kind *kind)
+{
+	return ((const struct pooled_kind *)intern_kind(ledger, kind))->pool;
+}
+
+void gauge__set(struct gauge *gauge, uint64_t value)
+{
+	*gauge = (struct gauge){ true, value, value > gauge->peak ? value : gauge->peak };
 }
 
 static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used)
@@ -60,12 +63,14 @@ static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used)
 	if (total->current_bytes > total->peak_bytes)
 		total->peak_bytes = total->current_bytes;
 	pool->used = used;
+	if (used > pool->peak)
+		pool->peak = used;
 	ledger->model->sink->usage(ledger->model->sink, &point);
 }
 
-bool ledger__is_in_doubt(const struct ledger *ledger, const struct entry *entry)
+bool entry__is_in_doubt(const struct entry *entry)
 {
-	return entry->doubts != ledger->doubts;
+	return entry->doubts != pool_of(entry)->doubts;
 }
 
 void ledger__event(struct ledger *ledger, const char *event, const struct operation *op,
@@ -98,6 +103,8 @@ static void block_event(struct ledger *ledger, const struct entry *entry,
 	attrs__unsigned(&attrs, "size", block->size);
 	attrs__unsigned(&attrs, "allocation_id", block->id);
 	attrs__unsigned(&attrs, "used", used);
+	if (pool_of(entry)->reserved.is_known)
+		attrs__unsigned(&attrs, "total", pool_of(entry)->reserved.now);
 	if (opens)
 		attrs__describe_block(&attrs, block);
 	else if (block->kind->host_device != NO_DEVICE)
@@ -113,23 +120,23 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 
 	entry->block.address = op->address;
 	entry->block.stack = op->stack;
-	entry->block.kind = intern__bytes(&ledger->kinds, &op->kind, sizeof(op->kind),
-					  sizeof(struct pooled_kind) - sizeof(op->kind), NULL);
+	entry->block.kind = intern_kind(ledger, &op->kind);
 	entry->serial = ++ledger->last_serial;
 	entry->key = op->key;
-	entry->group = op->group;
-	entry->doubts = ledger->doubts - op->in_doubt;
+	entry->doubts = pool_of(entry)->doubts - op->in_doubt;
 	entry->references = 1;
-	entry->keyspace = (uint8_t)op->keyspace;
+	entry->keyspace = op->keyspace;
 	entry->layer = op->layer;
 	table__put(&ledger->entries[op->keyspace], op->key, entry);
+	if (ledger->indexed & 1U << op->keyspace)
+		address_index__add(&ledger->indexes[op->keyspace], &entry->block.address);
 	return entry;
 }
 
 void ledger__open(struct ledger *ledger, struct entry *entry, const struct operation *op)
 {
-	struct pool *pool = ensure_pool(ledger, entry);
-	bool counts = !ledger__is_in_doubt(ledger, entry);
+	struct pool *pool = pool_of(entry);
+	bool counts = !entry__is_in_doubt(entry);
 	uint64_t used = pool->used + (counts ? op->size : 0);
 
 	entry->block.id = ++ledger->model->last_block_id;
@@ -137,7 +144,14 @@ void ledger__open(struct ledger *ledger, struct entry *entry, const struct opera
 	entry->block.requested_size = op->requested_size;
 	entry->block.start_ns = ledger->model->time_ns;
 	entry->block.tid = op->tid;
+	entry->block.step = ledger->scopes.step;
+	entry->block.label = scopes__hold_label(&ledger->scopes, op->tid);
+	if (!pool->total)
+		pool->total = model__pool(ledger->model, pool->kind->type, pool->kind->device);
 	pool->total->blocks++;
+	pool->counted_blocks += counts;
+	pool->keyspaces |= 1U << entry->keyspace;
+	pool->is_framework |= !!(op->flags & OPERATION_POOLED);
 	block_event(ledger, entry, op, used, true);
 	if (counts)
 		set_used(ledger, pool, used);
@@ -151,14 +165,23 @@ static void write_block(struct ledger *ledger, const struct entry *entry, enum b
 	ledger->model->sink->block(ledger->model->sink, &end);
 }
 
+static void free_entry(struct entry *entry)
+{
+	label__release(entry->block.label);
+	free(entry);
+}
+
 void ledger__end(struct ledger *ledger, struct entry *entry, const struct operation *op)
 {
 	table__take(&ledger->entries[entry->keyspace], entry->key);
+	if (ledger->indexed & 1U << entry->keyspace)
+		address_index__remove(&ledger->indexes[entry->keyspace], &entry->block.address);
 	if (entry->block.id) {
-		bool counted = !ledger__is_in_doubt(ledger, entry);
+		bool counted = !entry__is_in_doubt(entry);
 		struct pool *pool = pool_of(entry);
 		uint64_t used = pool->used - entry->block.size;
 
+		pool->counted_blocks -= counted;
 		if (counted && op)
 			block_event(ledger, entry, op, used, false);
 		if (counted)
@@ -166,15 +189,68 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 		write_block(ledger, entry, counted && op ? BLOCK_FREED : BLOCK_UNKNOWN,
 			    ledger->model->time_ns);
 	}
-	free(entry);
+	free_entry(entry);
 }
 
-void ledger__doubt_all(struct ledger *ledger)
+void ledger__doubt(struct ledger *ledger, const char *type)
 {
-	ledger->doubts++;
-	for (size_t i = 0; i < ledger->pool_count; i++)
-		if (ledger->pools[i]->used)
-			set_used(ledger, ledger->pools[i], 0);
+	for (size_t i = 0; i < ledger->pool_count; i++) {
+		struct pool *pool = ledger->pools[i];
+
+		if (type && strcmp(pool->kind->type, type) != 0)
+			continue;
+		pool->doubts++;
+		pool->counted_blocks = 0;
+		if (pool->used)
+			set_used(ledger, pool, 0);
+	}
+}
+
+struct entry *ledger__floor(struct ledger *ledger, enum keyspace keyspace, uint64_t address)
+{
+	struct address_index *index = &ledger->indexes[keyspace];
+	const struct entry *entry;
+	size_t cursor = 0;
+
+	_Static_assert(offsetof(struct entry, block.address) == 0, "the index points at the entry");
+	while (!(ledger->indexed & 1U << keyspace) &&
+	       (entry = table__next(&ledger->entries[keyspace], &cursor)))
+		address_index__add(index, &entry->block.address);
+	ledger->indexed |= 1U << keyspace;
+	return (struct entry *)address_index__floor(index, address);
+}
+
+/* Opens the part of @whole from @start to @end as a block of its own. */
+static void keep_part(struct ledger *ledger, const struct entry *whole, struct operation op,
+		      uint64_t start, uint64_t end)
+{
+	if (start >= end)
+		return;
+	op.key = op.address = start;
+	op.size = op.requested_size = end - start;
+	op.kind = *whole->block.kind;
+	op.stack = whole->block.stack;
+	op.in_doubt = entry__is_in_doubt(whole);
+	ledger__open(ledger, ledger__add(ledger, &op), &op);
+}
+
+void ledger__carve(struct ledger *ledger, const struct operation *op, uint64_t as_of)
+{
+	uint64_t end = op->address + op->size;
+
+	for (uint64_t below = end; below > op->address;) {
+		struct entry *entry = ledger__floor(ledger, op->keyspace, below - 1), whole;
+
+		if (!entry || entry->block.address + entry->block.size <= op->address)
+			return;
+		whole = *entry;
+		below = whole.block.address;
+		if (whole.serial > as_of)
+			continue;
+		ledger__end(ledger, entry, op);
+		keep_part(ledger, &whole, *op, whole.block.address, op->address);
+		keep_part(ledger, &whole, *op, end, whole.block.address + whole.block.size);
+	}
 }
 
 uint64_t ledger__used(const struct ledger *ledger, const char *type, int device)
@@ -182,17 +258,6 @@ uint64_t ledger__used(const struct ledger *ledger, const char *type, int device)
 	const struct pool *pool = find_pool(ledger, type, device);
 
 	return pool ? pool->used : 0;
-}
-
-int ledger__next_device(const struct ledger *ledger, const char *type, size_t *cursor)
-{
-	while (*cursor < ledger->pool_count) {
-		const struct block_kind *kind = ledger->pools[(*cursor)++]->kind;
-
-		if (kind->device != NO_DEVICE && !strcmp(kind->type, type))
-			return kind->device;
-	}
-	return NO_DEVICE;
 }
 
 static int compare_age(const void *left, const void *right)
@@ -211,7 +276,7 @@ static void close_keyspace(struct ledger *ledger, struct table *table)
 	qsort(entries, count, sizeof(*entries), compare_age);
 	for (size_t i = 0; i < count; i++) {
 		struct entry *entry = entries[i];
-		bool unknown = entry->free_interrupted || ledger__is_in_doubt(ledger, entry);
+		bool unknown = entry->free_interrupted || entry__is_in_doubt(entry);
 		enum block_state state = unknown ? BLOCK_UNKNOWN : BLOCK_LIVE;
 
 		if (entry->block.id) {
@@ -219,17 +284,21 @@ static void close_keyspace(struct ledger *ledger, struct table *table)
 					      state);
 			write_block(ledger, entry, state, 0);
 		}
-		free(entry);
+		free_entry(entry);
 	}
 	free(entries);
 }
 
 void ledger__close(struct ledger *ledger)
 {
-	for (size_t i = 0; i < KEYSPACE_COUNT; i++)
+	for (size_t i = 0; i < KEYSPACE_COUNT; i++) {
+		address_index__clear(&ledger->indexes[i]);
 		close_keyspace(ledger, &ledger->entries[i]);
+	}
+	scopes__clear(&ledger->scopes);
 	for (size_t i = 0; i < ledger->pool_count; i++) {
-		ledger->pools[i]->total->current_bytes -= ledger->pools[i]->used;
+		if (ledger->pools[i]->total)
+			ledger->pools[i]->total->current_bytes -= ledger->pools[i]->used;
 		free(ledger->pools[i]);
 	}
 	free(ledger->pools);

@@ -5,28 +5,50 @@
 
 #include "model/model.h"
 #include "model/operation.h"
+#include "model/scopes.h"
+#include "util/address_index.h"
 
 struct entry {
 	struct block block; /* `id` is 0 until the block opens */
 	uint64_t serial;    /* tells it from earlier entries under the same key */
 	uint64_t key;
-	uint64_t group;
-	uint32_t doubts; /* it is in doubt unless this equals the ledger's count */
-	uint32_t references;
-	uint8_t keyspace;
-	uint8_t layer;
-	bool free_interrupted; /* a free began and never reported; a later one still settles it */
+	uint32_t doubts; /* it is in doubt unless this equals its pool's count */
+	uint32_t references : 22;
+	uint32_t keyspace : 5;
+	uint32_t layer : 4;
+	/* A free began and never reported; a later one still settles it. */
+	uint32_t free_interrupted : 1;
+};
+
+/* A figure that the allocator itself gives, and its highest value so far. */
+struct gauge {
+	bool is_known;
+	uint64_t now, peak;
+};
+
+/* This address space's share of a pool_total. */
+struct pool {
+	struct pool_total *total;
+	const struct block_kind *kind; /* any one of its kinds, for the device and type */
+	uint64_t used, peak;
+	uint64_t counted_blocks;
+	uint32_t doubts;
+	uint32_t keyspaces; /* a bit for each that its blocks have come from */
+	bool is_framework;  /* it hands out pieces of what it has reserved */
+	struct gauge allocated, reserved;
 };
 
 struct ledger {
 	struct model *model;
 	pid_t pid;
 	struct table entries[KEYSPACE_COUNT];
+	struct address_index indexes[KEYSPACE_COUNT];
+	uint32_t indexed; /* a bit for each keyspace: most are never searched by address */
 	struct intern kinds;
 	struct pool **pools;
 	size_t pool_count;
+	struct scopes scopes;
 	uint64_t last_serial;
-	uint32_t doubts;
 };
 
 static inline struct entry *ledger__find(const struct ledger *ledger, enum keyspace keyspace,
@@ -41,15 +63,19 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op);
 void ledger__open(struct ledger *ledger, struct entry *entry, const struct operation *op);
 /* Ends and frees @entry: by the call @op, or, if that is NULL, by one that nobody saw. */
 void ledger__end(struct ledger *ledger, struct entry *entry, const struct operation *op);
-bool ledger__is_in_doubt(const struct ledger *ledger, const struct entry *entry);
-/* Takes every block out of the totals, since any of them may have been freed unseen. */
-void ledger__doubt_all(struct ledger *ledger);
+bool entry__is_in_doubt(const struct entry *entry);
+/* Takes the blocks of @type, or all if NULL, out of the totals: any may have been freed unseen. */
+void ledger__doubt(struct ledger *ledger, const char *type);
+/* Frees op's range from the blocks up to the serial @as_of. What is left of one is a new block. */
+void ledger__carve(struct ledger *ledger, const struct operation *op, uint64_t as_of);
+/* The entry with the greatest address up to @address. Keys must be addresses in this keyspace. */
+struct entry *ledger__floor(struct ledger *ledger, enum keyspace keyspace, uint64_t address);
+struct pool *ledger__pool(struct ledger *ledger, const struct block_kind *kind);
+void gauge__set(struct gauge *gauge, uint64_t value);
 /* Writes an event about @op, on the device and of the type that @kind gives. */
 void ledger__event(struct ledger *ledger, const char *event, const struct operation *op,
 		   const struct block_kind *kind, const struct attrs *attrs);
 
 uint64_t ledger__used(const struct ledger *ledger, const char *type, int device);
-/* Iterates over the devices that have had blocks of @type, from *cursor = 0 until NO_DEVICE. */
-int ledger__next_device(const struct ledger *ledger, const char *type, size_t *cursor);
 /* Writes out the blocks that are left, oldest first, and frees everything. */
 void ledger__close(struct ledger *ledger);

@@ -15,6 +15,7 @@ enum action {
 	ACTION_OPEN_GROUP,   /* a pool whose blocks say nothing of their device */
 	ACTION_CLOSE_GROUP,
 	ACTION_SYSTEM,
+	ACTION_CARVE, /* frees a range of addresses, whichever blocks it cuts through */
 };
 
 /* One address can name different things at once: host memory and its registration, say. */
@@ -22,9 +23,19 @@ enum keyspace {
 	KEYS_ASCEND_MEMORY,
 	KEYS_ASCEND_HANDLES,
 	KEYS_ASCEND_REGISTERED,
-	KEYS_ASCEND_IPC,
+	KEYS_ASCEND_IPC, /* closing a device empties those up to here */
 	KEYS_GGML,
 	KEYS_TORCH_CPU,
+	KEYS_TORCH_NPU,
+	KEYS_ATB,
+	KEYS_MINDSPORE,
+	KEYS_MSTX,
+	KEYS_CUDA_MEMORY,
+	KEYS_CUDA_HANDLES,
+	KEYS_CUDA_REGISTERED,
+	KEYS_TORCH_CUDA,
+	KEYS_LIBC,
+	KEYS_LIBC_MMAP,
 	KEYSPACE_COUNT,
 };
 
@@ -37,6 +48,12 @@ enum operation_flag {
 	OPERATION_QUEUES = 1 << 2,
 	/* Its operands identify no block, so only its failure is of use. */
 	OPERATION_NAME_ONLY = 1 << 3,
+	/* The block is a piece of a pool, and may lie in a driver's block. Several routes can
+	 * report it: the first to do so keeps it, and `layer` ranks them.
+	 */
+	OPERATION_POOLED = 1 << 4,
+	/* ALLOC: may be reported again while it is live. */
+	OPERATION_REPEATS = 1 << 5,
 };
 
 struct operation {
@@ -54,7 +71,6 @@ struct operation {
 	uint64_t address;
 	uint64_t size;
 	uint64_t requested_size;
-	uint64_t group; /* 0 for none */
 	struct block_kind kind;
 	const struct stack *stack;
 };

@@ -24,7 +24,8 @@ struct stack {
 	bool truncated;
 };
 
-/* What many blocks have in common. Strings are static; all but `type` and `space` may be NULL. */
+/* What many blocks have in common. Strings outlive the books; all but `type` and `space` may be
+ * NULL. */
 struct block_kind {
 	const char *type;
 	const char *space;
@@ -33,6 +34,7 @@ struct block_kind {
 	const char *alloc_type;
 	int device;
 	int host_device;
+	uint64_t group; /* the allocator's pool that it was taken from, or 0 */
 };
 
 enum block_state {
@@ -41,22 +43,47 @@ enum block_state {
 	BLOCK_UNKNOWN
 };
 
+/* The names of a thread's open ranges, outermost first and joined by @. Names can be unique to a
+ * request, so they last only as long as a block or the thread needs them.
+ */
+struct label {
+	uint32_t references;
+	char text[];
+};
+
+enum permission {
+	PERMISSION_READ = 1,
+	PERMISSION_WRITE = 2,
+	PERMISSION_SHARED = 4,
+	PERMISSIONS_KNOWN = 8,
+};
+
 struct block {
-	uint64_t id;
 	uint64_t address;
+	uint64_t id;
 	uint64_t size;
 	uint64_t requested_size;
 	uint64_t start_ns;
+	uint64_t parent_id; /* of the driver block that it lies in, or 0 */
 	const struct block_kind *kind;
 	const struct stack *stack;
+	struct label *label; /* may be NULL */
 	pid_t tid;
+	uint32_t step : 28; /* 0 before the first */
+	uint32_t permissions : 4;
 };
+
+#define MAX_OWNER_SIZE 1024
+
+/* Returns the block's owner, built in @buffer if need be; NULL if it has none. */
+const char *block__owner(const struct block *block, char buffer[MAX_OWNER_SIZE]);
 
 enum attr_type {
 	ATTR_NULL,
 	ATTR_UNSIGNED,
 	ATTR_SIGNED,
-	ATTR_TEXT
+	ATTR_TEXT,
+	ATTR_ADDRESS,
 };
 
 struct attr {
@@ -74,11 +101,14 @@ struct attr {
 struct attrs {
 	size_t count;
 	struct attr items[MAX_ATTRS];
+	char owner[MAX_OWNER_SIZE];
 };
 
 void attrs__null(struct attrs *attrs, const char *key);
 void attrs__unsigned(struct attrs *attrs, const char *key, uint64_t value);
 void attrs__signed(struct attrs *attrs, const char *key, int64_t value);
+/* 0 gives null. */
+void attrs__address(struct attrs *attrs, const char *key, uint64_t address);
 /* Adds nothing if @text is NULL. */
 void attrs__text(struct attrs *attrs, const char *key, const char *text);
 /* What a block and the event that opened it both say about it. */
@@ -116,6 +146,7 @@ struct loss {
 	uint64_t time_ns;
 	pid_t pid;	  /* 0 if no single process */
 	bool casts_doubt; /* on every block that the process holds */
+	const char *type; /* if not NULL, only on those of this type */
 };
 
 struct process_note {
@@ -123,6 +154,7 @@ struct process_note {
 	bool exited;
 	uint64_t time_ns;
 	const char *comm, *cgroup, *container_id; /* empty if unknown */
+	const char *const *routes;		  /* NULL-terminated */
 	const char *const *probes;		  /* NULL-terminated */
 };
 

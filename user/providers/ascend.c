@@ -34,6 +34,7 @@ static const struct probe_family pool_devices = FAMILY(NOTE_DEVICE, MEMORY, "HAL
 static const struct probe_family pool_creates = FAMILY(OPEN_GROUP, MEMORY, "HAL", 0);
 static const struct probe_family pool_destroys = FAMILY(CLOSE_GROUP, MEMORY, "HAL", 0);
 static const struct probe_family closes = FAMILY(CLOSE_DEVICE, MEMORY, "HAL", 0);
+static const struct probe_family infos = FAMILY(NONE, MEMORY, "HAL", 0);
 static const struct probe_family inits = FAMILY(SYSTEM, MEMORY, "ACL_INIT", 0);
 static const struct probe_family finis = FAMILY(SYSTEM, MEMORY, "ACL_FINI", 0);
 
@@ -102,7 +103,7 @@ static const struct probe_row rows[] = {
 
 	HAL_INNER(halMemRelease, releases, NULL, ARG(0)),
 	RT(rtFreePhysical, releases, NULL, ARG(0)),
-	RT(rtsMemFreePhysical, releases, NULL, IN(0)),
+	RT(rtsMemFreePhysical, releases, NULL, IN(0, 0)),
 	ACLRT(aclrtFreePhysical, releases, NULL, ARG(0)),
 
 	HAL(halMemRetainAllocationHandle, retains, NULL, OUT(0)),
@@ -167,6 +168,10 @@ static const struct probe_row rows[] = {
 	HAL(halDeviceClose, closes, ascend_device, ON_DEVICE(0)),
 	HAL(drvMemDeviceClose, closes, ascend_device, ON_DEVICE(0)),
 
+	{ "halMemGetInfo", &infos, DRIVER, RETURN_URETPROBE, { ARG(0), ARG(1), ARG(2) },
+	  .reads = READS(COPY_BYTES(FROM_OPERAND(2), 0, struct ascend_memory_info, sizes)),
+	  .feed = ascend_feed_memory_info },
+
 	ACL_ALONE(aclInit, inits),
 	ACL_ALONE(aclFinalize, finis),
 	ACL_ALONE(aclFinalizeReference, finis),
@@ -175,4 +180,4 @@ static const struct probe_row rows[] = {
 /* clang-format on */
 
 const struct provider ascend_provider = { "ascend", rows, ARRAY_SIZE(rows),
-					  .is_accelerator = true };
+					  (2U << KEYS_ASCEND_IPC) - 1, .is_accelerator = true };

@@ -10,6 +10,8 @@
 #define FLAG_MODULE_SHIFT 56
 #define PROP_SIDE_DEVICE 1
 #define MODULE_ASCENDCL 48
+#define INFO_DDR 1
+#define INFO_HBM 2
 #define POOL_GRANULE (2ULL << 20)
 
 enum space {
@@ -181,17 +183,34 @@ void ascend_pool_block(const __u64 *operands, struct operation *op)
 {
 	place(op, SPACE_DEVICE, NO_DEVICE, "pool");
 	op->kind.owner = owner_of(MODULE_ASCENDCL);
-	op->group = operands[OPERAND_AUX0];
+	op->kind.group = operands[OPERAND_AUX0];
 	op->size = (op->size + POOL_GRANULE - 1) & ~(POOL_GRANULE - 1);
 }
 
 void ascend_pool(const __u64 *operands, struct operation *op)
 {
-	op->group = operands[OPERAND_ADDRESS];
+	op->kind.group = operands[OPERAND_ADDRESS];
 }
 
 void ascend_name_only(const __u64 *operands, struct operation *op)
 {
 	(void)operands;
 	op->flags |= OPERATION_NAME_ONLY;
+}
+
+void ascend_feed_memory_info(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct ascend_memory_info *info = call->payload;
+	uint64_t total = info->sizes.total + info->sizes.huge_total;
+	int device = device_of(call->operands[0]);
+	uint32_t type = (uint32_t)call->operands[1];
+	const struct device_memory *known = feed__device_memory(feed, device);
+
+	(void)op;
+	if (call->kind != RECORD_SUCCEEDED || call->code || device == NO_DEVICE || !total)
+		return;
+	/* A chip has DDR alone, or HBM and a little DDR beside it. */
+	if (type == INFO_HBM || (type == INFO_DDR && (!known || known->total == total)))
+		feed__note_device_memory(feed, device, total,
+					 info->sizes.free + info->sizes.huge_free);
 }

@@ -1,7 +1,7 @@
 /* What the operands of Ascend calls mean. Each names the auxiliary operands that it reads. */
 #pragma once
 
-#include "providers/provider.h"
+#include "providers/feed.h"
 
 #define ASCEND_DEVICE_TYPE "HAL"
 
@@ -26,3 +26,13 @@ void ascend_pool_block(const __u64 *operands, struct operation *op); /* pool */
 void ascend_pool(const __u64 *operands, struct operation *op);
 /* For a call whose operands cannot identify a block: it only names chains and reports failures. */
 void ascend_name_only(const __u64 *operands, struct operation *op);
+
+/* The start of the driver's MemInfo. */
+struct ascend_memory_info {
+	struct {
+		uint64_t total, free, huge_total, huge_free;
+	} sizes;
+};
+
+/* Operands: device, memory type. */
+void ascend_feed_memory_info(struct feed *feed, const struct call *call, struct operation *op);

@@ -44,4 +44,5 @@ static const struct probe_row rows[] = {
 	{ "ggml_backend_buffer_free", &frees, 1, RETURN_NONE, .operands = { ARG(0) } },
 };
 
-const struct provider ggml_provider = { "ggml", rows, ARRAY_SIZE(rows), .is_accelerator = false };
+const struct provider ggml_provider = { "ggml", rows, ARRAY_SIZE(rows),
+					.keyspaces = 1U << KEYS_GGML };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "providers/torch_npu.h"
 #include "target/module.h"
 #include "util/mem.h"
 
@@ -12,12 +13,14 @@ enum marker {
 	LOADER_DEBUG,
 	THREAD_CANCEL,
 	CXX_PERSONALITY,
-	CUDA_INIT,
 	MARKER_COUNT
 };
 
 static const char *const marker_names[MARKER_COUNT] = {
-	"_dl_debug_state", "_r_debug", "pthread_cancel", "__gxx_personality_v0", "cuInit",
+	"_dl_debug_state",
+	"_r_debug",
+	"pthread_cancel",
+	"__gxx_personality_v0",
 };
 
 #define R_DEBUG_STATE_OFFSET 24
@@ -50,6 +53,7 @@ struct planner *planner__new(struct provider_choice choice, bool kernel_uretprob
 		planner->names[i] = registry__row(i)->symbol;
 	memcpy(planner->names + rows, marker_names, sizeof(marker_names));
 	planner->query = symbol_query__new(planner->names, rows + MARKER_COUNT);
+	symbol_query__use_debug_files(planner->query, TORCH_NPU_ALLOCATOR);
 	return planner;
 }
 
@@ -62,9 +66,12 @@ void planner__free(struct planner *planner)
 	free(planner);
 }
 
-static bool is_code(const struct module_symbol *symbol)
+static bool is_probeable(const struct planner *planner, const struct module_symbol *symbol)
 {
-	return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_IFUNC;
+	if (symbol->name_index >= planner->row_count || symbol->kind == SYMBOL_IMPORT)
+		return false;
+	return (symbol->kind == SYMBOL_OBJECT) ==
+	       (registry__row(symbol->name_index)->locate != NULL);
 }
 
 static const struct module_symbol *find_named(struct planner *planner, struct module *module,
@@ -97,7 +104,7 @@ provider_mask planner__providers_in(struct planner *planner, struct module *modu
 	provider_mask mask = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (symbols[i].name_index < planner->row_count && is_code(&symbols[i]))
+		if (is_probeable(planner, &symbols[i]))
 			mask |= 1U << registry__provider_of(symbols[i].name_index);
 	return mask;
 }
@@ -117,25 +124,15 @@ bool planner__find_loader(struct planner *planner, struct module *module, uint64
 	return true;
 }
 
-static bool is_accelerator(struct planner *planner, struct module *module)
-{
-	provider_mask mask = planner__providers_in(planner, module);
-
-	for (size_t i = 0; i < provider_count; i++)
-		if (mask & 1U << i && providers[i]->is_accelerator)
-			return true;
-	return defines(planner, module, CUDA_INIT);
-}
-
 struct survey planner__survey(struct planner *planner, const struct layout *layout)
 {
-	const char *risk = NULL;
+	struct survey survey = { 0 };
 	const struct mapping *mapping;
-	bool has_accelerator = false;
+	const char *risk = NULL;
 	size_t cursor = 0;
 
 	while ((mapping = layout__next_module(layout, &cursor))) {
-		has_accelerator |= is_accelerator(planner, mapping->module);
+		survey.present |= planner__providers_in(planner, mapping->module);
 		if (module__is_go(mapping->module))
 			risk = "the process runs Go, which a uretprobe can crash";
 		else if (!risk && imports(planner, mapping->module, THREAD_CANCEL))
@@ -143,7 +140,11 @@ struct survey planner__survey(struct planner *planner, const struct layout *layo
 	}
 	if (!planner->kernel_uretprobes_safe)
 		risk = "on this kernel a uretprobe kills a process under seccomp";
-	return (struct survey){ provider_choice__resolve(&planner->choice, has_accelerator), risk };
+	survey.uretprobe_risk = risk;
+	for (size_t i = 0; i < provider_count; i++)
+		if (!provider_choice__excludes(&planner->choice, i, survey.present))
+			survey.providers |= 1U << i;
+	return survey;
 }
 
 /* A row's promise that nothing unwinds is about the real library, not any file with its name. */
@@ -157,34 +158,52 @@ static const char *uretprobe_risk(struct planner *planner, struct module *module
 	return survey->uretprobe_risk;
 }
 
-static void choose_return(struct planned_probe *probe, const char *risk)
+/* The kernel runs a uretprobe in every process that traps at its place, whoever asked for it. So
+ * one goes only where a process at risk, under any tracer, can be given another entry instead, or
+ * where there is no other way at all. Returns false if the function cannot be probed safely.
+ */
+static bool choose_uretprobe(struct planned_probe *probe, const char *risk)
 {
 	const struct function_sites *sites = &probe->sites;
-	bool complete = !sites->problem && !sites->has_tail_jump;
+	bool is_complete = !sites->problem && !sites->has_tail_jump;
+
+	probe->mode = RETURN_SITES;
+	if ((is_complete && RETURN_SITES_ARE_CHEAP) || (!sites->second_entry && !sites->problem))
+		return true;
+	probe->reason = risk;
+	probe->entry = risk ? sites->second_entry : sites->flat_entry;
+	probe->sp_drop = risk ? sites->second_sp_drop : 0;
+	if (!risk)
+		probe->mode = RETURN_URETPROBE;
+	return probe->entry;
+}
+
+static bool choose_return(struct planned_probe *probe, struct module *module, uint64_t size,
+			  const char *risk)
+{
+	struct function_sites *sites = &probe->sites;
 
 	probe->mode = registry__row(probe->row)->mode;
 	probe->entry = sites->entry;
 	probe->sp_drop = sites->entry_sp_drop;
 	/* Where it could not be decoded, it may well jump. */
-	probe->site_flags = complete ? 0 : SITE_TAIL_JUMPS;
-	if (probe->mode == RETURN_URETPROBE) {
-		/* The same place either way, so that the entry can stay if a risk turns up later.
-		 */
-		probe->entry = sites->flat_entry;
-		probe->sp_drop = 0;
-		if (risk || (complete && RETURN_SITES_ARE_CHEAP))
-			probe->mode = RETURN_SITES;
-		if (!RETURN_SITES_ARE_CHEAP)
-			probe->reason = risk;
-	}
-	if (probe->mode == RETURN_URETPROBE || (probe->mode == RETURN_SITES && complete))
+	probe->site_flags = sites->problem || sites->has_tail_jump ? SITE_TAIL_JUMPS : 0;
+	if (sites->has_tail_jump && probe->mode > RETURN_SITES)
+		sites__follow_tail_jumps(module, probe->function, size, sites);
+	if (probe->mode == RETURN_ALL_SITES)
+		probe->mode = RETURN_SITES;
+	if (probe->mode == RETURN_URETPROBE && !choose_uretprobe(probe, risk))
+		return false;
+
+	if (probe->mode == RETURN_URETPROBE ||
+	    (probe->mode == RETURN_SITES && !sites->problem && !sites->has_tail_jump))
 		probe->site_flags |= SITE_SEES_RETURN;
 	if (probe->mode == RETURN_SITES && !sites->return_count) {
 		probe->mode = RETURN_NONE;
-		probe->reason = sites->problem ?
-					sites->problem :
-					"it ends in a jump; the layer below gives the result";
+		probe->reason =
+			sites->problem ?: "it ends in a jump; the layer below gives the result";
 	}
+	return true;
 }
 
 static struct planned_probe *add_probe(struct plan *plan, size_t row, uint64_t function,
@@ -227,7 +246,34 @@ static void plan_function(struct plan *plan, struct module *module, size_t row, 
 	}
 	probe = add_probe(plan, row, address, NULL);
 	probe->sites = sites;
-	choose_return(probe, risk);
+	if (!choose_return(probe, module, size, risk)) {
+		plan->count--;
+		cannot_probe(plan, row, address, risk);
+	}
+}
+
+static void plan_located(struct plan *plan, struct locator *locator,
+			 const struct module_symbol *symbol)
+{
+	uint64_t found[MAX_LOCATED];
+	size_t count = registry__row(symbol->name_index)->locate(locator, symbol->address, found);
+
+	if (locator->problem) {
+		add_probe(plan, symbol->name_index, 0, locator->problem);
+		plan->declined = locator->problem;
+		plan->may_clear = locator->may_clear;
+	}
+	for (size_t i = 0; i < count; i++)
+		plan_function(plan, locator->mapping->module, symbol->name_index, found[i], 0,
+			      NULL);
+}
+
+static void plan_usdt(struct plan *plan, const struct module_symbol *symbol)
+{
+	struct planned_probe *probe = add_probe(plan, symbol->name_index, symbol->address, NULL);
+
+	probe->entry = symbol->address;
+	probe->semaphore = symbol->size;
 }
 
 static void plan_symbol(struct planner *planner, struct plan *plan, struct module *module,
@@ -252,19 +298,27 @@ static void plan_symbol(struct planner *planner, struct plan *plan, struct modul
 		plan_function(plan, module, row, targets[i], 0, risk);
 }
 
-struct plan planner__plan(struct planner *planner, struct module *module, size_t provider,
+struct plan planner__plan(struct planner *planner, struct locator locator, size_t provider,
 			  const struct survey *survey)
 {
+	struct module *module = locator.mapping->module;
 	const char *risk = uretprobe_risk(planner, module, survey);
 	struct plan plan = { 0 };
 	size_t count;
 	const struct module_symbol *symbols = module__find_symbols(module, planner->query, &count);
 
-	/* In table order, so that the first of several names for one function wins. */
-	for (size_t row = 0; row < planner->row_count; row++)
-		for (size_t i = 0; i < count && registry__provider_of(row) == provider; i++)
-			if (symbols[i].name_index == row && is_code(&symbols[i]))
-				plan_symbol(planner, &plan, module, &symbols[i], risk);
+	/* They come in table order, so the first of several names for one function wins. */
+	for (const struct module_symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+		if (!is_probeable(planner, symbol) ||
+		    registry__provider_of(symbol->name_index) != provider)
+			continue;
+		if (symbol->kind == SYMBOL_OBJECT)
+			plan_located(&plan, &locator, symbol);
+		else if (symbol->kind == SYMBOL_USDT)
+			plan_usdt(&plan, symbol);
+		else
+			plan_symbol(planner, &plan, module, symbol, risk);
+	}
 	return plan;
 }
 

@@ -1,8 +1,8 @@
 /* Decides, from a process's files alone, which probes it gets and how their returns are seen. */
 #pragma once
 
+#include "providers/locator.h"
 #include "providers/registry.h"
-#include "target/layout.h"
 #include "target/sites.h"
 
 struct planner;
@@ -12,6 +12,7 @@ void planner__free(struct planner *planner);
 
 /* What holds for a process as a whole. */
 struct survey {
+	provider_mask present;	    /* have a function in one of its files */
 	provider_mask providers;    /* those that apply to it */
 	const char *uretprobe_risk; /* why it must get no uretprobe, or NULL */
 };
@@ -27,6 +28,7 @@ struct planned_probe {
 	size_t row;
 	uint64_t function; /* link-time addresses */
 	uint64_t entry;
+	uint64_t semaphore; /* a USDT probe's offset in the file, or 0 */
 	uint32_t sp_drop;
 	uint8_t site_flags;
 	enum return_mode mode;
@@ -40,8 +42,10 @@ struct plan {
 	struct planned_probe *probes;
 	size_t count;
 	const char *declined; /* why the file can have none of them, or NULL */
+	bool may_clear;	      /* that reason may pass by itself */
 };
 
-struct plan planner__plan(struct planner *planner, struct module *module, size_t provider,
+/* @locator names the file, and the process for the rows that have to look into it. */
+struct plan planner__plan(struct planner *planner, struct locator locator, size_t provider,
 			  const struct survey *survey);
 void plan__clear(struct plan *plan);

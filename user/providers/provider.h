@@ -8,7 +8,8 @@
 
 enum return_mode {
 	RETURN_NONE,
-	RETURN_SITES, /* plain probes on the return instructions: safe under any unwinding */
+	RETURN_SITES,	  /* plain probes on the return instructions: safe under any unwinding */
+	RETURN_ALL_SITES, /* those of the functions that it jumps to as well: nothing is below it */
 	/* Cheaper on x86_64, but an exception through it aborts the target. The table must say why
 	 * none can come, and plan.c still falls back to return sites at any sign of risk.
 	 */
@@ -24,8 +25,22 @@ struct probe_family {
 	uint8_t operation_flags;
 };
 
+struct feed;
+struct locator;
+
+/* A record as a row's own code sees it. */
+struct call {
+	const struct probe_row *row;
+	enum record_kind kind;
+	int code;
+	const __u64 *operands;
+	const void *payload; /* MAX_PAYLOAD bytes and a NUL; zeroes after what was sent */
+};
+
+#define MAX_LOCATED 8
+
 struct probe_row {
-	const char *symbol;
+	const char *symbol; /* "provider:name" for a USDT probe */
 	const struct probe_family *family;
 	uint8_t layer; /* larger is further down */
 	enum return_mode mode;
@@ -35,15 +50,29 @@ struct probe_row {
 	const char *name;   /* for events, if not the symbol */
 	const char *unless; /* leave this row out of a file that defines that symbol */
 	uint8_t flags;	    /* enum row_flag; those that follow from the action are added */
+	uint8_t variant;    /* for `feed`, to tell apart the rows that share it */
 	const struct read_spec *reads; /* ended by one of size 0; may be NULL */
+	/* For a call that is not exactly one operation: it applies them itself. May be NULL. */
+	void (*feed)(struct feed *feed, const struct call *call, struct operation *op);
+	/* For a function with no symbol, when `symbol` is data that leads to it. Returns how many
+	 * link-time addresses it found.
+	 */
+	size_t (*locate)(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED]);
 };
 
+/* Several providers may share a name, as routes to the same information. */
 struct provider {
 	const char *name;
 	const struct probe_row *rows;
 	size_t row_count;
+	uint32_t keyspaces; /* a bit for each that its blocks go to */
 	bool is_accelerator;
-	bool yields_to_accelerator; /* `auto` leaves it out of a process that has one */
+	bool yields_to_accelerator;   /* `auto` leaves it out of a process that has one */
+	bool on_request;	      /* `auto` always leaves it out */
+	const struct provider *needs; /* `auto` leaves it out of a process without that one */
+	const char *route;
+	const struct provider *better_route; /* takes its place in a process that has both */
+	const char *advice;		     /* what the route lacks, and how to get that */
 };
 
 /* Operands, for the tables. Arguments count from 0. */
@@ -51,9 +80,24 @@ struct provider {
 #define NO_OPERAND { SOURCE_NONE, LOAD_NEVER, 0, 0 }
 #define ARG(n) { SOURCE_ARG0 + (n), LOAD_NEVER, 0, 0 }
 #define RESULT { SOURCE_RETURN, LOAD_NEVER, 0, 0 }
-#define IN(n) { SOURCE_ARG0 + (n), LOAD_AT_ENTRY, 0, 0 }
+#define RESULT_SLOT { SOURCE_RESULT_SLOT, LOAD_NEVER, 0, 0 }
+#define IN(n, offset) { SOURCE_ARG0 + (n), LOAD_AT_ENTRY, (offset), 0 }
 #define FIELD(n, offset) { SOURCE_ARG0 + (n), LOAD_AT_RETURN, (offset), 0 }
 #define OUT(n) FIELD(n, 0)
+
+/* Reads, into a member of a payload structure. A start is a word: one of the three below. */
+#define FROM_ARG(n) (SOURCE_ARG0 + (n))
+#define FROM_OPERAND(n) (WORD_OPERANDS + (n))
+#define FROM_MEMBER(type, member) (WORD_PAYLOAD + offsetof(type, member) / 8)
+#define INTO(type, member) offsetof(type, member), sizeof(((type *)0)->member)
+#define COPY_WORD(from, type, member) { READ_WORD, 0, from, 0, 0, INTO(type, member) }
+#define COPY_BYTES(from, offset, type, member) { READ_BYTES, 0, from, 0, offset, INTO(type, member) }
+#define COPY_TEXT(from, type, member) { READ_TEXT, 0, from, 0, 0, INTO(type, member) }
+#define COPY_ARRAY(from, count, type, member) \
+	{ READ_ARRAY, sizeof(((type *)0)->member[0]), from, count, 0, INTO(type, member) }
+#define READS(...) ((const struct read_spec[]){ __VA_ARGS__, { 0 } })
 /* clang-format on */
 
-extern const struct provider ascend_provider, ggml_provider, torch_cpu_provider;
+extern const struct provider ascend_provider, cuda_provider, ggml_provider, libc_provider,
+	mstx_usdt_provider, mstx_stock_provider, torch_cpu_provider, torch_cuda_provider,
+	torch_npu_report_provider, torch_npu_vtable_provider;

@@ -6,42 +6,83 @@
 
 #include "util/mem.h"
 
-/* PyTorch and ggml sit on top of the driver, but no chain crosses from one provider to another. */
-const struct provider *const providers[] = { &ascend_provider, &ggml_provider,
-					     &torch_cpu_provider };
+/* Routes that share a name stand together. */
+const struct provider *const providers[] = {
+	&ascend_provider,	    &cuda_provider,
+	&mstx_usdt_provider,	    &mstx_stock_provider,
+	&torch_npu_report_provider, &torch_npu_vtable_provider,
+	&torch_cuda_provider,	    &ggml_provider,
+	&torch_cpu_provider,	    &libc_provider,
+};
 const size_t provider_count = ARRAY_SIZE(providers);
+
+provider_mask provider_bit(const struct provider *provider)
+{
+	for (size_t i = 0; i < provider_count; i++)
+		if (providers[i] == provider)
+			return 1U << i;
+	return 0;
+}
 
 bool provider_choice__add(struct provider_choice *choice, const char *name)
 {
-	if (!strcasecmp(name, "auto")) {
-		choice->automatic = true;
-		return true;
-	}
+	bool is_known = !strcasecmp(name, "auto");
+
+	choice->automatic |= is_known;
 	for (size_t i = 0; i < provider_count; i++) {
 		if (!strcasecmp(name, providers[i]->name)) {
 			choice->named |= 1U << i;
-			return true;
+			is_known = true;
 		}
 	}
-	return false;
+	return is_known;
 }
 
-provider_mask provider_choice__resolve(const struct provider_choice *choice, bool has_accelerator)
+const char *provider_choice__excludes(const struct provider_choice *choice, size_t index,
+				      provider_mask present)
 {
-	provider_mask mask = choice->named;
+	const struct provider *provider = providers[index];
 
-	for (size_t i = 0; choice->automatic && i < provider_count; i++)
-		if (!has_accelerator || !providers[i]->yields_to_accelerator)
-			mask |= 1U << i;
-	return mask;
+	if (present & provider_bit(provider->better_route))
+		return "a better route is there";
+	if (choice->named & 1U << index)
+		return NULL;
+	if (!choice->automatic || provider->on_request)
+		return "not in --probes";
+	if (provider->needs && !(present & provider_bit(provider->needs)))
+		return "the process has no driver for it; name it in --probes";
+	for (size_t i = 0; provider->yields_to_accelerator && i < provider_count; i++)
+		if (present & 1U << i && providers[i]->is_accelerator)
+			return "the process has an accelerator; name it in --probes";
+	return NULL;
 }
 
 void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1])
 {
+	size_t count = 0;
+
+	for (size_t i = 0; i < provider_count; i++)
+		if (mask & 1U << i && (!count || strcmp(names[count - 1], providers[i]->name) != 0))
+			names[count++] = providers[i]->name;
+	names[count] = NULL;
+}
+
+void provider_routes(provider_mask mask, const char *routes[MAX_PROVIDERS + 1])
+{
+	for (size_t i = 0; i < provider_count; i++)
+		if (mask & 1U << i && providers[i]->route)
+			*routes++ = providers[i]->route;
+	*routes = NULL;
+}
+
+uint32_t provider_keyspaces(provider_mask mask)
+{
+	uint32_t keyspaces = 0;
+
 	for (size_t i = 0; i < provider_count; i++)
 		if (mask & 1U << i)
-			*names++ = providers[i]->name;
-	*names = NULL;
+			keyspaces |= providers[i]->keyspaces;
+	return keyspaces;
 }
 
 size_t registry__row_count(void)
@@ -81,7 +122,7 @@ bool probe_row__releases(const struct probe_row *row)
 	enum action action = row->family->action;
 
 	return action == ACTION_FREE || action == ACTION_UNMAP || action == ACTION_CLOSE_DEVICE ||
-	       action == ACTION_CLOSE_GROUP;
+	       action == ACTION_CLOSE_GROUP || action == ACTION_CARVE;
 }
 
 static struct row_spec spec_of(size_t row_index)
@@ -89,6 +130,7 @@ static struct row_spec spec_of(size_t row_index)
 	const struct probe_row *row = registry__row(row_index);
 	struct row_spec spec = { .provider = (__u8)registry__provider_of(row_index),
 				 .flags = row->flags,
+				 .layer = row->layer,
 				 .success = (__u8)row->family->success };
 
 	/* A family goes by the number of its first row. */
@@ -137,6 +179,7 @@ bool registry__decode(const struct call_record *record, struct operation *op)
 		.chain = record->chain,
 		.announced = probe_row__releases(row) && family->success != SUCCESS_AT_ENTRY,
 		.tid = (pid_t)record->tid,
+		.time_ns = record->time_ns,
 		.name = outer->name ? outer->name : outer->symbol,
 		.key = record->operands[OPERAND_ADDRESS],
 		.address = record->operands[OPERAND_ADDRESS],
@@ -153,4 +196,21 @@ bool registry__decode(const struct call_record *record, struct operation *op)
 	if (family->success != SUCCESS_IF_ZERO && !op->address && !op->size)
 		op->action = ACTION_NONE;
 	return true;
+}
+
+void registry__feed(struct feed *feed, const struct call_record *record, size_t size,
+		    struct operation *op)
+{
+	_Alignas(8) char payload[MAX_PAYLOAD + 1];
+	const struct call call = { registry__row(record->row), record->kind, record->code,
+				   record->operands, payload };
+
+	if (!call.row->feed) {
+		feed__apply(feed, &call, op);
+		return;
+	}
+	size -= sizeof(*record);
+	memcpy(payload, record + 1, size);
+	memset(payload + size, 0, sizeof(payload) - size);
+	call.row->feed(feed, &call, op);
 }

@@ -1,7 +1,7 @@
 /* All providers, with their rows numbered in one sequence that BPF shares. */
 #pragma once
 
-#include "providers/provider.h"
+#include "providers/feed.h"
 
 /* A set of providers: bit i stands for providers[i]. */
 typedef uint32_t provider_mask;
@@ -19,9 +19,16 @@ extern const size_t provider_count;
 
 /* Adds a provider's name, or `auto`, in any letter case. Returns false if it is neither. */
 bool provider_choice__add(struct provider_choice *choice, const char *name);
-provider_mask provider_choice__resolve(const struct provider_choice *choice, bool has_accelerator);
-/* Fills a NULL-terminated list. */
+/* Why a process that has the providers @present does not get the one at @index; NULL if it does. */
+const char *provider_choice__excludes(const struct provider_choice *choice, size_t index,
+				      provider_mask present);
+
+/* 0 for NULL. */
+provider_mask provider_bit(const struct provider *provider);
+/* Both fill a NULL-terminated list. */
 void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1]);
+void provider_routes(provider_mask mask, const char *routes[MAX_PROVIDERS + 1]);
+uint32_t provider_keyspaces(provider_mask mask);
 
 size_t registry__row_count(void);
 const struct probe_row *registry__row(size_t index);
@@ -29,5 +36,8 @@ size_t registry__provider_of(size_t row_index);
 void registry__fill_specs(struct settings *settings);
 bool probe_row__releases(const struct probe_row *row);
 
-/* Fills all of @op but its stack, time and doubt. Returns false for a row that does not exist. */
+/* Fills all of @op but its stack and doubt. Returns false for a row that does not exist. */
 bool registry__decode(const struct call_record *record, struct operation *op);
+/* Applies the decoded @op. @size is the record's with its payload, which must be within limits. */
+void registry__feed(struct feed *feed, const struct call_record *record, size_t size,
+		    struct operation *op);

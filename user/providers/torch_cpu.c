@@ -22,4 +22,4 @@ static const struct probe_row rows[] = {
 };
 
 const struct provider torch_cpu_provider = { "torch-cpu", rows, ARRAY_SIZE(rows),
-					     .yields_to_accelerator = true };
+					     1U << KEYS_TORCH_CPU, .yields_to_accelerator = true };

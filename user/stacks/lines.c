@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stacks/debug_file.h"
+#include "target/debug_file.h"
 #include "target/module_internal.h"
 #include "util/mem.h"
 

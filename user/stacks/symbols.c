@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stacks/debug_file.h"
+#include "target/debug_file.h"
 #include "stacks/demangle.h"
 #include "stacks/lines.h"
 #include "target/module_internal.h"

@@ -37,7 +37,7 @@ struct instruction {
 
 	/* For moving the entry probe. */
 	bool emulated;	/* a probe here needs no single step */
-	bool skippable; /* arguments, memory and the frame pointer are the same after it */
+	bool skippable; /* arguments, the caller's memory and the frame pointer are untouched */
 	bool rewritten; /* new kernels turn a probe here into a call, which writes below sp */
 	uint32_t sp_drop;
 };

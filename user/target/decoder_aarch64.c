@@ -77,7 +77,15 @@ static void describe_effect(uint32_t word, uint64_t *pages, struct instruction *
 	if ((word & 0x3a400000) == 0x28400000) /* ldp */
 		out->writes |= 1U << ((word >> 10) & 31);
 
-	if ((word & 0x9f000000) == 0x90000000) { /* adrp */
+	if ((word & 0xffffffbf) == 0xd503233f || (word & 0xffffff3f) == 0xd503241f) {
+		out->skippable = true;			/* paciasp, pacibsp, bti */
+	} else if ((word & 0xffe003e0) == 0xa9a003e0) { /* stp that lowers sp */
+		out->skippable = true;
+		out->sp_drop = (uint32_t) - (signed_field(word, 15, 7) * 8);
+	} else if ((word & 0xffc003ff) == 0xd10003ff) { /* sub sp, sp, #n */
+		out->skippable = true;
+		out->sp_drop = (word >> 10) & 0xfff;
+	} else if ((word & 0x9f000000) == 0x90000000) { /* adrp */
 		pages[to] =
 			(out->address & ~UINT64_C(0xfff)) + ((distance + ((word >> 29) & 3)) << 12);
 	} else if ((word & 0x9f000000) == 0x10000000) { /* adr */

@@ -139,6 +139,10 @@ static void describe_effect(const cs_insn *insn, struct instruction *out)
 		out->adds_registers = index >= 0 && from->type == X86_OP_REG;
 		out->releases_stack = to_sp && from->type == X86_OP_IMM && from->imm > 0;
 		break;
+	case X86_INS_PUSH:
+		out->skippable = is_emulated(insn->bytes);
+		out->sp_drop = out->skippable ? 8 : 0;
+		break;
 	case X86_INS_POP:
 	case X86_INS_LEAVE:
 		out->releases_stack = true;

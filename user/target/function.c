@@ -169,6 +169,16 @@ static bool is_veneer(const struct function *function, const struct instruction 
 	return found && part_at(function, jump->address + jump->size);
 }
 
+/* @target is 0 if unknown. */
+static void add_tail_jump(struct function *function, uint64_t target)
+{
+	function->has_tail_jump = true;
+	if (target && function->tail_target_count < MAX_TAIL_TARGETS)
+		function->tail_targets[function->tail_target_count++] = target;
+	else
+		function->has_unknown_tail = true;
+}
+
 static const char *follow_jump(struct function *function, const struct function_part *part,
 			       const struct instruction *jump)
 {
@@ -188,7 +198,7 @@ static const char *follow_jump(struct function *function, const struct function_
 	}
 	if (there == FRAME_GONE && range && is_frameless_cold_part(function, jump, *range))
 		return add_part(function, *range);
-	function->has_tail_jump = true;
+	add_tail_jump(function, jump->target);
 	return NULL;
 }
 
@@ -238,7 +248,7 @@ static const char *follow_indirect_jump(struct function *function, const struct 
 		return add_cold_cases(function, jump);
 	}
 	if (!is_switch(function, part, jump)) {
-		function->has_tail_jump = true;
+		add_tail_jump(function, 0);
 		/* After an epilogue, or through one fixed pointer, it is surely a call. */
 		if (follows_epilogue(part, jump) || (jump->data && !jump->jumps_by_table))
 			return NULL;
@@ -293,7 +303,7 @@ static const char *follow_exits(struct function *function, const struct function
 	}
 	if (!problem && runs_off_its_end(&part->listing) &&
 	    frame_at(function, part->range.end - 1) != FRAME_PRESENT)
-		function->has_tail_jump = true;
+		add_tail_jump(function, 0);
 	return problem;
 }
 

@@ -6,6 +6,7 @@
 #include "target/sites.h"
 
 #define MAX_FUNCTION_PARTS 8
+#define MAX_TAIL_TARGETS 8
 
 struct function_part {
 	struct code_range range;
@@ -22,6 +23,10 @@ struct function {
 	uint64_t returns[MAX_RETURN_SITES];
 	size_t return_count;
 	bool has_tail_jump;
+	/* Where its tail jumps lead; all of them unless has_unknown_tail. */
+	uint64_t tail_targets[MAX_TAIL_TARGETS];
+	size_t tail_target_count;
+	bool has_unknown_tail;
 	/* Some indirect jump may land anywhere in the function; and one may do so with no frame. */
 	bool has_blind_jump;
 	bool has_frameless_blind_jump;

@@ -39,7 +39,9 @@ enum symbol_kind {
 	SYMBOL_FUNCTION,
 	SYMBOL_IFUNC,
 	SYMBOL_OBJECT,
-	SYMBOL_IMPORT
+	SYMBOL_IMPORT,
+	/* Named "provider:probe". Its size is its semaphore's offset in the file, or 0. */
+	SYMBOL_USDT,
 };
 
 struct module_symbol {
@@ -52,6 +54,8 @@ struct module_symbol {
 /* A set of exact symbol names, prepared once for many look-ups. @names must outlive it. */
 struct symbol_query;
 struct symbol_query *symbol_query__new(const char *const *names, size_t count);
+/* A module that defines @name has its debug file searched too, which costs too much for all. */
+void symbol_query__use_debug_files(struct symbol_query *query, const char *name);
 void symbol_query__free(struct symbol_query *query);
 
 /* Finds every definition (all versions, each name and address once) and import of the names, in

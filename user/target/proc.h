@@ -23,6 +23,11 @@ int proc__rss(pid_t tid, uint64_t *bytes);
 /* Returns an O_PATH descriptor of the process's root directory. */
 int proc__open_root(pid_t tid);
 
+/* Reads the process's memory, without stopping it or changing any of it. */
+int proc__read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
+/* A variable as it was at the exec, for the caller to free; or NULL. */
+char *proc__environment_value(pid_t tid, const char *name);
+
 /* Lists that the caller frees. Descendants come parents first, without the roots, in one pass. */
 int proc__descendants(const pid_t *roots, size_t root_count, pid_t **pids, size_t *count);
 /* Members of a cgroupfs directory (v1 or v2) and of those below it. -ENOTDIR if it is not one. */

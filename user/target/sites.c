@@ -46,6 +46,25 @@ static void move_entry(const struct function *function, struct function_sites *s
 	}
 }
 
+static void find_second_entry(const struct function *function, struct function_sites *sites)
+{
+	const struct listing *body = &function->parts[0].listing;
+	const struct instruction *insn = body->instructions, *last = insn + body->count - 1;
+
+	if (sites->entry != sites->flat_entry) {
+		sites->second_entry = sites->entry;
+		sites->second_sp_drop = sites->entry_sp_drop;
+		return;
+	}
+	while (insn < last && insn->address != sites->flat_entry)
+		insn++;
+	if (insn < last && insn->skippable && !insn[1].rewritten &&
+	    is_passed_once(function, insn[1].address, insn->sp_drop)) {
+		sites->second_entry = insn[1].address;
+		sites->second_sp_drop = insn->sp_drop;
+	}
+}
+
 int sites__find(struct module *module, uint64_t address, uint64_t size,
 		struct function_sites *sites)
 {
@@ -60,14 +79,48 @@ int sites__find(struct module *module, uint64_t address, uint64_t size,
 		.has_tail_jump = function.has_tail_jump,
 		.problem = function.problem,
 	};
-	if (function.complete)
+	if (function.complete) {
 		move_entry(&function, sites);
+		find_second_entry(&function, sites);
+	}
 	if (!function.problem) {
 		memcpy(sites->returns, function.returns, sizeof(sites->returns));
 		sites->return_count = function.return_count;
 	}
 	function__clear(&function);
 	return 0;
+}
+
+static void add_once(uint64_t *list, size_t *count, uint64_t address)
+{
+	for (size_t i = 0; i < *count; i++)
+		if (list[i] == address)
+			return;
+	list[(*count)++] = address;
+}
+
+void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
+			      struct function_sites *sites)
+{
+	uint64_t starts[2 * MAX_TAIL_TARGETS] = { address }, returns[2 * MAX_RETURN_SITES];
+	size_t start_count = 1, return_count = 0;
+
+	for (size_t i = 0; i < start_count; i++) {
+		struct function function;
+
+		function__analyze(&function, module, starts[i], i ? 0 : size);
+		function__clear(&function);
+		for (size_t j = 0; j < function.tail_target_count; j++)
+			add_once(starts, &start_count, function.tail_targets[j]);
+		for (size_t j = 0; j < function.return_count; j++)
+			add_once(returns, &return_count, function.returns[j]);
+		if (function.problem || function.has_unknown_tail ||
+		    start_count > MAX_TAIL_TARGETS || return_count > MAX_RETURN_SITES)
+			return;
+	}
+	memcpy(sites->returns, returns, return_count * sizeof(*returns));
+	sites->return_count = return_count;
+	sites->has_tail_jump = false;
 }
 
 struct ifunc_search {

@@ -20,6 +20,9 @@ struct function_sites {
 	uint32_t entry_sp_drop;
 	/* The same where the stack pointer has not moved, as a uretprobe requires. */
 	uint64_t flat_entry;
+	/* As good as `entry`, but never `flat_entry`; 0 if there is no such place. */
+	uint64_t second_entry;
+	uint32_t second_sp_drop;
 
 	/* Return instructions, those of split-off cold parts included. Empty if there is a problem.
 	 */
@@ -34,6 +37,12 @@ struct function_sites {
 /* Fails only if @address is not in code. @size may be 0 if the symbol has none. */
 int sites__find(struct module *module, uint64_t address, uint64_t size,
 		struct function_sites *sites);
+
+/* For a function with a tail jump: takes in the returns of the functions that it jumps to, and
+ * clears has_tail_jump, if all of them are in this file and can be probed.
+ */
+void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
+			      struct function_sites *sites);
 
 /* The functions among which an IFUNC resolver chooses. Returns how many; 0 if it cannot tell, or if
  * there are too many. A function whose address it loads from memory is not seen.

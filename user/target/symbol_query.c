@@ -2,7 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "target/debug_file.h"
 #include "target/module_internal.h"
+#include "target/usdt.h"
 #include "util/mem.h"
 #include "util/table.h"
 
@@ -16,6 +18,7 @@ struct wanted_name {
 struct symbol_query {
 	uint64_t id; /* unlike its address, never reused */
 	struct wanted_name *sorted;
+	const char *debug_trigger;
 	size_t count;
 };
 
@@ -28,6 +31,7 @@ struct search {
 	const struct module *module;
 	const struct symbol_query *query;
 	struct answer *answer;
+	bool wants_debug_file;
 };
 
 static int compare_wanted(const void *left, const void *right)
@@ -49,6 +53,11 @@ struct symbol_query *symbol_query__new(const char *const *names, size_t count)
 		query->sorted[i] = (struct wanted_name){ .name = names[i], .index = i };
 	qsort(query->sorted, count, sizeof(*query->sorted), compare_wanted);
 	return query;
+}
+
+void symbol_query__use_debug_files(struct symbol_query *query, const char *name)
+{
+	query->debug_trigger = name;
 }
 
 void symbol_query__free(struct symbol_query *query)
@@ -107,24 +116,52 @@ static bool describe(const struct module *module, const Elf64_Sym *symbol,
 	}
 }
 
-static void match_symbol(void *context, const Elf64_Sym *symbol, const char *name,
-			 uint64_t name_offset)
+static void add_match(struct search *search, const char *name, struct module_symbol found)
 {
-	const struct search *search = context;
 	const struct symbol_query *query = search->query;
 	struct answer *answer = search->answer;
-	struct module_symbol found;
 
-	(void)name_offset;
 	/* A query may hold one name several times. */
 	for (size_t i = first_not_below(query, name); i < query->count; i++) {
 		if (compare_unversioned(query->sorted[i].name, name) != 0 ||
-		    answer->count == MAX_MATCHES || !describe(search->module, symbol, &found))
+		    answer->count == MAX_MATCHES)
 			break;
 		found.name_index = query->sorted[i].index;
 		answer->symbols = array_grow(answer->symbols, answer->count, sizeof(found));
 		answer->symbols[answer->count++] = found;
+		search->wants_debug_file |= found.kind != SYMBOL_IMPORT && query->debug_trigger &&
+					    !strcmp(query->sorted[i].name, query->debug_trigger);
 	}
+}
+
+static void match_symbol(void *context, const Elf64_Sym *symbol, const char *name,
+			 uint64_t name_offset)
+{
+	struct search *search = context;
+	struct module_symbol found;
+
+	(void)name_offset;
+	if (describe(search->module, symbol, &found))
+		add_match(search, name, found);
+}
+
+static void match_probe(void *context, const char *name, uint64_t address, uint64_t semaphore)
+{
+	add_match(context, name,
+		  (struct module_symbol){
+			  .kind = SYMBOL_USDT, .address = address, .size = semaphore });
+}
+
+static void search_module(struct module *module, struct search *search)
+{
+	struct elf_file *debug_file;
+
+	elf_file__for_each_symbol(module__file(module), match_symbol, search);
+	usdt__for_each_entry_probe(module, match_probe, search);
+	debug_file = search->wants_debug_file ? debug_file__find(module) : NULL;
+	if (debug_file)
+		elf_file__for_each_symbol(debug_file, match_symbol, search);
+	elf_file__close(debug_file);
 }
 
 static int compare_found(const void *left, const void *right)
@@ -178,7 +215,7 @@ const struct module_symbol *module__find_symbols(struct module *module,
 	search.answer = table__get(cache->data, query->id);
 	if (!search.answer) {
 		search.answer = xcalloc(1, sizeof(*search.answer));
-		elf_file__for_each_symbol(module__file(module), match_symbol, &search);
+		search_module(module, &search);
 		drop_duplicates(search.answer);
 		table__put(cache->data, query->id, search.answer);
 	}

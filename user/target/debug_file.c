@@ -1,4 +1,4 @@
-#include "stacks/debug_file.h"
+#include "target/debug_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>

@@ -1,0 +1,121 @@
+#include "capture/placement.h"
+
+#include <stdlib.h>
+
+#include "target/module.h"
+#include "util/mem.h"
+
+/* The probes that one link set is about to gain. */
+struct batch {
+	struct placement *placement;
+	struct link_set *set;
+	uint64_t *offsets, *semaphores;
+	size_t count;
+};
+
+bool anchor__uses_multi(const struct anchor *anchor)
+{
+	return anchor->context->kernel.multi_uprobe && anchor->tid == anchor->pid;
+}
+
+static void add(struct batch *batch, uint64_t address, uint64_t semaphore)
+{
+	uint64_t offset;
+
+	if (module__code_offset(batch->placement->module, address, &offset) ||
+	    table__put(&batch->set->offsets, offset, batch->set))
+		return;
+	batch->offsets = array_grow(batch->offsets, batch->count, sizeof(offset));
+	batch->semaphores = array_grow(batch->semaphores, batch->count, sizeof(offset));
+	batch->offsets[batch->count] = offset;
+	batch->semaphores[batch->count++] = semaphore;
+}
+
+/* Frees the batch. Attaches nothing if @err is set already, and returns the first error. */
+static int attach(struct batch *batch, const struct anchor *anchor, struct uprobe_program program,
+		  int err)
+{
+	const struct link_request request = {
+		.program = program,
+		.file_fd = module__fd(batch->placement->module),
+		.offsets = batch->offsets,
+		.semaphores = batch->semaphores,
+		.count = batch->count,
+		.tid = anchor->tid,
+		.is_uretprobe = batch->set == &batch->placement->uretprobes,
+		.use_multi = anchor__uses_multi(anchor),
+		.uprobe_pmu = anchor->context->kernel.uprobe_pmu,
+	};
+
+	if (!err)
+		err = links__attach(&batch->set->links, &request);
+	free(batch->offsets);
+	free(batch->semaphores);
+	return err;
+}
+
+int placement__link(struct placement *placement, const struct anchor *anchor)
+{
+	const struct programs *programs = &anchor->context->programs;
+	struct batch entries = { placement, .set = &placement->entries };
+	struct batch return_sites = { placement, .set = &placement->return_sites };
+	struct batch uretprobes = { placement, .set = &placement->uretprobes };
+	struct batch uretprobe_entries = { placement, .set = &placement->uretprobe_entries };
+	int err;
+
+	for (size_t i = 0; i < placement->plan.count; i++) {
+		const struct planned_probe *probe = &placement->plan.probes[i];
+
+		if (probe->skipped)
+			continue;
+		add(probe->mode == RETURN_URETPROBE ? &uretprobe_entries : &entries, probe->entry,
+		    probe->semaphore);
+		if (probe->mode == RETURN_URETPROBE)
+			add(&uretprobes, probe->entry, 0);
+		for (size_t j = 0; probe->mode == RETURN_SITES && j < probe->sites.return_count;
+		     j++)
+			add(&return_sites, probe->sites.returns[j], 0);
+	}
+	err = attach(&return_sites, anchor, programs->on_return_site, 0);
+	err = attach(&uretprobes, anchor, programs->on_uretprobe, err);
+	err = attach(&uretprobe_entries, anchor, programs->on_entry, err);
+	return attach(&entries, anchor, programs->on_entry, err);
+}
+
+int placement__link_loader(struct placement *placement, const struct anchor *anchor, uint64_t hook)
+{
+	struct batch batch = { placement, .set = &placement->entries };
+
+	add(&batch, hook, 0);
+	return attach(&batch, anchor, anchor->context->programs.on_loader, 0);
+}
+
+bool placement__has_uretprobes(const struct placement *placement)
+{
+	return placement->uretprobes.links.count > 0;
+}
+
+static void drop(struct link_set *set, struct link_closer *closer)
+{
+	link_closer__add(closer, &set->links);
+	table__clear(&set->offsets, NULL);
+}
+
+void placement__drop_uretprobes(struct placement *placement, struct link_closer *closer)
+{
+	drop(&placement->uretprobes, closer);
+	drop(&placement->uretprobe_entries, closer);
+}
+
+void placement__drop_links(struct placement *placement, struct link_closer *closer)
+{
+	placement__drop_uretprobes(placement, closer);
+	drop(&placement->entries, closer);
+	drop(&placement->return_sites, closer);
+}
+
+void placement__close_entries(struct placement *placement)
+{
+	links__close(&placement->entries.links);
+	links__close(&placement->uretprobe_entries.links);
+}

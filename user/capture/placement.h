@@ -1,0 +1,44 @@
+/* One provider's links on one file, for one process. They do not depend on where the file is
+ * mapped, so they survive an exec or a reload.
+ */
+#pragma once
+
+#include "capture/context.h"
+
+/* Links, and the file offsets that they cover. */
+struct link_set {
+	struct links links;
+	struct table offsets;
+};
+
+/* All zeroes but the first three is a placement with no links. */
+struct placement {
+	struct module *module;
+	size_t provider;
+	struct placement *next;
+	struct plan plan;
+	struct link_set entries, return_sites;
+	/* These go if the process turns out to be at risk from uretprobes. */
+	struct link_set uretprobes, uretprobe_entries;
+	bool is_planned;
+	bool failed;
+};
+
+/* Where the links go. */
+struct anchor {
+	struct context *context;
+	pid_t pid, tid;
+};
+
+bool anchor__uses_multi(const struct anchor *anchor);
+
+/* Adds the links that the plan has and the placement lacks. */
+int placement__link(struct placement *placement, const struct anchor *anchor);
+int placement__link_loader(struct placement *placement, const struct anchor *anchor, uint64_t hook);
+bool placement__has_uretprobes(const struct placement *placement);
+
+/* These two leave the closing to @closer's threads. */
+void placement__drop_uretprobes(struct placement *placement, struct link_closer *closer);
+void placement__drop_links(struct placement *placement, struct link_closer *closer);
+/* Returns once the entry probes have gone. */
+void placement__close_entries(struct placement *placement);

@@ -1,0 +1,90 @@
+#include "providers/feed.h"
+
+#include <stdlib.h>
+
+#include "providers/mstx.h"
+#include "util/mem.h"
+
+void feed__clear(struct feed *feed)
+{
+	mstx_state__free(feed->mstx);
+	table__clear(&feed->device_memory, free);
+	free(feed->device_ids);
+}
+
+static void add_host_device(const struct feed *feed, struct block_kind *kind)
+{
+	if (feed->device_ids && kind->device >= 0 && kind->device < MAX_DEVICES)
+		kind->host_device = feed->device_ids->host[kind->device];
+}
+
+void feed__apply(struct feed *feed, const struct call *call, struct operation *op)
+{
+	if (op->keyspace <= KEYS_ASCEND_IPC)
+		add_host_device(feed, &op->kind);
+	if (call->kind == RECORD_RELEASING)
+		books__begin(feed->books, op);
+	else if (call->kind == RECORD_SUCCEEDED)
+		books__succeed(feed->books, op);
+	else
+		books__fail(feed->books, op, call->code);
+}
+
+void feed__event(struct feed *feed, const char *event, const struct operation *op,
+		 const struct attrs *attrs)
+{
+	ledger__event(books__ledger(feed->books), event, op, &op->kind, attrs);
+}
+
+/* The runtime, too, stops at the first entry that is not a device's number. */
+void feed__set_visible_devices(struct feed *feed, const char *list)
+{
+	for (int user = 0; user < MAX_USER_DEVICES; user++) {
+		char *end;
+		long logical = strtol(list, &end, 10);
+
+		if (end == list || logical < 0 || logical >= MAX_DEVICES || (*end && *end != ','))
+			return;
+		feed->logical_devices[user] = (int16_t)(logical + 1);
+		list = end + (*end == ',');
+	}
+}
+
+struct block_kind feed__pool_kind(struct feed *feed, const char *type, int user_device,
+				  uint64_t address)
+{
+	const struct block *parent = books__driver_block(feed->books, address);
+	struct block_kind kind = { type, "device", type, .device = NO_DEVICE,
+				   .host_device = NO_DEVICE };
+
+	if (user_device >= 0 && user_device < MAX_USER_DEVICES) {
+		int16_t *logical = &feed->logical_devices[user_device];
+
+		if (parent && parent->kind->device != NO_DEVICE)
+			*logical = (int16_t)(parent->kind->device + 1);
+		kind.device = *logical ? *logical - 1 : user_device;
+	}
+	add_host_device(feed, &kind);
+	return kind;
+}
+
+struct pool *feed__pool(struct feed *feed, const struct block_kind *kind)
+{
+	struct pool *pool = ledger__pool(books__ledger(feed->books), kind);
+
+	pool->is_framework = true;
+	return pool;
+}
+
+void feed__note_device_memory(struct feed *feed, int device, uint64_t total, uint64_t free_bytes)
+{
+	struct device_memory *memory = xcalloc(1, sizeof(*memory));
+
+	*memory = (struct device_memory){ total, free_bytes };
+	free(table__put(&feed->device_memory, (uint64_t)device, memory));
+}
+
+const struct device_memory *feed__device_memory(const struct feed *feed, int device)
+{
+	return table__get(&feed->device_memory, (uint64_t)device);
+}

@@ -1,0 +1,52 @@
+/* What the providers know of one address space, and their way into its books. */
+#pragma once
+
+#include "model/books.h"
+#include "providers/provider.h"
+#include "target/svm.h"
+
+#define MAX_USER_DEVICES 64
+
+struct device_memory {
+	uint64_t total, free;
+};
+
+/* Functions that only the target's own calls reveal: run-time addresses, and when each was probed.
+ */
+struct learnt_functions {
+	size_t count;
+	uint64_t addresses[MAX_LOCATED];
+	uint64_t live_ns[MAX_LOCATED]; /* 0 until it is */
+	bool wants_probes;
+};
+
+/* All zeroes but the books is an empty feed. */
+struct feed {
+	struct books *books;
+	struct device_ids *device_ids;		   /* NULL until a driver is probed */
+	int16_t logical_devices[MAX_USER_DEVICES]; /* plus one, by the user's number; 0 if the same
+						    */
+	struct table device_memory;
+	struct learnt_functions learnt;
+	struct mstx_state *mstx;
+};
+
+void feed__clear(struct feed *feed);
+
+/* Applies @op as a record of @call's kind asks. */
+void feed__apply(struct feed *feed, const struct call *call, struct operation *op);
+/* Writes an event about @op. */
+void feed__event(struct feed *feed, const char *event, const struct operation *op,
+		 const struct attrs *attrs);
+
+/* Takes the value of ASCEND_RT_VISIBLE_DEVICES. */
+void feed__set_visible_devices(struct feed *feed, const char *list);
+/* The kind of a pool's block. Frameworks give the user's device number, which is turned into the
+ * driver's; the driver block at @address, if there is one, has the last word on that.
+ */
+struct block_kind feed__pool_kind(struct feed *feed, const char *type, int user_device,
+				  uint64_t address);
+struct pool *feed__pool(struct feed *feed, const struct block_kind *kind);
+void feed__note_device_memory(struct feed *feed, int device, uint64_t total, uint64_t free_bytes);
+/* NULL unless the target has asked. */
+const struct device_memory *feed__device_memory(const struct feed *feed, int device);

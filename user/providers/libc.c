@@ -1,0 +1,160 @@
+/* The malloc family, as LIBC, and the mappings that a program makes itself, as LIBC_MMAP. What one
+ * of these calls does inside, such as malloc's own mmap, is hidden.
+ */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "providers/feed.h"
+#include "util/mem.h"
+
+#define MAX_ERRNO 4095
+
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_NONNULL, "LIBC",
+					    0 };
+static const struct probe_family status_allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_ZERO, "LIBC",
+						   0 };
+static const struct probe_family frees = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_ENTRY, "LIBC", 0 };
+static const struct probe_family reallocs = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_RETURN, "LIBC",
+					      0 };
+static const struct probe_family maps = { ACTION_ALLOC, KEYS_LIBC_MMAP, SUCCESS_AT_RETURN,
+					  "LIBC_MMAP", 0 };
+static const struct probe_family remaps = { ACTION_CARVE, KEYS_LIBC_MMAP, SUCCESS_AT_RETURN,
+					    "LIBC_MMAP", 0 };
+static const struct probe_family unmaps = { ACTION_CARVE, KEYS_LIBC_MMAP, SUCCESS_IF_ZERO,
+					    "LIBC_MMAP", 0 };
+
+static void on_heap(const __u64 *operands, struct operation *op)
+{
+	(void)operands;
+	op->kind.space = "host";
+}
+
+static void counted(const __u64 *operands, struct operation *op)
+{
+	on_heap(operands, op);
+	if (__builtin_mul_overflow(operands[OPERAND_SIZE], operands[OPERAND_AUX0], &op->size))
+		op->size = UINT64_MAX;
+	op->requested_size = op->size;
+}
+
+static uint64_t whole_pages(uint64_t size)
+{
+	uint64_t page = (uint64_t)getpagesize();
+
+	return (size + page - 1) & ~(page - 1);
+}
+
+static void in_pages(const __u64 *operands, struct operation *op)
+{
+	on_heap(operands, op);
+	op->size = whole_pages(op->size);
+}
+
+/* The allocating half of a call that also releases. */
+static struct operation allocation(const struct operation *op, uint64_t address, uint64_t size)
+{
+	struct operation half = *op;
+
+	half.action = ACTION_ALLOC;
+	half.announced = false;
+	half.key = half.address = address;
+	half.size = half.requested_size = size;
+	return half;
+}
+
+/* Operands: the old block, the size, the new block. */
+static void feed_realloc(struct feed *feed, const struct call *call, struct operation *op)
+{
+	struct operation grown = allocation(op, call->operands[OPERAND_AUX0], op->size);
+
+	if (call->kind == RECORD_RELEASING) {
+		if (op->address)
+			books__begin(feed->books, op);
+	} else if (!grown.address && grown.size) {
+		books__withdraw(feed->books, op);
+		books__fail(feed->books, &grown, 0);
+	} else {
+		if (op->address)
+			books__succeed(feed->books, op);
+		if (grown.address)
+			books__succeed(feed->books, &grown);
+	}
+}
+
+static bool is_map_failure(uint64_t result)
+{
+	return result >= (uint64_t)-MAX_ERRNO;
+}
+
+/* Whatever was mapped there has been replaced. */
+static void add_mapping(struct feed *feed, struct operation *mapped, bool is_memory)
+{
+	struct operation replaced;
+
+	mapped->size = whole_pages(mapped->size);
+	replaced = *mapped;
+	replaced.action = ACTION_CARVE;
+	books__succeed(feed->books, &replaced);
+	if (is_memory)
+		books__succeed(feed->books, mapped);
+}
+
+/* Operands: the result, the length, the protection, the flags. */
+static void feed_mmap(struct feed *feed, const struct call *call, struct operation *op)
+{
+	op->kind.alloc_type = call->operands[OPERAND_AUX1] & MAP_ANONYMOUS ? "anonymous" : "file";
+	if (is_map_failure(op->address))
+		books__fail(feed->books, op, 0);
+	else /* Reserved address space is not usage. */
+		add_mapping(feed, op, (uint32_t)call->operands[OPERAND_AUX0] != PROT_NONE);
+}
+
+/* Operands: the old address and length, the new length, the result. */
+static void feed_mremap(struct feed *feed, const struct call *call, struct operation *op)
+{
+	struct operation moved =
+		allocation(op, call->operands[OPERAND_AUX1], call->operands[OPERAND_AUX0]);
+	const struct entry *old =
+		ledger__floor(books__ledger(feed->books), op->keyspace, op->address);
+
+	if (old && op->address - old->block.address < old->block.size)
+		moved.kind = *old->block.kind;
+	if (call->kind == RECORD_RELEASING) {
+		books__begin(feed->books, op);
+	} else if (is_map_failure(moved.address)) {
+		books__withdraw(feed->books, op);
+		books__fail(feed->books, &moved, 0);
+	} else {
+		books__succeed(feed->books, op);
+		add_mapping(feed, &moved, true);
+	}
+}
+
+/* clang-format off */
+
+/* Signal handlers and cancellation can unwind through any of these. */
+#define ROW(symbol, family, meaning, code, extra_flags, ...) \
+	{ #symbol, &(family), 0, RETURN_ALL_SITES, { __VA_ARGS__ }, (meaning), \
+	  .flags = ROW_HIDES_INNER | (extra_flags), .feed = (code) }
+#define ALLOC(symbol, meaning, ...) ROW(symbol, allocs, meaning, NULL, 0, RESULT, __VA_ARGS__)
+
+static const struct probe_row rows[] = {
+	ALLOC(malloc, on_heap, ARG(0)),
+	ALLOC(calloc, counted, ARG(0), ARG(1)),
+	ALLOC(aligned_alloc, on_heap, ARG(1)),
+	ALLOC(memalign, on_heap, ARG(1)),
+	ALLOC(valloc, on_heap, ARG(0)),
+	ALLOC(pvalloc, in_pages, ARG(0)),
+	ROW(posix_memalign, status_allocs, on_heap, NULL, 0, OUT(0), ARG(2)),
+	ROW(realloc, reallocs, on_heap, feed_realloc, ROW_ALLOCATES, ARG(0), ARG(1), RESULT),
+	{ "free", &frees, .mode = RETURN_NONE, .operands = { ARG(0) } },
+	ROW(mmap, maps, on_heap, feed_mmap, 0, RESULT, ARG(1), ARG(2), ARG(3)),
+	ROW(mremap, remaps, in_pages, feed_mremap, ROW_ALLOCATES, ARG(0), ARG(1), ARG(2), RESULT),
+	ROW(munmap, unmaps, in_pages, NULL, 0, ARG(0), ARG(1)),
+};
+
+/* clang-format on */
+
+const struct provider libc_provider = { "libc", rows, ARRAY_SIZE(rows),
+					1U << KEYS_LIBC | 1U << KEYS_LIBC_MMAP,
+					.on_request = true };

@@ -1,0 +1,336 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "providers/mstx.h"
+#include "util/mem.h"
+
+/* Each is a pool, and takes a byte of its blocks' keys. Any more share the pool of no domain. */
+#define MAX_CUSTOM_DOMAINS 255
+#define DOMAIN_KEY_SHIFT 56
+
+struct domain {
+	const char *name;
+	const char *type;
+	enum keyspace keyspace;
+	/* It registers its total reserved bytes as a "heap" at every call, and never unregisters.
+	 */
+	bool heap_is_gauge;
+	uint64_t key_bits;
+};
+
+/* Workspace blocks lie beside the caching pool's, but ATB's inside them. */
+static const struct domain known_domains[] = {
+	{ "", "MSTX", KEYS_MSTX, false, 0 },
+	{ "ptaCaching", "PTA", KEYS_TORCH_NPU, true, 0 },
+	{ "msleaks", "PTA", KEYS_TORCH_NPU, true, 0 },
+	{ "ptaWorkspace", "PTA_WORKSPACE", KEYS_TORCH_NPU, true, 0 },
+	{ "atb", "ATB", KEYS_ATB, false, 0 },
+	{ "mindsporeMemPool", "MINDSPORE", KEYS_MINDSPORE, true, 0 },
+};
+
+/* A domain with one of these names would be added to that type's total. */
+static const char *const reserved_types[] = {
+	"HAL",	       "HOST_PINNED", "HOST_REGISTERED", "IPC_IMPORT", "GGML",
+	"GGML_MAPPED", "TORCH_CPU",   "TORCH_CUDA",	 "CUDA",       "LIBC",
+	"LIBC_MMAP",   "PTA",	      "PTA_WORKSPACE",	 "ATB",	       "MINDSPORE",
+	"MSTX",	       "MBUF",
+};
+
+struct heap {
+	struct pool *pool;
+	const char *type;
+	uint64_t size;
+};
+
+struct mstx_state {
+	struct domain custom[MAX_CUSTOM_DOMAINS];
+	size_t custom_count;
+	struct table hints; /* each thread's latest mstxDomainCreateA name */
+	struct table heaps;
+	bool has_seen_usdt;
+};
+
+void mstx_state__free(struct mstx_state *state)
+{
+	if (!state)
+		return;
+	table__clear(&state->hints, free);
+	table__clear(&state->heaps, free);
+	free(state);
+}
+
+/* Returns the call's domain, "" for none; or NULL if the other route has taken over. */
+static const char *domain_name(struct feed *feed, const struct call *call, pid_t tid)
+{
+	if (!feed->mstx)
+		feed->mstx = xcalloc(1, sizeof(*feed->mstx));
+	feed->mstx->has_seen_usdt |= call->row->variant == MSTX_USDT;
+	if (call->row->variant == MSTX_USDT)
+		return call->payload;
+	if (feed->mstx->has_seen_usdt)
+		return NULL;
+	if (call->row->variant == MSTX_STOCK)
+		return "";
+	return table__get(&feed->mstx->hints, (uint64_t)tid) ?: "";
+}
+
+static const struct domain *add_domain(struct feed *feed, const char *name)
+{
+	struct intern *texts = &books__ledger(feed->books)->model->stacks.texts;
+	struct mstx_state *state = feed->mstx;
+	char type[sizeof("mstx:") + MSTX_DOMAIN_SIZE];
+	const char *prefix = "";
+	struct domain *domain;
+
+	if (state->custom_count == MAX_CUSTOM_DOMAINS)
+		return known_domains;
+	for (size_t i = 0; i < ARRAY_SIZE(reserved_types); i++)
+		if (!strcmp(name, reserved_types[i]))
+			prefix = "mstx:";
+	snprintf(type, sizeof(type), "%s%s", prefix, name);
+	domain = &state->custom[state->custom_count++];
+	*domain = (struct domain){ intern__text(texts, name), intern__text(texts, type), KEYS_MSTX,
+				   false, (uint64_t)state->custom_count << DOMAIN_KEY_SHIFT };
+	return domain;
+}
+
+static const struct domain *find_domain(struct feed *feed, const struct call *call, pid_t tid)
+{
+	const char *name = domain_name(feed, call, tid);
+
+	if (!name)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(known_domains); i++)
+		if (!strcmp(name, known_domains[i].name))
+			return &known_domains[i];
+	for (size_t i = 0; i < feed->mstx->custom_count; i++)
+		if (!strcmp(name, feed->mstx->custom[i].name))
+			return &feed->mstx->custom[i];
+	return add_domain(feed, name);
+}
+
+void mstx_domain_create(struct feed *feed, const struct call *call, struct operation *op)
+{
+	if (domain_name(feed, call, op->tid))
+		free(table__put(&feed->mstx->hints, (uint64_t)op->tid, xstrdup(call->payload)));
+}
+
+struct marker {
+	const char *type, *domain, *text;
+	uint64_t stream;
+	const __u64 *range_id; /* NULL for a mark */
+	uint32_t step;
+};
+
+static void write_marker(struct feed *feed, struct operation *op, const struct marker *marker)
+{
+	struct attrs attrs;
+
+	attrs.count = 0;
+	if (*marker->domain)
+		attrs__text(&attrs, "domain", marker->domain);
+	else
+		attrs__null(&attrs, "domain");
+	attrs__address(&attrs, "stream", marker->stream);
+	if (marker->range_id)
+		attrs__unsigned(&attrs, "range_id", *marker->range_id);
+	if (marker->step)
+		attrs__unsigned(&attrs, "step", marker->step);
+	op->kind.type = marker->type;
+	op->name = marker->text;
+	op->address = 0;
+	feed__event(feed, "MSTX", op, &attrs);
+}
+
+void mstx_mark(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct mstx_text_payload *payload = call->payload;
+	const struct marker marker = { "Mark", domain_name(feed, call, op->tid), payload->text,
+				       .stream = call->operands[2] };
+
+	if (marker.domain)
+		write_marker(feed, op, &marker);
+}
+
+void mstx_range_start(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct mstx_text_payload *payload = call->payload;
+	struct marker marker = { "Range_start",	     domain_name(feed, call, op->tid),
+				 payload->text,	     call->operands[2],
+				 &call->operands[3], 0 };
+
+	if (!marker.domain)
+		return;
+	marker.step = scopes__start(&books__ledger(feed->books)->scopes, op->tid, *marker.range_id,
+				    marker.text);
+	write_marker(feed, op, &marker);
+}
+
+void mstx_range_end(struct feed *feed, const struct call *call, struct operation *op)
+{
+	char text[sizeof("Range end from id 18446744073709551615")];
+	struct marker marker = { "Range_end", domain_name(feed, call, op->tid), text,
+				 .range_id = &call->operands[1] };
+
+	if (!marker.domain)
+		return;
+	snprintf(text, sizeof(text), "Range end from id %" PRIu64, (uint64_t)*marker.range_id);
+	marker.step = scopes__end(&books__ledger(feed->books)->scopes, op->tid, *marker.range_id);
+	write_marker(feed, op, &marker);
+}
+
+static void drop_heap(struct heap *heap)
+{
+	if (heap && heap->pool->reserved.is_known)
+		gauge__set(&heap->pool->reserved, heap->pool->reserved.now - heap->size);
+	free(heap);
+}
+
+void mstx_heap_register(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct domain *domain = find_domain(feed, call, op->tid);
+	struct mstx_range range = ((const struct mstx_heap_payload *)call->payload)->range;
+	struct block_kind kind;
+	struct heap *heap;
+	struct pool *pool;
+
+	if (call->row->variant == MSTX_USDT)
+		range = (struct mstx_range){ (__u32)call->operands[1], 0, call->operands[2],
+					     call->operands[3] };
+	else if (call->code)
+		return;
+	if (!domain)
+		return;
+	kind = feed__pool_kind(feed, domain->type, (int)range.device, range.ptr);
+	pool = feed__pool(feed, &kind);
+	if (domain->heap_is_gauge) {
+		gauge__set(&pool->reserved, range.size);
+		return;
+	}
+	heap = xcalloc(1, sizeof(*heap));
+	*heap = (struct heap){ pool, domain->type, range.size };
+	drop_heap(table__put(&feed->mstx->heaps, range.ptr ^ domain->key_bits, heap));
+	gauge__set(&pool->reserved, pool->reserved.now + range.size);
+}
+
+/* The stock library hands out no handles, so which heap went is known only if there is just one. */
+static void drop_unnamed_heap(struct table *heaps, const char *type)
+{
+	struct heap *heap, *found = NULL;
+	size_t cursor = 0;
+
+	while ((heap = table__next(heaps, &cursor))) {
+		if (heap->type != type || !heap->size)
+			continue;
+		if (found)
+			found->pool->reserved.is_known = heap->pool->reserved.is_known = false;
+		found = heap;
+	}
+	if (found && found->pool->reserved.is_known) {
+		gauge__set(&found->pool->reserved, found->pool->reserved.now - found->size);
+		found->size = 0;
+	}
+}
+
+void mstx_heap_unregister(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct domain *domain = find_domain(feed, call, op->tid);
+
+	if (domain && call->row->variant == MSTX_USDT)
+		drop_heap(table__take(&feed->mstx->heaps, call->operands[1] ^ domain->key_bits));
+	else if (domain)
+		drop_unnamed_heap(&feed->mstx->heaps, domain->type);
+}
+
+/* The elements that were read. The first read is the domain's or the descriptor's, never theirs. */
+static size_t batch_size(const struct call *call)
+{
+	const struct mstx_batch_payload *payload = call->payload;
+
+	if (call->code >> 1)
+		return 0;
+	return payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
+}
+
+static void lose_elements(struct feed *feed, const struct domain *domain, const char *cause,
+			  uint64_t count, bool were_frees)
+{
+	const struct ledger *ledger = books__ledger(feed->books);
+	const struct loss loss = { cause,	count,	    ledger->model->time_ns,
+				   ledger->pid, were_frees, domain->type };
+
+	if (count)
+		books__lose(feed->books, &loss);
+}
+
+static void aim(struct operation *op, const struct domain *domain, uint64_t address)
+{
+	op->keyspace = domain->keyspace;
+	op->key = address ^ domain->key_bits;
+	op->address = address;
+	op->kind.type = domain->type;
+}
+
+void mstx_regions_register(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct domain *domain = find_domain(feed, call, op->tid);
+	const struct mstx_batch_payload *payload = call->payload;
+	size_t count = batch_size(call);
+
+	if (!domain)
+		return;
+	for (const struct mstx_range *range = payload->ranges; range < payload->ranges + count;
+	     range++) {
+		op->kind = feed__pool_kind(feed, domain->type, (int)range->device, range->ptr);
+		op->size = op->requested_size = range->size;
+		aim(op, domain, range->ptr);
+		if (range->ptr)
+			books__succeed(feed->books, op);
+	}
+	lose_elements(feed, domain, "mstx_batch_too_long", payload->batch.count - count, false);
+}
+
+void mstx_regions_unregister(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct domain *domain = find_domain(feed, call, op->tid);
+	const struct mstx_batch_payload *payload = call->payload;
+	size_t count = batch_size(call), by_handle = 0;
+
+	if (!domain)
+		return;
+	for (const struct mstx_region_ref *ref = payload->refs; ref < payload->refs + count;
+	     ref++) {
+		aim(op, domain, ref->value);
+		if (ref->type != MSTX_REF_POINTER)
+			by_handle++;
+		else if (ref->value)
+			books__succeed(feed->books, op);
+	}
+	lose_elements(feed, domain, "mstx_handle", by_handle, true);
+	lose_elements(feed, domain, "mstx_batch_too_long", payload->batch.count - count, true);
+}
+
+void mstx_permissions_assign(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct domain *domain = find_domain(feed, call, op->tid);
+	const struct mstx_batch_payload *payload = call->payload;
+	size_t count = batch_size(call), by_handle = 0;
+
+	if (!domain)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		const struct mstx_permission *change = &payload->permissions[i];
+		struct entry *entry = ledger__find(books__ledger(feed->books), domain->keyspace,
+						   change->region.value ^ domain->key_bits);
+
+		if (change->region.type != MSTX_REF_POINTER)
+			by_handle++;
+		else if (entry)
+			entry->block.permissions =
+				PERMISSIONS_KNOWN | (change->flags & (PERMISSIONS_KNOWN - 1));
+	}
+	lose_elements(feed, domain, "mstx_handle", by_handle, false);
+	lose_elements(feed, domain, "mstx_batch_too_long", payload->batch.count - count, false);
+}

@@ -1,0 +1,226 @@
+/* torch_npu's pools in an unmodified process. No exported function lies on their paths, so this
+ * takes the hidden one that both pools report to where a symbol or a debug file shows it, and
+ * otherwise finds `allocate` in the exported allocator object's vtable.
+ */
+#include "providers/torch_npu.h"
+
+#include <string.h>
+
+#include "providers/locator.h"
+#include "target/module.h"
+#include "target/sites.h"
+#include "util/mem.h"
+
+/* Ranks among the routes; mstx lies between them. */
+#define VTABLE_LAYER 1
+#define REPORT_LAYER 3
+
+#define ALLOCATOR_TYPE "N7c10_npu19NPUCachingAllocator19NpuCachingAllocatorE"
+#define ALLOCATE_SLOT 2
+/* raw_deleter() follows `allocate`; from PyTorch 2.3 on, after is_simple_data_ptr(). */
+#define LAST_RAW_DELETER_SLOT 4
+#define DEVICE_TYPE_NPU 20
+
+/* torch_npu::profiler::MemoryUsage. Up to 7.0.0 its four small fields were the device type and
+ * index, the data type and the allocator type; since then a component precedes the data type.
+ */
+struct memory_usage {
+	int8_t device_type, device;
+	uint8_t third, fourth;
+	uint32_t padding;
+	uint64_t ptr;
+	int64_t size; /* negative for a free */
+	int64_t allocated, reserved;
+};
+
+struct report_payload {
+	struct memory_usage usage;
+};
+
+#define COMPONENT_WORKSPACE 1
+#define DATA_BLOCK_FREE 2
+
+static const struct probe_family reports = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, "PTA",
+					     OPERATION_POOLED };
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_RETURN, "PTA",
+					    OPERATION_POOLED };
+static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, "PTA",
+					   OPERATION_POOLED };
+
+/* The layouts need not be told apart. The size's sign gives the direction; a block's return to
+ * the cache, which repeats a free, is the one 2 in either byte; and a 1 in the third byte of an
+ * allocation can only be the component.
+ */
+static void feed_report(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct memory_usage *usage = call->payload;
+	const struct entry *entry =
+		ledger__find(books__ledger(feed->books), KEYS_TORCH_NPU, usage->ptr);
+	bool is_free = usage->size < 0, is_workspace = usage->third == COMPONENT_WORKSPACE;
+	struct pool *pool;
+
+	if (call->code || usage->device_type != DEVICE_TYPE_NPU || !usage->ptr ||
+	    usage->third == DATA_BLOCK_FREE || usage->fourth == DATA_BLOCK_FREE)
+		return;
+	if (is_free)
+		is_workspace = entry ? strcmp(entry->block.kind->type, "PTA") != 0 :
+				       is_workspace && usage->fourth;
+	op->kind = feed__pool_kind(feed, is_workspace ? "PTA_WORKSPACE" : "PTA", usage->device,
+				   usage->ptr);
+	pool = feed__pool(feed, &op->kind);
+	gauge__set(&pool->allocated, (uint64_t)usage->allocated);
+	gauge__set(&pool->reserved, (uint64_t)usage->reserved);
+	op->action = is_free ? ACTION_FREE : ACTION_ALLOC;
+	op->flags |= is_workspace ? OPERATION_REPEATS : 0;
+	op->key = op->address = usage->ptr;
+	op->size = op->requested_size = is_free ? 0 : (uint64_t)usage->size;
+	books__succeed(feed->books, op);
+}
+
+static const struct probe_row report_rows[] = {
+	{ "_ZN9torch_npu8profiler29reportMemoryDataToNpuProfilerERKNS0_11MemoryUsageE", &reports,
+	  REPORT_LAYER, RETURN_NONE,
+	  .operands = { ARG(0), IN(0, offsetof(struct memory_usage, size)) },
+	  .name = "reportMemoryDataToNpuProfiler", .flags = ROW_SIGNED_SIZE,
+	  .reads = READS(COPY_BYTES(FROM_OPERAND(0), 0, struct report_payload, usage)),
+	  .feed = feed_report },
+};
+
+const struct provider torch_npu_report_provider = { "torch-npu",
+						    report_rows,
+						    ARRAY_SIZE(report_rows),
+						    1U << KEYS_TORCH_NPU,
+						    .is_accelerator = true,
+						    .route = "torch-npu-report" };
+
+static uint64_t read_word(const struct locator *locator, uint64_t address)
+{
+	uint64_t word;
+
+	return proc__read_memory(locator->tid, address, &word, sizeof(word)) ? 0 : word;
+}
+
+/* Returns its run-time address, or 0 with the problem set. */
+static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
+{
+	uint64_t object = read_word(locator, symbol + locator->mapping->bias);
+	uint64_t vtable = read_word(locator, object);
+	uint64_t name = read_word(locator, read_word(locator, vtable - 8) + 8);
+	char text[sizeof(ALLOCATOR_TYPE) + 1] = "";
+
+	if (!object) {
+		locator->problem = "its allocator is not set up yet";
+		locator->may_clear = true;
+		return 0;
+	}
+	/* gcc puts a star before the name of a type that is local to its file. */
+	proc__read_memory(locator->tid, name, text, sizeof(text));
+	if (memcmp(text + (text[0] == '*'), ALLOCATOR_TYPE, sizeof(ALLOCATOR_TYPE)) != 0) {
+		locator->problem = "its allocator is not of the type NpuCachingAllocator";
+		return 0;
+	}
+	return vtable;
+}
+
+static uint64_t read_slot(const struct locator *locator, uint64_t vtable, uint64_t slot)
+{
+	return read_word(locator, vtable + 8 * slot) - locator->mapping->bias;
+}
+
+static size_t locate_allocate(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED])
+{
+	uint64_t vtable = find_vtable(locator, symbol);
+
+	found[0] = read_slot(locator, vtable, ALLOCATE_SLOT);
+	return vtable ? 1 : 0;
+}
+
+/* Returns its place in the list; MAX_LOCATED if that is full. */
+static size_t learn(struct learnt_functions *learnt, uint64_t address)
+{
+	size_t i = 0;
+
+	while (i < learnt->count && learnt->addresses[i] != address)
+		i++;
+	if (i == learnt->count && i < MAX_LOCATED) {
+		learnt->addresses[learnt->count++] = address;
+		learnt->wants_probes = true;
+	}
+	return i;
+}
+
+/* A deleter is certain only once `allocate` has returned it, and the blocks until then are in
+ * doubt. The functions that raw_deleter() can return are probed beforehand, so there are none.
+ */
+static size_t locate_deleters(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED])
+{
+	struct learnt_functions *learnt = locator->learnt;
+	const struct mapping *mapping = locator->mapping;
+	uint64_t vtable = find_vtable(locator, symbol), targets[MAX_IFUNC_TARGETS], offset;
+	size_t count = 0;
+
+	for (uint64_t slot = ALLOCATE_SLOT + 1; vtable && slot <= LAST_RAW_DELETER_SLOT; slot++)
+		for (size_t i = sites__ifunc_targets(mapping->module,
+						     read_slot(locator, vtable, slot), 0, targets);
+		     i-- > 0;)
+			learn(learnt, targets[i] + mapping->bias);
+	for (size_t i = 0; vtable && i < learnt->count; i++)
+		if (!module__code_offset(mapping->module, learnt->addresses[i] - mapping->bias,
+					 &offset))
+			found[count++] = learnt->addresses[i] - mapping->bias;
+	return count;
+}
+
+/* c10::DataPtr */
+struct data_ptr_payload {
+	struct {
+		uint64_t data, deleter, context;
+		int8_t device_type, device;
+	} result;
+};
+
+static void feed_allocate(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct data_ptr_payload *payload = call->payload;
+	size_t deleter;
+
+	if (call->code || !payload->result.data || payload->result.device_type != DEVICE_TYPE_NPU)
+		return;
+	deleter = learn(&feed->learnt, payload->result.deleter);
+	op->in_doubt |= deleter == MAX_LOCATED || !feed->learnt.live_ns[deleter] ||
+			feed->learnt.live_ns[deleter] > op->time_ns;
+	op->address = payload->result.data;
+	op->key = payload->result.context;
+	op->kind = feed__pool_kind(feed, "PTA", payload->result.device, op->address);
+	books__succeed(feed->books, op);
+}
+
+/* On x86_64 the result's address goes before `this`. */
+#ifdef __aarch64__
+#define ALLOCATE_SIZE ARG(1)
+#else
+#define ALLOCATE_SIZE ARG(2)
+#endif
+
+/* `allocate` throws when memory runs out. */
+static const struct probe_row vtable_rows[] = {
+	{ TORCH_NPU_ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES,
+	  .operands = { RESULT_SLOT, ALLOCATE_SIZE }, .name = "NpuCachingAllocator::allocate",
+	  .reads = READS(COPY_BYTES(FROM_OPERAND(0), 0, struct data_ptr_payload, result)),
+	  .feed = feed_allocate, .locate = locate_allocate },
+	{ TORCH_NPU_ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
+	  .name = "NpuCachingAllocator deleter", .locate = locate_deleters },
+};
+
+const struct provider torch_npu_vtable_provider = {
+	"torch-npu",
+	vtable_rows,
+	ARRAY_SIZE(vtable_rows),
+	1U << KEYS_TORCH_NPU,
+	.is_accelerator = true,
+	.route = "torch-npu-vtable",
+	.better_route = &torch_npu_report_provider,
+	.advice =
+		"sizes are as requested, with no pool totals or workspaces; torch_npu's debug file "
+		"(--debug-dir), or a restart with libascend_kernel_hook.so in LD_PRELOAD, would add them",
+};
