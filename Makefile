@@ -162,6 +162,8 @@ install: $(TRACER)
 clean:
 	$(Q)rm -rf $(BUILD)
 
+include user/mstx/mstx.mk
+
 # --- Tests
 
 include tests/standin/standin.mk

@@ -61,7 +61,8 @@ def payload(build: Path, extras: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     yield ROOT, source
     yield from images.walk(ROOT / "tests", source / "tests")
     yield ROOT, source / "build"
-    for name in ("memscope-bpf", "memscope.bpf.o", "standin"):
+    libraries = ("libmemscope-mstx.so", "libascend_kernel_hook.so")
+    for name in ("memscope-bpf", "memscope.bpf.o", "standin", *libraries):
         if (build / name).exists():
             files = images.walk(build / name, source / "build" / name)
             yield from (file for file in files if "obj" not in file[1].parts)

@@ -18,6 +18,8 @@ PT_INTERP = 3
 LEAK_SIZE = 256 * 1024
 FILES = {
     "bin/memscope-bpf",
+    "lib/memscope-bpf/libascend_kernel_hook.so",
+    "lib/memscope-bpf/libmemscope-mstx.so",
     "share/bash-completion/completions/memscope-bpf",
     "share/doc/memscope-bpf/README.md",
     "share/man/man8/memscope-bpf.8",
