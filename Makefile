@@ -167,6 +167,7 @@ include user/mstx/mstx.mk
 # --- Tests
 
 include tests/standin/standin.mk
+include tests/standin/pools/pools.mk
 include tests/bench/bench.mk
 include tests/unit/unit.mk
 

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "mstx_probes.h"
+#include "../../include/mstx_probes.h"
 
 enum mstx_status {
 	MSTX_SUCCESS,
