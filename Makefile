@@ -169,6 +169,7 @@ include user/mstx/mstx.mk
 include tests/standin/standin.mk
 include tests/standin/pools/pools.mk
 include tests/bench/bench.mk
+include tests/bench/mstx.mk
 include tests/unit/unit.mk
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)
