@@ -27,7 +27,7 @@ class Driver(PoolTest):
         self.tracing = self.attach(self.target)
 
     def test_each_way_to_allocate_and_free(self):
-        calls = []
+        calls: list[Call] = []
         for pool, allocate, arguments, free in (
             ("CUDA", "cuMemAlloc_v2", [], "cuMemFree_v2"),
             ("CUDA", "cuMemAllocManaged", [1], "cuMemFree_v2"),
