@@ -162,10 +162,14 @@ install: $(TRACER)
 clean:
 	$(Q)rm -rf $(BUILD)
 
+include user/mstx/mstx.mk
+
 # --- Tests
 
 include tests/standin/standin.mk
+include tests/standin/pools/pools.mk
 include tests/bench/bench.mk
+include tests/bench/mstx.mk
 include tests/unit/unit.mk
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)
