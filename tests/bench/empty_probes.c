@@ -87,7 +87,8 @@ int main(int argc, char **argv)
 	kernel__probe(&kernel);
 	driver = open_driver(argv[2]);
 	find_offsets(driver, offsets);
-	request.program_fd = load_program(argv[1], kernel.multi_uprobe);
+	request.program.perf_fd = load_program(argv[1], kernel.multi_uprobe);
+	request.program.multi_fd = request.program.perf_fd;
 	request.file_fd = module__fd(driver);
 	request.tid = (pid_t)strtol(argv[3], NULL, 10);
 	request.use_multi = kernel.multi_uprobe;

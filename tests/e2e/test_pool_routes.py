@@ -210,6 +210,8 @@ class Vtable(PoolTest):
     def test_a_foreign_allocator_is_declined(self):
         puppet = self.puppet_with(TORCH_NPU)
         puppet.result("standin_use_foreign_allocator")
+        # The first call loads the driver, too late for that call to be probed there.
+        delete_tensor(puppet, new_tensor(puppet, 4096))
         tracer = self.attach(puppet)
         tensor = new_tensor(puppet, 4096)
         delete_tensor(puppet, tensor)

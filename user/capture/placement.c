@@ -90,11 +90,6 @@ int placement__link_loader(struct placement *placement, const struct anchor *anc
 	return attach(&batch, anchor, anchor->context->programs.on_loader, 0);
 }
 
-bool placement__has_uretprobes(const struct placement *placement)
-{
-	return placement->uretprobes.links.count > 0;
-}
-
 static void drop(struct link_set *set, struct link_closer *closer)
 {
 	link_closer__add(closer, &set->links);

@@ -35,7 +35,6 @@ bool anchor__uses_multi(const struct anchor *anchor);
 /* Adds the links that the plan has and the placement lacks. */
 int placement__link(struct placement *placement, const struct anchor *anchor);
 int placement__link_loader(struct placement *placement, const struct anchor *anchor, uint64_t hook);
-bool placement__has_uretprobes(const struct placement *placement);
 
 /* These two leave the closing to @closer's threads. */
 void placement__drop_uretprobes(struct placement *placement, struct link_closer *closer);

@@ -28,7 +28,7 @@ struct probes {
 	struct placement *placements;
 	struct binding *bindings;
 	provider_mask unloaded; /* have lost a file, and with it perhaps their frees */
-	bool is_waiting;
+	bool is_waiting, has_warned;
 };
 
 struct probes *probes__new(struct context *context, pid_t pid)
@@ -220,12 +220,33 @@ static void give_up(struct probes *probes, struct placement *placement, int err)
 			 err ? strerror(-err) : placement->plan.declined, pid);
 }
 
+static bool has_uretprobes(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->count; i++)
+		if (plan->probes[i].mode == RETURN_URETPROBE)
+			return true;
+	return false;
+}
+
+static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->count && !probes->has_warned; i++) {
+		probes->has_warned = plan->probes[i].misses_results;
+		if (probes->has_warned)
+			log_line(
+				"pid %d: not every return of %s can be probed safely, so some of its blocks "
+				"may be missed; `memscope-bpf doctor -p %d` tells more",
+				probes->anchor.pid, registry__row(plan->probes[i].row)->symbol,
+				probes->anchor.pid);
+	}
+}
+
 /* Returns true if the plan has changed. */
 static bool place(struct probes *probes, struct space *space, struct placement *placement,
 		  const struct mapping *mapping, const struct survey *survey)
 {
 	const struct locator locator = { space->tid, mapping, .learnt = &space->feed.learnt };
-	bool is_at_risk = survey->uretprobe_risk && placement__has_uretprobes(placement);
+	bool is_at_risk = survey__forbids(survey, &placement->plan);
 	int err = 0;
 
 	if (placement->failed ||
@@ -240,6 +261,8 @@ static bool place(struct probes *probes, struct space *space, struct placement *
 		err = placement__link(placement, &probes->anchor);
 	if (err || (placement->plan.declined && !placement->plan.may_clear))
 		give_up(probes, placement, err);
+	else
+		warn_of_blind_spots(probes, &placement->plan);
 	return true;
 }
 
@@ -274,7 +297,7 @@ static bool fit_mapping(struct probes *probes, struct space *space, struct mappi
 	err = is_usable && (is_new || replanned) ? write_sites(probes, binding, site) : 0;
 	if (err)
 		give_up(probes, placement, err);
-	if (survey->uretprobe_risk)
+	if (replanned && !has_uretprobes(&placement->plan))
 		placement__drop_uretprobes(placement, space->context->closer);
 	if (binding)
 		binding->is_mapped = is_usable && !err;

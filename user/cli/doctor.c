@@ -66,6 +66,8 @@ static void print_probe(const struct planned_probe *probe, bool is_declined)
 			printf(", %zu return site%s", probe->sites.return_count,
 			       probe->sites.return_count == 1 ? "" : "s");
 	}
+	if (probe->misses_results)
+		printf(", but not every way out");
 	if (probe->replacement)
 		printf(" (%s is probed instead)", probe->replacement);
 	else if (probe->reason)
@@ -77,8 +79,20 @@ struct examination {
 	struct planner *planner;
 	const struct provider_choice *choice;
 	pid_t tid;
+	const struct layout *layout;
 	struct survey survey;
 };
+
+static bool maps_file(const struct layout *layout, const char *name)
+{
+	const struct mapping *mapping;
+	size_t cursor = 0;
+
+	while (name && (mapping = layout__next_module(layout, &cursor)))
+		if (!strcmp(basename(mapping->where.path), name))
+			return true;
+	return false;
+}
 
 static void print_provider(const struct examination *exam, const struct mapping *mapping,
 			   size_t index)
@@ -97,16 +111,21 @@ static void print_provider(const struct examination *exam, const struct mapping 
 		printf(": skipped (%s)", plan.declined);
 	else if (provider->route)
 		printf(", by the route %s", provider->route);
+	if (*plan.found_instead) {
+		printf("; found ");
+		print_untrusted(stdout, plan.found_instead);
+	}
 	putchar('\n');
-	if (!plan.declined && provider->advice)
+	if (!plan.declined && provider->advice && !maps_file(exam->layout, provider->advice_taken))
 		printf("    note: %s\n", provider->advice);
 	for (size_t i = 0; i < plan.count; i++)
 		print_probe(&plan.probes[i], plan.declined);
 	plan__clear(&plan);
 }
 
-static void print_layout(const struct examination *exam, const struct layout *layout)
+static void print_layout(const struct examination *exam)
 {
+	const struct layout *layout = exam->layout;
 	struct planner *planner = exam->planner;
 	const struct mapping *mapping;
 	bool has_loader = false;
@@ -148,9 +167,8 @@ static void print_process(struct planner *planner, struct module_set *modules, p
 	print_untrusted(stdout, identity.comm);
 	printf(")%s%.12s\n", *identity.container_id ? " in container " : "", identity.container_id);
 	layout__update(&layout, &reading, 0, modules, tid);
-	print_layout(
-		&(struct examination){ planner, choice, tid, planner__survey(planner, &layout) },
-		&layout);
+	print_layout(&(struct examination){ planner, choice, tid, &layout,
+					    planner__survey(planner, &layout) });
 	layout__clear(&layout);
 	layout_reading__clear(&reading);
 }

@@ -104,7 +104,8 @@ static struct release bind_release(struct books *books, const struct operation *
 		release.done = !entry || entry->layer > op->layer;
 	else if (op->flags & OPERATION_POOLED)
 		release.done = entry ? entry->layer != op->layer :
-				       books->best_routes[op->keyspace] > op->layer;
+				       op->flags & OPERATION_REPEATS ||
+					       books->best_routes[op->keyspace] > op->layer;
 	return release;
 }
 

@@ -52,7 +52,7 @@ enum operation_flag {
 	 * report it: the first to do so keeps it, and `layer` ranks them.
 	 */
 	OPERATION_POOLED = 1 << 4,
-	/* ALLOC: may be reported again while it is live. */
+	/* It may be reported again: an ALLOC while it is live, a FREE once it is not. */
 	OPERATION_REPEATS = 1 << 5,
 };
 

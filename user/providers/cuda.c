@@ -94,23 +94,21 @@ static void feed_teardown(struct feed *feed, const struct call *call, struct ope
 #define ROW(symbol, family, ...) \
 	{ #symbol, &(family), 0, RETURN_ALL_SITES, __VA_ARGS__, .flags = ROW_HIDES_INNER }
 #define CU(symbol, family, meaning, ...) ROW(symbol, family, { __VA_ARGS__ }, .describe = (meaning))
-#define CU_AS(symbol, suffix, family, meaning, ...) \
-	ROW(symbol##suffix, family, { __VA_ARGS__ }, .describe = (meaning), .name = #symbol)
-#define CU_STREAM(symbol, ...) CU(symbol, __VA_ARGS__), CU_AS(symbol, _ptsz, __VA_ARGS__)
+#define CU_STREAM(symbol, ...) CU(symbol, __VA_ARGS__), CU(symbol##_ptsz, __VA_ARGS__)
 
 static const struct probe_row rows[] = {
-	CU_AS(cuMemAlloc, _v2, allocs, plain, OUT(0), ARG(1)),
-	CU_AS(cuMemAllocPitch, _v2, allocs, pitched, OUT(0), ARG(2), ARG(3), OUT(1)),
+	CU(cuMemAlloc_v2, allocs, plain, OUT(0), ARG(1)),
+	CU(cuMemAllocPitch_v2, allocs, pitched, OUT(0), ARG(2), ARG(3), OUT(1)),
 	CU(cuMemAllocManaged, allocs, managed, OUT(0), ARG(1)),
 	CU_STREAM(cuMemAllocAsync, allocs, pooled, OUT(0), ARG(1)),
 	CU_STREAM(cuMemAllocFromPoolAsync, allocs, pooled, OUT(0), ARG(1)),
-	CU_AS(cuMemFree, _v2, frees, NULL, ARG(0)),
+	CU(cuMemFree_v2, frees, NULL, ARG(0)),
 	CU_STREAM(cuMemFreeAsync, frees, NULL, ARG(0)),
 
-	CU_AS(cuMemAllocHost, _v2, host_allocs, pinned, OUT(0), ARG(1)),
+	CU(cuMemAllocHost_v2, host_allocs, pinned, OUT(0), ARG(1)),
 	CU(cuMemHostAlloc, host_allocs, pinned, OUT(0), ARG(1)),
 	CU(cuMemFreeHost, host_frees, NULL, ARG(0)),
-	CU_AS(cuMemHostRegister, _v2, registers, registered, ARG(0), ARG(1)),
+	CU(cuMemHostRegister_v2, registers, registered, ARG(0), ARG(1)),
 	CU(cuMemHostUnregister, unregisters, NULL, ARG(0)),
 
 	CU(cuMemCreate, creates, physical, OUT(0), ARG(1), FIELD(2, PROP_LOCATION)),

@@ -132,9 +132,11 @@ static void feed_mremap(struct feed *feed, const struct call *call, struct opera
 
 /* clang-format off */
 
-/* Signal handlers and cancellation can unwind through any of these. */
+/* None of these throws or is a cancellation point, and a handler that leaves one by longjmp breaks
+ * the heap anyway. Return sites alone would not do: glibc's calloc can end in a jump to memset.
+ */
 #define ROW(symbol, family, meaning, code, extra_flags, ...) \
-	{ #symbol, &(family), 0, RETURN_ALL_SITES, { __VA_ARGS__ }, (meaning), \
+	{ #symbol, &(family), 0, RETURN_URETPROBE, { __VA_ARGS__ }, (meaning), .is_never_cancelled = true, \
 	  .flags = ROW_HIDES_INNER | (extra_flags), .feed = (code) }
 #define ALLOC(symbol, meaning, ...) ROW(symbol, allocs, meaning, NULL, 0, RESULT, __VA_ARGS__)
 

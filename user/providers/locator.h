@@ -4,11 +4,14 @@
 #include "providers/feed.h"
 #include "target/layout.h"
 
+#define LOCATOR_DETAIL_SIZE 128
+
 struct locator {
 	pid_t tid;
 	const struct mapping *mapping;
 	struct learnt_functions *learnt;
 	/* Set by the row. */
 	const char *problem;
-	bool may_clear; /* the problem is worth another try soon */
+	char found_instead[LOCATOR_DETAIL_SIZE]; /* the target's own text */
+	bool may_clear;				 /* the problem is worth another try soon */
 };

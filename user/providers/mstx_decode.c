@@ -41,7 +41,7 @@ static const char *const reserved_types[] = {
 struct heap {
 	struct pool *pool;
 	const char *type;
-	uint64_t size;
+	uint64_t address, size;
 };
 
 struct mstx_state {
@@ -181,13 +181,6 @@ void mstx_range_end(struct feed *feed, const struct call *call, struct operation
 	write_marker(feed, op, &marker);
 }
 
-static void drop_heap(struct heap *heap)
-{
-	if (heap && heap->pool->reserved.is_known)
-		gauge__set(&heap->pool->reserved, heap->pool->reserved.now - heap->size);
-	free(heap);
-}
-
 void mstx_heap_register(struct feed *feed, const struct call *call, struct operation *op)
 {
 	const struct domain *domain = find_domain(feed, call, op->tid);
@@ -210,48 +203,29 @@ void mstx_heap_register(struct feed *feed, const struct call *call, struct opera
 		return;
 	}
 	heap = xcalloc(1, sizeof(*heap));
-	*heap = (struct heap){ pool, domain->type, range.size };
-	drop_heap(table__put(&feed->mstx->heaps, range.ptr ^ domain->key_bits, heap));
+	*heap = (struct heap){ pool, domain->type, range.ptr, range.size };
+	heap = table__put(&feed->mstx->heaps, range.ptr ^ domain->key_bits, heap);
+	if (heap)
+		heap->pool->reserved.now -= heap->size;
+	free(heap);
 	gauge__set(&pool->reserved, pool->reserved.now + range.size);
 }
 
-/* The stock library hands out no handles, so which heap went is known only if there is just one. */
-static void drop_unnamed_heap(struct table *heaps, const char *type)
+/* The stock library hands out no handles, so which heap is meant is known only if there is one. */
+static struct heap *take_only_heap(struct table *heaps, const struct domain *domain)
 {
 	struct heap *heap, *found = NULL;
-	size_t cursor = 0;
+	size_t cursor = 0, count = 0;
 
 	while ((heap = table__next(heaps, &cursor))) {
-		if (heap->type != type || !heap->size)
+		if (heap->type != domain->type)
 			continue;
 		if (found)
 			found->pool->reserved.is_known = heap->pool->reserved.is_known = false;
 		found = heap;
+		count++;
 	}
-	if (found && found->pool->reserved.is_known) {
-		gauge__set(&found->pool->reserved, found->pool->reserved.now - found->size);
-		found->size = 0;
-	}
-}
-
-void mstx_heap_unregister(struct feed *feed, const struct call *call, struct operation *op)
-{
-	const struct domain *domain = find_domain(feed, call, op->tid);
-
-	if (domain && call->row->variant == MSTX_USDT)
-		drop_heap(table__take(&feed->mstx->heaps, call->operands[1] ^ domain->key_bits));
-	else if (domain)
-		drop_unnamed_heap(&feed->mstx->heaps, domain->type);
-}
-
-/* The elements that were read. The first read is the domain's or the descriptor's, never theirs. */
-static size_t batch_size(const struct call *call)
-{
-	const struct mstx_batch_payload *payload = call->payload;
-
-	if (call->code >> 1)
-		return 0;
-	return payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
+	return count == 1 ? table__take(heaps, found->address ^ domain->key_bits) : NULL;
 }
 
 static void lose_elements(struct feed *feed, const struct domain *domain, const char *cause,
@@ -263,6 +237,49 @@ static void lose_elements(struct feed *feed, const struct domain *domain, const 
 
 	if (count)
 		books__lose(feed->books, &loss);
+}
+
+/* A heap takes its regions with it. Of one older than the attach, only the start is known. */
+void mstx_heap_unregister(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct domain *domain = find_domain(feed, call, op->tid);
+	struct ledger *ledger = books__ledger(feed->books);
+	bool is_named = call->row->variant == MSTX_USDT, is_in_doubt = false;
+	struct table *entries;
+	struct heap *heap;
+	void **all;
+
+	if (!domain || domain->heap_is_gauge)
+		return;
+	heap = is_named ? table__take(&feed->mstx->heaps, call->operands[1] ^ domain->key_bits) :
+			  take_only_heap(&feed->mstx->heaps, domain);
+	if (heap && heap->pool->reserved.is_known)
+		gauge__set(&heap->pool->reserved, heap->pool->reserved.now - heap->size);
+	entries = &ledger->entries[domain->keyspace];
+	all = table__values(entries);
+	for (size_t i = 0, count = entries->count; i < count; i++) {
+		struct entry *entry = all[i];
+
+		if (entry->block.kind->type != domain->type)
+			continue;
+		if (heap && entry->block.address - heap->address < heap->size)
+			ledger__end(ledger, entry, op);
+		else if (!heap && (!is_named || entry->block.address >= call->operands[1]))
+			is_in_doubt |= !entry__is_in_doubt(entry);
+	}
+	lose_elements(feed, domain, "mstx_unknown_heap", is_in_doubt, true);
+	free(all);
+	free(heap);
+}
+
+/* The elements that were read. The first read is the domain's or the descriptor's, never theirs. */
+static size_t batch_size(const struct call *call)
+{
+	const struct mstx_batch_payload *payload = call->payload;
+
+	if (call->code >> 1)
+		return 0;
+	return payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
 }
 
 static void aim(struct operation *op, const struct domain *domain, uint64_t address)

@@ -135,8 +135,7 @@ struct survey planner__survey(struct planner *planner, const struct layout *layo
 		survey.present |= planner__providers_in(planner, mapping->module);
 		if (module__is_go(mapping->module))
 			risk = "the process runs Go, which a uretprobe can crash";
-		else if (!risk && imports(planner, mapping->module, THREAD_CANCEL))
-			risk = "the process can cancel threads, and a uretprobe would skip destructors";
+		survey.cancels_threads |= imports(planner, mapping->module, THREAD_CANCEL);
 	}
 	if (!planner->kernel_uretprobes_safe)
 		risk = "on this kernel a uretprobe kills a process under seccomp";
@@ -147,15 +146,31 @@ struct survey planner__survey(struct planner *planner, const struct layout *layo
 	return survey;
 }
 
+static const char *process_risk(const struct survey *survey, const struct probe_row *row)
+{
+	if (survey->cancels_threads && !row->is_never_cancelled && !survey->uretprobe_risk)
+		return "the process can cancel threads, and a uretprobe would skip destructors";
+	return survey->uretprobe_risk;
+}
+
+bool survey__forbids(const struct survey *survey, const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->count; i++)
+		if (plan->probes[i].mode == RETURN_URETPROBE &&
+		    process_risk(survey, registry__row(plan->probes[i].row)))
+			return true;
+	return false;
+}
+
 /* A row's promise that nothing unwinds is about the real library, not any file with its name. */
 static const char *uretprobe_risk(struct planner *planner, struct module *module,
-				  const struct survey *survey)
+				  struct survey survey, size_t row)
 {
 	if (imports(planner, module, CXX_PERSONALITY) || defines(planner, module, CXX_PERSONALITY))
 		return "the file holds C++, and an exception through a uretprobe aborts";
-	if (defines(planner, module, THREAD_CANCEL))
-		return "the program can cancel threads, and a uretprobe would skip destructors";
-	return survey->uretprobe_risk;
+	/* A static program has it only if it uses it. */
+	survey.cancels_threads |= defines(planner, module, THREAD_CANCEL);
+	return process_risk(&survey, registry__row(row));
 }
 
 /* The kernel runs a uretprobe in every process that traps at its place, whoever asked for it. So
@@ -198,6 +213,9 @@ static bool choose_return(struct planned_probe *probe, struct module *module, ui
 	if (probe->mode == RETURN_URETPROBE ||
 	    (probe->mode == RETURN_SITES && !sites->problem && !sites->has_tail_jump))
 		probe->site_flags |= SITE_SEES_RETURN;
+	else if (registry__row(probe->row)->mode > RETURN_SITES &&
+		 (sites->return_count || sites->problem))
+		probe->misses_results = true;
 	if (probe->mode == RETURN_SITES && !sites->return_count) {
 		probe->mode = RETURN_NONE;
 		probe->reason =
@@ -262,6 +280,7 @@ static void plan_located(struct plan *plan, struct locator *locator,
 		add_probe(plan, symbol->name_index, 0, locator->problem);
 		plan->declined = locator->problem;
 		plan->may_clear = locator->may_clear;
+		memcpy(plan->found_instead, locator->found_instead, sizeof(plan->found_instead));
 	}
 	for (size_t i = 0; i < count; i++)
 		plan_function(plan, locator->mapping->module, symbol->name_index, found[i], 0,
@@ -302,7 +321,6 @@ struct plan planner__plan(struct planner *planner, struct locator locator, size_
 			  const struct survey *survey)
 {
 	struct module *module = locator.mapping->module;
-	const char *risk = uretprobe_risk(planner, module, survey);
 	struct plan plan = { 0 };
 	size_t count;
 	const struct module_symbol *symbols = module__find_symbols(module, planner->query, &count);
@@ -317,7 +335,8 @@ struct plan planner__plan(struct planner *planner, struct locator locator, size_
 		else if (symbol->kind == SYMBOL_USDT)
 			plan_usdt(&plan, symbol);
 		else
-			plan_symbol(planner, &plan, module, symbol, risk);
+			plan_symbol(planner, &plan, module, symbol,
+				    uretprobe_risk(planner, module, *survey, symbol->name_index));
 	}
 	return plan;
 }

@@ -5,6 +5,7 @@
 #include "providers/registry.h"
 #include "target/sites.h"
 
+struct plan;
 struct planner;
 
 struct planner *planner__new(struct provider_choice choice, bool kernel_uretprobes_safe);
@@ -12,12 +13,15 @@ void planner__free(struct planner *planner);
 
 /* What holds for a process as a whole. */
 struct survey {
-	provider_mask present;	    /* have a function in one of its files */
-	provider_mask providers;    /* those that apply to it */
+	provider_mask present;	 /* have a function in one of its files */
+	provider_mask providers; /* those that apply to it */
+	bool cancels_threads;
 	const char *uretprobe_risk; /* why it must get no uretprobe, or NULL */
 };
 
 struct survey planner__survey(struct planner *planner, const struct layout *layout);
+/* Whether a probe that @plan has must now give up its uretprobe. */
+bool survey__forbids(const struct survey *survey, const struct plan *plan);
 /* The providers that have a function in @module. */
 provider_mask planner__providers_in(struct planner *planner, struct module *module);
 /* Finds the function that a dynamic loader calls around each change, and its state word (or 0). */
@@ -34,6 +38,7 @@ struct planned_probe {
 	enum return_mode mode;
 	struct function_sites sites;
 	bool skipped;
+	bool misses_results;	 /* on some paths, and no layer below makes up for it */
 	const char *replacement; /* the symbol that is probed in its place, or NULL */
 	const char *reason; /* why it is skipped, or sees less or costs more than its row asks */
 };
@@ -42,7 +47,8 @@ struct plan {
 	struct planned_probe *probes;
 	size_t count;
 	const char *declined; /* why the file can have none of them, or NULL */
-	bool may_clear;	      /* that reason may pass by itself */
+	char found_instead[LOCATOR_DETAIL_SIZE];
+	bool may_clear; /* that reason may pass by itself */
 };
 
 /* @locator names the file, and the process for the rows that have to look into it. */

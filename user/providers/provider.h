@@ -47,10 +47,11 @@ struct probe_row {
 	struct operand_spec operands[OPERAND_COUNT];
 	/* Gets @op with address, key and size already taken from the operands. May be NULL. */
 	void (*describe)(const __u64 *operands, struct operation *op);
-	const char *name;   /* for events, if not the symbol */
-	const char *unless; /* leave this row out of a file that defines that symbol */
-	uint8_t flags;	    /* enum row_flag; those that follow from the action are added */
-	uint8_t variant;    /* for `feed`, to tell apart the rows that share it */
+	const char *name;	 /* for events, if not the symbol */
+	const char *unless;	 /* leave this row out of a file that defines that symbol */
+	uint8_t flags;		 /* enum row_flag; those that follow from the action are added */
+	bool is_never_cancelled; /* so a uretprobe is safe even where threads get cancelled */
+	uint8_t variant;	 /* for `feed`, to tell apart the rows that share it */
 	const struct read_spec *reads; /* ended by one of size 0; may be NULL */
 	/* For a call that is not exactly one operation: it applies them itself. May be NULL. */
 	void (*feed)(struct feed *feed, const struct call *call, struct operation *op);
@@ -73,6 +74,7 @@ struct provider {
 	const char *route;
 	const struct provider *better_route; /* takes its place in a process that has both */
 	const char *advice;		     /* what the route lacks, and how to get that */
+	const char *advice_taken; /* a file whose presence makes the advice needless, or NULL */
 };
 
 /* Operands, for the tables. Arguments count from 0. */

@@ -4,6 +4,7 @@
  */
 #include "providers/torch_npu.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "providers/locator.h"
@@ -16,6 +17,7 @@
 #define REPORT_LAYER 3
 
 #define ALLOCATOR_TYPE "N7c10_npu19NPUCachingAllocator19NpuCachingAllocatorE"
+#define MAX_TYPE_NAME 96
 #define ALLOCATE_SLOT 2
 /* raw_deleter() follows `allocate`; from PyTorch 2.3 on, after is_simple_data_ptr(). */
 #define LAST_RAW_DELETER_SLOT 4
@@ -106,7 +108,7 @@ static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
 	uint64_t object = read_word(locator, symbol + locator->mapping->bias);
 	uint64_t vtable = read_word(locator, object);
 	uint64_t name = read_word(locator, read_word(locator, vtable - 8) + 8);
-	char text[sizeof(ALLOCATOR_TYPE) + 1] = "";
+	char text[MAX_TYPE_NAME + 1] = "";
 
 	if (!object) {
 		locator->problem = "its allocator is not set up yet";
@@ -114,9 +116,10 @@ static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
 		return 0;
 	}
 	/* gcc puts a star before the name of a type that is local to its file. */
-	proc__read_memory(locator->tid, name, text, sizeof(text));
+	proc__read_memory(locator->tid, name, text, MAX_TYPE_NAME);
 	if (memcmp(text + (text[0] == '*'), ALLOCATOR_TYPE, sizeof(ALLOCATOR_TYPE)) != 0) {
 		locator->problem = "its allocator is not of the type NpuCachingAllocator";
+		snprintf(locator->found_instead, sizeof(locator->found_instead), "%s", text);
 		return 0;
 	}
 	return vtable;
@@ -219,6 +222,7 @@ const struct provider torch_npu_vtable_provider = {
 	1U << KEYS_TORCH_NPU,
 	.is_accelerator = true,
 	.route = "torch-npu-vtable",
+	.advice_taken = "libascend_kernel_hook.so",
 	.better_route = &torch_npu_report_provider,
 	.advice =
 		"sizes are as requested, with no pool totals or workspaces; torch_npu's debug file "
