@@ -7,6 +7,7 @@
  * before it has been checked against the real stack.
  */
 #include "report.h"
+#include "take_stack.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -180,7 +181,7 @@ static __always_inline __u64 stack_of(struct thread *thread, const struct call *
 {
 	__u8 flags = row_at(call->own.row)->flags;
 
-	if (!settings.native_stacks || !(flags & ROW_ALLOCATES) ||
+	if (!(flags & ROW_ALLOCATES) ||
 	    (flags & ROW_SIGNED_SIZE && (__s64)call->own.operands[OPERAND_SIZE] < 0))
 		return 0;
 	return take_stack((__u64)thread->space << 32 | thread->tid, call->pc, call->return_address,

@@ -51,6 +51,13 @@ static __always_inline struct space_state *space_of(__u32 pid)
 	return id ? find_space(*id) : NULL;
 }
 
+__noinline __u32 running_space(__u32 pid)
+{
+	const struct space_state *space = space_of(pid);
+
+	return space && !space->execed && !space->links_dead ? space->id : 0;
+}
+
 /* Only for the command that the tracer started, and only while it has one thread: a stop makes
  * some system calls of other threads fail with EINTR.
  */

@@ -74,13 +74,19 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } call_ring SEC(".maps") __weak;
 
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} stack_ring SEC(".maps") __weak;
+
 extern const volatile struct settings settings;
 extern struct control control;
 
 /* The number of a `struct pid` in the tracer's namespace; 0 if it has none there. */
 int namespace_id(__u64 pid_address);
-/* Returns the id of the current thread's stack, or 0. The caller's registers are as given. */
-__u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
+/* The id of the space that the process @pid is running in, or 0. */
+__u32 running_space(__u32 pid);
+/* Returns the id of the current thread's native stack, or 0. For take_stack(). */
+__u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
 
 /* Reports the current thread's call at @index. Returns non-zero if the record was lost. */
 int send_with_payload(__u32 index, __u64 stack);

@@ -54,10 +54,6 @@ struct {
 	__type(value, __u64);
 } known_stacks SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} stack_ring SEC(".maps");
-
 static __always_inline struct walk *walk_at(__u32 slot)
 {
 	return bpf_map_lookup_elem(&walks, &slot);
@@ -322,8 +318,8 @@ __noinline int claim_walk(void)
 	return scratch_claim(&walks);
 }
 
-__noinline __u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa,
-			    __u64 fp)
+__noinline __u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa,
+				   __u64 fp)
 {
 	struct space_state *space = find_space(space_and_tid >> 32);
 	int slot, status = WALK_RUNNING;

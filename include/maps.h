@@ -152,8 +152,9 @@ struct settings {
 	__u64 stack_page_limit;	 /* bytes in the stack ring beyond which no raw page is sent */
 	__u32 pid_namespace;	 /* the tracer's, as an inode number; 0 for the initial one */
 	__u8 native_stacks;
+	__u8 python_stacks;
 	__u8 follow_children;
-	__u16 padding;
+	__u8 padding;
 	struct row_spec rows[MAX_ROWS];
 	struct read_spec reads[MAX_READS];
 };

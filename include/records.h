@@ -18,6 +18,9 @@ enum record_kind {
 	RECORD_FAILED,
 	RECORD_STACK,
 	RECORD_STACK_PAGE,
+	RECORD_PYTHON_PIECE, /* these three are in python.h */
+	RECORD_PYTHON_CODE,
+	RECORD_PYTHON_STACK,
 };
 
 enum operand_index {

@@ -7,6 +7,7 @@ import sys
 
 import latency
 import overhead
+import python_cost
 from child import BenchError
 from verdict import Verdict
 
@@ -23,7 +24,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive, default=5)
     # Enough to fill the ring several times, so that a reader that falls behind loses events.
     parser.add_argument("--pairs", type=positive, default=300_000, help="alloc + free a round")
-    parser.add_argument("--only", choices=("overhead", "latency"))
+    parser.add_argument("--only", choices=("overhead", "latency", "python"))
+    parser.add_argument("--python", default="/usr/bin/python3", help="the interpreter to trace")
     return parser.parse_args()
 
 
@@ -41,10 +43,13 @@ def main() -> int:
         f"load {os.getloadavg()[0]:.1f} at the start\n"
     )
     is_met = True
-    if options.only != "latency":
+    if options.only in (None, "overhead"):
         is_met &= show(overhead.run(options.rounds, options.pairs, options.depth))
-    if options.only != "overhead":
+    if options.only in (None, "latency"):
         is_met &= show(latency.run(options.rounds))
+    if options.only in (None, "python"):
+        pairs = max(options.pairs // 6, 1)
+        is_met &= show(python_cost.run(options.python, options.rounds, pairs, options.depth))
     return 0 if is_met else 1
 
 

@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "capture/interpreters.h"
 #include "capture/snapshot.h"
 #include "capture/tracker.h"
 #include "target/module.h"
@@ -74,6 +75,7 @@ void capture__free(struct capture *capture)
 	programs__close(&capture->context.programs);
 	module_set__free(capture->context.modules);
 	planner__free(capture->context.planner);
+	intern__clear(&capture->context.warned_pythons);
 	free(capture);
 }
 
@@ -98,7 +100,7 @@ size_t capture__probed_count(const struct capture *capture)
 	size_t cursor = 0, count = 0;
 
 	while ((space = tracker__next_space(&capture->tracker, &cursor)))
-		count += space->providers != 0;
+		count += space->providers || python__is_traced(space);
 	return count;
 }
 
@@ -125,7 +127,7 @@ static bool read_stacks(struct context *context, uint64_t end)
 	const struct stack_record *record;
 	size_t size;
 
-	/* Both kinds of record open with the kind and the space. */
+	/* Every record opens with the kind and the space. */
 	while ((record = ring__next(ring, end, &size))) {
 		struct space *space = space__find(context, record->space);
 
@@ -133,6 +135,8 @@ static bool read_stacks(struct context *context, uint64_t end)
 			unwinder__add_stack(space->unwinder, record, size);
 		else if (space && record->kind == RECORD_STACK_PAGE)
 			unwinder__add_page(space->unwinder, (const void *)record, size);
+		else if (space)
+			python__add_record(space, record, size);
 	}
 	return ring->position >= end;
 }
@@ -143,8 +147,7 @@ void capture__track(struct capture *capture)
 	tracker__update(&capture->tracker);
 }
 
-/* A stack is sent before the first call that names it, but on another ring. */
-static const struct stack *find_stack(struct context *context, struct space *space, uint64_t id)
+const struct stack *context__find_stack(struct context *context, struct space *space, uint64_t id)
 {
 	const struct stack *stack = unwinder__take(space->unwinder, id);
 	uint64_t end, deadline;
@@ -182,7 +185,7 @@ static void read_call(struct capture *capture, const struct call_record *record,
 	space__account_losses(space, record->losses);
 	op.in_doubt = record->losses != space->losses_seen;
 	if (record->stack)
-		op.stack = find_stack(context, space, record->stack);
+		op.stack = context__find_stack(context, space, record->stack);
 	registry__feed(&space->feed, record, size, &op);
 }
 
@@ -192,6 +195,7 @@ bool capture__read(struct capture *capture)
 	struct ring *ring = &context->programs.calls;
 	uint64_t end = timeline__horizon(&context->timeline);
 	const struct call_record *record;
+	bool has_spans = python__read_spans(context, BATCH_RECORDS);
 	size_t size;
 
 	for (int i = 0; i < BATCH_RECORDS; i++) {
@@ -205,7 +209,7 @@ bool capture__read(struct capture *capture)
 			usleep(PAUSE_US);
 			return true;
 		} else {
-			return false;
+			return has_spans;
 		}
 	}
 	return true;

@@ -18,5 +18,10 @@ struct context {
 	struct link_closer *closer;
 	struct timeline timeline;
 	struct space *spaces[MAX_SPACES];
+	struct intern warned_pythons; /* by path */
 	uint32_t last_space_id;
 };
+
+/* A stack is sent before the first record that names it, but on another ring. NULL if it is lost.
+ */
+const struct stack *context__find_stack(struct context *context, struct space *space, uint64_t id);

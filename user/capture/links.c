@@ -42,6 +42,20 @@ static int open_multi(const struct link_request *request, const char *path)
 	return fd < 0 ? -errno : fd;
 }
 
+static int open_event(const struct perf_event_attr *attr, pid_t tid, int program_fd)
+{
+	int fd = (int)syscall(SYS_perf_event_open, attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	int err;
+
+	if (fd < 0)
+		return -errno;
+	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd))
+		return fd;
+	err = -errno;
+	close(fd);
+	return err;
+}
+
 /* Not libbpf's call, so that both kinds of link are bare descriptors that any thread can close. */
 static int open_perf(const struct link_request *request, const char *path, size_t index)
 {
@@ -54,17 +68,8 @@ static int open_perf(const struct link_request *request, const char *path, size_
 		.uprobe_path = (uintptr_t)path,
 		.probe_offset = request->offsets[index],
 	};
-	int fd = (int)syscall(SYS_perf_event_open, &attr, request->tid, -1, -1,
-			      PERF_FLAG_FD_CLOEXEC);
-	int err;
 
-	if (fd < 0)
-		return -errno;
-	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, request->program.perf_fd))
-		return fd;
-	err = -errno;
-	close(fd);
-	return err;
+	return open_event(&attr, request->tid, request->program.perf_fd);
 }
 
 /* The first kernels with these links filtered by thread instead of by process. The fix ("bpf: fix
@@ -115,6 +120,19 @@ int links__attach(struct links *links, const struct link_request *request)
 	for (size_t i = 0; i < request->count && !err; i++)
 		err = keep(links, open_perf(request, path, i));
 	return err;
+}
+
+int links__start_timer(struct links *links, int program_fd, pid_t tid, uint64_t period_ns)
+{
+	const struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_TASK_CLOCK,
+		.sample_period = period_ns,
+		.inherit = 1,
+	};
+
+	return tid > 0 ? keep(links, open_event(&attr, tid, program_fd)) : -ESRCH;
 }
 
 static void forget(struct links *links)

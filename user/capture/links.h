@@ -35,6 +35,8 @@ struct link_request {
 bool links__multi_works(void);
 /* On failure, @links may have gained some of the probes. */
 int links__attach(struct links *links, const struct link_request *request);
+/* Runs a program each time that @tid, or a thread that it starts, has used this much CPU time. */
+int links__start_timer(struct links *links, int program_fd, pid_t tid, uint64_t period_ns);
 void links__close(struct links *links);
 
 /* Closing a link waits out several RCU grace periods, so it is done on other threads, many at once.

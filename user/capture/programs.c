@@ -13,8 +13,11 @@
 #include "providers/registry.h"
 
 #define STACK_RING_SIZE (8UL << 20)
+#define SPAN_RING_SIZE (16UL << 20)
 #define SPACES_SIZE (MAX_SPACES * sizeof(struct space_state))
 #define RULES_SIZE (RULE_BUCKETS * sizeof(struct rule_bucket))
+#define PYTHONS_SIZE (MAX_SPACES * sizeof(struct python_state))
+#define GENERATIONS_SIZE (CODE_GENERATIONS * sizeof(__u64))
 #define BOTH_VARIANTS(skeleton, name)                                   \
 	(struct uprobe_program)                                         \
 	{                                                               \
@@ -43,6 +46,7 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 	settings->stack_page_limit = STACK_RING_SIZE / 4 * 3;
 	settings->pid_namespace = kernel->pid_namespace;
 	settings->native_stacks = options->native_stacks;
+	settings->python_stacks = options->python_stacks;
 	settings->follow_children = options->follow_children;
 	registry__fill_specs(settings);
 	bpf_object__for_each_program(program, skeleton->obj) {
@@ -52,6 +56,11 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 		bpf_program__set_expected_attach_type(
 			program, (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
 	}
+	bpf_object__for_each_program(program, skeleton->obj)
+		if (!options->python_trace && strstr(bpf_program__name(program), "on_span_"))
+			bpf_program__set_autoload(program, false);
+	bpf_map__set_max_entries(skeleton->maps.span_ring,
+				 options->python_trace ? SPAN_RING_SIZE : (uint32_t)getpagesize());
 	/* An iterator is checked against the kernel's own BTF; a file will not do. */
 	bpf_program__set_autoload(skeleton->progs.find_host_pids,
 				  kernel->pid_namespace && kernel->btf);
@@ -93,18 +102,27 @@ int programs__load(struct programs *programs, const struct kernel_features *kern
 	programs->on_return_site = BOTH_VARIANTS(skeleton, on_return_site);
 	programs->on_uretprobe = BOTH_VARIANTS(skeleton, on_uretprobe);
 	programs->on_loader = BOTH_VARIANTS(skeleton, on_loader);
+	programs->on_code_death = BOTH_VARIANTS(skeleton, on_code_death);
+	programs->on_span_enter = BOTH_VARIANTS(skeleton, on_span_enter);
+	programs->on_span_leave = BOTH_VARIANTS(skeleton, on_span_leave);
+	programs->on_span_sample = bpf_program__fd(skeleton->progs.on_span_sample);
 	programs->sites = bpf_map__fd(skeleton->maps.sites);
 	programs->followed = bpf_map__fd(skeleton->maps.followed);
 	programs->control = &skeleton->bss->control;
 	programs->spaces = map_array(skeleton->maps.spaces, SPACES_SIZE);
 	programs->rules = map_array(skeleton->maps.rules, RULES_SIZE);
-	if (!programs->spaces || !programs->rules)
+	programs->pythons = map_array(skeleton->maps.pythons, PYTHONS_SIZE);
+	programs->code_generations = map_array(skeleton->maps.code_generations, GENERATIONS_SIZE);
+	if (!programs->spaces || !programs->rules || !programs->pythons ||
+	    !programs->code_generations)
 		return -errno;
 	err = open_ring(&programs->calls, skeleton->maps.call_ring);
 	if (!err)
 		err = open_ring(&programs->stacks, skeleton->maps.stack_ring);
 	if (!err)
 		err = open_ring(&programs->hints, skeleton->maps.hint_ring);
+	if (!err)
+		err = open_ring(&programs->spans, skeleton->maps.span_ring);
 	/* The uprobe programs name no target, so this attaches only the others. */
 	return err ?: memscope_bpf__attach(skeleton);
 }
@@ -114,10 +132,15 @@ void programs__close(struct programs *programs)
 	ring__close(&programs->calls);
 	ring__close(&programs->stacks);
 	ring__close(&programs->hints);
+	ring__close(&programs->spans);
 	if (programs->spaces)
 		munmap((void *)programs->spaces, SPACES_SIZE);
 	if (programs->rules)
 		munmap((void *)programs->rules, RULES_SIZE);
+	if (programs->pythons)
+		munmap((void *)programs->pythons, PYTHONS_SIZE);
+	if (programs->code_generations)
+		munmap((void *)programs->code_generations, GENERATIONS_SIZE);
 	memscope_bpf__destroy(programs->skeleton);
 	*programs = (struct programs){ 0 };
 }

@@ -5,11 +5,11 @@
 #include "capture/links.h"
 #include "capture/ring.h"
 #include "maps.h"
-#include "unwind.h"
+#include "python.h"
 
 struct program_options {
 	size_t ring_size; /* a power of two, and at least a page */
-	bool native_stacks;
+	bool native_stacks, python_stacks, python_trace;
 	bool follow_children;
 	const char *btf_path;
 };
@@ -17,11 +17,15 @@ struct program_options {
 struct programs {
 	struct memscope_bpf *skeleton;
 	struct uprobe_program on_entry, on_return_site, on_uretprobe, on_loader;
+	struct uprobe_program on_code_death, on_span_enter, on_span_leave;
+	int on_span_sample;
 	int sites, followed;
 	volatile struct control *control;
 	volatile struct space_state *spaces;
 	volatile struct rule_bucket *rules;
-	struct ring calls, stacks, hints;
+	volatile struct python_state *pythons;
+	volatile __u64 *code_generations;
+	struct ring calls, stacks, hints, spans;
 	uint64_t code_address_mask;
 };
 

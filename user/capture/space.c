@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "capture/interpreters.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -230,6 +231,7 @@ static void run_end(void *argument)
 {
 	struct space *space = *(struct space **)argument;
 
+	python__free(space);
 	books__close(space->feed.books);
 	space->state->id = 0;
 	space->context->spaces[space->id % MAX_SPACES] = NULL;
@@ -245,6 +247,7 @@ void space__end(struct space *space)
 	struct timeline *timeline = &space->context->timeline;
 
 	space->ended = true;
+	python__stop(space);
 	space__check_losses(space);
 	*(struct space **)timeline__add(timeline, run_end, sizeof(void *)) = space;
 }

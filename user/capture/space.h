@@ -19,6 +19,7 @@ struct space {
 	struct layout layout;
 	bool layout_changed; /* since the probes were last fitted to it */
 	struct unwinder *unwinder;
+	struct python *python; /* NULL until an interpreter is of interest */
 	struct feed feed;
 	struct proc_identity identity;
 	provider_mask providers; /* those with live probes */

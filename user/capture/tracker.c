@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "capture/interpreters.h"
 #include "capture/probes.h"
 #include "capture/snapshot.h"
 #include "util/clock.h"
@@ -177,6 +178,7 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	space->layout_changed = false;
 	warn_of_unreadable_files(process);
 	gained = probes__fit(process->probes, space);
+	python__fit(space);
 	if (process->has_gap)
 		space__note_gap(space, "thread_exit", 0);
 	process->has_gap = false;

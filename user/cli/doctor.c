@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/selection.h"
 #include "providers/plan.h"
+#include "python/interpreter.h"
 #include "target/module.h"
 #include "util/log.h"
 
@@ -129,6 +130,23 @@ static void print_layout(const struct examination *exam, const struct layout *la
 		puts("  no dynamic loader to watch: libraries that it loads later may be missed");
 }
 
+static void print_interpreter(const struct layout *layout)
+{
+	const struct mapping *mapping = interpreter__find(layout);
+	struct interpreter interpreter;
+
+	if (!mapping)
+		return;
+	interpreter = interpreter__inspect(mapping->module);
+	printf("  Python in ");
+	print_untrusted(stdout, mapping->where.path);
+	if (interpreter.problem)
+		printf(": no stacks (it %s)\n", interpreter.problem);
+	else
+		printf(": 3.%u; stacks, and %s python_trace\n", interpreter.version.minor,
+		       interpreter.calls.entries.count ? "exact" : "sampled");
+}
+
 static void print_process(struct planner *planner, struct module_set *modules, pid_t pid,
 			  const struct provider_choice *choice)
 {
@@ -151,6 +169,7 @@ static void print_process(struct planner *planner, struct module_set *modules, p
 	print_layout(
 		&(struct examination){ planner, choice, tid, planner__survey(planner, &layout) },
 		&layout);
+	print_interpreter(&layout);
 	layout__clear(&layout);
 	layout_reading__clear(&reading);
 }

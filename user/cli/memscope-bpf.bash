@@ -27,7 +27,7 @@ _memscope_bpf_command() {
 _memscope_bpf() {
 	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]} i
 	local words='-p --pid --cgroup --no-children -d --duration -o --output --probes --emit
-		--stacks --ring-size --snapshot-interval --proc-root --debug-dir --btf
+		--stacks --owners --ring-size --snapshot-interval --proc-root --debug-dir --btf
 		-h --help -V --version'
 	COMPREPLY=()
 
@@ -54,11 +54,11 @@ _memscope_bpf() {
 	case $option in
 	-p | --pid) _memscope_bpf_list "$word" "$(cd /proc && compgen -G '[0-9]*')" ;;
 	--probes) _memscope_bpf_list "$word" 'auto ascend cuda mstx torch-npu torch-cuda ggml torch-cpu libc' ;;
-	--emit) _memscope_bpf_list "$word" 'event block allocation' ;;
-	--stacks) _memscope_bpf_list "$word" 'native none' ;;
+	--emit) _memscope_bpf_list "$word" 'event block allocation python_trace' ;;
+	--stacks) _memscope_bpf_list "$word" 'native python none' ;;
 	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;
 	--proc-root | --debug-dir) _memscope_bpf_path directory "$word" ;;
-	-o | --output | --btf) _memscope_bpf_path file "$word" ;;
+	-o | --output | --owners | --btf) _memscope_bpf_path file "$word" ;;
 	-d | --duration | --ring-size | --snapshot-interval) ;;
 	*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word") ;;
 	esac

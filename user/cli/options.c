@@ -24,6 +24,7 @@ enum {
 	OPT_PROBES,
 	OPT_EMIT,
 	OPT_STACKS,
+	OPT_OWNERS,
 	OPT_RING_SIZE,
 	OPT_SNAPSHOT_INTERVAL,
 	OPT_PROC_ROOT,
@@ -40,6 +41,7 @@ static const struct option long_options[] = {
 	{ "probes", required_argument, NULL, OPT_PROBES },
 	{ "emit", required_argument, NULL, OPT_EMIT },
 	{ "stacks", required_argument, NULL, OPT_STACKS },
+	{ "owners", required_argument, NULL, OPT_OWNERS },
 	{ "ring-size", required_argument, NULL, OPT_RING_SIZE },
 	{ "snapshot-interval", required_argument, NULL, OPT_SNAPSHOT_INTERVAL },
 	{ "proc-root", required_argument, NULL, OPT_PROC_ROOT },
@@ -71,8 +73,10 @@ void options__print_help(void)
 	      "\n"
 	      "What to write:\n"
 	      "  -o, --output FILE         instead of stdout; a .gz name compresses\n"
-	      "      --emit LIST           event, block, allocation (default event,block)\n"
-	      "      --stacks LIST         native, none (default native)\n"
+	      "      --emit LIST           event, block, allocation, python_trace\n"
+	      "                            (default event,block)\n"
+	      "      --stacks LIST         native, python, none (default native,python)\n"
+	      "      --owners FILE         rules that label blocks by their Python stacks\n"
 	      "      --snapshot-interval SECONDS\n"
 	      "                            compare with the driver's books this often (default 10;\n"
 	      "                            0 for never); SIGUSR1 does it at once\n"
@@ -139,10 +143,11 @@ static bool add_emit(struct options *options, const char *item)
 
 static bool add_stack_kind(struct options *options, const char *item)
 {
-	bool native = !strcasecmp(item, "native");
+	bool native = !strcasecmp(item, "native"), python = !strcasecmp(item, "python");
 
 	options->capture.programs.native_stacks |= native;
-	return native || !strcasecmp(item, "none");
+	options->capture.programs.python_stacks |= python;
+	return native || python || !strcasecmp(item, "none");
 }
 
 static int parse_seconds(const char *option, const char *text, bool may_be_zero, uint64_t *ns)
@@ -203,10 +208,14 @@ static int apply(struct options *options, int option, const char *value)
 			options, "--probes", value, add_provider,
 			"auto, ascend, cuda, mstx, torch-npu, torch-cuda, ggml, torch-cpu or libc");
 	case OPT_EMIT:
-		return parse_list(options, "--emit", value, add_emit, "event, block or allocation");
+		return parse_list(options, "--emit", value, add_emit,
+				  "event, block, allocation or python_trace");
 	case OPT_STACKS:
-		programs->native_stacks = false;
-		return parse_list(options, "--stacks", value, add_stack_kind, "native or none");
+		programs->native_stacks = programs->python_stacks = false;
+		return parse_list(options, "--stacks", value, add_stack_kind,
+				  "native, python or none");
+	case OPT_OWNERS:
+		return owner_rules__load(&options->owners, value);
 	case OPT_RING_SIZE:
 		return parse_ring_size(value, &programs->ring_size);
 	case 'o':
@@ -267,7 +276,7 @@ int options__parse(struct options *options, int argc, char **argv)
 		.snapshot_interval_ns = 10 * NS_PER_SECOND,
 		.debug_dirs = xcalloc((size_t)argc + 1, sizeof(char *)),
 		.capture.programs = { DEFAULT_RING_SIZE, .native_stacks = true,
-				      .follow_children = true },
+				      .python_stacks = true, .follow_children = true },
 		.capture.proc_root = "/proc",
 	};
 	options->capture.debug_dirs = options->debug_dirs;
@@ -291,6 +300,7 @@ int options__parse(struct options *options, int argc, char **argv)
 	options->argv = optind < argc ? argv + optind : NULL;
 	if (!options->emit)
 		options->emit = EMIT_EVENT | EMIT_BLOCK;
+	options->capture.programs.python_trace = options->emit & EMIT_PYTHON_TRACE;
 	if (!options->capture.providers.named)
 		options->capture.providers.automatic = true;
 	return check_targets(options);
@@ -299,5 +309,6 @@ int options__parse(struct options *options, int argc, char **argv)
 void options__clear(struct options *options)
 {
 	free(options->pids);
+	owner_rules__clear(&options->owners);
 	free(options->debug_dirs);
 }

@@ -25,6 +25,7 @@ struct options {
 	uint64_t duration_ns;	       /* 0 for no limit */
 	uint64_t snapshot_interval_ns; /* 0 for none */
 	unsigned int emit;
+	struct owner_rules owners;
 	const char **debug_dirs;
 	struct capture_options capture;
 };

@@ -10,7 +10,7 @@
 #define FORMAT_VERSION 1
 #define CHUNK_SIZE (256UL * 1024)
 
-const char *const emit_names[] = { "event", "block", "allocation", NULL };
+const char *const emit_names[] = { "event", "block", "allocation", "python_trace", NULL };
 
 struct jsonl {
 	struct sink sink;
@@ -129,6 +129,17 @@ static void define_stack(struct jsonl *jsonl, const struct stack *stack)
 	}
 	json__close(json, ']');
 	json__open(json, "python", '[');
+	for (uint32_t i = 0; i < stack->python_count; i++) {
+		const struct frame *frame = stack->python[i];
+
+		json__open(json, NULL, '{');
+		json__text(json, "function", frame->function);
+		json__text(json, "file", frame->file);
+		put_number_or_null(json, "line", frame->line, frame->line);
+		if (frame->is_entry)
+			json__bool(json, "entry", true);
+		json__close(json, '}');
+	}
 	json__close(json, ']');
 	json__bool(json, "truncated", stack->truncated);
 	end_line(jsonl);
@@ -239,9 +250,27 @@ static void write_process(struct sink *sink, const struct process_note *note)
 	end_line(jsonl);
 }
 
+static void write_span(struct sink *sink, const struct span *span)
+{
+	const struct frame *frame = span->frame;
+	struct jsonl *jsonl = of_sink(sink);
+	struct json *json = begin_line(jsonl, "python_trace");
+	char *info = xasprintf("%s(%u): %s", frame->file ?: "?", frame->first_line,
+			       frame->function ?: "?");
+
+	json__text(json, "func_info", info);
+	put_time(jsonl, "start_ns", span->start_ns);
+	put_time(jsonl, "end_ns", span->end_ns);
+	json__unsigned(json, "pid", (uint64_t)span->pid);
+	json__unsigned(json, "tid", (uint64_t)span->tid);
+	json__bool(json, "sampled", span->sampled);
+	end_line(jsonl);
+	free(info);
+}
+
 static void write_header(struct jsonl *jsonl, const struct jsonl_header *header)
 {
-	static const char *const stack_kinds[] = { "native", NULL };
+	static const char *const stack_kinds[] = { "native", "python", NULL };
 	struct json *json = begin_line(jsonl, "header");
 	struct utsname system;
 
@@ -254,7 +283,7 @@ static void write_header(struct jsonl *jsonl, const struct jsonl_header *header)
 	put_time(jsonl, "time_ns", now_ns());
 	json__open(json, "options", '{');
 	put_list(json, "probes", header->probes, ~0U);
-	put_list(json, "stacks", stack_kinds, header->native_stacks);
+	put_list(json, "stacks", stack_kinds, header->native_stacks | header->python_stacks << 1);
 	put_list(json, "emit", emit_names, header->emit);
 	json__unsigned(json, "ring_size", header->ring_size);
 	json__close(json, '}');
@@ -291,8 +320,8 @@ struct jsonl *jsonl__new(struct output *output, const struct jsonl_header *heade
 {
 	struct jsonl *jsonl = xcalloc(1, sizeof(*jsonl));
 
-	jsonl->sink =
-		(struct sink){ write_event, write_block, write_usage, write_loss, write_process };
+	jsonl->sink = (struct sink){ write_event, write_block,	 write_usage,
+				     write_loss,  write_process, write_span };
 	jsonl->output = output;
 	jsonl->emit = header->emit;
 	jsonl->epoch_offset = clock_ns(CLOCK_REALTIME) - now_ns();

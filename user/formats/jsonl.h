@@ -7,7 +7,8 @@
 enum emit_flag {
 	EMIT_EVENT = 1 << 0,
 	EMIT_BLOCK = 1 << 1,
-	EMIT_ALLOCATION = 1 << 2
+	EMIT_ALLOCATION = 1 << 2,
+	EMIT_PYTHON_TRACE = 1 << 3
 };
 
 /* Bit i of an emit mask is emit_names[i]. NULL-terminated. */
@@ -15,7 +16,7 @@ extern const char *const emit_names[];
 
 struct jsonl_header {
 	const char *const *probes; /* NULL-terminated */
-	bool native_stacks;
+	bool native_stacks, python_stacks;
 	unsigned int emit;
 	uint64_t ring_size;
 };

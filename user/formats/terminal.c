@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "model/python_frames.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -67,9 +68,9 @@ static void print_pools(FILE *out, const struct model *model)
 	}
 }
 
-static void print_frame(FILE *out, const struct frame *frame)
+static void print_frame(FILE *out, const char *prefix, const struct frame *frame)
 {
-	fputs("      ", out);
+	fprintf(out, "      %s", prefix);
 	if (frame->function) {
 		/* A template's name can fill a screen; the trace has it whole. */
 		char name[NAME_WIDTH + 1];
@@ -81,6 +82,9 @@ static void print_frame(FILE *out, const struct frame *frame)
 	if (frame->file && frame->line) {
 		print_untrusted(out, frame->file);
 		fprintf(out, ":%" PRIu32 "\n", frame->line);
+	} else if (!frame->offset) {
+		print_untrusted(out, frame->file ?: "?");
+		fputc('\n', out);
 	} else {
 		print_untrusted(out, frame->module ? basename(frame->module) : "?");
 		fprintf(out, "+0x%" PRIx64 "\n", frame->offset);
@@ -102,6 +106,21 @@ static uint32_t first_telling_frame(const struct stack *stack)
 	return last_inside + FRAMES_SHOWN / 2 < stack->native_count ? last_inside : 0;
 }
 
+/* Leads with the line that the reader can change, then its callers, and names where it led. */
+static void print_python_frames(FILE *out, const struct stack *stack)
+{
+	uint32_t first = 0;
+
+	while (first < stack->python_count && !python_file__is_own(stack->python[first]->file))
+		first++;
+	if (first == stack->python_count)
+		first = 0;
+	for (uint32_t i = first; i < stack->python_count && i < first + FRAMES_SHOWN - 1; i++)
+		print_frame(out, "", stack->python[i]);
+	if (first)
+		print_frame(out, "by way of ", stack->python[0]);
+}
+
 static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 {
 	const struct stack *stack = holder->stack;
@@ -120,9 +139,13 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 		fputs("      (no stack)\n", out);
 		return;
 	}
+	if (stack->python_count) {
+		print_python_frames(out, stack);
+		return;
+	}
 	first = first_telling_frame(stack);
 	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
-		print_frame(out, stack->native[i]);
+		print_frame(out, "", stack->native[i]);
 }
 
 void terminal__summary(FILE *out, struct model *model)

@@ -43,10 +43,13 @@ void attrs__text(struct attrs *attrs, const char *key, const char *text)
 const char *block__owner(const struct block *block, char buffer[MAX_OWNER_SIZE])
 {
 	const struct block_kind *kind = block->kind;
+	const char *labels = block->stack ? block->stack->labels : NULL;
+	const char *ranges = block->label ? block->label->text : NULL;
 
-	if (!block->label)
+	if (!labels && !ranges)
 		return kind->owner;
-	snprintf(buffer, MAX_OWNER_SIZE, "%s@%s", kind->owner ?: kind->type, block->label->text);
+	snprintf(buffer, MAX_OWNER_SIZE, "%s%s%s%s%s", kind->owner ?: kind->type, labels ? "@" : "",
+		 labels ?: "", ranges ? "@" : "", ranges ?: "");
 	return buffer;
 }
 

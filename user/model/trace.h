@@ -14,7 +14,9 @@ struct frame {
 	const char *file;
 	uint64_t offset;
 	uint32_t line;
-	bool in_allocator; /* in a probed library: true of every stack, so no help to a reader */
+	bool in_allocator;   /* in a probed library: true of every stack, so no help to a reader */
+	bool is_entry;	     /* Python: native code called it */
+	uint32_t first_line; /* Python: of the function */
 };
 
 struct stack {
@@ -22,6 +24,9 @@ struct stack {
 	const struct frame **native; /* innermost first */
 	uint32_t native_count;
 	bool truncated;
+	const struct frame **python; /* innermost first */
+	uint32_t python_count;
+	const char *labels; /* owner levels that the Python frames earn, joined by @; or NULL */
 };
 
 /* What many blocks have in common. Strings outlive the books; all but `type` and `space` may be
@@ -158,10 +163,19 @@ struct process_note {
 	const char *const *probes;		  /* NULL-terminated */
 };
 
+/* One call of a Python function. */
+struct span {
+	const struct frame *frame;
+	uint64_t start_ns, end_ns; /* 0 if not seen */
+	pid_t pid, tid;
+	bool sampled;
+};
+
 struct sink {
 	void (*event)(struct sink *sink, const struct event *event);
 	void (*block)(struct sink *sink, const struct block_end *end);
 	void (*usage)(struct sink *sink, const struct usage_point *point);
 	void (*loss)(struct sink *sink, const struct loss *loss);
 	void (*process)(struct sink *sink, const struct process_note *note);
+	void (*span)(struct sink *sink, const struct span *span);
 };

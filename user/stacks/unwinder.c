@@ -216,8 +216,12 @@ static const struct frame *name_frame(struct unwinder *unwinder, const struct st
 			symbols__locate(mapping->module, inside - mapping->bias);
 
 		frame = (struct frame){
-			location->function, mapping->where.path, location->file,
-			pc - mapping->bias, location->line,	 mapping->is_probed
+			.function = location->function,
+			.module = mapping->where.path,
+			.file = location->file,
+			.offset = pc - mapping->bias,
+			.line = location->line,
+			.in_allocator = mapping->is_probed,
 		};
 	}
 	named = stack_set__frame(unwinder->options.stacks, &frame);
@@ -246,6 +250,11 @@ void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *r
 	table__put(&unwinder->stacks, stack.id,
 		   (void *)stack_set__stack(unwinder->options.stacks, frames, stack.depth,
 					    stack.status != WALK_COMPLETE));
+}
+
+void unwinder__define(struct unwinder *unwinder, uint64_t id, const struct stack *stack)
+{
+	table__put(&unwinder->stacks, id, (void *)stack);
 }
 
 const struct stack *unwinder__take(struct unwinder *unwinder, uint64_t id)

@@ -29,5 +29,7 @@ void unwinder__preload(struct unwinder *unwinder);
 void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record,
 			size_t size);
 void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size);
+/* Makes @id name a stack that was put together elsewhere. */
+void unwinder__define(struct unwinder *unwinder, uint64_t id, const struct stack *stack);
 /* NULL if no such stack has been added. */
 const struct stack *unwinder__take(struct unwinder *unwinder, uint64_t id);

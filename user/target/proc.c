@@ -12,6 +12,7 @@
 
 #include "target/proc_cgroup.h"
 #include "target/proc_file.h"
+#include "util/mem.h"
 
 #define PF_EXITING 0x4
 
@@ -86,10 +87,9 @@ static bool is_live(pid_t pid, pid_t tid)
 	       !(stat.flags & PF_EXITING);
 }
 
-int proc__live_thread(pid_t pid, pid_t *tid)
+int proc__threads(pid_t pid, pid_t **tids, size_t *count)
 {
 	const struct dirent *entry;
-	int err = -ESRCH;
 	char path[32];
 	DIR *tasks;
 
@@ -97,18 +97,32 @@ int proc__live_thread(pid_t pid, pid_t *tid)
 	tasks = opendir(path);
 	if (!tasks)
 		return proc_file__task_error(errno);
+	*tids = NULL;
+	*count = 0;
+	while ((entry = readdir(tasks))) {
+		pid_t tid = proc_file__parse_id(entry->d_name);
 
-	/* The kernel lists the main thread first, then the others in order of creation. */
-	while (err && (entry = readdir(tasks))) {
-		pid_t candidate = proc_file__parse_id(entry->d_name);
-
-		if (candidate && is_live(pid, candidate)) {
-			*tid = candidate;
-			err = 0;
-		}
+		if (!tid)
+			continue;
+		*tids = array_grow(*tids, *count, sizeof(tid));
+		(*tids)[(*count)++] = tid;
 	}
 	closedir(tasks);
-	return err;
+	return 0;
+}
+
+int proc__live_thread(pid_t pid, pid_t *tid)
+{
+	size_t count = 0, i = 0;
+	pid_t *tids = NULL;
+	int err = proc__threads(pid, &tids, &count);
+
+	while (i < count && !is_live(pid, tids[i]))
+		i++;
+	if (i < count)
+		*tid = tids[i];
+	free(tids);
+	return i < count ? 0 : err ?: -ESRCH;
 }
 
 int proc__rss(pid_t tid, uint64_t *bytes)

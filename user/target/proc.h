@@ -17,6 +17,8 @@ struct proc_identity {
 };
 
 int proc__identity(pid_t tid, struct proc_identity *identity);
+/* The main thread first, then the others by age, in a list that the caller frees. */
+int proc__threads(pid_t pid, pid_t **tids, size_t *count);
 /* A thread that still has the address space: the main one if it can, else the oldest. */
 int proc__live_thread(pid_t pid, pid_t *tid);
 int proc__rss(pid_t tid, uint64_t *bytes);

@@ -37,8 +37,8 @@ static bool find_semaphore(const struct module *module, uint64_t address, uint64
 	return *offset <= UINT32_MAX;
 }
 
-static void visit_note(struct module *module, const char *note, size_t size, usdt_visitor *visit,
-		       void *context)
+static void visit_note(struct module *module, const char *note, size_t size, bool entries_only,
+		       usdt_visitor *visit, void *context)
 {
 	const char *texts[3], *at = note + sizeof(struct stapsdt), *end = note + size;
 	struct stapsdt head;
@@ -55,12 +55,14 @@ static void visit_note(struct module *module, const char *note, size_t size, usd
 			return;
 	}
 	snprintf(name, sizeof(name), "%s:%s", texts[0], texts[1]);
-	if (takes_call_arguments(module, texts[2]) && module__has_code(module, head.address, 1) &&
+	if ((!entries_only || takes_call_arguments(module, texts[2])) &&
+	    module__has_code(module, head.address, 1) &&
 	    find_semaphore(module, head.semaphore, &semaphore))
 		visit(context, name, head.address, semaphore);
 }
 
-void usdt__for_each_entry_probe(struct module *module, usdt_visitor *visit, void *context)
+static void visit_notes(struct module *module, bool entries_only, usdt_visitor *visit,
+			void *context)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_file__section(module__file(module), ".note.stapsdt", &header);
@@ -72,5 +74,15 @@ void usdt__for_each_entry_probe(struct module *module, usdt_visitor *visit, void
 	while (data && (next = gelf_getnote(data, next, &note, &name_at, &note_at)))
 		if (note.n_type == NOTE_STAPSDT)
 			visit_note(module, (const char *)data->d_buf + note_at, note.n_descsz,
-				   visit, context);
+				   entries_only, visit, context);
+}
+
+void usdt__for_each_entry_probe(struct module *module, usdt_visitor *visit, void *context)
+{
+	visit_notes(module, true, visit, context);
+}
+
+void usdt__for_each_probe(struct module *module, usdt_visitor *visit, void *context)
+{
+	visit_notes(module, false, visit, context);
 }

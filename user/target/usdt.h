@@ -12,3 +12,5 @@ typedef void usdt_visitor(void *context, const char *name, uint64_t address, uin
 
 /* Visits the probes whose arguments are where a function's would be at its entry. */
 void usdt__for_each_entry_probe(struct module *module, usdt_visitor *visit, void *context);
+/* Visits all probes, for a program that reads no argument. */
+void usdt__for_each_probe(struct module *module, usdt_visitor *visit, void *context);

@@ -1,0 +1,15 @@
+/* Tells BPF about a space's Python interpreter, and keeps the probes that reading it takes. */
+#pragma once
+
+#include "capture/space.h"
+
+/* Follows a change of the layout, the providers or the anchor. Call before probes__activate(). */
+void python__fit(struct space *space);
+/* Takes a RECORD_PYTHON_* from the stack ring. */
+void python__add_record(struct space *space, const void *record, size_t size);
+bool python__is_traced(const struct space *space);
+/* Writes the spans that up to @limit records end. Returns true if more are waiting. */
+bool python__read_spans(struct context *context, size_t limit);
+/* Removes the probes. Records that are under way can still be read, until python__free(). */
+void python__stop(struct space *space);
+void python__free(struct space *space);
