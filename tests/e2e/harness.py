@@ -33,6 +33,10 @@ def freed(address, size, device=0):
     return Block("HAL", device, address, size, "freed")
 
 
+def unknown(address, size, device=0):
+    return Block("HAL", device, address, size, "unknown")
+
+
 def error_lines(stderr):
     return [line for line in stderr.splitlines() if line.startswith("memscope-bpf: ")]
 

@@ -167,17 +167,46 @@ class Borrowed(TraceTest):
     def test_ipc_import_v3(self):
         self.check_ipc(V3_PUPPET)
 
-    def test_reopening_a_name_is_the_same_import(self):
+    def test_a_reopened_name_is_one_import_until_its_last_close(self):
         puppet = self.puppet_with(DRIVER)
         key = puppet.keep(b"\0")
         puppet.call("halShmemCreateHandle", puppet.alloc(SIZE), SIZE, key, 64)
         tracer = self.attach(puppet)
-        va = puppet.call("halShmemOpenHandle", key, OUT)
-        self.assertEqual(puppet.call("halShmemOpenHandle", key, OUT), va)
+        for closes in 2, 1:
+            va = puppet.call("halShmemOpenHandle", key, OUT)
+            self.assertEqual(puppet.call("halShmemOpenHandle", key, OUT), va)
+            for _ in range(closes):
+                puppet.call("halShmemCloseHandle", va)
         self.assertEqual(
             [(b.event_type, b.addr, b.state) for b in tracer.stop().blocks()],
-            [("IPC_IMPORT", va, "live")],
+            [("IPC_IMPORT", va, "freed"), ("IPC_IMPORT", va, "live")],
         )
+
+    def test_a_device_close_drops_its_registrations_imports_and_mappings(self):
+        puppet = self.puppet_with(DRIVER)
+        host, va = puppet.alloc(4096, space=abi.HOST), reserve(puppet)
+        tracer = self.attach(puppet)
+        undo = []
+        for device in 0, 1:
+            key = puppet.keep(b"\0")
+            puppet.call("halShmemCreateHandle", host + device, SIZE, key, 64)
+            puppet.call("halHostRegister", host, 4096, 0, device, OUT)
+            imported = puppet.call("halShmemOpenHandleByDevId", device, key, OUT)
+            mapped = va + device * SIZE
+            puppet.call("halMemMap", mapped, SIZE, 0, create(puppet, device=device), 0)
+            undo += [("halHostUnregister", host, device), ("halShmemCloseHandle", imported)]
+            undo += [("halMemUnmap", mapped)]
+        puppet.call("halDeviceClose", 1, 0)
+
+        self.assertEqual(
+            [(b.event_type, b.device, b.state) for b in tracer.stop().blocks()],
+            [
+                (kind, device, state)
+                for device, state in enumerate(["live", "freed"])
+                for kind in ("HOST_REGISTERED", "IPC_IMPORT", "HAL")
+            ],
+        )
+        self.assertEqual([puppet.status(*call) for call in undo], [0] * 3 + [abi.DRV_BAD_VALUE] * 3)
 
     def test_a_shareable_handle_is_sized_by_its_first_map(self):
         exporter, importer = self.puppet(V3_PUPPET), self.puppet(V3_PUPPET)

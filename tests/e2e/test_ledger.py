@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 
 from harness import TraceTest, representative
-from settings import GUEST, STANDIN, TIMEOUT, TRACER, scaled
+from settings import STANDIN, TIMEOUT, TRACER, scaled
 
 FAILURES = {"MALLOC_FAILED": "malloc_failed", "FREE_FAILED": "free_failed"}
 LEAK_SIZE = 256 * 1024
@@ -29,10 +29,8 @@ class Ledger(TraceTest):
             STANDIN / variant / "server",
             *("-w", "-f", "-t", 8, "-n", allocations, "-p", 0, "-k", 1000, "-l", ledger),
         )
-        # Eight busy threads can starve the tracer on a small machine, and this is not a race.
-        ring_size = (16 if GUEST else 512) << 20
         tracer = self.start(
-            *(TRACER, "-p", server.pid, "--emit", emit, "--ring-size", ring_size),
+            *(TRACER, "-p", server.pid, "--emit", emit),
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             bufsize=0,

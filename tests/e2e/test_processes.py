@@ -15,6 +15,7 @@ from harness import (
     freed,
     live,
     representative,
+    unknown,
 )
 from puppet import OUT
 from settings import STANDIN, scaled
@@ -158,7 +159,9 @@ class Lifecycle(TraceTest):
                 ("MALLOC", hex(after), puppet.pid, tid),
             ],
         )
-        self.assertEqual(trace.blocks(), [freed(before, 1024), live(after, 8192)])
+        # During the gap, that address may have been freed and handed out again.
+        self.assertEqual(trace.blocks(), [unknown(before, 1024), live(after, 8192)])
+        self.assertEqual([call.size for call in trace.calls()], [1024, None, 8192])
         self.assertEqual([line["cause"] for line in trace.of_type("lost")], ["thread_exit"])
         self.assertEqual(len(trace.of_type("process", state="exited")), 1)
 

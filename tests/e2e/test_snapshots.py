@@ -77,6 +77,8 @@ class Snapshots(TraceTest):
 
     def test_books_balance_v3(self):
         self.check_books(self.puppet_with(STANDIN / "v3/libascend_hal.so"))
+        # The host's memory was on offer as a device, and was not taken for one.
+        self.assertTrue((self.directory / "svm/dev-65_inst-0").is_dir())
 
     def test_v3_files_name_devices_by_host_wide_id(self):
         self.environment["STANDIN_FIRST_UDEVID"] = "4"

@@ -1,11 +1,12 @@
 """Native stacks through stripped libraries that have no frame pointers."""
 
 import itertools
+import platform
 import re
 from pathlib import Path
 
 import abi
-from harness import DRIVER, TraceTest, representative
+from harness import DRIVER, TraceTest, freed, representative
 from puppet import OUT
 from settings import ROOT, STANDIN
 
@@ -64,6 +65,23 @@ class Stacks(TraceTest):
     @representative
     def test_complete_with_branch_protection(self):
         self.check_complete("hardened", ["halMemAllocInner", "halMemAlloc"])
+
+    def test_entries_that_are_emulated_and_single_stepped(self):
+        push_rbx, sub_rsp = "53", "4883ec"
+        entries = {DRIVER: push_rbx, STANDIN / "versioned" / HAL: sub_rsp}
+        puppets = [self.puppet_with(library) for library in entries]
+        tracer = self.tracer("-p", ",".join(str(puppet.pid) for puppet in puppets))
+        pointers = [puppet.alloc(64) for puppet in puppets]
+        for puppet, ptr in zip(puppets, pointers, strict=True):
+            puppet.free(ptr)
+
+        trace = tracer.stop()
+        self.assertEqual(trace.blocks(), [freed(ptr, 64) for ptr in pointers])
+        for (library, opcode), block in zip(entries.items(), trace.block_records(), strict=True):
+            self.assertEqual(outside_libc(trace, block)[-6:], COMMAND + MAIN)
+            if platform.machine() == "x86_64":
+                probed = int(trace.stack(block)["native"][0]["offset"], 16)
+                self.assertEqual(library.read_bytes()[probed:].hex()[: len(opcode)], opcode)
 
     @representative
     def test_128_frames_then_truncated(self):

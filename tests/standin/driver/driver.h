@@ -48,7 +48,11 @@ int injected_free_error(void);
 int driver_alloc(void **ptr, uint64_t size, uint64_t flag);
 int driver_free(void *ptr);
 
+/* share.c */
+void share_drop_device(uint32_t device);
+
 /* vmm.c */
+void vmm_drop_device(uint32_t device);
 bool pool_contains(const void *address);
 
 #endif

@@ -3,13 +3,22 @@
 
 #include "driver.h"
 
+/* The real functions are large, and so begin with a push, which the kernel emulates. A bare
+ * wrapper, as in entry_versioned.c, begins with a `sub`, which it has to single-step.
+ */
+#ifdef __x86_64__
+#define SAVE_A_REGISTER() __asm__ volatile("" ::: "rbx", "memory")
+#else
+#define SAVE_A_REGISTER() __asm__ volatile("" ::: "x19", "memory")
+#endif
+
 static pthread_rwlock_t device_lock = PTHREAD_RWLOCK_INITIALIZER;
 
 int halMemAllocInner(void **ptr, uint64_t size, uint64_t flag)
 {
 	int err = driver_alloc(ptr, size, flag);
 
-	STANDIN_KEEP_FRAME();
+	SAVE_A_REGISTER();
 	return err;
 }
 
@@ -17,7 +26,7 @@ int halMemFreeInner(void *ptr)
 {
 	int err = driver_free(ptr);
 
-	STANDIN_KEEP_FRAME();
+	SAVE_A_REGISTER();
 	return err;
 }
 
@@ -57,23 +66,31 @@ int halMemFree(void *ptr)
 
 #endif
 
-/* The device's blocks go with no halMemFree for any of them. */
-int drvMemDeviceClose(uint32_t device)
+/* All that the process has on the device goes, with no call of its own for any of it. */
+static int close_device(uint32_t device)
 {
 	if (device >= DEVICE_COUNT)
 		return DRV_BAD_DEVICE;
 	pthread_rwlock_wrlock(&device_lock);
+	share_drop_device(device);
+	vmm_drop_device(device);
 	heap_drop_device(device);
 	pthread_rwlock_unlock(&device_lock);
 	return 0;
 }
 
-int drvDeviceClose(uint32_t device)
+int drvMemDeviceClose(uint32_t device)
 {
-	return drvMemDeviceClose(device) ? DRV_BAD_DEVICE : 0;
+	return close_device(device);
 }
 
 int halDeviceClose(uint32_t device, void *info)
 {
-	return drvMemDeviceClose(device) ? DRV_BAD_DEVICE : 0;
+	return close_device(device);
+}
+
+/* Despite its name, it closes only the task scheduler. */
+int drvDeviceClose(uint32_t device)
+{
+	return device < DEVICE_COUNT ? 0 : DRV_BAD_DEVICE;
 }

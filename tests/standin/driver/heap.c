@@ -113,7 +113,8 @@ void heap_drop_device(uint32_t device)
 		for (uint32_t i = 0; i < bin->used; i++) {
 			const struct slot *slot = &bin->slots[i];
 
-			if (slot->kind == RANGE_BLOCK && slot->charge.device == device)
+			if ((slot->kind == RANGE_BLOCK || slot->kind == RANGE_IMPORTED) &&
+			    slot->charge.device == device)
 				give_slot(bin, i);
 		}
 	}

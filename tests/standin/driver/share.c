@@ -14,19 +14,27 @@
 struct opened {
 	char name[NAME_SIZE];
 	void *va;
+	uint32_t device;
+	unsigned int references;
+};
+
+struct registration {
+	void *ptr;
+	uint32_t device;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *registered[TABLE_SIZE];
+static struct registration registered[TABLE_SIZE];
 static struct opened opened[TABLE_SIZE];
+static const struct registration vacant;
 
-static int replace_registered(const void *old, void *replacement)
+static int replace_registered(struct registration old, struct registration replacement)
 {
 	int err = DRV_BAD_VALUE;
 
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; err && i < TABLE_SIZE; i++) {
-		if (registered[i] == old) {
+		if (registered[i].ptr == old.ptr && registered[i].device == old.device) {
 			registered[i] = replacement;
 			err = 0;
 		}
@@ -37,10 +45,11 @@ static int replace_registered(const void *old, void *replacement)
 
 int halHostRegister(void *ptr, uint64_t size, uint32_t flag, uint32_t device, void **device_ptr)
 {
+	const struct registration entry = { ptr, device };
 	int err = injected_alloc_error();
 
 	if (!err)
-		err = ptr && size ? replace_registered(NULL, ptr) : DRV_BAD_VALUE;
+		err = ptr && size ? replace_registered(vacant, entry) : DRV_BAD_VALUE;
 	if (!err)
 		*device_ptr = (void *)((uintptr_t)ptr | DEVICE_ALIAS_BIT);
 	return err;
@@ -48,7 +57,9 @@ int halHostRegister(void *ptr, uint64_t size, uint32_t flag, uint32_t device, vo
 
 int halHostUnregisterEx(void *ptr, uint32_t device, uint32_t flag)
 {
-	return ptr ? replace_registered(ptr, NULL) : DRV_BAD_VALUE;
+	const struct registration entry = { ptr, device };
+
+	return ptr ? replace_registered(entry, vacant) : DRV_BAD_VALUE;
 }
 
 int halHostUnregister(void *ptr, uint32_t device)
@@ -78,6 +89,7 @@ static int open_locked(const char *name, const struct charge *charge, void **va)
 		if (!entry->va) {
 			unused = entry;
 		} else if (STANDIN_GENERATION == 2 && !strcmp(entry->name, name)) {
+			entry->references++;
 			*va = entry->va;
 			return 0;
 		}
@@ -86,13 +98,15 @@ static int open_locked(const char *name, const struct charge *charge, void **va)
 	if (err)
 		return err;
 	snprintf(unused->name, sizeof(unused->name), "%s", name);
+	unused->device = charge->device;
+	unused->references = 1;
 	*va = unused->va;
 	return 0;
 }
 
 static int open_name(uint32_t device, const char *name, void **va)
 {
-	struct charge charge = { .size = strtoull(name, NULL, 16) };
+	struct charge charge = { .size = strtoull(name, NULL, 16), .device = device };
 	int err;
 
 	if (device >= DEVICE_COUNT)
@@ -128,13 +142,28 @@ int halShmemOpenHandle(const char *name, void **va)
 
 int halShmemCloseHandle(void *va)
 {
-	int err;
+	int err = DRV_BAD_VALUE;
 
 	pthread_mutex_lock(&lock);
-	err = heap_give(RANGE_IMPORTED, va);
-	for (size_t i = 0; !err && i < TABLE_SIZE; i++)
-		if (opened[i].va == va)
-			opened[i].va = NULL;
+	for (struct opened *entry = opened; va && entry < opened + TABLE_SIZE; entry++) {
+		if (entry->va != va)
+			continue;
+		err = --entry->references ? 0 : heap_give(RANGE_IMPORTED, va);
+		if (!entry->references)
+			entry->va = NULL;
+	}
 	pthread_mutex_unlock(&lock);
 	return err;
+}
+
+void share_drop_device(uint32_t device)
+{
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < TABLE_SIZE; i++) {
+		if (registered[i].device == device)
+			registered[i] = vacant;
+		if (opened[i].device == device)
+			opened[i].va = NULL;
+	}
+	pthread_mutex_unlock(&lock);
 }

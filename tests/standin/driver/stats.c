@@ -1,7 +1,7 @@
 /*
  * The driver's own books, in whole pages. With STANDIN_PROC_ROOT set, every change rewrites the
  * files that the kernel driver would show under /proc/svm. The v3 files name a device by its
- * host-wide id, which is its logical id plus STANDIN_FIRST_UDEVID.
+ * host-wide id, which is its logical id plus STANDIN_FIRST_UDEVID, and the host by a pseudo id.
  */
 #include <limits.h>
 #include <stdio.h>
@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #include "driver.h"
+
+#define V3_HOST_UDEVID 65
 
 struct row {
 	unsigned long long current, peak, allocs, frees;
@@ -41,12 +43,17 @@ static const char *module_name(unsigned int module)
 	return names[module] ? names[module] : "Reserved";
 }
 
+static unsigned long udevid(unsigned int device)
+{
+	return device == HOST_DEVICE ? V3_HOST_UDEVID : device + first_udevid;
+}
+
 static const char *type_name(unsigned int device, bool huge)
 {
-	if (device == HOST_DEVICE)
-		return "HOST_MEM";
 	if (STANDIN_GENERATION == 3)
 		return huge ? "MMS_TYPE_HPAGE" : "MMS_TYPE_NPAGE";
+	if (device == HOST_DEVICE)
+		return "HOST_MEM";
 	return huge ? "MEM_DEV_HUGE_HBM" : "MEM_DEV_SMALL_HBM";
 }
 
@@ -54,8 +61,8 @@ static void print_device(FILE *file, unsigned int device)
 {
 	char label[32] = "NA";
 
-	if (device != HOST_DEVICE)
-		snprintf(label, sizeof(label), "dev%lu", device + first_udevid);
+	if (STANDIN_GENERATION == 3 || device != HOST_DEVICE)
+		snprintf(label, sizeof(label), "dev%lu", udevid(device));
 	for (unsigned int huge = 0; huge < 2; huge++) {
 		for (unsigned int module = 0; module < MODULE_COUNT; module++) {
 			const struct row *row = &rows[device][huge][module];
@@ -105,9 +112,9 @@ STANDIN_FRAME static void publish(unsigned int device)
 	if (STANDIN_GENERATION == 2) {
 		snprintf(path, sizeof(path), "%s/svm/task/%d/summary", proc_root, getpid());
 		write_table(path, 0, HOST_DEVICE);
-	} else if (device != HOST_DEVICE) {
+	} else {
 		snprintf(path, sizeof(path), "%s/svm/dev-%lu_inst-0/task-%d_id-0/mms", proc_root,
-			 device + first_udevid, getpid());
+			 udevid(device), getpid());
 		write_table(path, device, device);
 	}
 }

@@ -68,6 +68,18 @@ static void drop_reference(struct physical *physical)
 		heap_refund(&physical->charge);
 }
 
+void vmm_drop_device(uint32_t device)
+{
+	pthread_mutex_lock(&lock);
+	for (struct mapping *mapping = mappings; mapping < mappings + TABLE_SIZE; mapping++)
+		if (mapping->va && mapping->physical->charge.device == device)
+			mapping->va = NULL;
+	for (struct physical *physical = physicals; physical < physicals + TABLE_SIZE; physical++)
+		while (physical->references && physical->charge.device == device)
+			drop_reference(physical);
+	pthread_mutex_unlock(&lock);
+}
+
 int halMemAddressReserve(void **va, uint64_t size, uint64_t align, void *hint, uint64_t flag)
 {
 	struct charge charge = { .size = size };
