@@ -210,10 +210,18 @@ class Errors(TraceTest):
 
 
 class KernelTypes(TraceTest):
-    def test_from_a_file(self):
+    def test_from_a_file_where_the_kernel_shows_none(self):
+        self.need("unshare")
         copy = shutil.copy("/sys/kernel/btf/vmlinux", self.directory)
-        run = self.run_tracer("--btf", copy, *LEAKY_COMMAND)
-        self.assertEqual(sizes(Trace(run.stdout.splitlines()).check()), [(4096, "live")])
+        script = 'mount -t tmpfs tmpfs /sys/kernel/btf && exec "$@"'
+        hidden = ("unshare", "--mount", "sh", "-c", script, "sh")
+        self.assert_refused(self.run_tracer(*LEAKY_COMMAND, prefix=hidden), 1, "no BTF.*--btf FILE")
+
+        run = self.run_tracer("--btf", copy, *LEAKY_COMMAND, prefix=hidden)
+        self.assertEqual(run.returncode, 0, run.stderr)
+        trace = Trace(run.stdout.splitlines()).check()
+        self.assertEqual(sizes(trace), [(4096, "live")])
+        self.assertEqual(trace.functions(trace.events()[0])[-1], "_start")
 
     def test_a_file_that_is_not_btf(self):
         junk = self.directory / "junk"

@@ -1,20 +1,25 @@
 """The lines of format 1, and the accounting of lost records."""
 
+import json
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
 import abi
-from harness import DRIVER, TraceTest, freed, live
-from settings import eventually
-from traces import Block, pick
+from harness import C10, DRIVER, TraceTest, freed, live, unknown
+from puppet import OUT
+from settings import ROOT, TIMEOUT, eventually
+from traces import pick
 
 SMALL_RING = 64 * 1024
+# Debian's command, since the python3 that runs the tests need not see Debian's modules.
+VALIDATOR = "/usr/bin/jsonschema"
 
 
 def accounted_for(trace):
-    """Events delivered plus records dropped. An allocation is one record; a free may be two."""
+    """Events delivered plus records dropped. Each call counts as one or the other."""
     dropped = sum(line["count"] for line in trace.of_type("lost", cause="ring_full"))
     return len(trace.events()) + dropped
 
@@ -115,6 +120,57 @@ class Lines(TraceTest):
         self.assertEqual(process["comm"], 'a"\\\n) \ufffd')
 
 
+class Schema(TraceTest):
+    def faults(self, records):
+        """The schema keyword behind each complaint."""
+        self.need(VALIDATOR)
+        command = [VALIDATOR, f"{ROOT}/docs/trace.schema.json", "-F", "{error.validator}\n"]
+        for index, record in enumerate(records):
+            path = self.directory / f"{index}.json"
+            path.write_text(json.dumps(record))
+            command += ["-i", str(path)]
+        run = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+        self.assertEqual(run.returncode, int(bool(run.stderr)))
+        return run.stderr.splitlines()
+
+    def test_every_kind_of_line_is_valid(self):
+        self.environment["STANDIN_PROC_ROOT"] = str(self.directory)
+        puppet = self.puppet()
+        puppet.do("load", C10)
+        old = puppet.alloc(4096)
+        tracer = self.attach(
+            puppet,
+            *("--emit", "event,block,allocation", "--probes", "ascend,torch-cpu"),
+            *("--proc-root", self.directory),
+        )
+        puppet.call("aclInit", 0)
+        puppet.free(old)
+        puppet.free(puppet.call("aclrtMallocHost", OUT, 64))
+        puppet.alloc(1000)
+        puppet.status("halMemAlloc", OUT, abi.TOO_BIG, abi.flag())
+        puppet.status("halMemFree", 1)
+        puppet.status("halMemUnmap", 1)
+        puppet.ask("retire")
+        tracer.wait_for("lost")
+        puppet.result(abi.ALLOC_CPU, 64)
+        puppet.exit()
+
+        trace = tracer.finish(lossy=True)
+        self.assertEqual(
+            {record.get("event", record["type"]) for record in trace.records},
+            {"header", "process", "stack", "block", "allocation", "lost", "summary", "SNAPSHOT"}
+            | {"SYSTEM", "MALLOC", "FREE", "MALLOC_FAILED", "FREE_FAILED", "CALL_FAILED"},
+        )
+        self.assertEqual(self.faults(trace.records), [])
+
+        block = trace.block_records()[0]
+        changes = [{"later": 1}, {"type": "later"}, {"size": "1"}, {"addr": "1"}, {"state": "ill"}]
+        self.assertEqual(
+            self.faults([*(block | change for change in changes), trace.events()[0] | {"id": -1}]),
+            ["type", "pattern", "enum", "minimum"],
+        )
+
+
 class Loss(TraceTest):
     def freeze(self, tracer):
         tasks = Path(f"/proc/{tracer.process.pid}/task")
@@ -138,16 +194,14 @@ class Loss(TraceTest):
         leaked = puppet.alloc(2 << 20)
 
         trace = tracer.stop(lossy=True)
-        self.assertEqual(
-            trace.blocks(size=1 << 20), [Block("HAL", 0, doubtful, 1 << 20, "unknown")]
-        )
+        self.assertEqual(trace.blocks(size=1 << 20), [unknown(doubtful, 1 << 20)])
         self.assertEqual(trace.blocks(state="live"), [live(leaked, 2 << 20)])
         self.assertEqual({line["pid"] for line in trace.of_type("lost")}, {puppet.pid})
-        self.assertGreaterEqual(accounted_for(trace), 2 * 5000 + 3)
-        unknown = trace.blocks(state="unknown")
+        self.assertEqual(accounted_for(trace), 2 * 5000 + 3)
+        in_doubt = trace.blocks(state="unknown")
         self.assertEqual(
             pick(trace.summary["pools"][0], "live_bytes", "unknown_blocks", "unknown_bytes"),
-            (2 << 20, len(unknown), sum(block.size for block in unknown)),
+            (2 << 20, len(in_doubt), sum(block.size for block in in_doubt)),
         )
 
     def test_a_loss_just_before_the_exit_is_counted(self):
@@ -167,13 +221,13 @@ class Loss(TraceTest):
         tracer = self.attach(puppet)
         self.freeze(tracer)
         # A stopped tracer learns no unwind rule, so every one of these sends its raw stack.
-        puppet.churn(5000, 64)
+        puppet.churn(20000, 64)
         kept = puppet.alloc(8192)
         tracer.process.send_signal(signal.SIGCONT)
 
         trace = tracer.stop(lossy=True)
         self.assertEqual({line["cause"] for line in trace.of_type("lost")}, {"stack_overflow"})
-        self.assertEqual(trace.pools(), {("HAL", 0): (5001, 8192, 1, 8192)})
+        self.assertEqual(trace.pools(), {("HAL", 0): (20001, 8192, 1, 8192)})
         self.assertEqual(trace.blocks(state="live"), [live(kept, 8192)])
 
     def test_a_stalled_reader_does_not_stall_the_target(self):
@@ -197,4 +251,4 @@ class Loss(TraceTest):
 
         trace = tracer.stop(lossy=True)
         self.assertEqual(trace.blocks(state="live"), [])
-        self.assertGreaterEqual(accounted_for(trace), 2 * 30000)
+        self.assertEqual(accounted_for(trace), 2 * 30000)
