@@ -24,6 +24,15 @@ def accounted_for(trace):
     return len(trace.events()) + dropped
 
 
+def freeze(tracer):
+    tasks = Path(f"/proc/{tracer.process.pid}/task")
+    tracer.process.send_signal(signal.SIGSTOP)
+    eventually(
+        lambda: all("\nState:\tT" in (task / "status").read_text() for task in tasks.iterdir()),
+        "the tracer to stop",
+    )
+
+
 class Lines(TraceTest):
     def exercise(self, *arguments):
         self.target = self.puppet_with(DRIVER)
@@ -141,7 +150,7 @@ class Schema(TraceTest):
         tracer = self.attach(
             puppet,
             *("--emit", "event,block,allocation", "--probes", "ascend,torch-cpu"),
-            *("--proc-root", self.directory),
+            *("--proc-root", self.directory, "--ring-size", "4K"),
         )
         puppet.call("aclInit", 0)
         puppet.free(old)
@@ -150,10 +159,12 @@ class Schema(TraceTest):
         puppet.status("halMemAlloc", OUT, abi.TOO_BIG, abi.flag())
         puppet.status("halMemFree", 1)
         puppet.status("halMemUnmap", 1)
-        puppet.ask("retire")
-        tracer.wait_for("lost")
-        puppet.result(abi.ALLOC_CPU, 64)
+        tracer.wait_for_malloc(puppet.result(abi.ALLOC_CPU, 64))
+        tracer.wait_for("event", name="attach", device=0)
+        freeze(tracer)
+        puppet.ask("churn", 1000, abi.TOO_BIG)
         puppet.exit()
+        tracer.process.send_signal(signal.SIGCONT)
 
         trace = tracer.finish(lossy=True)
         self.assertEqual(
@@ -172,20 +183,12 @@ class Schema(TraceTest):
 
 
 class Loss(TraceTest):
-    def freeze(self, tracer):
-        tasks = Path(f"/proc/{tracer.process.pid}/task")
-        tracer.process.send_signal(signal.SIGSTOP)
-        eventually(
-            lambda: all("\nState:\tT" in (task / "status").read_text() for task in tasks.iterdir()),
-            "the tracer to stop",
-        )
-
     def test_a_lost_free_is_never_a_leak(self):
         puppet = self.puppet_with(DRIVER)
         tracer = self.attach(puppet, "--ring-size", SMALL_RING)
         doubtful = puppet.alloc(1 << 20)
         tracer.wait_for_malloc(doubtful)
-        self.freeze(tracer)
+        freeze(tracer)
         puppet.churn(5000, 64)
         puppet.free(doubtful)
         tracer.process.send_signal(signal.SIGCONT)
@@ -207,7 +210,7 @@ class Loss(TraceTest):
     def test_a_loss_just_before_the_exit_is_counted(self):
         puppet = self.puppet_with(DRIVER)
         tracer = self.attach(puppet, "--ring-size", SMALL_RING)
-        self.freeze(tracer)
+        freeze(tracer)
         self.assertEqual(puppet.ask("churn", 5000, abi.TOO_BIG), "0")
         puppet.exit()
         tracer.process.send_signal(signal.SIGCONT)
@@ -219,7 +222,7 @@ class Loss(TraceTest):
     def test_a_flood_of_new_stacks_costs_no_event(self):
         puppet = self.puppet_with(DRIVER)
         tracer = self.attach(puppet)
-        self.freeze(tracer)
+        freeze(tracer)
         # A stopped tracer learns no unwind rule, so every one of these sends its raw stack.
         puppet.churn(20000, 64)
         kept = puppet.alloc(8192)
