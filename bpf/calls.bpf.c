@@ -181,7 +181,7 @@ static __always_inline __u64 stack_of(struct thread *thread, const struct call *
 {
 	__u8 flags = row_at(call->own.row)->flags;
 
-	if (!(flags & ROW_ALLOCATES) ||
+	if (!(flags & ROW_ALLOCATES) || call->unsampled ||
 	    (flags & ROW_SIGNED_SIZE && (__s64)call->own.operands[OPERAND_SIZE] < 0))
 		return 0;
 	return take_stack((__u64)thread->space << 32 | thread->tid, call->pc, call->return_address,
@@ -199,6 +199,7 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 	__s32 code = row->success == SUCCESS_IF_ZERO ? (__s32)result : 0;
 	int failed = code || (row->success == SUCCESS_IF_NONNULL && !result), lost;
 	long unreadable = finish_operands(call, result);
+	int is_wanted = !settings.sample_bytes || unreadable || sample_outcome(index, failed);
 	__u64 stack;
 
 	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < index; i++) {
@@ -217,6 +218,8 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 		count_loss(space, LOSS_UNREADABLE_ARGUMENT);
 		return;
 	}
+	if (!is_wanted)
+		return;
 	stack = stack_of(thread, call, fp);
 	/* Without its beginning, a release could be taken for that of a newer block. */
 	if (call->unannounced)
@@ -228,6 +231,8 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 			    stack);
 	if (lost)
 		count_loss(space, LOSS_RING_FULL);
+	if (lost && !failed)
+		count_unsent(index);
 }
 
 /* Reports the innermost call at its entry. */
@@ -283,6 +288,7 @@ __noinline int begin_call(__u32 row_and_flags, __u64 pc, __u64 cfa, __u64 return
 	__u16 row_index = (__u16)row_and_flags;
 	const volatile struct row_spec *row = row_at(row_index);
 	struct call *call;
+	int is_wanted;
 
 	if (!space)
 		return 0;
@@ -302,12 +308,14 @@ __noinline int begin_call(__u32 row_and_flags, __u64 pc, __u64 cfa, __u64 return
 	call->site_flags = row_and_flags >> 16;
 	call->family = row->family;
 	call->has_attempt = call->reported = call->unannounced = 0;
+	call->is_sampled = call->unsampled = 0;
 	read_operands(thread, call);
 	call = join_chain(thread, call);
+	is_wanted = !settings.sample_bytes || sample_release(thread->depth - 1);
 
 	if (row->success == SUCCESS_AT_ENTRY && !(call->site_flags & SITE_SEES_RETURN))
 		report_entry(fp);
-	else if (row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
+	else if (is_wanted && row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
 		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
 	return 0;
 }
@@ -327,6 +335,9 @@ static __always_inline int enter(struct pt_regs *regs)
 	space = find_space(site->space);
 	if (!space || site->generation > space->generation || space->execed || space->exited)
 		return 0;
+	if (site->cost_ns)
+		__sync_fetch_and_add(&space->cost_ns[site->provider % MAX_PROVIDERS],
+				     site->cost_ns);
 	if (!thread)
 		thread = add_thread(key.pid);
 	if (!thread) {

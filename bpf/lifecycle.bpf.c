@@ -6,6 +6,9 @@
 /* Values of r_debug.r_state. */
 #define RT_CONSISTENT 0
 #define RT_DELETE 2
+#define STATE_AFTER_MAP 16 /* in r_debug */
+#define MAX_LIBRARIES 1024
+#define MAX_NEW_LIBRARIES 16
 
 /* The space of each followed process; 0 for a child that the loader has not seen yet. */
 struct {
@@ -128,6 +131,52 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
+/* The start of struct link_map, which is the same in every dynamic loader. */
+struct link {
+	__u64 bias, name, dynamic, next, previous;
+};
+
+__noinline int send_library(__u32 space_id, __u32 epoch, __u64 bias, __u64 name, __u64 dynamic)
+{
+	struct library_record *record = bpf_ringbuf_reserve(&stack_ring, sizeof(*record), 0);
+
+	if (!record)
+		return 0;
+	record->kind = RECORD_LIBRARY;
+	record->space = space_id;
+	record->epoch = epoch;
+	record->time_ns = bpf_ktime_get_ns();
+	record->bias = bias;
+	record->dynamic = dynamic;
+	bpf_probe_read_user_str(record->path, sizeof(record->path), (const void *)name);
+	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
+/* A process can load a library, allocate and exit before the loader has read its mappings. */
+static __always_inline void send_new_libraries(struct space_state *space)
+{
+	__u64 last = 0, next = read_user_word(space->loader_state - STATE_AFTER_MAP);
+	__u32 known = space->libraries;
+
+	/* Counted in the map, where the verifier does not follow each value through the next loop.
+	 */
+	space->libraries = 0;
+	for (int i = 0; next && i < MAX_LIBRARIES; i++) {
+		last = next;
+		next = read_user_word(last + __builtin_offsetof(struct link, next));
+		__sync_fetch_and_add(&space->libraries, 1);
+	}
+	for (__u32 i = 0; i < MAX_NEW_LIBRARIES && space->libraries - i > known; i++) {
+		struct link link;
+
+		if (bpf_probe_read_user(&link, sizeof(link), (const void *)last))
+			break;
+		send_library(space->id, space->epoch, link.bias, link.name, link.dynamic);
+		last = link.previous;
+	}
+}
+
 /* On _dl_debug_state, which the dynamic loader calls before and after it changes the mappings. */
 static __always_inline int note_loader(void)
 {
@@ -144,6 +193,8 @@ static __always_inline int note_loader(void)
 	space->unloading = state == RT_DELETE;
 	if (state != RT_CONSISTENT)
 		return 0;
+	if (settings.native_stacks)
+		send_new_libraries(space);
 	__sync_fetch_and_add(&space->loader_calls, 1);
 	hold(task, space);
 	hint(pid);

@@ -43,7 +43,7 @@ static __always_inline void fill_record(struct call_record *record, struct threa
 	record->chain = call->chain;
 	record->row = outcome->row;
 	record->outer_row = outer->own.row;
-	record->padding = 0;
+	record->unsampled = call->unsampled;
 	record->space = thread->space;
 	record->tid = thread->tid;
 	record->time_ns = bpf_ktime_get_ns();

@@ -41,7 +41,8 @@ struct call {
 	__u8 chain;	  /* the index of the chain's first call */
 	__u8 reported;	  /* the chain's outcome has been given, or is not wanted */
 	__u8 unannounced; /* its RECORD_RELEASING was lost */
-	__u16 padding;
+	__u8 is_sampled;  /* the block that it releases */
+	__u8 unsampled;	  /* the block that it allocates */
 };
 
 /* Only its own thread touches it, so preemption does no harm. */
@@ -88,6 +89,14 @@ __u32 running_space(__u32 pid);
 /* Returns the id of the current thread's native stack, or 0. For take_stack(). */
 __u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
 
+/* With --sample-bytes, for the current thread's call at @index: whether a release that has just
+ * begun is to be announced, and whether a call's outcome is to be sent.
+ */
+int sample_release(__u32 index);
+int sample_outcome(__u32 index, int failed);
+/* Keeps the totals exact for an allocation whose record was lost. */
+int count_unsent(__u32 index);
+
 /* Reports the current thread's call at @index. Returns non-zero if the record was lost. */
 int send_with_payload(__u32 index, __u64 stack);
 
@@ -121,7 +130,7 @@ static __always_inline struct space_state *find_space(__u32 id)
 static __always_inline void count_loss(struct space_state *space, enum loss_cause cause)
 {
 	__sync_fetch_and_add(&space->lost[cause], 1);
-	if (cause != LOSS_STACK_OVERFLOW)
+	if (cause < LOSS_STACK_OVERFLOW)
 		__sync_fetch_and_add(&space->losses, 1);
 }
 

@@ -11,6 +11,9 @@
 #define MAX_SPACES 4096
 #define MAX_SITES 65536
 #define MAX_THREADS 8192
+#define MAX_SAMPLED_BLOCKS 262144
+#define MAX_KEYSPACES 24
+#define MAX_PROVIDERS 32
 
 enum operand_source {
 	SOURCE_NONE,
@@ -49,6 +52,15 @@ enum row_flag {
 	ROW_SIGNED_SIZE = 1 << 5, /* a negative size is a free, and gets no stack */
 };
 
+/* What --sample-bytes does with a row's blocks. A free is sent only if its block was. */
+enum sampling {
+	SAMPLE_BY_SIZE,
+	SAMPLE_BY_PRODUCT, /* of the size and the first auxiliary operand */
+	SAMPLE_MOVED,	   /* frees the address, and allocates the first auxiliary operand */
+	SAMPLE_ALWAYS,	   /* BPF cannot tell the size, so every block is kept */
+	SAMPLE_EXEMPT,	   /* every call is sent */
+};
+
 enum read_kind {
 	READ_WORD,
 	READ_BYTES,
@@ -80,9 +92,12 @@ struct row_spec {
 	__u16 first_read;
 	__u8 read_count;
 	__u8 layer; /* larger is further down */
+	__u8 sampling;
+	__u8 keyspace;
+	__u16 padding;
 	struct operand_spec operands[OPERAND_COUNT];
 };
-_Static_assert(sizeof(struct row_spec) == 24, "row_spec has hidden padding");
+_Static_assert(sizeof(struct row_spec) == 28, "row_spec has hidden padding");
 
 enum site_flag {
 	SITE_SEES_RETURN = 1 << 0, /* every normal way out is probed */
@@ -99,10 +114,11 @@ struct site_key {
 struct site {
 	__u32 space;
 	__u32 generation;
-	__u32 sp_drop; /* how far the stack pointer has moved since the function began */
+	__u16 sp_drop; /* how far the stack pointer has moved since the function began */
+	__u16 cost_ns; /* of a call to the target, as estimated; 0 if nobody asks */
 	__u16 row;
 	__u8 flags;
-	__u8 padding;
+	__u8 provider;
 };
 _Static_assert(sizeof(struct site) == 16, "site has hidden padding");
 
@@ -111,8 +127,19 @@ enum loss_cause {
 	LOSS_THREAD_TABLE_FULL,
 	LOSS_NESTING_TOO_DEEP,
 	LOSS_UNREADABLE_ARGUMENT,
-	LOSS_STACK_OVERFLOW, /* the one cause that puts no block in doubt */
+	LOSS_STACK_OVERFLOW, /* from here on they put no block in doubt */
+	LOSS_SAMPLE_TABLE_FULL,
 	LOSS_CAUSE_COUNT,
+};
+
+struct sample_key {
+	__u64 address;
+	__u32 space;
+	__u32 keyspace;
+};
+
+struct tally_pair {
+	__u64 count, bytes;
 };
 
 /* One address space, from attach, fork or exec to exec or exit. The array is mapped into the
@@ -141,15 +168,22 @@ struct space_state {
 	__u32 epoch;  /* changes when code is unmapped, which voids all rules and stack ids */
 	__u32 losses; /* the sum over the causes that put blocks in doubt */
 	__u32 lost[LOSS_CAUSE_COUNT];
-	__u32 padding[9];
+	__u32 padding[7];
+
+	/* Written by BPF. */
+	__u32 libraries; /* how many the dynamic loader had at its last call */
+	__u64 cost_ns[MAX_PROVIDERS];
+	struct tally_pair
+		unsent[MAX_KEYSPACES]; /* allocations that sampling or a full ring kept back */
 };
-_Static_assert(sizeof(struct space_state) == 128, "space_state has hidden padding");
+_Static_assert(sizeof(struct space_state) == 768, "space_state has hidden padding");
 
 /* Fixed between open and load. */
 struct settings {
 	__u64 code_address_mask; /* strips pointer authentication codes */
 	__u64 wake_level;	 /* bytes in the call ring at which the loader is woken early */
 	__u64 stack_page_limit;	 /* bytes in the stack ring beyond which no raw page is sent */
+	__u64 sample_bytes;	 /* at most 2^32; 0 to send everything */
 	__u32 pid_namespace;	 /* the tracer's, as an inode number; 0 for the initial one */
 	__u8 native_stacks;
 	__u8 python_stacks;

@@ -18,6 +18,7 @@ enum record_kind {
 	RECORD_FAILED,
 	RECORD_STACK,
 	RECORD_STACK_PAGE,
+	RECORD_LIBRARY,
 	RECORD_PYTHON_PIECE, /* these three are in python.h */
 	RECORD_PYTHON_CODE,
 	RECORD_PYTHON_STACK,
@@ -41,7 +42,7 @@ struct call_record {
 	__u8 chain;	 /* tells apart the chains that one thread has open at once */
 	__u16 row;	 /* the reporting call */
 	__u16 outer_row; /* the chain's first call */
-	__u16 padding;
+	__u16 unsampled; /* SAMPLE_MOVED: only its free is of interest */
 	__u32 space;
 	__u32 tid;
 	__u32 losses; /* the space's count just before this record took its place in the ring */
@@ -108,6 +109,20 @@ struct stack_page_record {
 	__u64 words[STACK_PAGE_SIZE / 8];
 };
 _Static_assert(sizeof(struct stack_page_record) == 4128, "stack_page_record has hidden padding");
+
+/* From the dynamic loader's list, for a library that may be gone before the loader can look. */
+struct library_record {
+	__u8 kind;
+	__u8 padding[3];
+	__u32 space;
+	__u32 epoch;
+	__u32 padding2;
+	__u64 time_ns;
+	__u64 bias;
+	__u64 dynamic; /* the address of its dynamic section */
+	char path[256];
+};
+_Static_assert(sizeof(struct library_record) == 296, "library_record has hidden padding");
 
 /* What happened is in the process's space_state, so a lost hint costs only time. */
 struct hint_record {

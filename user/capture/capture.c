@@ -63,6 +63,9 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 		capture__free(capture);
 		return err;
 	}
+	model->sample_bytes = options->programs.sample_bytes;
+	if (options->max_overhead > 0)
+		context->trap_costs = trap_costs__measure(context);
 	*result = capture;
 	return 0;
 }
@@ -100,8 +103,19 @@ size_t capture__probed_count(const struct capture *capture)
 	size_t cursor = 0, count = 0;
 
 	while ((space = tracker__next_space(&capture->tracker, &cursor)))
-		count += space->providers || python__is_traced(space);
+		count += space__is_probed(space) || python__is_traced(space);
 	return count;
+}
+
+bool capture__next_stats(const struct capture *capture, size_t *cursor, struct process_stats *stats)
+{
+	const struct space *space;
+
+	while ((space = tracker__next_space(&capture->tracker, cursor)) && !space__is_probed(space))
+		;
+	if (space)
+		space__get_stats(space, stats);
+	return space;
 }
 
 int capture__watch(struct capture *capture, int epoll_fd)
@@ -135,6 +149,8 @@ static bool read_stacks(struct context *context, uint64_t end)
 			unwinder__add_stack(space->unwinder, record, size);
 		else if (space && record->kind == RECORD_STACK_PAGE)
 			unwinder__add_page(space->unwinder, (const void *)record, size);
+		else if (space && record->kind == RECORD_LIBRARY)
+			space__note_library(space, (const void *)record);
 		else if (space)
 			python__add_record(space, record, size);
 	}
@@ -221,7 +237,7 @@ void capture__snapshot(struct capture *capture, const char *name)
 	size_t cursor = 0;
 
 	while ((space = tracker__next_space(&capture->tracker, &cursor)))
-		if (space->providers && !space->state->exited)
+		if (space__is_probed(space) && !space->state->exited)
 			snapshot__take(space, name);
 }
 

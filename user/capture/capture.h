@@ -8,6 +8,7 @@
 struct capture_options {
 	struct program_options programs;
 	struct provider_choice providers;
+	double max_overhead;   /* as a share of one core, for each process; 0 for no limit */
 	const char *proc_root; /* where svm/ and uda/ are */
 	const char *const *debug_dirs;
 };
@@ -27,6 +28,19 @@ int capture__follow(struct capture *capture, pid_t pid, bool may_hold);
 bool capture__follows(const struct capture *capture, pid_t pid);
 size_t capture__process_count(const struct capture *capture);
 size_t capture__probed_count(const struct capture *capture);
+
+struct process_stats {
+	pid_t pid;
+	struct amount allocated[KEYSPACE_COUNT]; /* exact, also when sampling */
+	/* With max_overhead: the time since it was first probed, the part of it with every probe
+	 * on, and what the probes are estimated to have cost it.
+	 */
+	uint64_t traced_ns, covered_ns, overhead_ns;
+};
+
+/* Iterates over the probed processes, from *cursor = 0 until false. */
+bool capture__next_stats(const struct capture *capture, size_t *cursor,
+			 struct process_stats *stats);
 
 /* Wakes @epoll_fd when there is urgent work. Other work waits for the caller's next round. */
 int capture__watch(struct capture *capture, int epoll_fd);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "capture/trap_costs.h"
 #include "capture/links.h"
 #include "capture/timeline.h"
 #include "providers/plan.h"
@@ -17,6 +18,7 @@ struct context {
 	struct planner *planner;
 	struct link_closer *closer;
 	struct timeline timeline;
+	struct trap_costs trap_costs; /* all 0 unless there is an overhead budget */
 	struct space *spaces[MAX_SPACES];
 	struct intern warned_pythons; /* by path */
 	uint32_t last_space_id;

@@ -80,7 +80,9 @@ static int write_sites(struct probes *probes, struct binding *binding, struct si
 
 		if (probe->skipped)
 			continue;
-		site.sp_drop = probe->sp_drop;
+		site.sp_drop = (uint16_t)probe->sp_drop;
+		site.cost_ns = trap_costs__estimate(&probes->anchor.context->trap_costs, probe);
+		site.provider = (uint8_t)binding->placement->provider;
 		site.row = (uint16_t)probe->row;
 		site.flags = probe->site_flags;
 		err = bpf_map_update_elem(probes->anchor.context->programs.sites, &key, &site,
@@ -337,14 +339,16 @@ static void note_learnt_probes(const struct probes *probes, struct learnt_functi
 bool probes__fit(struct probes *probes, struct space *space)
 {
 	struct planner *planner = space->context->planner;
-	const struct survey survey = planner__survey(planner, &space->layout);
+	struct survey survey = planner__survey(planner, &space->layout);
 	provider_mask gained = 0, removed = space->providers & ~survey.providers;
+	provider_mask paused = space->providers & space->budget.suspended;
 	struct mapping *mapping;
 	size_t cursor = 0;
 
+	survey.providers &= ~space->budget.suspended;
 	/* Old sites go first: a new file may have taken their addresses. */
 	mark_mapped(probes, space, survey.providers);
-	probes->unloaded |= unbind(probes, false);
+	probes->unloaded |= unbind(probes, false) & ~paused;
 	unplace(probes, survey.providers, true);
 	probes->is_waiting = false;
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
@@ -358,6 +362,8 @@ bool probes__fit(struct probes *probes, struct space *space)
 	removed |= unbind(probes, false);
 	note_learnt_probes(probes, &space->feed.learnt);
 
+	if (paused)
+		space__note_gap(space, "overhead_budget", paused);
 	if (removed)
 		space__note_gap(space, "probes_removed", removed);
 	if (gained & probes->unloaded)

@@ -45,6 +45,7 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 	settings->wake_level = options->ring_size / 8;
 	settings->stack_page_limit = STACK_RING_SIZE / 4 * 3;
 	settings->pid_namespace = kernel->pid_namespace;
+	settings->sample_bytes = options->sample_bytes;
 	settings->native_stacks = options->native_stacks;
 	settings->python_stacks = options->python_stacks;
 	settings->follow_children = options->follow_children;
@@ -61,6 +62,8 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 			bpf_program__set_autoload(program, false);
 	bpf_map__set_max_entries(skeleton->maps.span_ring,
 				 options->python_trace ? SPAN_RING_SIZE : (uint32_t)getpagesize());
+	if (!options->sample_bytes)
+		bpf_map__set_max_entries(skeleton->maps.sampled, 1);
 	/* An iterator is checked against the kernel's own BTF; a file will not do. */
 	bpf_program__set_autoload(skeleton->progs.find_host_pids,
 				  kernel->pid_namespace && kernel->btf);
@@ -107,6 +110,7 @@ int programs__load(struct programs *programs, const struct kernel_features *kern
 	programs->on_span_leave = BOTH_VARIANTS(skeleton, on_span_leave);
 	programs->on_span_sample = bpf_program__fd(skeleton->progs.on_span_sample);
 	programs->sites = bpf_map__fd(skeleton->maps.sites);
+	programs->sampled = bpf_map__fd(skeleton->maps.sampled);
 	programs->followed = bpf_map__fd(skeleton->maps.followed);
 	programs->control = &skeleton->bss->control;
 	programs->spaces = map_array(skeleton->maps.spaces, SPACES_SIZE);

@@ -12,6 +12,7 @@ struct program_options {
 	bool native_stacks, python_stacks, python_trace;
 	bool follow_children;
 	const char *btf_path;
+	uint64_t sample_bytes; /* at most 2^32; 0 to send everything */
 };
 
 struct programs {
@@ -19,7 +20,7 @@ struct programs {
 	struct uprobe_program on_entry, on_return_site, on_uretprobe, on_loader;
 	struct uprobe_program on_code_death, on_span_enter, on_span_leave;
 	int on_span_sample;
-	int sites, followed;
+	int sites, followed, sampled;
 	volatile struct control *control;
 	volatile struct space_state *spaces;
 	volatile struct rule_bucket *rules;

@@ -22,7 +22,7 @@ struct snapshot {
 
 static bool has_ascend(const struct space *space)
 {
-	return space->providers & provider_bit(&ascend_provider);
+	return (space->providers | space->budget.suspended) & provider_bit(&ascend_provider);
 }
 
 void snapshot__read_device_ids(struct space *space)
@@ -82,6 +82,7 @@ static void write_pool(const struct snapshot *snapshot, const struct pool *pool)
 	struct attrs attrs = { 0 };
 
 	attrs__text(&attrs, "pool", pool->kind->type);
+	attrs__text(&attrs, "basis", pool->allocated.is_known ? "allocator" : "trace");
 	attrs__unsigned(&attrs, "allocated", allocated->now);
 	attrs__unsigned(&attrs, "max_allocated", allocated->peak);
 	if (pool->reserved.is_known) {
@@ -141,6 +142,11 @@ static void run_snapshot(void *argument)
 
 	space->snapshots_queued--;
 	model__advance(space->context->model, snapshot->time_ns);
+	if (space->context->options.max_overhead > 0) {
+		attrs__unsigned(&attrs, "traced_ns", space->budget.traced_ns);
+		attrs__unsigned(&attrs, "covered_ns", space->budget.covered_ns);
+		attrs__unsigned(&attrs, "overhead_ns", space->budget.overhead_ns);
+	}
 	write_overview(snapshot, NO_DEVICE, &attrs);
 	for (size_t i = 0; i < ledger->pool_count; i++) {
 		const struct block_kind *kind = ledger->pools[i]->kind;

@@ -1,5 +1,6 @@
 #include "capture/space.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ static const char *const loss_names[LOSS_CAUSE_COUNT] = {
 	[LOSS_NESTING_TOO_DEEP] = "nesting_too_deep",
 	[LOSS_UNREADABLE_ARGUMENT] = "unreadable_argument",
 	[LOSS_STACK_OVERFLOW] = "stack_overflow",
+	[LOSS_SAMPLE_TABLE_FULL] = "too_many_samples",
 };
 
 static void reread_layout(void *space)
@@ -109,6 +111,18 @@ int space__read_layout(struct space *space)
 	return -EAGAIN;
 }
 
+void space__note_library(struct space *space, const struct library_record *record)
+{
+	struct layout *layout = &space->layout;
+
+	if (layout->read_ns < record->time_ns)
+		space__read_layout(space);
+	if (!layout__has_library(layout, record->bias, record->epoch) &&
+	    memchr(record->path, 0, sizeof(record->path)))
+		layout__add_departed(layout, space->context->modules, record->path, record->bias,
+				     record->dynamic, record->epoch);
+}
+
 static void write_loss(struct space *space, const char *cause, uint32_t count, bool casts_doubt)
 {
 	const struct loss loss = { cause,      count,	    space->context->model->time_ns,
@@ -124,7 +138,7 @@ static uint32_t write_counted(struct space *space, enum loss_cause cause, uint32
 
 	count = count < limit ? count : limit;
 	if (count)
-		write_loss(space, loss_names[cause], count, cause != LOSS_STACK_OVERFLOW);
+		write_loss(space, loss_names[cause], count, cause < LOSS_STACK_OVERFLOW);
 	space->lost_written[cause] += count;
 	return count;
 }
@@ -152,16 +166,19 @@ static void run_loss_check(void *argument)
 
 	model__advance(check->space->context->model, check->time_ns);
 	space__account_losses(check->space, check->losses);
-	write_counted(check->space, LOSS_STACK_OVERFLOW, UINT32_MAX);
+	for (int cause = LOSS_STACK_OVERFLOW; cause < LOSS_CAUSE_COUNT; cause++)
+		write_counted(check->space, cause, UINT32_MAX);
 }
 
 void space__check_losses(struct space *space)
 {
 	/* Read before the ring position, so that every block it could touch comes first. */
 	struct loss_check check = { space, space->state->losses, now_ns() };
+	bool is_due = false;
 
-	if (check.losses != space->losses_seen ||
-	    space->state->lost[LOSS_STACK_OVERFLOW] != space->lost_written[LOSS_STACK_OVERFLOW])
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		is_due |= space->state->lost[cause] != space->lost_written[cause];
+	if (is_due)
 		memcpy(timeline__add(&space->context->timeline, run_loss_check, sizeof(check)),
 		       &check, sizeof(check));
 }
@@ -173,6 +190,32 @@ struct gap {
 	uint64_t time_ns;
 };
 
+/* Takes a keyspace's blocks out of BPF's table of sampled ones, which all processes share. */
+static void forget_samples(struct space *space, enum keyspace keyspace)
+{
+	const struct ledger *ledger = books__ledger(space->feed.books);
+	const struct entry *entry;
+	size_t cursor = 0;
+
+	while (ledger->model->sample_bytes &&
+	       (entry = table__next(&ledger->entries[keyspace], &cursor))) {
+		const struct sample_key key = { entry->key, space->id, keyspace };
+
+		bpf_map_delete_elem(space->context->programs.sampled, &key);
+	}
+}
+
+/* With windows for days on end, the blocks in doubt would pile up. */
+static void forget_keyspaces(struct space *space, uint32_t keyspaces)
+{
+	for (int i = 0; i < KEYSPACE_COUNT; i++) {
+		if (keyspaces & 1U << i) {
+			forget_samples(space, i);
+			ledger__close_keyspace(books__ledger(space->feed.books), i);
+		}
+	}
+}
+
 static void run_gap(void *argument)
 {
 	const struct gap *gap = argument;
@@ -183,6 +226,8 @@ static void run_gap(void *argument)
 				      provider_keyspaces(gap->mask));
 	else
 		write_loss(gap->space, gap->cause, 1, true);
+	if (gap->mask & gap->space->budget.suspended)
+		forget_keyspaces(gap->space, provider_keyspaces(gap->mask));
 }
 
 void space__note_gap(struct space *space, const char *cause, provider_mask mask)
@@ -227,10 +272,42 @@ void space__announce(struct space *space, bool exited)
 				       exited, now_ns() };
 }
 
+void space__get_stats(const struct space *space, struct process_stats *stats)
+{
+	const struct ledger *ledger = books__ledger(space->feed.books);
+	const struct budget *budget = &space->budget;
+
+	*stats = (struct process_stats){ space->pid, .traced_ns = budget->traced_ns,
+					 .covered_ns = budget->covered_ns,
+					 .overhead_ns = budget->overhead_ns };
+	for (int i = 0; i < KEYSPACE_COUNT; i++) {
+		stats->allocated[i].blocks =
+			ledger->allocated[i].blocks + space->state->unsent[i].count;
+		stats->allocated[i].bytes =
+			ledger->allocated[i].bytes + space->state->unsent[i].bytes;
+	}
+}
+
+static void add_to_totals(struct space *space)
+{
+	struct model *model = space->context->model;
+	struct process_stats stats;
+
+	space__get_stats(space, &stats);
+	model->traced_ns += stats.traced_ns;
+	model->covered_ns += stats.covered_ns;
+	for (int i = 0; i < KEYSPACE_COUNT; i++) {
+		model->allocated[i].blocks += stats.allocated[i].blocks;
+		model->allocated[i].bytes += stats.allocated[i].bytes;
+		forget_samples(space, i);
+	}
+}
+
 static void run_end(void *argument)
 {
 	struct space *space = *(struct space **)argument;
 
+	add_to_totals(space);
 	python__free(space);
 	books__close(space->feed.books);
 	space->state->id = 0;

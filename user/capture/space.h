@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "capture/budget.h"
 #include "capture/context.h"
 #include "model/books.h"
 #include "stacks/unwinder.h"
@@ -17,13 +18,14 @@ struct space {
 	bool ended;
 
 	struct layout layout;
-	bool layout_changed; /* since the probes were last fitted to it */
+	bool layout_changed; /* or the budget's verdict, since the probes were last fitted */
 	struct unwinder *unwinder;
 	struct python *python; /* NULL until an interpreter is of interest */
 	struct feed feed;
 	struct proc_identity identity;
 	provider_mask providers; /* those with live probes */
 	uint32_t generation;
+	struct budget budget;
 
 	struct table baselines; /* by device */
 	bool baseline_taken;
@@ -39,7 +41,15 @@ struct space *space__find(const struct context *context, uint32_t id);
 /* Closes the books and frees @space once its records have been read. */
 void space__end(struct space *space);
 
+/* Whether it has probes, if only paused ones. */
+static inline bool space__is_probed(const struct space *space)
+{
+	return space->providers | space->budget.suspended;
+}
+
+void space__get_stats(const struct space *space, struct process_stats *stats);
 int space__read_layout(struct space *space);
+void space__note_library(struct space *space, const struct library_record *record);
 /* Queues a `process` line. */
 void space__announce(struct space *space, bool exited);
 

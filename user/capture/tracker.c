@@ -25,7 +25,8 @@ struct process {
 	pid_t pid;
 	struct space *space;
 	struct probes *probes;
-	uint32_t loader_calls; /* when the layout was last read */
+	uint32_t loader_calls;	   /* when the layout was last read */
+	provider_mask ever_probed; /* in this space */
 	bool layout_is_stale;
 	bool wants_snapshot;
 	bool has_gap; /* not yet on the books */
@@ -109,6 +110,7 @@ static int begin_space(struct tracker *tracker, struct process *process, pid_t t
 	}
 	process->space = space;
 	process->loader_calls = 0;
+	process->ever_probed = 0;
 	process->layout_is_stale = true;
 	return 0;
 }
@@ -182,6 +184,8 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	if (process->has_gap)
 		space__note_gap(space, "thread_exit", 0);
 	process->has_gap = false;
+	if (before & space->budget.suspended)
+		space__announce(space, false);
 	if (!gained)
 		return;
 	if (tracker->context->options.programs.native_stacks)
@@ -191,7 +195,8 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	space__announce(space, false);
 	process->announced = true;
 	probes__activate(space);
-	process->wants_snapshot |= (space->providers & ~before) != 0;
+	process->wants_snapshot |= (space->providers & ~process->ever_probed) != 0;
+	process->ever_probed |= space->providers;
 }
 
 static void refresh(struct tracker *tracker, struct process *process)
@@ -310,18 +315,23 @@ static void sweep(struct tracker *tracker, uint64_t now)
 	bool is_thorough = now - tracker->checked_ns >= LIVENESS_INTERVAL_NS;
 	void **processes = table__values(&tracker->processes);
 	uint32_t children_lost = control->children_lost;
+	double share = tracker->context->options.max_overhead;
 
 	tracker->swept_ns = now;
 	if (is_thorough)
 		tracker->checked_ns = now;
 	for (size_t i = 0, count = tracker->processes.count; i < count; i++) {
 		struct process *process = processes[i];
+		struct space *space = process->space;
 
 		if (is_thorough)
-			check_liveness(process->space);
+			check_liveness(space);
+		if (share > 0 && space__is_probed(space))
+			space->layout_changed |=
+				budget__update(&space->budget, share, space->state->cost_ns, now);
 		/* One check waiting is enough, however long the trace's reader stalls. */
 		if (!tracker->context->timeline.first)
-			space__check_losses(process->space);
+			space__check_losses(space);
 		refresh(tracker, process);
 	}
 	free(processes);

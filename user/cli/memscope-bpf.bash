@@ -27,7 +27,8 @@ _memscope_bpf_command() {
 _memscope_bpf() {
 	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]} i
 	local words='-p --pid --cgroup --no-children -d --duration -o --output --probes --emit
-		--stacks --owners --ring-size --snapshot-interval --proc-root --debug-dir --btf
+		--stacks --owners --sample-bytes --max-overhead
+		--ring-size --snapshot-interval --proc-root --debug-dir --btf
 		-h --help -V --version'
 	COMPREPLY=()
 
@@ -59,7 +60,7 @@ _memscope_bpf() {
 	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;
 	--proc-root | --debug-dir) _memscope_bpf_path directory "$word" ;;
 	-o | --output | --owners | --btf) _memscope_bpf_path file "$word" ;;
-	-d | --duration | --ring-size | --snapshot-interval) ;;
+	-d | --duration | --ring-size | --sample-bytes | --max-overhead | --snapshot-interval) ;;
 	*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word") ;;
 	esac
 }

@@ -15,7 +15,7 @@
 #include "util/mem.h"
 
 #define DEFAULT_RING_SIZE (16UL << 20)
-#define MAX_RING_SIZE (1UL << 30)
+#define MAX_SIZE (1UL << 30)
 #define MAX_SECONDS 1e9
 
 enum {
@@ -26,6 +26,8 @@ enum {
 	OPT_STACKS,
 	OPT_OWNERS,
 	OPT_RING_SIZE,
+	OPT_SAMPLE_BYTES,
+	OPT_MAX_OVERHEAD,
 	OPT_SNAPSHOT_INTERVAL,
 	OPT_PROC_ROOT,
 	OPT_DEBUG_DIR,
@@ -42,6 +44,8 @@ static const struct option long_options[] = {
 	{ "emit", required_argument, NULL, OPT_EMIT },
 	{ "stacks", required_argument, NULL, OPT_STACKS },
 	{ "owners", required_argument, NULL, OPT_OWNERS },
+	{ "sample-bytes", required_argument, NULL, OPT_SAMPLE_BYTES },
+	{ "max-overhead", required_argument, NULL, OPT_MAX_OVERHEAD },
 	{ "ring-size", required_argument, NULL, OPT_RING_SIZE },
 	{ "snapshot-interval", required_argument, NULL, OPT_SNAPSHOT_INTERVAL },
 	{ "proc-root", required_argument, NULL, OPT_PROC_ROOT },
@@ -80,6 +84,12 @@ void options__print_help(void)
 	      "      --snapshot-interval SECONDS\n"
 	      "                            compare with the driver's books this often (default 10;\n"
 	      "                            0 for never); SIGUSR1 does it at once\n"
+	      "\n"
+	      "What it may cost:\n"
+	      "      --sample-bytes N      keep about one block for each N bytes (default 1: all)\n"
+	      "      --max-overhead PERCENT\n"
+	      "                            pause a process's busiest probes to stay within this\n"
+	      "                            share of a core (default 0: no limit)\n"
 	      "\n"
 	      "Seldom needed:\n"
 	      "      --ring-size BYTES     the kernel's buffer; K, M and G allowed (default 16M)\n"
@@ -163,19 +173,50 @@ static int parse_seconds(const char *option, const char *text, bool may_be_zero,
 	return refuse(option, text, "a number of seconds, such as 30 or 0.5");
 }
 
-static int parse_ring_size(const char *text, size_t *size)
+static int parse_size(const char *option, const char *text, uint64_t *size)
 {
 	static const char units[] = "KMG";
 	char *end;
 	unsigned long long bytes = strtoull(text, &end, 10);
 	const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
 
-	if (unit && bytes <= MAX_RING_SIZE) {
+	if (unit && bytes <= MAX_SIZE) {
 		bytes <<= 10 * (unit - units + 1);
 		end += 1 + (!strcasecmp(end + 1, "iB") ? 2 : !strcasecmp(end + 1, "B"));
 	}
-	if (!isdigit((unsigned char)*text) || *end || !bytes || bytes > MAX_RING_SIZE)
-		return refuse("--ring-size", text, "a size of at most 1G, such as 65536 or 64M");
+	if (!isdigit((unsigned char)*text) || *end || !bytes || bytes > MAX_SIZE)
+		return refuse(option, text, "a size of at most 1G, such as 65536 or 64M");
+	*size = bytes;
+	return 0;
+}
+
+static int parse_sample_bytes(const char *text, uint64_t *bytes)
+{
+	int err = parse_size("--sample-bytes", text, bytes);
+
+	if (*bytes == 1)
+		*bytes = 0;
+	return err;
+}
+
+static int parse_percent(const char *text, double *share)
+{
+	char *end;
+	double percent = strtod(text, &end);
+
+	if (end == text || end[*end == '%'] || !(percent >= 0 && percent <= 100))
+		return refuse("--max-overhead", text,
+			      "a percentage from 0 to 100, such as 1 or 0.5");
+	*share = percent / 100;
+	return 0;
+}
+
+static int parse_ring_size(const char *text, size_t *size)
+{
+	uint64_t bytes;
+
+	if (parse_size("--ring-size", text, &bytes))
+		return -EINVAL;
 	/* The kernel takes only a power of two of whole pages. */
 	for (*size = (size_t)getpagesize(); *size < bytes;)
 		*size *= 2;
@@ -216,6 +257,10 @@ static int apply(struct options *options, int option, const char *value)
 				  "native, python or none");
 	case OPT_OWNERS:
 		return owner_rules__load(&options->owners, value);
+	case OPT_SAMPLE_BYTES:
+		return parse_sample_bytes(value, &programs->sample_bytes);
+	case OPT_MAX_OVERHEAD:
+		return parse_percent(value, &options->capture.max_overhead);
 	case OPT_RING_SIZE:
 		return parse_ring_size(value, &programs->ring_size);
 	case 'o':

@@ -219,9 +219,12 @@ static void open_writer(struct trace *trace)
 {
 	const struct capture_options *capture = &trace->options->capture;
 	const char *probes[MAX_PROVIDERS + 2] = { "auto" };
-	const struct jsonl_header header = { probes, capture->programs.native_stacks,
-					     capture->programs.python_stacks, trace->options->emit,
-					     capture->programs.ring_size };
+	const struct jsonl_header header = { probes,
+					     capture->programs.native_stacks,
+					     capture->programs.python_stacks,
+					     trace->options->emit,
+					     capture->programs.ring_size,
+					     capture->programs.sample_bytes };
 
 	provider_names(capture->providers.named, probes + capture->providers.automatic);
 	trace->jsonl = jsonl__new(trace->output, &header);

@@ -8,6 +8,7 @@
 #include "util/mem.h"
 
 #define FORMAT_VERSION 1
+#define MAX_BURST_SIZE (8UL << 20)
 #define CHUNK_SIZE (256UL * 1024)
 
 const char *const emit_names[] = { "event", "block", "allocation", "python_trace", NULL };
@@ -18,6 +19,7 @@ struct jsonl {
 	struct output *output;
 	unsigned int emit;
 	bool is_flowing;
+	size_t burst;	       /* bytes since the caller's last flush */
 	uint64_t epoch_offset; /* fixed once, so that a step of the wall clock bends no interval */
 	struct table stacks_written;
 	uint64_t events, points; /* written so far */
@@ -33,12 +35,19 @@ struct sink *jsonl__sink(struct jsonl *jsonl)
 	return &jsonl->sink;
 }
 
-void jsonl__flush(struct jsonl *jsonl)
+static void hand_over(struct jsonl *jsonl)
 {
-	jsonl->is_flowing = true;
+	jsonl->burst += jsonl->json.length;
 	if (jsonl->json.length)
 		output__write(jsonl->output, jsonl->json.text, jsonl->json.length);
 	jsonl->json.length = 0;
+}
+
+void jsonl__flush(struct jsonl *jsonl)
+{
+	hand_over(jsonl);
+	jsonl->is_flowing = true;
+	jsonl->burst = 0;
 }
 
 static struct json *begin_line(struct jsonl *jsonl, const char *type)
@@ -52,8 +61,13 @@ static void end_line(struct jsonl *jsonl)
 {
 	json__close(&jsonl->json, '}');
 	json__close(&jsonl->json, '\n');
-	if (jsonl->json.length >= CHUNK_SIZE && jsonl->is_flowing)
-		jsonl__flush(jsonl);
+	if (jsonl->json.length < CHUNK_SIZE || !jsonl->is_flowing)
+		return;
+	hand_over(jsonl);
+	/* The end of a process writes all its blocks at once, and they must not pile up in memory.
+	 */
+	if (jsonl->burst > MAX_BURST_SIZE)
+		output__wait(jsonl->output);
 }
 
 static inline void put_number_or_null(struct json *json, const char *key, uint64_t value,
@@ -286,8 +300,24 @@ static void write_header(struct jsonl *jsonl, const struct jsonl_header *header)
 	put_list(json, "stacks", stack_kinds, header->native_stacks | header->python_stacks << 1);
 	put_list(json, "emit", emit_names, header->emit);
 	json__unsigned(json, "ring_size", header->ring_size);
+	json__unsigned(json, "sample_bytes", header->sample_bytes ?: 1);
 	json__close(json, '}');
 	end_line(jsonl);
+}
+
+static void put_allocated(struct json *json, const struct model *model)
+{
+	json__open(json, "allocated", '[');
+	for (int i = 0; i < KEYSPACE_COUNT; i++) {
+		if (!model->allocated[i].blocks)
+			continue;
+		json__open(json, NULL, '{');
+		json__text(json, "allocator", keyspace__name(i));
+		json__unsigned(json, "blocks", model->allocated[i].blocks);
+		json__unsigned(json, "bytes", model->allocated[i].bytes);
+		json__close(json, '}');
+	}
+	json__close(json, ']');
 }
 
 void jsonl__summary(struct jsonl *jsonl, const struct model *model)
@@ -297,6 +327,11 @@ void jsonl__summary(struct jsonl *jsonl, const struct model *model)
 	put_time(jsonl, "time_ns", now_ns());
 	json__unsigned(json, "events", model->events);
 	json__unsigned(json, "lost", model->lost);
+	if (model->traced_ns) {
+		json__unsigned(json, "traced_ns", model->traced_ns);
+		json__unsigned(json, "covered_ns", model->covered_ns);
+	}
+	put_allocated(json, model);
 	json__open(json, "pools", '[');
 	for (size_t i = 0; i < model->pool_count; i++) {
 		const struct pool_total *pool = model->pools[i];
@@ -308,6 +343,8 @@ void jsonl__summary(struct jsonl *jsonl, const struct model *model)
 		json__unsigned(json, "peak_bytes", pool->peak_bytes);
 		json__unsigned(json, "live_blocks", pool->live.blocks);
 		json__unsigned(json, "live_bytes", pool->live.bytes);
+		if (model->sample_bytes)
+			json__unsigned(json, "live_bytes_error", amount__error(&pool->live));
 		json__unsigned(json, "unknown_blocks", pool->unknown.blocks);
 		json__unsigned(json, "unknown_bytes", pool->unknown.bytes);
 		json__close(json, '}');

@@ -19,6 +19,7 @@ struct jsonl_header {
 	bool native_stacks, python_stacks;
 	unsigned int emit;
 	uint64_t ring_size;
+	uint64_t sample_bytes; /* 0 if exact */
 };
 
 struct jsonl;

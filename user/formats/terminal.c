@@ -132,6 +132,9 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 		holder->live.blocks == 1 ? "" : "s", holder->pool->type);
 	if (holder->pool->device != NO_DEVICE)
 		fprintf(out, " on device %d", holder->pool->device);
+	if (holder->live.variance > 0)
+		fprintf(out, " (estimated, give or take %s)",
+			format_bytes(text, amount__error(&holder->live)));
 	if (holder->unknown.blocks)
 		fprintf(out, " (and %s unknown)", format_bytes(text, holder->unknown.bytes));
 	fputc('\n', out);
@@ -155,6 +158,13 @@ void terminal__summary(FILE *out, struct model *model)
 		fprintf(out, " (%.2f%%); the trace's \"lost\" lines give the causes",
 			100.0 * (double)model->lost / (double)(model->lost + model->events));
 	fputc('\n', out);
+	if (model->sample_bytes)
+		fputs("Sampled: bytes are estimates, and block counts are those of the sample.\n",
+		      out);
+	if (model->covered_ns < model->traced_ns)
+		fprintf(out,
+			"To stay within --max-overhead, the busiest probes ran %.1f%% of the time.\n",
+			100.0 * (double)model->covered_ns / (double)model->traced_ns);
 	if (model->pool_count)
 		print_pools(out, model);
 	if (model->holder_count)

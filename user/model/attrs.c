@@ -65,6 +65,8 @@ void attrs__describe_block(struct attrs *attrs, const struct block *block)
 	attrs__text(attrs, "alloc_type", kind->alloc_type);
 	if (kind->host_device != NO_DEVICE)
 		attrs__signed(attrs, "host_device", kind->host_device);
+	if (kind->sample_bytes)
+		attrs__unsigned(attrs, "weight", block__weight(block));
 	if (block->step)
 		attrs__unsigned(attrs, "step", block->step);
 	if (block->parent_id)

@@ -202,7 +202,7 @@ static void commit(struct books *books, struct release *release)
 	release->done = true;
 	if (op->action == ACTION_FREE) {
 		/* After a loss, this may be the free of a later block at the same address. */
-		if (!entry || entry__is_in_doubt(entry))
+		if ((!entry || entry__is_in_doubt(entry)) && !books->ledger.model->sample_bytes)
 			unmatched_free(books, op);
 		drop_reference(books, entry, op);
 	} else if (op->action == ACTION_UNMAP) {

@@ -117,10 +117,12 @@ static void block_event(struct ledger *ledger, const struct entry *entry,
 struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 {
 	struct entry *entry = xcalloc(1, sizeof(*entry));
+	struct block_kind kind = op->kind;
 
+	kind.sample_bytes = op->sample_bytes;
 	entry->block.address = op->address;
 	entry->block.stack = op->stack;
-	entry->block.kind = intern_kind(ledger, &op->kind);
+	entry->block.kind = intern_kind(ledger, &kind);
 	entry->serial = ++ledger->last_serial;
 	entry->key = op->key;
 	entry->doubts = pool_of(entry)->doubts - op->in_doubt;
@@ -137,7 +139,7 @@ void ledger__open(struct ledger *ledger, struct entry *entry, const struct opera
 {
 	struct pool *pool = pool_of(entry);
 	bool counts = !entry__is_in_doubt(entry);
-	uint64_t used = pool->used + (counts ? op->size : 0);
+	uint64_t used;
 
 	entry->block.id = ++ledger->model->last_block_id;
 	entry->block.size = op->size;
@@ -148,6 +150,9 @@ void ledger__open(struct ledger *ledger, struct entry *entry, const struct opera
 	entry->block.label = scopes__hold_label(&ledger->scopes, op->tid);
 	if (!pool->total)
 		pool->total = model__pool(ledger->model, pool->kind->type, pool->kind->device);
+	used = pool->used + (counts ? block__weight(&entry->block) : 0);
+	ledger->allocated[entry->keyspace].blocks++;
+	ledger->allocated[entry->keyspace].bytes += op->size;
 	pool->total->blocks++;
 	pool->counted_blocks += counts;
 	pool->keyspaces |= 1U << entry->keyspace;
@@ -179,7 +184,7 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 	if (entry->block.id) {
 		bool counted = !entry__is_in_doubt(entry);
 		struct pool *pool = pool_of(entry);
-		uint64_t used = pool->used - entry->block.size;
+		uint64_t used = pool->used - block__weight(&entry->block);
 
 		pool->counted_blocks -= counted;
 		if (counted && op)
@@ -267,12 +272,14 @@ static int compare_age(const void *left, const void *right)
 	return (a->serial > b->serial) - (a->serial < b->serial);
 }
 
-static void close_keyspace(struct ledger *ledger, struct table *table)
+void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace)
 {
+	struct table *table = &ledger->entries[keyspace];
 	void **entries = table__values(table);
 	size_t count = table->count;
 
 	table__clear(table, NULL);
+	address_index__clear(&ledger->indexes[keyspace]);
 	qsort(entries, count, sizeof(*entries), compare_age);
 	for (size_t i = 0; i < count; i++) {
 		struct entry *entry = entries[i];
@@ -291,10 +298,8 @@ static void close_keyspace(struct ledger *ledger, struct table *table)
 
 void ledger__close(struct ledger *ledger)
 {
-	for (size_t i = 0; i < KEYSPACE_COUNT; i++) {
-		address_index__clear(&ledger->indexes[i]);
-		close_keyspace(ledger, &ledger->entries[i]);
-	}
+	for (int i = 0; i < KEYSPACE_COUNT; i++)
+		ledger__close_keyspace(ledger, i);
 	scopes__clear(&ledger->scopes);
 	for (size_t i = 0; i < ledger->pool_count; i++) {
 		if (ledger->pools[i]->total)

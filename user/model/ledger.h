@@ -48,6 +48,7 @@ struct ledger {
 	struct pool **pools;
 	size_t pool_count;
 	struct scopes scopes;
+	struct amount allocated[KEYSPACE_COUNT]; /* all that have been opened, by their own sizes */
 	uint64_t last_serial;
 };
 
@@ -77,5 +78,7 @@ void ledger__event(struct ledger *ledger, const char *event, const struct operat
 		   const struct block_kind *kind, const struct attrs *attrs);
 
 uint64_t ledger__used(const struct ledger *ledger, const char *type, int device);
+/* Writes out its blocks, oldest first, and forgets them. They must be in doubt, or the last. */
+void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace);
 /* Writes out the blocks that are left, oldest first, and frees everything. */
 void ledger__close(struct ledger *ledger);

@@ -1,9 +1,39 @@
 #include "model/model.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "util/mem.h"
+
+uint64_t amount__error(const struct amount *amount)
+{
+	return (uint64_t)(1.96 * sqrt(amount->variance));
+}
+
+const char *keyspace__name(enum keyspace keyspace)
+{
+	static const char *const names[KEYSPACE_COUNT] = {
+		[KEYS_ASCEND_MEMORY] = "ascend",
+		[KEYS_ASCEND_HANDLES] = "ascend-physical",
+		[KEYS_ASCEND_REGISTERED] = "ascend-registered",
+		[KEYS_ASCEND_IPC] = "ascend-ipc",
+		[KEYS_GGML] = "ggml",
+		[KEYS_TORCH_CPU] = "torch-cpu",
+		[KEYS_TORCH_NPU] = "torch-npu",
+		[KEYS_ATB] = "atb",
+		[KEYS_MINDSPORE] = "mindspore",
+		[KEYS_MSTX] = "mstx",
+		[KEYS_CUDA_MEMORY] = "cuda",
+		[KEYS_CUDA_HANDLES] = "cuda-physical",
+		[KEYS_CUDA_REGISTERED] = "cuda-registered",
+		[KEYS_TORCH_CUDA] = "torch-cuda",
+		[KEYS_LIBC] = "libc",
+		[KEYS_LIBC_MMAP] = "libc-mmap",
+	};
+
+	return names[keyspace] ?: "other";
+}
 
 struct model *model__new(struct sink *sink)
 {
@@ -75,8 +105,12 @@ struct pool_total *model__pool(struct model *model, const char *type, int device
 
 static void add_block(struct amount *amount, const struct block *block)
 {
+	uint64_t weight = block__weight(block);
+
 	amount->blocks++;
-	amount->bytes += block->size;
+	amount->bytes += weight;
+	/* Horvitz and Thompson's estimate. */
+	amount->variance += (double)weight * (double)(weight - block->size);
 }
 
 void model__count_leftover(struct model *model, struct pool_total *pool, const struct block *block,

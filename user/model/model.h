@@ -1,11 +1,13 @@
 /* What all traced processes share: ids, the clock, stacks, and the totals for the summary. */
 #pragma once
 
+#include "model/operation.h"
 #include "model/stack_set.h"
 #include "model/trace.h"
 
 struct amount {
 	uint64_t blocks, bytes;
+	double variance; /* of `bytes`, from sampling */
 };
 
 /* One device and type, over all processes. Types are never added up: pools nest. */
@@ -33,11 +35,19 @@ struct model {
 	struct holder **holders;
 	size_t holder_count;
 	struct intern holder_set;
+	uint64_t sample_bytes;			 /* 0 if exact */
+	struct amount allocated[KEYSPACE_COUNT]; /* exact even so; filled as books close */
+	uint64_t traced_ns, covered_ns;		 /* the same, under an overhead budget */
 	uint64_t last_block_id;
 	uint64_t time_ns;
 	uint64_t events;
 	uint64_t lost;
 };
+
+/* Half the width of the 95% interval around `bytes`. */
+uint64_t amount__error(const struct amount *amount);
+/* The allocator whose blocks a keyspace holds, as the summary names it. */
+const char *keyspace__name(enum keyspace keyspace);
 
 struct model *model__new(struct sink *sink);
 void model__free(struct model *model);

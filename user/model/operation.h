@@ -71,6 +71,7 @@ struct operation {
 	uint64_t address;
 	uint64_t size;
 	uint64_t requested_size;
+	uint64_t sample_bytes; /* for the block's kind */
 	struct block_kind kind;
 	const struct stack *stack;
 };

@@ -39,7 +39,9 @@ struct block_kind {
 	const char *alloc_type;
 	int device;
 	int host_device;
-	uint64_t group; /* the allocator's pool that it was taken from, or 0 */
+	uint64_t group;	       /* the allocator's pool that it was taken from, or 0 */
+	uint64_t sample_bytes; /* a smaller block was kept by chance, and stands for this many; or 0
+				*/
 };
 
 enum block_state {
@@ -77,6 +79,12 @@ struct block {
 	uint32_t step : 28; /* 0 before the first */
 	uint32_t permissions : 4;
 };
+
+/* The bytes that it stands for: an unbiased estimate, and its size unless it was sampled. */
+static inline uint64_t block__weight(const struct block *block)
+{
+	return block->size > block->kind->sample_bytes ? block->size : block->kind->sample_bytes;
+}
 
 #define MAX_OWNER_SIZE 1024
 

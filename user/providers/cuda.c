@@ -98,7 +98,8 @@ static void feed_teardown(struct feed *feed, const struct call *call, struct ope
 
 static const struct probe_row rows[] = {
 	CU(cuMemAlloc_v2, allocs, plain, OUT(0), ARG(1)),
-	CU(cuMemAllocPitch_v2, allocs, pitched, OUT(0), ARG(2), ARG(3), OUT(1)),
+	ROW(cuMemAllocPitch_v2, allocs, { OUT(0), ARG(2), ARG(3), OUT(1) }, .describe = pitched,
+	    .sampling = SAMPLE_ALWAYS),
 	CU(cuMemAllocManaged, allocs, managed, OUT(0), ARG(1)),
 	CU_STREAM(cuMemAllocAsync, allocs, pooled, OUT(0), ARG(1)),
 	CU_STREAM(cuMemAllocFromPoolAsync, allocs, pooled, OUT(0), ARG(1)),

@@ -76,7 +76,7 @@ static void feed_realloc(struct feed *feed, const struct call *call, struct oper
 	} else {
 		if (op->address)
 			books__succeed(feed->books, op);
-		if (grown.address)
+		if (grown.address && !call->unsampled)
 			books__succeed(feed->books, &grown);
 	}
 }
@@ -135,24 +135,27 @@ static void feed_mremap(struct feed *feed, const struct call *call, struct opera
 /* None of these throws or is a cancellation point, and a handler that leaves one by longjmp breaks
  * the heap anyway. Return sites alone would not do: glibc's calloc can end in a jump to memset.
  */
-#define ROW(symbol, family, meaning, code, extra_flags, ...) \
-	{ #symbol, &(family), 0, RETURN_URETPROBE, { __VA_ARGS__ }, (meaning), .is_never_cancelled = true, \
-	  .flags = ROW_HIDES_INNER | (extra_flags), .feed = (code) }
-#define ALLOC(symbol, meaning, ...) ROW(symbol, allocs, meaning, NULL, 0, RESULT, __VA_ARGS__)
+#define ROW(symbol, family, meaning, extra_flags, ...) \
+	{ #symbol, &(family), 0, RETURN_URETPROBE, .describe = (meaning), \
+	  .is_never_cancelled = true, .flags = ROW_HIDES_INNER | (extra_flags), __VA_ARGS__ }
+#define ALLOC(symbol, size) ROW(symbol, allocs, on_heap, 0, .operands = { RESULT, size })
 
 static const struct probe_row rows[] = {
-	ALLOC(malloc, on_heap, ARG(0)),
-	ALLOC(calloc, counted, ARG(0), ARG(1)),
-	ALLOC(aligned_alloc, on_heap, ARG(1)),
-	ALLOC(memalign, on_heap, ARG(1)),
-	ALLOC(valloc, on_heap, ARG(0)),
-	ALLOC(pvalloc, in_pages, ARG(0)),
-	ROW(posix_memalign, status_allocs, on_heap, NULL, 0, OUT(0), ARG(2)),
-	ROW(realloc, reallocs, on_heap, feed_realloc, ROW_ALLOCATES, ARG(0), ARG(1), RESULT),
+	ALLOC(malloc, ARG(0)),
+	ALLOC(aligned_alloc, ARG(1)),
+	ALLOC(memalign, ARG(1)),
+	ALLOC(valloc, ARG(0)),
+	ROW(calloc, allocs, counted, 0, .operands = { RESULT, ARG(0), ARG(1) },
+	    .sampling = SAMPLE_BY_PRODUCT),
+	ROW(pvalloc, allocs, in_pages, 0, .operands = { RESULT, ARG(0) }, .sampling = SAMPLE_ALWAYS),
+	ROW(posix_memalign, status_allocs, on_heap, 0, .operands = { OUT(0), ARG(2) }),
+	ROW(realloc, reallocs, on_heap, ROW_ALLOCATES, .operands = { ARG(0), ARG(1), RESULT },
+	    .sampling = SAMPLE_MOVED, .feed = feed_realloc),
 	{ "free", &frees, .mode = RETURN_NONE, .operands = { ARG(0) } },
-	ROW(mmap, maps, on_heap, feed_mmap, 0, RESULT, ARG(1), ARG(2), ARG(3)),
-	ROW(mremap, remaps, in_pages, feed_mremap, ROW_ALLOCATES, ARG(0), ARG(1), ARG(2), RESULT),
-	ROW(munmap, unmaps, in_pages, NULL, 0, ARG(0), ARG(1)),
+	ROW(mmap, maps, on_heap, 0, .operands = { RESULT, ARG(1), ARG(2), ARG(3) }, .feed = feed_mmap),
+	ROW(mremap, remaps, in_pages, ROW_ALLOCATES, .operands = { ARG(0), ARG(1), ARG(2), RESULT },
+	    .feed = feed_mremap),
+	ROW(munmap, unmaps, in_pages, 0, .operands = { ARG(0), ARG(1) }),
 };
 
 /* clang-format on */

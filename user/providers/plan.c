@@ -293,6 +293,9 @@ static void plan_usdt(struct plan *plan, const struct module_symbol *symbol)
 
 	probe->entry = symbol->address;
 	probe->semaphore = symbol->size;
+#ifdef __x86_64__
+	probe->sites = (struct function_sites){ symbol->address, .entry_is_emulated = true };
+#endif
 }
 
 static void plan_symbol(struct planner *planner, struct plan *plan, struct module *module,

@@ -33,6 +33,7 @@ struct call {
 	const struct probe_row *row;
 	enum record_kind kind;
 	int code;
+	bool unsampled;
 	const __u64 *operands;
 	const void *payload; /* MAX_PAYLOAD bytes and a NUL; zeroes after what was sent */
 };
@@ -51,6 +52,7 @@ struct probe_row {
 	const char *unless;	 /* leave this row out of a file that defines that symbol */
 	uint8_t flags;		 /* enum row_flag; those that follow from the action are added */
 	bool is_never_cancelled; /* so a uretprobe is safe even where threads get cancelled */
+	enum sampling sampling;	 /* if its keyspace is sampled at all */
 	uint8_t variant;	 /* for `feed`, to tell apart the rows that share it */
 	const struct read_spec *reads; /* ended by one of size 0; may be NULL */
 	/* For a call that is not exactly one operation: it applies them itself. May be NULL. */
@@ -83,6 +85,7 @@ struct provider {
 #define ARG(n) { SOURCE_ARG0 + (n), LOAD_NEVER, 0, 0 }
 #define RESULT { SOURCE_RETURN, LOAD_NEVER, 0, 0 }
 #define RESULT_SLOT { SOURCE_RESULT_SLOT, LOAD_NEVER, 0, 0 }
+#define RESULT_FIELD(offset) { SOURCE_RESULT_SLOT, LOAD_AT_RETURN, (offset), 0 }
 #define IN(n, offset) { SOURCE_ARG0 + (n), LOAD_AT_ENTRY, (offset), 0 }
 #define FIELD(n, offset) { SOURCE_ARG0 + (n), LOAD_AT_RETURN, (offset), 0 }
 #define OUT(n) FIELD(n, 0)

@@ -125,12 +125,31 @@ bool probe_row__releases(const struct probe_row *row)
 	       action == ACTION_CLOSE_GROUP || action == ACTION_CARVE;
 }
 
+/* Not those whose blocks are shared, cut up or reported in batches; they are seldom the busy ones.
+ */
+#define SAMPLED_KEYSPACES                                                      \
+	(1U << KEYS_ASCEND_MEMORY | 1U << KEYS_CUDA_MEMORY | 1U << KEYS_GGML | \
+	 1U << KEYS_TORCH_CPU | 1U << KEYS_TORCH_NPU | 1U << KEYS_TORCH_CUDA | 1U << KEYS_LIBC)
+_Static_assert(KEYSPACE_COUNT <= MAX_KEYSPACES, "BPF has a counter for each keyspace");
+
+enum sampling probe_row__sampling(const struct probe_row *row)
+{
+	const struct probe_family *family = row->family;
+
+	if (!(SAMPLED_KEYSPACES & 1U << family->keyspace) ||
+	    (family->action != ACTION_ALLOC && family->action != ACTION_FREE))
+		return SAMPLE_EXEMPT;
+	return row->sampling;
+}
+
 static struct row_spec spec_of(size_t row_index)
 {
 	const struct probe_row *row = registry__row(row_index);
 	struct row_spec spec = { .provider = (__u8)registry__provider_of(row_index),
 				 .flags = row->flags,
 				 .layer = row->layer,
+				 .sampling = (__u8)probe_row__sampling(row),
+				 .keyspace = (__u8)row->family->keyspace,
 				 .success = (__u8)row->family->success };
 
 	/* A family goes by the number of its first row. */
@@ -202,8 +221,12 @@ void registry__feed(struct feed *feed, const struct call_record *record, size_t 
 		    struct operation *op)
 {
 	_Alignas(8) char payload[MAX_PAYLOAD + 1];
-	const struct call call = { registry__row(record->row), record->kind, record->code,
-				   record->operands, payload };
+	const struct call call = { registry__row(record->row), record->kind,	 record->code,
+				   record->unsampled,	       record->operands, payload };
+	enum sampling sampling = probe_row__sampling(call.row);
+
+	if (sampling != SAMPLE_EXEMPT && sampling != SAMPLE_ALWAYS)
+		op->sample_bytes = books__ledger(feed->books)->model->sample_bytes;
 
 	if (!call.row->feed) {
 		feed__apply(feed, &call, op);

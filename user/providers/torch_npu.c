@@ -61,8 +61,11 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 	bool is_free = usage->size < 0, is_workspace = usage->third == COMPONENT_WORKSPACE;
 	struct pool *pool;
 
-	if (call->code || usage->device_type != DEVICE_TYPE_NPU || !usage->ptr ||
-	    usage->third == DATA_BLOCK_FREE || usage->fourth == DATA_BLOCK_FREE)
+	if (call->code || usage->device_type != DEVICE_TYPE_NPU || !usage->ptr)
+		return;
+	/* Sampling sends only the first of a block's two frees, whichever that is. */
+	if ((usage->third == DATA_BLOCK_FREE || usage->fourth == DATA_BLOCK_FREE) &&
+	    !(is_free && op->sample_bytes))
 		return;
 	if (is_free)
 		is_workspace = entry ? strcmp(entry->block.kind->type, "PTA") != 0 :
@@ -82,9 +85,10 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 static const struct probe_row report_rows[] = {
 	{ "_ZN9torch_npu8profiler29reportMemoryDataToNpuProfilerERKNS0_11MemoryUsageE", &reports,
 	  REPORT_LAYER, RETURN_NONE,
-	  .operands = { ARG(0), IN(0, offsetof(struct memory_usage, size)) },
+	  .operands = { IN(0, offsetof(struct memory_usage, ptr)),
+			IN(0, offsetof(struct memory_usage, size)), ARG(0) },
 	  .name = "reportMemoryDataToNpuProfiler", .flags = ROW_SIGNED_SIZE,
-	  .reads = READS(COPY_BYTES(FROM_OPERAND(0), 0, struct report_payload, usage)),
+	  .reads = READS(COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 0, struct report_payload, usage)),
 	  .feed = feed_report },
 };
 
@@ -208,8 +212,11 @@ static void feed_allocate(struct feed *feed, const struct call *call, struct ope
 /* `allocate` throws when memory runs out. */
 static const struct probe_row vtable_rows[] = {
 	{ TORCH_NPU_ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES,
-	  .operands = { RESULT_SLOT, ALLOCATE_SIZE }, .name = "NpuCachingAllocator::allocate",
-	  .reads = READS(COPY_BYTES(FROM_OPERAND(0), 0, struct data_ptr_payload, result)),
+	  .operands = { RESULT_FIELD(offsetof(struct data_ptr_payload, result.context)),
+			ALLOCATE_SIZE, RESULT_SLOT },
+	  .name = "NpuCachingAllocator::allocate",
+	  .reads =
+		  READS(COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 0, struct data_ptr_payload, result)),
 	  .feed = feed_allocate, .locate = locate_allocate },
 	{ TORCH_NPU_ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
 	  .name = "NpuCachingAllocator deleter", .locate = locate_deleters },

@@ -3,17 +3,16 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "target/module_internal.h"
+#include "target/root_file.h"
 #include "util/mem.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
@@ -29,31 +28,6 @@ struct search {
 	uint32_t link_crc;
 	struct elf_file *found;
 };
-
-/* Opening a FIFO blocks, and opening a device has effects, so the type is checked first. */
-static int open_regular(int root_fd, const char *path)
-{
-	struct open_how how = {
-		.flags = O_PATH | O_CLOEXEC,
-		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
-	};
-	struct stat status;
-	char name[32];
-	int handle, fd = -1;
-
-	if (root_fd < 0)
-		handle = open(path, O_PATH | O_CLOEXEC);
-	else
-		handle = syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-	if (handle < 0)
-		return -1;
-	if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
-		snprintf(name, sizeof(name), "/proc/self/fd/%d", handle);
-		fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	}
-	close(handle);
-	return fd;
-}
 
 static bool has_checksum(const struct elf_file *file, uint32_t expected)
 {
@@ -96,7 +70,7 @@ static void try_in_root(struct search *search, int root_fd, const char *path)
 
 	if (search->found)
 		return;
-	fd = open_regular(root_fd, path);
+	fd = root_file__open(root_fd, path);
 	if (fd < 0 || elf_file__open(fd, &file))
 		return;
 	if (matches(search, file))

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "target/module.h"
+#include "target/module_internal.h"
+#include "target/root_file.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -121,7 +122,7 @@ void layout__update(struct layout *layout, const struct layout_reading *reading,
 			old->last_epoch = epoch;
 		} else if (!old->gone_ns) {
 			old->gone_ns = reading->time_ns;
-		} else if (reading->time_ns - old->gone_ns > LINGER_NS) {
+		} else if (reading->time_ns > old->gone_ns + LINGER_NS) {
 			clear_mapping(old);
 			continue;
 		}
@@ -135,6 +136,50 @@ void layout__update(struct layout *layout, const struct layout_reading *reading,
 	if (root_fd >= 0)
 		close(root_fd);
 	free(known);
+}
+
+bool layout__has_library(const struct layout *layout, uint64_t bias, uint32_t epoch)
+{
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct mapping *mapping = &layout->mappings[i];
+
+		if (mapping->module && mapping->bias == bias && epoch >= mapping->first_epoch &&
+		    epoch <= mapping->last_epoch)
+			return true;
+	}
+	return false;
+}
+
+void layout__add_departed(struct layout *layout, struct module_set *modules, const char *path,
+			  uint64_t bias, uint64_t dynamic, uint32_t epoch)
+{
+	size_t cursor = 0, count = 0;
+	const struct mapping *any = layout__next_module(layout, &cursor);
+	int root_fd = any ? module__root_fd(any->module) : -1;
+	int fd = root_fd < 0 || *path != '/' ? -1 : root_file__open(root_fd, path);
+	const struct code_segment *segments = NULL;
+	struct module *module;
+	GElf_Shdr header;
+
+	if (fd < 0 || module_set__open(modules, fd, path, root_fd, &module))
+		return;
+	if (elf_file__section(module__file(module), ".dynamic", &header) &&
+	    header.sh_addr + bias == dynamic)
+		segments = module__code_segments(module, &count);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t start = segments[i].address + bias;
+
+		layout->mappings = array_grow(layout->mappings, layout->count, sizeof(*any));
+		layout->mappings[layout->count++] = (struct mapping){
+			{ start, start + segments[i].size, .path = xstrdup(path) },
+			module__hold(module),
+			bias,
+			epoch,
+			epoch,
+			.gone_ns = now_ns(),
+		};
+	}
+	module__release(module);
 }
 
 void layout__clear(struct layout *layout)

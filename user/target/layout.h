@@ -41,6 +41,12 @@ bool layout__has_lost_code(const struct layout *layout, const struct layout_read
 /* Opens the new files at once, so that they can be named after the process has gone. */
 void layout__update(struct layout *layout, const struct layout_reading *reading, uint32_t epoch,
 		    struct module_set *modules, pid_t tid);
+bool layout__has_library(const struct layout *layout, uint64_t bias, uint32_t epoch);
+/* Adds, by its name, a library that was gone before the mappings could be read. @dynamic is where
+ * its dynamic section lay, which shows whether the name still leads to that file.
+ */
+void layout__add_departed(struct layout *layout, struct module_set *modules, const char *path,
+			  uint64_t bias, uint64_t dynamic, uint32_t epoch);
 void layout__clear(struct layout *layout);
 
 const struct mapping *layout__find(const struct layout *layout, uint64_t address, uint32_t epoch);

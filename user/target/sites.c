@@ -32,11 +32,13 @@ static void move_entry(const struct function *function, struct function_sites *s
 		const struct instruction *insn = &body->instructions[i];
 
 		if (insn->emulated || (must_move && !insn->rewritten)) {
-			if (!is_passed_once(function, insn->address, sp_drop))
+			if (sp_drop > UINT16_MAX / 2 ||
+			    !is_passed_once(function, insn->address, sp_drop))
 				return;
 			must_move = false;
 			sites->entry = insn->address;
 			sites->entry_sp_drop = sp_drop;
+			sites->entry_is_emulated = insn->emulated;
 			if (!sp_drop)
 				sites->flat_entry = insn->address;
 		}
@@ -58,7 +60,7 @@ static void find_second_entry(const struct function *function, struct function_s
 	}
 	while (insn < last && insn->address != sites->flat_entry)
 		insn++;
-	if (insn < last && insn->skippable && !insn[1].rewritten &&
+	if (insn < last && insn->skippable && insn->sp_drop <= UINT16_MAX && !insn[1].rewritten &&
 	    is_passed_once(function, insn[1].address, insn->sp_drop)) {
 		sites->second_entry = insn[1].address;
 		sites->second_sp_drop = insn->sp_drop;

@@ -18,6 +18,7 @@ struct function_sites {
 	 */
 	uint64_t entry;
 	uint32_t entry_sp_drop;
+	bool entry_is_emulated;
 	/* The same where the stack pointer has not moved, as a uretprobe requires. */
 	uint64_t flat_entry;
 	/* As good as `entry`, but never `flat_entry`; 0 if there is no such place. */
