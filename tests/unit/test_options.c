@@ -45,6 +45,7 @@ static void has_the_documented_defaults(void **state)
 	assert_string_equal(options.capture.proc_root, "/proc");
 	assert_true(options.capture.providers.automatic);
 	assert_true(options.capture.programs.native_stacks);
+	assert_true(options.capture.programs.python_stacks);
 	assert_true(options.capture.programs.follow_children);
 	assert_null(options.output);
 	assert_null(options.argv);
@@ -62,6 +63,7 @@ static void gathers_lists_and_repeats(void **state)
 	assert_memory_equal(options.pids, pids, sizeof(pids));
 	assert_int_equal(options.emit, EMIT_BLOCK | EMIT_ALLOCATION);
 	assert_false(options.capture.programs.native_stacks);
+	assert_false(options.capture.programs.python_stacks);
 	assert_false(options.capture.programs.follow_children);
 	assert_false(options.capture.providers.automatic);
 	provider_names(options.capture.providers.named, names);
