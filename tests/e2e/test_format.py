@@ -50,7 +50,9 @@ class Lines(TraceTest):
             (1, system.nodename, system.machine, system.release),
         )
         self.assertEqual(self.run_tracer("--version").stdout.split()[-1], trace.header["version"])
-        self.assertEqual(set(trace.header["options"]), {"probes", "stacks", "emit", "ring_size"})
+        self.assertEqual(
+            set(trace.header["options"]), {"probes", "stacks", "emit", "ring_size", "sample_bytes"}
+        )
         self.assertEqual(trace.header["options"]["ring_size"], 1 << 20)
         self.assertEqual(
             pick(trace.records[1], "type", "pid", "ns_pid", "comm", "state", "probes"),

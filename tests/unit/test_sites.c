@@ -176,7 +176,7 @@ static void classifies_x86_64_bytes(void **state)
 		enum instruction_kind kind;
 		bool emulated, skippable;
 	} cases[] = {
-		{ "\x41\x57", INSN_PLAIN, true, false },  /* push %r15 */
+		{ "\x41\x57", INSN_PLAIN, true, true },	  /* push %r15 */
 		{ "\x6a\x01", INSN_PLAIN, false, false }, /* push $1 */
 		{ "\x66\x90", INSN_NOP, false, true },
 		{ "\x49\x89\xfa", INSN_PLAIN, false, true },	     /* mov %rdi,%r10 */
