@@ -1,7 +1,7 @@
 /* Walks the current thread's Python frames, and names them by a hash. */
 #include "python_walk.h"
 
-#define FRAME_BATCH 32
+#define FRAME_BATCH 8
 /* Every other frame may be one that only marks a call from C. */
 #define MAX_FRAME_VISITS (2 * MAX_PYTHON_FRAMES + FRAME_BATCH)
 /* From 3.14, the low bits of a reference say how it is counted. */
@@ -35,9 +35,8 @@ static __always_inline struct python_frame *recorded_frame(struct python_walk *w
 	return &walk->stack.frames[index % MAX_PYTHON_FRAMES];
 }
 
-__noinline int visit_frame(__u32 slot)
+static __always_inline int visit_frame(struct python_walk *walk)
 {
-	struct python_walk *walk = python_walk_at(slot);
 	const struct python_layout *layout;
 	struct python_stack_record *stack;
 	struct python_frame *frame;
@@ -45,7 +44,7 @@ __noinline int visit_frame(__u32 slot)
 	__u8 owner;
 	long at;
 
-	if (!walk || !walk->frame)
+	if (!walk->frame)
 		return WALK_COMPLETE;
 	layout = &walk->python.layout;
 	stack = &walk->stack;
@@ -80,10 +79,11 @@ __noinline int visit_frame(__u32 slot)
 
 __noinline int visit_frames(__u32 slot)
 {
-	int status = WALK_RUNNING;
+	struct python_walk *walk = python_walk_at(slot);
+	int status = walk ? WALK_RUNNING : WALK_TRUNCATED;
 
 	for (int i = 0; i < FRAME_BATCH && status == WALK_RUNNING; i++)
-		status = visit_frame(slot);
+		status = visit_frame(walk);
 	return status;
 }
 
