@@ -4,6 +4,7 @@
 #define FRAME_BATCH 8
 /* Every other frame may be one that only marks a call from C. */
 #define MAX_FRAME_VISITS (2 * MAX_PYTHON_FRAMES + FRAME_BATCH)
+#define MAX_NEIGHBOUR_DISTANCE 1024
 /* From 3.14, the low bits of a reference say how it is counted. */
 #define REFERENCE_TAGS 3ULL
 
@@ -16,7 +17,7 @@ static __always_inline long load_frame(struct python_walk *walk)
 
 	if (frame >= walk->window_start && end <= walk->window_end)
 		return (long)(frame - walk->window_start);
-	if (walk->last_stacked_frame - frame >= PYTHON_WINDOW_SIZE / 2)
+	if (walk->last_stacked_frame - frame >= MAX_NEIGHBOUR_DISTANCE)
 		return read_struct(walk, frame, end - frame) ? -1 : PYTHON_WINDOW_SIZE;
 	size = end - (frame & ~(__u64)(STACK_PAGE_SIZE - 1));
 	barrier_var(size);
@@ -96,7 +97,8 @@ static __always_inline __u64 walk_in_slot(struct python_walk *walk, __u32 slot)
 		return stack->native;
 	stack->depth = 0;
 	stack->id = unwind_mix(walk->python.salt ^ stack->native);
-	walk->last_stacked_frame = walk->window_end = 0;
+	walk->last_stacked_frame = walk->frame;
+	walk->window_end = 0;
 	for (int i = 0; i < MAX_FRAME_VISITS / FRAME_BATCH && status == WALK_RUNNING; i++)
 		status = visit_frames(slot);
 	stack->truncated = status != WALK_COMPLETE;

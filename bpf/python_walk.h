@@ -8,8 +8,8 @@
 
 #define PYTHON_STACK_LOST (~0ULL)
 /* `bytes` holds a run of frames, and after it one structure that was read alone. */
-#define PYTHON_WINDOW_SIZE 2048
-#define PYTHON_BYTES_SIZE 4096
+#define PYTHON_WINDOW_SIZE 4096
+#define PYTHON_BYTES_SIZE 8192
 
 struct thread_search {
 	__u64 pthread; /* the thread pointer */
