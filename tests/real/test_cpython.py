@@ -162,7 +162,13 @@ class CPython(PythonTest):
     def test_static_interpreters(self):
         for minor in MINORS:
             with self.subTest(minor=minor):
-                self.check_interpreter(prefix(f"3.{minor}") / "bin/python")
+                trace = self.check_interpreter(prefix(f"3.{minor}") / "bin/python")
+                for stack in trace.of_type("stack", truncated=False):
+                    names = (frame["function"] or "" for frame in stack["native"])
+                    self.assertEqual(
+                        sum(name.startswith("_PyEval_EvalFrameDefault") for name in names),
+                        sum("entry" in frame for frame in stack["python"]),
+                    )
 
     def test_builds_without_probes_are_sampled(self):
         for minor in MINORS[1::2]:
