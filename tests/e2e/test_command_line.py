@@ -173,6 +173,11 @@ class Errors(TraceTest):
         run = self.run_tracer("-p", self.stage.accept().pid, tracer=tracer, user=NOBODY)
         self.assert_refused(run, 1, "sudo|root")
 
+    def test_a_shifted_clock(self):
+        shifted = ("unshare", "--time", "--monotonic", "1000", "--fork")
+        run = self.run_tracer("-p", self.puppet_with().pid, prefix=shifted)
+        self.assert_refused(run, 1, "time namespace")
+
     def test_no_room_for_the_header(self):
         with open("/dev/full", "w") as full:
             run = self.run_tracer("-p", self.puppet_with(DRIVER).pid, stdout=full)

@@ -3,6 +3,7 @@
 import struct
 
 from abi import GIB, MIB, TOO_BIG
+from harness import representative
 from pools import BASE, POOLS, PoolTest, delete_tensor, new_tensor
 from puppet import OUT
 from traces import Block, Call, pick
@@ -112,6 +113,7 @@ class TorchCuda(PoolTest):
         trace = self.check_leaks([self.server(TORCH_CUDA, "TORCH_CUDA", route=None)])
         self.assertCountEqual(trace.of_type("process")[-1]["probes"], ["cuda", "torch-cuda"])
 
+    @representative
     def test_totals_parents_and_other_devices(self):
         puppet = self.puppet_with(TORCH_CUDA)
         tracer = self.attach(puppet)

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 from abi import MIB
-from harness import TraceTest
+from harness import TraceTest, representative
 from pools import POOLS
 from puppet import OUT
 from settings import TIMEOUT
@@ -44,6 +44,7 @@ class Calls(TraceTest):
         self.target = self.puppet_with()
         self.tracing = self.attach(self.target, *LIBC)
 
+    @representative
     def test_the_family_gives_one_block_a_call(self):
         puppet = self.target
         expected = [

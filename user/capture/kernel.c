@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -34,6 +35,19 @@ static bool has_own_proc(void)
 
 	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
 	       strtol(self, NULL, 10) == getpid();
+}
+
+static bool has_host_clock(void)
+{
+	FILE *file = fopen("/proc/self/timens_offsets", "re");
+	char line[128] = "";
+
+	/* The first line is "monotonic SECONDS NANOSECONDS". */
+	if (file && !fgets(line, sizeof(line), file))
+		*line = '\0';
+	if (file)
+		fclose(file);
+	return !strpbrk(line + strcspn(line, " "), "123456789");
 }
 
 static int try_map(enum bpf_map_type type, uint32_t element_size, uint32_t entries)
@@ -113,6 +127,7 @@ void kernel__probe(struct kernel_features *features)
 	*features = (struct kernel_features){
 		.privileged = is_privileged(),
 		.own_proc = has_own_proc(),
+		.shifted_clock = !has_host_clock(),
 		.bpf_error = try_map(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), 1),
 		.ring_buffer = !try_map(BPF_MAP_TYPE_RINGBUF, 0, (uint32_t)getpagesize()),
 		.btf = !access("/sys/kernel/btf/vmlinux", R_OK),
@@ -141,5 +156,7 @@ const char *kernel__obstacle(const struct kernel_features *features, const char 
 		return "this kernel has no BTF; pass a BTF file for it with --btf FILE";
 	if (!features->own_proc)
 		return "/proc belongs to another PID namespace; mount this namespace's own there";
+	if (features->shifted_clock)
+		return "this time namespace shifts the clock that BPF uses; run the tracer outside it";
 	return NULL;
 }

@@ -8,8 +8,9 @@
 
 struct kernel_features {
 	bool privileged;
-	bool own_proc; /* /proc is that of this PID namespace */
-	int bpf_error; /* from making the simplest of maps */
+	bool own_proc;	    /* /proc is that of this PID namespace */
+	bool shifted_clock; /* by a time namespace */
+	int bpf_error;	    /* from making the simplest of maps */
 	bool ring_buffer;
 	bool btf;
 	int uprobe_pmu; /* its perf event type, or -1 */
