@@ -52,6 +52,8 @@ static __always_inline int send(struct thread *thread, struct space_state *space
 	fill_record(record, thread, call,
 		    kind == RECORD_FAILED && outer->has_attempt ? &outer->attempt : &call->own);
 	record->kind = kind;
+	/* A release is dated by its end, and reading the clock is not free. */
+	record->time_ns = kind == RECORD_RELEASING ? 0 : bpf_ktime_get_ns();
 	record->losses = losses;
 	record->code = code;
 	record->stack = stack;
@@ -280,18 +282,16 @@ static __always_inline struct call *join_chain(struct thread *thread, struct cal
 	return call;
 }
 
-/* The thread's sources hold the call's registers. */
-__noinline int begin_call(__u32 row_and_flags, __u64 pc, __u64 cfa, __u64 return_address, __u64 fp)
+static __always_inline int begin_call(struct pt_regs *regs, struct thread *thread,
+				      struct space_state *space, const struct site *site)
 {
-	struct thread *thread = find_thread();
-	struct space_state *space = thread ? find_space(thread->space) : NULL;
-	__u16 row_index = (__u16)row_and_flags;
+	__u64 pc = REG_PC(regs), fp = REG_FP(regs), cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
+	__u64 return_address = entry_return_address(regs, cfa) & settings.code_address_mask;
+	__u16 row_index = site->row;
 	const volatile struct row_spec *row = row_at(row_index);
 	struct call *call;
 	int is_wanted;
 
-	if (!space)
-		return 0;
 	drop_stale_calls(thread, row_index, pc, cfa, return_address, fp);
 	if (is_hidden(thread, row))
 		return 0;
@@ -305,7 +305,7 @@ __noinline int begin_call(__u32 row_and_flags, __u64 pc, __u64 cfa, __u64 return
 	call->return_address = return_address;
 	call->pc = pc;
 	call->own.row = row_index;
-	call->site_flags = row_and_flags >> 16;
+	call->site_flags = site->flags;
 	call->family = row->family;
 	call->has_attempt = call->reported = call->unannounced = 0;
 	call->is_sampled = call->unsampled = 0;
@@ -326,7 +326,6 @@ static __always_inline int enter(struct pt_regs *regs)
 	struct site_key key = { .address = REG_PC(regs) };
 	struct space_state *space;
 	const struct site *site;
-	__u64 cfa;
 
 	key.pid = thread ? thread->pid : pid_of(current_task());
 	site = bpf_map_lookup_elem(&sites, &key);
@@ -350,10 +349,7 @@ static __always_inline int enter(struct pt_regs *regs)
 	}
 	read_arguments(regs, &thread->sources[SOURCE_ARG0]);
 	thread->sources[SOURCE_RESULT_SLOT] = REG_RESULT_SLOT(regs);
-	cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
-	begin_call(site->row | site->flags << 16, REG_PC(regs), cfa,
-		   entry_return_address(regs, cfa) & settings.code_address_mask, REG_FP(regs));
-	return 0;
+	return begin_call(regs, thread, space, site);
 }
 
 /* Ends the innermost call on the frame @cfa. Returns 1 if another may share that frame. */

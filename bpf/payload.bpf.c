@@ -97,6 +97,7 @@ __noinline int send_with_payload(__u32 index, __u64 stack)
 	__builtin_memcpy(message->sources, thread->sources, sizeof(message->sources));
 	fill_record(&message->record, thread, call, &call->own);
 	message->record.kind = RECORD_SUCCEEDED;
+	message->record.time_ns = bpf_ktime_get_ns();
 	message->record.code = 0;
 	message->record.losses = space->losses;
 	message->record.stack = stack;

@@ -34,7 +34,7 @@ static __always_inline __u64 wake_flag(__u64 record_size)
 							       BPF_RB_NO_WAKEUP;
 }
 
-/* Leaves the kind, code, losses and stack to the caller. */
+/* Leaves the kind, code, losses, time and stack to the caller. */
 static __always_inline void fill_record(struct call_record *record, struct thread *thread,
 					const struct call *call, const struct outcome *outcome)
 {
@@ -46,7 +46,6 @@ static __always_inline void fill_record(struct call_record *record, struct threa
 	record->unsampled = call->unsampled;
 	record->space = thread->space;
 	record->tid = thread->tid;
-	record->time_ns = bpf_ktime_get_ns();
 	record->outer_size = outer->own.operands[OPERAND_SIZE];
 	__builtin_memcpy(record->operands, outcome->operands, sizeof(record->operands));
 }

@@ -194,8 +194,7 @@ static void read_call(struct capture *capture, const struct call_record *record,
 	if (!space || size - sizeof(*record) > MAX_PAYLOAD || !registry__decode(record, &op))
 		return;
 	/* After the stop no free is seen, so only the ends of earlier ones count. */
-	if (capture->stop_ns && record->time_ns > capture->stop_ns &&
-	    (!op.announced || record->kind == RECORD_RELEASING))
+	if (capture->stop_ns && record->time_ns > capture->stop_ns && !op.announced)
 		return;
 	model__advance(context->model, record->time_ns);
 	space__account_losses(space, record->losses);

@@ -30,23 +30,34 @@ void json__put_literal(struct json *json, const char *literal)
 	json->length += length;
 }
 
+static size_t count_digits(uint64_t value)
+{
+	size_t count = 1;
+
+	for (; value >= 100000000; value /= 100000000)
+		count += 8;
+	for (uint32_t limit = 10; value >= limit; limit *= 10)
+		count++;
+	return count;
+}
+
+/* Straight into the buffer: copying bytes that were just stored one by one stalls the CPU. */
 void json__put_unsigned(struct json *json, uint64_t value)
 {
-	/* Twice the room, so that the copy below can have a fixed size. */
-	char digits[2 * MAX_DIGITS] = { 0 }, *first = digits + MAX_DIGITS;
+#define DECADE(tens) \
+	tens "0" tens "1" tens "2" tens "3" tens "4" tens "5" tens "6" tens "7" tens "8" tens "9"
+	static const char pairs[] = DECADE("0") DECADE("1") DECADE("2") DECADE("3") DECADE("4")
+		DECADE("5") DECADE("6") DECADE("7") DECADE("8") DECADE("9");
+	size_t count = count_digits(value);
+	char *out = json__room(json, MAX_DIGITS) + count;
 
-	/* Two at a time halves the chain of divisions in a 19-digit time. */
-	for (; value >= 100; value /= 100) {
-		unsigned int pair = value % 100;
-
-		*--first = (char)('0' + pair % 10);
-		*--first = (char)('0' + pair / 10);
+	json->length += count;
+	for (; value >= 10; value /= 100) {
+		out -= 2;
+		memcpy(out, pairs + value % 100 * 2, 2);
 	}
-	*--first = (char)('0' + value % 10);
-	if (value >= 10)
-		*--first = (char)('0' + value / 10);
-	memcpy(json__room(json, MAX_DIGITS), first, MAX_DIGITS);
-	json->length += (size_t)(digits + MAX_DIGITS - first);
+	if (count % 2)
+		out[-1] = (char)('0' + value);
 }
 
 void json__put_signed(struct json *json, int64_t value)
