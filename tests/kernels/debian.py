@@ -27,10 +27,13 @@ STATIC_LIBRARIES = (
     "libbpf-dev",
     "libbz2-dev",
     "libcapstone-dev",
+    "libcsv-dev",
     "libdw-dev",
     "libelf-dev",
     "libiberty-dev",
     "liblzma-dev",
+    "libsqlite3-dev",
+    "libyajl-dev",
     "libzstd-dev",
     "zlib1g-dev",
 )
