@@ -180,6 +180,10 @@ void reader__listen(struct reader *reader, struct listener *listener);
 int reader__run(struct reader *reader);
 const struct read_totals *reader__totals(const struct reader *reader);
 
+uint64_t moment__ns(const struct moment *moment, const struct read_totals *totals);
+/* Rounds an estimate, which a damaged trace can put out of range. */
+uint64_t to_bytes(double estimate);
+
 /* NULL if @key is absent. */
 const struct attr *saved_attrs__find(const struct saved_attrs *attrs, const char *key);
 /* False unless it is a number from 0 up, or a "0x…" address. */

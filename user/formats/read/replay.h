@@ -1,0 +1,19 @@
+/* Rebuilds processes, steps and blocks from records, filters them, and calls the listeners. */
+#pragma once
+
+#include "formats/read/catalog.h"
+#include "formats/read/record.h"
+
+struct replay;
+
+/* @filter and @totals must outlive it. */
+struct replay *replay__new(struct catalog *catalog, const struct filter *filter,
+			   struct read_totals *totals);
+void replay__free(struct replay *replay);
+void replay__listen(struct replay *replay, struct listener *listener);
+/* Once totals->origin_ns is known. */
+void replay__begin(struct replay *replay);
+/* Returns false once the time filter's end has passed. @run must outlive @replay. */
+bool replay__record(struct replay *replay, const struct saved_run *run,
+		    const struct record *record);
+void replay__end_run(struct replay *replay, const struct saved_run *run);

@@ -1,0 +1,267 @@
+/* A trace with events is in time order, and streams. One with only blocks is in the order of their
+ * ends, so it is sorted first; so is one whose header does not say what it holds.
+ */
+#include "formats/read/trace_source.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/read/spool.h"
+#include "formats/read/trace_line.h"
+#include "util/log.h"
+#include "util/mem.h"
+
+#define NEWEST_FORMAT 1
+
+/* At one instant, memory is given back before it is taken again, and an exit comes last. */
+enum rank {
+	RANK_END,
+	RANK_OTHER,
+	RANK_LATE_END,
+	RANK_EXIT
+};
+
+/* The line of a block left at an exit, an exec or the stop has no time: the next one gives it. */
+struct leftover {
+	uint64_t id;
+	pid_t pid;
+	enum block_state state;
+};
+
+struct trace_source {
+	struct source source;
+	struct lines lines;
+	struct trace_decoder decoder;
+	struct trace_line line;
+	struct record block_end;
+	struct spool *spool;
+	struct leftover *leftovers;
+	size_t leftover_count, leftovers_given;
+	uint64_t latest_ns;
+	bool is_giving_leftovers, is_at_end, has_mallocs;
+};
+
+static int read_line(struct trace_source *trace)
+{
+	struct lines *lines = &trace->lines;
+	const char *problem;
+	size_t length;
+	char *text;
+	int err;
+
+	do {
+		err = lines__next(lines, &text, &length);
+	} while (!err && text && strspn(text, " \t") == length);
+	if (err)
+		return err;
+	problem = text ? trace_decoder__decode(&trace->decoder, text, length, &trace->line) : NULL;
+	if (problem && (!lines->lacks_ending || lines->number == 1))
+		return lines__refuse(lines, lines->number, problem);
+	if (problem)
+		lines__warn_cut_short(lines, lines->number);
+	if (problem || !text) {
+		trace->line = (struct trace_line){ 0 };
+		trace->is_at_end = true;
+		trace->source.is_cut_short = lines->is_cut_short;
+	}
+	return 0;
+}
+
+static int check_format(const struct trace_source *trace)
+{
+	uint64_t format = json_node__number(trace->line.header, "format");
+	const char *version = json_node__text(trace->line.header, "version");
+
+	if (!format)
+		return lines__refuse(&trace->lines, trace->lines.number,
+				     "a trace starts with a header line that gives its format; "
+				     "is this one, and whole?");
+	if (format <= NEWEST_FORMAT)
+		return 0;
+	log_line("%s is in format %" PRIu64 ", from memscope-bpf %.40s, and this version reads "
+		 "format %d; upgrade memscope-bpf",
+		 trace->lines.name, format, version ? version : "?", NEWEST_FORMAT);
+	return -ENOTSUP;
+}
+
+static const char *header_text(struct trace_source *trace, const char *key)
+{
+	return catalog__text(trace->decoder.catalog, json_node__text(trace->line.header, key));
+}
+
+static int check_later_header(struct trace_source *trace)
+{
+	if (trace->source.session && trace->source.session == header_text(trace, "session"))
+		return check_format(trace);
+	return lines__refuse(&trace->lines, trace->lines.number,
+			     "another trace starts here; give each as a file of its own");
+}
+
+/* Returns whether the line's record is to be given now. */
+static bool take_line(struct trace_source *trace)
+{
+	struct record *record = &trace->line.record;
+	bool is_block = record->kind == RECORD_BLOCK_END || record->is_made_up;
+	uint64_t written_ns = record->is_made_up ? record->end_ns : record->time_ns;
+
+	trace->source.is_complete |= trace->line.is_summary;
+	if (record->time_ns > trace->latest_ns)
+		trace->latest_ns = record->time_ns;
+	if (written_ns > trace->latest_ns)
+		trace->latest_ns = written_ns;
+	if (is_block && !written_ns) {
+		trace->leftovers = array_grow(trace->leftovers, trace->leftover_count,
+					      sizeof(*trace->leftovers));
+		trace->leftovers[trace->leftover_count++] =
+			(struct leftover){ record->number, record->pid, record->state };
+		return record->is_made_up;
+	}
+	if (!record->time_ns)
+		record->time_ns = trace->latest_ns;
+	trace->is_giving_leftovers = trace->is_at_end || written_ns || record->has_exited;
+	/* Its FREE event has said all there is to say. */
+	if (record->kind == RECORD_BLOCK_END && record->state == BLOCK_FREED)
+		record->kind = RECORD_TIME;
+	return !trace->is_giving_leftovers && record->kind != RECORD_NONE;
+}
+
+static const struct record *give_leftover(struct trace_source *trace)
+{
+	const struct leftover *leftover = &trace->leftovers[trace->leftovers_given++];
+
+	trace->block_end = (struct record){ .kind = RECORD_BLOCK_END,
+					    .state = leftover->state,
+					    .time_ns = trace->latest_ns,
+					    .number = leftover->id,
+					    .pid = leftover->pid };
+	return &trace->block_end;
+}
+
+static int next_as_written(struct source *source, const struct record **record)
+{
+	struct trace_source *trace = (struct trace_source *)source;
+
+	*record = &trace->line.record;
+	while (!trace->is_giving_leftovers) {
+		int err = read_line(trace);
+
+		if (!err && trace->line.header)
+			err = check_later_header(trace);
+		if (err || take_line(trace))
+			return err;
+	}
+	if (trace->leftovers_given < trace->leftover_count) {
+		*record = give_leftover(trace);
+		return 0;
+	}
+	trace->leftover_count = trace->leftovers_given = 0;
+	trace->is_giving_leftovers = false;
+	if (trace->is_at_end)
+		*record = NULL;
+	return 0;
+}
+
+static int spool_end(struct trace_source *trace, const struct record *opening)
+{
+	struct attr attrs[] = { *saved_attrs__find(&opening->attrs, "size"),
+				*saved_attrs__find(&opening->attrs, "allocation_id") };
+	struct record end = *opening;
+
+	end.kind = opening->state == BLOCK_FREED ? RECORD_EVENT : RECORD_BLOCK_END;
+	end.is_made_up = end.kind == RECORD_EVENT;
+	end.event = catalog__text(trace->decoder.catalog, "FREE");
+	end.time_ns = opening->end_ns;
+	end.stack = NULL;
+	end.attrs = (struct saved_attrs){ attrs, ARRAY_SIZE(attrs) };
+	return spool__add(trace->spool, &end,
+			  end.time_ns > opening->time_ns && end.is_made_up ? RANK_END :
+									     RANK_LATE_END);
+}
+
+static int sort(struct trace_source *trace)
+{
+	const struct record *record;
+	int err = spool__new(&trace->spool);
+
+	trace->decoder.wants_whole_blocks = true;
+	while (!err && !(err = next_as_written(&trace->source, &record)) && record) {
+		trace->has_mallocs |= record->kind == RECORD_EVENT && !record->is_made_up &&
+				      !strcmp(record->event, "MALLOC");
+		err = spool__add(trace->spool, record,
+				 record->has_exited		  ? RANK_EXIT :
+				 record->kind == RECORD_BLOCK_END ? RANK_LATE_END :
+								    RANK_OTHER);
+		if (!err && record->is_made_up && record->end_ns)
+			err = spool_end(trace, record);
+	}
+	return err;
+}
+
+static int next_sorted(struct source *source, const struct record **result)
+{
+	struct trace_source *trace = (struct trace_source *)source;
+	struct record *record;
+	int err;
+
+	do {
+		err = spool__next(trace->spool, &record);
+	} while (record && record->is_made_up && trace->has_mallocs);
+	*result = record;
+	return err;
+}
+
+static void free_trace(struct source *source)
+{
+	struct trace_source *trace = (struct trace_source *)source;
+
+	lines__close(&trace->lines);
+	trace_decoder__clear(&trace->decoder);
+	spool__free(trace->spool);
+	free(trace->leftovers);
+	free(trace);
+}
+
+static bool lists(const struct json_node *list, const char *word)
+{
+	for_each_child(item, list)
+		if (item->attr.type == ATTR_TEXT && !strcmp(item->attr.as_text, word))
+			return true;
+	return false;
+}
+
+int trace_source__open(struct lines *lines, struct catalog *catalog, struct source **source)
+{
+	struct trace_source *trace = xcalloc(1, sizeof(*trace));
+	const struct json_node *options, *emit;
+	int err;
+
+	*source = &trace->source;
+	trace->source = (struct source){ .next = next_as_written, .free = free_trace };
+	trace->lines = *lines;
+	trace_decoder__init(&trace->decoder, catalog);
+	err = read_line(trace);
+	if (err || (err = check_format(trace)))
+		return err;
+	options = json_node__member(trace->line.header, "options");
+	trace->source.run = (struct saved_run){
+		.host = header_text(trace, "host"),
+		.arch = header_text(trace, "arch"),
+		.kernel = header_text(trace, "kernel"),
+		.version = header_text(trace, "version"),
+		.sample_bytes = json_node__number(options, "sample_bytes"),
+	};
+	trace->source.session = header_text(trace, "session");
+	trace->source.part = json_node__number(trace->line.header, "part");
+	trace->source.start_ns = trace->line.record.time_ns;
+	emit = json_node__member(options, "emit");
+	if (emit && lists(emit, "event"))
+		return 0;
+	if (emit && emit->shape == JSON_ARRAY && !lists(emit, "block"))
+		log_line(
+			"%s: warning: it has no blocks to count; trace with event or block in --emit",
+			lines->name);
+	trace->source.next = next_sorted;
+	return sort(trace);
+}
