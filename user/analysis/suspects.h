@@ -14,9 +14,9 @@ enum verdict {
 
 struct suspect {
 	enum verdict verdict;
-	char evidence[EVIDENCE_SIZE]; /* one sentence, with no text from the trace */
-	bool is_growing;	      /* still, at the end */
-	const struct saved_pool *pool;
+	char evidence[EVIDENCE_SIZE];	 /* one sentence, with no text from the trace */
+	bool is_growing;		 /* still, at the end */
+	const struct saved_pool *pool;	 /* its id is 0 for fragmentation */
 	const struct saved_stack *stack; /* NULL if there is none, as for a fragmented pool */
 	const char *owner;		 /* NULL unless all its blocks have the same */
 	uint64_t bytes, blocks;		 /* live at the end; of a pool, reserved and not in use */

@@ -5,7 +5,8 @@
 enum exit_status {
 	EXIT_CLEAN,
 	EXIT_FAILED,
-	EXIT_USAGE
+	EXIT_USAGE,
+	EXIT_LEAK
 };
 
 enum command {

@@ -67,7 +67,7 @@ static void print_pools(FILE *out, const struct model *model)
 	}
 }
 
-static void print_frame(FILE *out, const struct frame *frame)
+void terminal__frame(FILE *out, const struct frame *frame)
 {
 	fputs("      ", out);
 	if (frame->function) {
@@ -122,7 +122,7 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 	}
 	first = first_telling_frame(stack);
 	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
-		print_frame(out, stack->native[i]);
+		terminal__frame(out, stack->native[i]);
 }
 
 void terminal__summary(FILE *out, struct model *model)

@@ -82,9 +82,12 @@ static const struct saved_frame *python_frame(struct catalog *catalog, char *tex
 static const struct saved_frame *native_frame(struct catalog *catalog, char *text)
 {
 	struct saved_frame frame = { .function = text };
-	char *open = strchr(text, '('), *plus = strrchr(text, '+'), *name = NULL;
+	char *pc = strstr(text, "[0x"), *open = strchr(text, '('), *plus = strrchr(text, '+'),
+	     *name = NULL;
 	const struct saved_frame *shared;
 
+	if (pc)
+		*pc = '\0';
 	if (open && plus && plus > open) {
 		*open++ = *plus = '\0';
 		if (plus - open <= MAX_MANGLED_BYTES)

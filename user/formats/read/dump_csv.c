@@ -53,7 +53,7 @@ static int take_row(struct table_reader *reader)
 	const char *problem = NULL;
 	int err = -EINVAL;
 
-	/* msMemScope before 26.0 leaves out the stacks of a row that has none. */
+	/* A spreadsheet drops empty cells at the end of a row, or adds some. */
 	while (reader->cell_count < reader->column_count && !reader->may_be_cut &&
 	       ((int)reader->cell_count == reader->layout.cells[DUMP_PYTHON_STACK] ||
 		(int)reader->cell_count == reader->layout.cells[DUMP_NATIVE_STACK]))

@@ -201,9 +201,15 @@ static void end_process(struct replay *replay, struct process *process)
 
 void replay__end_run(struct replay *replay, const struct saved_run *run)
 {
-	for (size_t i = 0; i < replay->process_count; i++)
-		if (replay->processes[i]->saved.run == run && !replay->processes[i]->has_ended)
-			end_process(replay, replay->processes[i]);
+	for (size_t i = 0; i < replay->process_count; i++) {
+		struct process *process = replay->processes[i];
+
+		if (process->saved.run != run || process->has_ended)
+			continue;
+		/* msMemScope finishes its files as the process exits. */
+		process->saved.has_exited = run->is_msmemscope && replay->now_ns < replay->to_ns;
+		end_process(replay, process);
+	}
 }
 
 /* msMemScope's early dumps number no blocks, and give a FREE no device. */

@@ -1,0 +1,27 @@
+/* Two traces, or two steps, side by side. */
+#pragma once
+
+#include "analysis/analysis.h"
+
+enum side_name {
+	SIDE_BASE,
+	SIDE_COMPARE,
+	SIDE_COUNT
+};
+
+enum alignment {
+	ALIGN_OP,
+	ALIGN_KERNEL,
+	ALIGN_NONE
+};
+
+struct comparison;
+
+struct comparison *comparison__new(enum alignment alignment);
+void comparison__free(struct comparison *comparison);
+/* Takes one side from @reader, which must outlive the comparison: all of it, or one @step. */
+void comparison__listen(struct comparison *comparison, enum side_name side, struct reader *reader,
+			uint64_t step);
+/* After reading. Logs one line if a step was not found. */
+int comparison__check(const struct comparison *comparison);
+void comparison__show(struct comparison *comparison, struct view *view);

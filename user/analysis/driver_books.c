@@ -1,0 +1,93 @@
+/* The driver's total beside what was traced, from each process's last snapshot. */
+#include "analysis/analysis.h"
+
+#include <string.h>
+
+#include "util/mem.h"
+
+static const struct {
+	const char *attr, *key;
+	enum cell_kind kind;
+} figures[] = {
+	{ "baseline", "baseline_bytes", CELL_BYTES },
+	{ "traced", "traced_bytes", CELL_BYTES },
+	{ "unexplained", "unexplained_bytes", CELL_CHANGE },
+	{ "driver_total", "driver_total_bytes", CELL_BYTES },
+	{ "rss", "rss_bytes", CELL_BYTES },
+};
+
+struct reading {
+	const struct saved_process *process;
+	int device;
+	uint64_t time_ns;
+	struct attr attrs[ARRAY_SIZE(figures)];
+};
+
+struct driver_books {
+	struct analysis analysis;
+	struct keyed readings;
+	struct by_id has_device; /* by process */
+};
+
+static bool *has_device(struct driver_books *books, const struct saved_process *process)
+{
+	return by_id__at(&books->has_device, process->id, sizeof(bool));
+}
+
+static void on_event(struct listener *listener, const struct saved_event *event)
+{
+	struct driver_books *books = (struct driver_books *)listener;
+	const struct moment *at = &books->analysis.question->at;
+	struct reading *reading;
+
+	if (event->block || strcmp(event->event, "SNAPSHOT") != 0 ||
+	    !saved_attrs__find(&event->attrs, event->device == NO_DEVICE ? "rss" : "traced") ||
+	    (at->is_set && event->time_ns > moment__ns(at, books->analysis.totals)))
+		return;
+	reading = keyed__at(&books->readings, event->process->id, (uint64_t)event->device, 0,
+			    sizeof(*reading));
+	*reading = (struct reading){ event->process, event->device, event->time_ns, { { 0 } } };
+	*has_device(books, event->process) |= event->device != NO_DEVICE;
+	for (size_t i = 0; i < ARRAY_SIZE(figures); i++) {
+		const struct attr *attr = saved_attrs__find(&event->attrs, figures[i].attr);
+
+		if (attr && attr->type != ATTR_TEXT)
+			reading->attrs[i] = *attr;
+		reading->attrs[i].key = figures[i].attr;
+	}
+}
+
+static void show(struct analysis *analysis, struct view *view)
+{
+	struct driver_books *books = (struct driver_books *)analysis;
+
+	view__table(view, "books", "Books: baseline + traced + unexplained = the driver's total");
+	for (size_t i = 0; i < books->readings.count; i++) {
+		const struct reading *reading = books->readings.items[i];
+		const struct saved_attrs attrs = { reading->attrs, ARRAY_SIZE(figures) };
+
+		if ((reading->device == NO_DEVICE && *has_device(books, reading->process)) ||
+		    !view__row(view))
+			continue;
+		show_pid(view, reading->process);
+		view__device(view, reading->device);
+		view__number(view, "time_ns", CELL_TIME, reading->time_ns);
+		for (size_t j = 0; j < ARRAY_SIZE(figures); j++)
+			show_attr(view, figures[j].key, figures[j].kind, &attrs, figures[j].attr);
+	}
+}
+
+static void clear(struct analysis *analysis)
+{
+	keyed__clear(&((struct driver_books *)analysis)->readings);
+	by_id__clear(&((struct driver_books *)analysis)->has_device);
+}
+
+struct analysis *driver_books__new(void)
+{
+	struct driver_books *books = xcalloc(1, sizeof(*books));
+
+	books->analysis =
+		(struct analysis){ .listener.event = on_event, .show = show, .clear = clear };
+	return &books->analysis;
+}

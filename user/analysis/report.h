@@ -1,0 +1,14 @@
+/* All the analyses, in one pass over the input. */
+#pragma once
+
+#include "analysis/analysis.h"
+#include "analysis/suspects.h"
+
+struct report;
+
+/* Listens to @reader. Both arguments must outlive the report. */
+struct report *report__new(struct reader *reader, const struct question *question);
+void report__free(struct report *report);
+struct suspects *report__suspects(struct report *report);
+/* Once, after reader__run(). Returns whether there is a leak. */
+bool report__show(struct report *report, struct view *view);

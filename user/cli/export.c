@@ -1,0 +1,22 @@
+#include "formats/export.h"
+#include "cli/commands.h"
+
+int command_export(const struct offline_options *options)
+{
+	static int (*const writers[])(struct reader *, struct whole_file *) = {
+		[EXPORT_INSIGHT] = export_insight,
+		[EXPORT_CSV] = export_csv,
+		[EXPORT_PPROF] = export_pprof,
+		[EXPORT_PERFETTO] = export_perfetto,
+	};
+	struct whole_file out;
+	struct reader *reader;
+	int err = whole_file__open(&out, options->output, &options->inputs);
+
+	if (err)
+		return EXIT_FAILED;
+	reader = reader__new(&options->inputs);
+	err = whole_file__close(&out, writers[options->format](reader, &out));
+	reader__free(reader);
+	return err ? EXIT_FAILED : EXIT_CLEAN;
+}

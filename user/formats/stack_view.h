@@ -1,0 +1,12 @@
+/* A saved stack in an answer. Both take NULL for none. */
+#pragma once
+
+#include <stdio.h>
+
+#include "formats/json.h"
+#include "formats/reader.h"
+
+/* The frames that tell most, indented. */
+void stack_view__print(FILE *out, const struct saved_stack *stack);
+/* All of it, with the keys of a trace's stack line. */
+void stack_view__json(struct json *json, const char *key, const struct saved_stack *stack);
