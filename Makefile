@@ -201,6 +201,7 @@ demo:
 	$(Q)$(MAKE) all standin
 	$(Q).ci/demo $(BUILD)
 
+include user/formats/html/html.mk
 include .ci/lint.mk
 include tests/kernels/kernels.mk
 include tests/package/package.mk
