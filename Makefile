@@ -195,6 +195,7 @@ test-e2e:
 test:
 	$(Q)$(MAKE) test-unit
 	$(Q)$(MAKE) test-e2e
+	$(Q)$(MAKE) test-export
 
 demo:
 	$(call packages,install build standin)
@@ -203,6 +204,7 @@ demo:
 
 include user/formats/html/html.mk
 include .ci/lint.mk
+include tests/export/export.mk
 include tests/kernels/kernels.mk
 include tests/package/package.mk
 include tests/real/real.mk
