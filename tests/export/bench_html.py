@@ -18,7 +18,8 @@ ROUNDS = 5
 
 def make_page(directory: Path, blocks: int) -> Path:
     """20,000 blocks are live at a time, from 2,000 stacks of 32 frames."""
-    script, rng, held = Script(), random.Random(1), {}
+    script, rng = Script(), random.Random(1)
+    held: dict[int, object] = {}
     for _ in range(2000):
         script.stack(
             [native(f"f{depth}_{rng.randrange(1 + 50 // depth)}") for depth in range(1, 33)]

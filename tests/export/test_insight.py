@@ -45,7 +45,8 @@ class Insight(ExportTest):
         self.export("insight", script, NAME)
         times = [row.time for row in self.rows()]
         self.assertTrue(0 < min(times) < max(times))
-        blocks, curve, held, totals = [], [], {}, Counter[tuple[str, str]]()
+        blocks, curve, totals = [], [], Counter[tuple[str, str]]()
+        held: dict[tuple[str, str, str], Row] = {}
 
         def close(opening, end, closing):
             attr = json.loads(opening.attr)

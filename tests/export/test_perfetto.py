@@ -64,8 +64,8 @@ class Perfetto(ExportTest):
         side = 100 + (1 << 24)
         expected = [("enqueue", side, 35, 15), ("serve.py(3): step", 100, 20, 1001)]
         self.assertCountEqual(self.picked(script, "X", "name", "tid", "ts", "dur"), expected)
-        expected = [("B", "aten.add", side, 10), ("E", "aten.add", side, 30)]
-        self.assertEqual(self.picked(script, "BE", "ph", "name", "tid", "ts"), expected)
+        operator = [("B", "aten.add", side, 10), ("E", "aten.add", side, 30)]
+        self.assertEqual(self.picked(script, "BE", "ph", "name", "tid", "ts"), operator)
 
     def test_marks_ooms_and_losses_are_instants(self):
         script = Script()
@@ -73,7 +73,8 @@ class Perfetto(ExportTest):
             script.mark(10, name)
         script.event(20, "OOM_DETAIL", "OOM_TRIGGER", "OOM_Trigger", attr={'"req"': 5})
         script.lose(30, 2)
-        expected = [(name, "t", {}) for name in HOSTILE] + [
+        expected = [
+            *((name, "t", {}) for name in HOSTILE),
             ("OOM_Trigger", "t", {'"req"': 5}),
             ("records lost", "p", {"count": 2, "cause": "ring_full"}),
         ]

@@ -139,7 +139,7 @@ static int check_existing(struct walk *walk, struct private_file *file)
 	return 0;
 }
 
-static int make_private(int fd)
+int make_private(int fd)
 {
 	struct stat status;
 	gid_t group;

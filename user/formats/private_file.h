@@ -17,3 +17,6 @@ int private_file__open(const char *path, struct private_file *file);
 int private_file__begin(struct private_file *file);
 /* Removes the file if it was created and never begun. */
 int private_file__close(struct private_file *file);
+
+/* Gives an open file mode 0600 and, under sudo, to the user who ran it. */
+int make_private(int fd);

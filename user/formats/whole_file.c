@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "formats/private_file.h"
 #include "util/log.h"
 #include "util/mem.h"
 #include "util/write_all.h"
@@ -117,6 +118,9 @@ static int commit(const struct whole_file *file)
 		return -EIO;
 	if (file->is_copied)
 		return copy_out(file);
+	if (make_private(fileno(file->stream)))
+		log_line("%s cannot be made yours alone there; check its owner and mode",
+			 file->path);
 	return fsync(fileno(file->stream)) || rename(file->temporary, file->path) ? -errno : 0;
 }
 

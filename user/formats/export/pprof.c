@@ -1,6 +1,5 @@
 /* One sample for each site and process: all that it allocated, and what it never freed. */
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,9 +79,8 @@ static void add_sample(struct profile *profile, const struct sample *sample)
 		{ "container_id", sample->process->container_id },
 		{ "host", sample->process->run->host },
 	};
-	const struct profile_values values = { (uint64_t)llround(sample->blocks), sample->bytes,
-					       (uint64_t)llround(sample->live_blocks),
-					       sample->live_bytes };
+	const struct profile_values values = { to_bytes(sample->blocks), sample->bytes,
+					       to_bytes(sample->live_blocks), sample->live_bytes };
 	size_t count;
 	uint64_t *locations = locate(profile, sample->site, &count);
 
