@@ -13,7 +13,8 @@ from scripted import BASE, Script, native
 from settings import TRACER
 
 TARGET_SECONDS = 3
-ROUNDS = 5
+ROUNDS = 3
+SIZES = 1000, 1_000_000
 
 
 def make_page(directory: Path, blocks: int) -> Path:
@@ -38,6 +39,8 @@ def make_page(directory: Path, blocks: int) -> Path:
 def seconds_to_open(page: Path, blocks: int) -> float:
     browser = Browser()
     try:
+        # The first page of a new browser also pays for starting it.
+        browser.open(page.with_name(f"{SIZES[0]}.html"))
         start = time.monotonic()
         browser.open(page)
         elapsed = time.monotonic() - start
@@ -50,7 +53,7 @@ def seconds_to_open(page: Path, blocks: int) -> float:
 def main() -> int:
     seconds = []
     with tempfile.TemporaryDirectory(prefix="memscope-") as directory:
-        for blocks in 1000, 1_000_000:
+        for blocks in SIZES:
             page = make_page(Path(directory), blocks)
             seconds.append(statistics.median(seconds_to_open(page, blocks) for _ in range(ROUNDS)))
             print(f"{blocks:>9,} blocks, {page.stat().st_size / 1e6:4.1f} MB: {seconds[-1]:.2f} s")

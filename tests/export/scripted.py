@@ -165,3 +165,10 @@ def two_workers():
     script.exit(50, 100)
     script.malloc(60, BASE + MIB, 7, pid=200)
     return script
+
+
+def sampled():
+    """A block of the sampling interval's size stands for 1 / (1 - 1/e) times that: 1,582 bytes."""
+    script = Script(sample_bytes=1000)
+    script.malloc(10, BASE, 1000, stack=script.stack([native("grow")]))
+    return script

@@ -3,7 +3,18 @@
 import csv
 import re
 
-from scripted import BASE, HOSTILE, MIB, ORIGIN, ExportTest, Script, native, python, two_workers
+from scripted import (
+    BASE,
+    HOSTILE,
+    MIB,
+    ORIGIN,
+    ExportTest,
+    Script,
+    native,
+    python,
+    sampled,
+    two_workers,
+)
 
 
 class Csv(ExportTest):
@@ -90,3 +101,7 @@ class Csv(ExportTest):
             re.findall(r"\(f(\d+)", row["Call Stack(C)"]), [f"{i:03}" for i in range(15)]
         )
         self.assertTrue(row["Call Stack(C)"].endswith("[0x10]\n"))
+
+    def test_a_sampled_block_keeps_its_size_and_brings_a_warning(self):
+        self.assertIn(",size:1000,", self.rows(sampled())[0]["Attr"])
+        self.assertIn("the trace is sampled", self.stderr)

@@ -4,7 +4,7 @@ import shutil
 import unittest
 
 from browser import CTRL, SHIFT, Browser
-from scripted import BASE, HOSTILE, MIB, ExportTest, Script, native, python, two_workers
+from scripted import BASE, HOSTILE, MIB, ExportTest, Script, native, python, sampled, two_workers
 
 SECOND = 10**9
 FREED, NEVER_FREED, UNKNOWN = [122, 158, 226, 255], [240, 170, 72, 255], [160, 166, 178, 255]
@@ -182,3 +182,9 @@ class Html(ExportTest):
     def test_a_trace_without_blocks_says_so(self):
         self.show(Script())
         self.assertEqual(self.text(".notice"), "This trace holds no blocks.")
+
+    def test_a_sampled_trace_is_scaled_up_and_says_so(self):
+        self.show(sampled())
+        self.assertRegex(self.text(".notice"), "^The trace is sampled")
+        self.assertEqual(self.text("#held"), "1.54 KiB in 1 block")
+        self.assertEqual(self.tip("#map", 0.5, 0.5)[0], "1000 B at 0x12c041200000")

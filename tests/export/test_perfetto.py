@@ -3,7 +3,7 @@
 import json
 from decimal import Decimal
 
-from scripted import BASE, HOSTILE, ORIGIN, ExportTest, Script, two_workers
+from scripted import BASE, HOSTILE, ORIGIN, ExportTest, Script, sampled, two_workers
 
 
 class Perfetto(ExportTest):
@@ -88,3 +88,6 @@ class Perfetto(ExportTest):
         self.assertEqual(len({entry["pid"] for entry in entries}), 2)
         names = [entry["args"]["name"] for entry in entries]
         self.assertCountEqual(names, ["worker", "worker (pid 100)"])
+
+    def test_a_sampled_trace_is_scaled_up(self):
+        self.assertEqual(self.picked(sampled(), "C", "args"), [({"bytes": 1582},)])

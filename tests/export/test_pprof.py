@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from scripted import BASE, HOSTILE, ExportTest, Script, native, python
+from scripted import BASE, HOSTILE, ExportTest, Script, native, python, sampled
 from settings import TIMEOUT
 
 EVAL = "_PyEval_EvalFrameDefault"
@@ -98,3 +98,7 @@ class Pprof(ExportTest):
 
     def test_an_empty_trace_gives_a_valid_profile(self):
         self.assertIn("inuse_space", self.pprof("-raw", self.export("pprof", Script(), "e.pb.gz")))
+
+    def test_a_sampled_trace_is_scaled_up(self):
+        out = self.export("pprof", sampled(), "heap.pb.gz")
+        self.assertIn("Total samples = 1582B", self.pprof("-top", "-unit=B", out))
