@@ -195,13 +195,16 @@ test-e2e:
 test:
 	$(Q)$(MAKE) test-unit
 	$(Q)$(MAKE) test-e2e
+	$(Q)$(MAKE) test-export
 
 demo:
 	$(call packages,install build standin)
 	$(Q)$(MAKE) all standin
 	$(Q).ci/demo $(BUILD)
 
+include user/formats/html/html.mk
 include .ci/lint.mk
+include tests/export/export.mk
 include tests/kernels/kernels.mk
 include tests/package/package.mk
 include tests/real/real.mk
