@@ -122,9 +122,11 @@ $(BUILD)/memscope.bpf.o: $(BPF_OBJECTS)
 	$(call msg,BPFLINK,$@)
 	$(Q)$(BPFTOOL) gen object $@ $^
 
+# clang-tidy assumes that libbpf frees nothing, and would report leaks in the generated code.
 $(SKELETON): $(BUILD)/memscope.bpf.o
 	$(call msg,SKEL,$@)
-	$(Q)$(BPFTOOL) gen skeleton $< name memscope_bpf > $@
+	$(Q){ echo '/* NOLINTBEGIN */' && $(BPFTOOL) gen skeleton $< name memscope_bpf && \
+		echo '/* NOLINTEND */'; } > $@
 
 $(filter $(BUILD)/obj/user/capture/% $(BUILD)/asan/user/capture/%,$(OBJECTS) $(ASAN_OBJECTS)): \
 	$(SKELETON)
@@ -160,10 +162,14 @@ install: $(TRACER)
 clean:
 	$(Q)rm -rf $(BUILD)
 
+include user/mstx/mstx.mk
+
 # --- Tests
 
 include tests/standin/standin.mk
+include tests/standin/pools/pools.mk
 include tests/bench/bench.mk
+include tests/bench/mstx.mk
 include tests/unit/unit.mk
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)

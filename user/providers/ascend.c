@@ -34,6 +34,7 @@ static const struct probe_family pool_devices = FAMILY(NOTE_DEVICE, MEMORY, "HAL
 static const struct probe_family pool_creates = FAMILY(OPEN_GROUP, MEMORY, "HAL", 0);
 static const struct probe_family pool_destroys = FAMILY(CLOSE_GROUP, MEMORY, "HAL", 0);
 static const struct probe_family closes = FAMILY(CLOSE_DEVICE, MEMORY, "HAL", 0);
+static const struct probe_family infos = FAMILY(NONE, MEMORY, "HAL", 0);
 static const struct probe_family inits = FAMILY(SYSTEM, MEMORY, "ACL_INIT", 0);
 static const struct probe_family finis = FAMILY(SYSTEM, MEMORY, "ACL_FINI", 0);
 
@@ -52,7 +53,7 @@ static const struct probe_family finis = FAMILY(SYSTEM, MEMORY, "ACL_FINI", 0);
 #define RT(symbol, family, meaning, ...) \
 	{ #symbol, &(family), RUNTIME, RETURN_SITES, { __VA_ARGS__ }, .describe = (meaning) }
 #define ACLRT(symbol, family, meaning, ...) \
-	{ #symbol, &(family), ACL, RETURN_SITES, { __VA_ARGS__ }, .describe = (meaning) }
+	{ #symbol, &(family), ACL, RETURN_SITES, { __VA_ARGS__ }, (meaning), .flags = ROW_TOP_LAYER }
 /* With no runtime call under it, the result has to come from the function that ACL jumps to. */
 #define ACL_ALONE(symbol, family) \
 	ACLRT(symbol, family, NULL, NO_OPERAND), \
@@ -102,7 +103,7 @@ static const struct probe_row rows[] = {
 
 	HAL_INNER(halMemRelease, releases, NULL, ARG(0)),
 	RT(rtFreePhysical, releases, NULL, ARG(0)),
-	RT(rtsMemFreePhysical, releases, NULL, IN(0)),
+	RT(rtsMemFreePhysical, releases, NULL, IN(0, 0)),
 	ACLRT(aclrtFreePhysical, releases, NULL, ARG(0)),
 
 	HAL(halMemRetainAllocationHandle, retains, NULL, OUT(0)),
@@ -166,7 +167,10 @@ static const struct probe_row rows[] = {
 
 	HAL(halDeviceClose, closes, ascend_device, ON_DEVICE(0)),
 	HAL(drvMemDeviceClose, closes, ascend_device, ON_DEVICE(0)),
-	HAL(drvDeviceClose, closes, ascend_device, ON_DEVICE(0)),
+
+	{ "halMemGetInfo", &infos, DRIVER, RETURN_URETPROBE, { ARG(0), ARG(1), ARG(2) },
+	  .reads = READS(COPY_BYTES(FROM_OPERAND(2), 0, struct ascend_memory_info, sizes)),
+	  .feed = ascend_feed_memory_info },
 
 	ACL_ALONE(aclInit, inits),
 	ACL_ALONE(aclFinalize, finis),
@@ -176,4 +180,4 @@ static const struct probe_row rows[] = {
 /* clang-format on */
 
 const struct provider ascend_provider = { "ascend", rows, ARRAY_SIZE(rows),
-					  .is_accelerator = true };
+					  (2U << KEYS_ASCEND_IPC) - 1, .is_accelerator = true };
