@@ -1,4 +1,5 @@
-# `sudo make bench`. BENCH_ARGS takes --depth N, --rounds N, --pairs N and --only overhead|latency.
+# `sudo make bench`. BENCH_ARGS takes --depth N, --rounds N, --pairs N and
+# --only overhead|latency|report.
 
 BENCH_OUT := $(BUILD)/bench
 BENCH_PROGRAMS := $(addprefix $(BENCH_OUT)/,workload tree empty-probes empty.bpf.o)

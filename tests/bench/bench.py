@@ -7,6 +7,7 @@ import sys
 
 import latency
 import overhead
+import reading
 from child import BenchError
 from verdict import Verdict
 
@@ -23,7 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive, default=5)
     # Enough to fill the ring several times, so that a reader that falls behind loses events.
     parser.add_argument("--pairs", type=positive, default=300_000, help="alloc + free a round")
-    parser.add_argument("--only", choices=("overhead", "latency"))
+    parser.add_argument("--only", choices=("overhead", "latency", "report"))
     return parser.parse_args()
 
 
@@ -34,17 +35,19 @@ def show(verdicts: list[Verdict]) -> bool:
 
 def main() -> int:
     options = parse_arguments()
-    if os.geteuid():
+    if os.geteuid() and options.only != "report":
         raise BenchError("placing probes needs root; run `sudo make bench`")
     print(
         f"Linux {platform.release()}, {platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, "
         f"load {os.getloadavg()[0]:.1f} at the start\n"
     )
     is_met = True
-    if options.only != "latency":
+    if options.only in (None, "overhead"):
         is_met &= show(overhead.run(options.rounds, options.pairs, options.depth))
-    if options.only != "overhead":
+    if options.only in (None, "latency"):
         is_met &= show(latency.run(options.rounds))
+    if options.only in (None, "report"):
+        is_met &= show(reading.run(options.rounds))
     return 0 if is_met else 1
 
 

@@ -188,19 +188,17 @@ static unsigned int take_off(const double *kept, unsigned int last)
 	return bucket;
 }
 
+/* What is merely in use at the end is no part of the level, unless it is most of it. */
 static struct growth levelled(const struct curve *curve, const double *kept, unsigned int last)
 {
-	unsigned int late = last - last / PARTS, reached = 0, rose = last;
-	double level = kept[late] > 0 ? kept[late] : kept[last];
+	unsigned int late = last - last / PARTS, reached = 0;
+	double level = kept[last] > 2 * kept[late] ? kept[last] : kept[late];
 
-	while (kept[reached] < 0.9 * level)
+	while ((double)curve->floors[reached] < 0.9 * level)
 		reached++;
-	while (rose && kept[rose - 1] >= 0.99 * level)
-		rose--;
-	return (struct growth){ .bytes = curve->floors[reached],
+	return (struct growth){ .bytes = to_bytes(level),
 				.duration_ns = (uint64_t)reached << curve->shift,
-				.quiet_ns = (uint64_t)(last - rose) << curve->shift,
-				.level = kept[late] > 0 ? curve->floors[late] : 0 };
+				.has_emptied = kept[late] == 0 };
 }
 
 struct growth curve__growth(struct curve *curve, uint64_t end_ns)
@@ -235,7 +233,6 @@ struct growth curve__growth(struct curve *curve, uint64_t end_ns)
 			.bytes =
 				to_bytes((kept[to] - kept[from]) /
 					 ldexp(to - from, (int)curve->shift) * (double)duration_ns),
-			.level = curve->floors[to],
 		};
 	}
 	return levelled(curve, kept, last);

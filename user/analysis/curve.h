@@ -19,10 +19,9 @@ struct curve {
 };
 
 struct growth {
-	bool is_steady; /* up to the end */
+	bool is_steady; /* up to the end; or else these give its level, and the time to 90% of it */
 	uint64_t bytes, duration_ns;
-	uint64_t quiet_ns; /* from the last rise to the end, if not steady */
-	uint64_t level;	   /* the floor towards the end */
+	bool has_emptied; /* shortly before the end */
 };
 
 /* Times must not go back. */

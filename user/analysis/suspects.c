@@ -216,14 +216,16 @@ static void judge_growth(struct process *process, struct series *series,
 static void judge_level(struct series *series, const struct growth *growth, uint64_t covered_ns)
 {
 	struct suspect *suspect = &series->suspect;
+	char bytes[BYTES_TEXT_SIZE];
 
 	suspect->verdict =
 		growth->duration_ns <= covered_ns / 6 || growth->duration_ns < NS_PER_SECOND ?
 			VERDICT_WARM_UP :
 			VERDICT_CACHE;
 	snprintf(suspect->evidence, EVIDENCE_SIZE,
-		 "reached 90%% of its level in %.1f s, and last grew %.1f s before the end",
-		 seconds(growth->duration_ns), seconds(growth->quiet_ns));
+		 "came close to %s in %.1f s, and did not grow steadily in the %.1f s since",
+		 format_bytes(bytes, growth->bytes), seconds(growth->duration_ns),
+		 seconds(series->left_ns - series->curve.start_ns - growth->duration_ns));
 }
 
 /* Leaves the suspect without a pool if the blocks are merely in use. */
@@ -237,7 +239,7 @@ static void judge(struct process *process, const struct saved_process *saved, st
 	if (busy_ns < end_ns && end_ns - busy_ns <= (busy_ns - series->curve.start_ns) / 4)
 		end_ns = busy_ns;
 	growth = curve__growth(&series->curve, end_ns);
-	if (!growth.is_steady && !growth.level && oldest_ns <= series->longest_life_ns)
+	if (growth.has_emptied && oldest_ns <= series->longest_life_ns)
 		return;
 	series->suspect = (struct suspect){
 		.pool = series->site->pool,

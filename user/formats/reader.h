@@ -104,7 +104,7 @@ struct saved_loss {
 	const char *cause; /* lives until reader__free() */
 	uint64_t count, time_ns;
 	const struct saved_process *process; /* NULL if no single one */
-	bool casts_doubt;		     /* its blocks end as BLOCK_UNKNOWN next */
+	bool casts_doubt;		     /* those in doubt end as BLOCK_UNKNOWN next */
 };
 
 /* Embed it as the first member. Any callback may be NULL.

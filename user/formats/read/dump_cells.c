@@ -40,7 +40,7 @@ bool dump_cells__attrs(struct json_line *json, char *text, struct attr attrs[MAX
 		       size_t *count)
 {
 	size_t length = strlen(text);
-	const struct json_node *root;
+	size_t root;
 
 	*count = 0;
 	if (!length)
@@ -48,9 +48,10 @@ bool dump_cells__attrs(struct json_line *json, char *text, struct attr attrs[MAX
 	if (text[0] != '{' || text[length - 1] != '}')
 		return false;
 	if (text[1 + strspn(text + 1, " \n")] == '"') {
+		json_line__reset(json);
 		if (json_line__parse(json, text, length, &root))
 			return false;
-		*count = json_line__attrs(json, root, attrs);
+		*count = json_line__attrs(json, json_line__node(json, root), attrs);
 	} else {
 		text[length - 1] = '\0';
 		if (!split_pairs(text + 1, attrs, count))

@@ -8,6 +8,7 @@
 #include "util/mem.h"
 
 #define DIGITS "0123456789"
+#define MAX_TITLE_LINES 20
 
 struct table_reader {
 	struct dump *dump;
@@ -35,6 +36,12 @@ static void on_cell(void *text, size_t length, void *context)
 	reader->has_text |= length > 0;
 }
 
+static int refuse_headless(const struct lines *lines)
+{
+	return lines__refuse(
+		lines, 1, "this is not a trace, and msMemScope's header row is not near the top");
+}
+
 static int take_header(struct table_reader *reader)
 {
 	const char *missing = dump_layout__init(&reader->layout, reader->cells, reader->cell_count);
@@ -43,8 +50,7 @@ static int take_header(struct table_reader *reader)
 	if (!missing)
 		return 0;
 	snprintf(reader->problem, sizeof(reader->problem),
-		 "not a trace, nor msMemScope's header, which comes first and has a column '%s'",
-		 missing);
+		 "the header lacks the column '%s'; is this msMemScope's dump?", missing);
 	return lines__refuse(reader->lines, reader->row_line, reader->problem);
 }
 
@@ -145,12 +151,26 @@ static const char *feed_mark(struct table_reader *reader, const char *line)
 	return end;
 }
 
+/* A spreadsheet may have put a title above the header, and its own separator in it. */
+static bool find_header(struct table_reader *reader, const char *line)
+{
+	const char *separator = strpbrk(line, ",;\t|");
+
+	if (separator && strcasestr(line, "Process") && strcasestr(line, "Thread")) {
+		csv_set_delim(&reader->parser, (unsigned char)*separator);
+		return true;
+	}
+	if (reader->lines->number > MAX_TITLE_LINES)
+		reader->err = refuse_headless(reader->lines);
+	return false;
+}
+
 static void feed_line(struct table_reader *reader, const char *line, size_t length)
 {
 	const char *rest = line;
 
-	if (!reader->column_count && !reader->row_line && strpbrk(line, ",;\t"))
-		csv_set_delim(&reader->parser, (unsigned char)*strpbrk(line, ",;\t"));
+	if (!reader->column_count && !reader->row_line && !find_header(reader, line))
+		return;
 	reader->may_be_cut = reader->lines->lacks_ending && !memchr(line, '\r', length);
 	if (!reader->row_line) {
 		reader->row_line = reader->lines->number;
@@ -186,7 +206,7 @@ int dump__read_csv(struct dump *dump, struct lines *lines)
 			break;
 	}
 	if (!err && !reader.column_count)
-		err = lines__refuse(lines, 1, "there is no header; is this a trace?");
+		err = refuse_headless(lines);
 	if (!err && reader.row_line)
 		lines__warn_cut_short(lines, reader.row_line);
 	dump__source(dump)->is_cut_short |= lines->is_cut_short;

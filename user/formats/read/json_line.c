@@ -20,6 +20,7 @@ struct json_line {
 	size_t count, capacity;
 	size_t open[MAX_JSON_DEPTH];
 	size_t depth;
+	size_t closed_at; /* how far into the line the last container ended */
 	const char *key;
 	const char *problem;
 	char **copies; /* of text that is not in the line as it stands */
@@ -130,6 +131,7 @@ static int on_close(void *context)
 	struct json_line *parser = context;
 	size_t first = parser->open[--parser->depth];
 
+	parser->closed_at = yajl_get_bytes_consumed(parser->yajl);
 	parser->nodes[first].size = (uint32_t)(parser->count - first);
 	return true;
 }
@@ -156,8 +158,9 @@ struct json_line *json_line__new(void)
 	return parser;
 }
 
-static void drop_copies(struct json_line *parser)
+void json_line__reset(struct json_line *parser)
 {
+	parser->count = 0;
 	while (parser->copy_count)
 		free(parser->copies[--parser->copy_count]);
 }
@@ -166,33 +169,35 @@ void json_line__free(struct json_line *parser)
 {
 	if (!parser)
 		return;
-	drop_copies(parser);
+	json_line__reset(parser);
 	yajl_free(parser->yajl);
 	free(parser->copies);
 	free(parser->nodes);
 	free(parser);
 }
 
-const char *json_line__parse(struct json_line *parser, char *text, size_t length,
-			     const struct json_node **root)
+const char *json_line__parse(struct json_line *parser, char *text, size_t length, size_t *root)
 {
 	while (length && (text[length - 1] == ' ' || text[length - 1] == '\t'))
 		length--;
 	/* yajl would keep an unfinished token for the next line. */
 	if (!length || text[length - 1] != '}')
 		return not_an_object;
-	drop_copies(parser);
+	*root = parser->count;
 	parser->text = text;
 	parser->length = length;
-	parser->count = 0;
 	parser->key = "";
 	if (yajl_parse(parser->yajl, (unsigned char *)text, length) != yajl_status_ok)
 		return parser->problem ? parser->problem : not_an_object;
-	*root = parser->nodes;
-	if (parser->depth || !parser->count || (*root)->shape != JSON_OBJECT ||
-	    (*root)->size != parser->count)
+	if (parser->depth || parser->count == *root || parser->nodes[*root].shape != JSON_OBJECT ||
+	    parser->nodes[*root].size != parser->count - *root || parser->closed_at != length)
 		return not_an_object;
 	return NULL;
+}
+
+const struct json_node *json_line__node(const struct json_line *parser, size_t index)
+{
+	return &parser->nodes[index];
 }
 
 static const char *array_text(struct json_line *parser, const struct json_node *array)

@@ -1,4 +1,4 @@
-/* Parses one JSON object into a flat list of nodes, without allocating for each. */
+/* Parses JSON objects, a line at a time, into a flat list of nodes, without allocating for each. */
 #pragma once
 
 #include "formats/read/record.h"
@@ -29,8 +29,10 @@ void json_line__free(struct json_line *parser);
 /* Writes into @text, to which the nodes point. Returns NULL, or else the problem, after which the
  * parser is of no more use.
  */
-const char *json_line__parse(struct json_line *parser, char *text, size_t length,
-			     const struct json_node **root);
+const char *json_line__parse(struct json_line *parser, char *text, size_t length, size_t *root);
+/* Nodes move when another line is parsed, and go at a reset. */
+const struct json_node *json_line__node(const struct json_line *parser, size_t index);
+void json_line__reset(struct json_line *parser);
 /* Lists the members of @object, leaving room for a few more. An array of numbers becomes text. */
 size_t json_line__attrs(struct json_line *parser, const struct json_node *object,
 			struct attr attrs[MAX_SAVED_ATTRS]);

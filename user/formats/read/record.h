@@ -23,9 +23,9 @@ struct record {
 	uint64_t start_ns, end_ns; /* of a span */
 	uint64_t number;	   /* a row's ID, an ended block's, or how many were lost */
 	uint64_t address;
-	const char *event;
-	const char *type; /* also a loss's cause, or a process's container */
-	const char *name; /* also a span's function, or a process's comm */
+	const char *event; /* also the one type that a loss casts doubt on, if not all */
+	const char *type;  /* also a loss's cause, or a process's container */
+	const char *name;  /* also a span's function, or a process's comm */
 	const struct saved_stack *stack;
 	struct saved_attrs attrs;
 	pid_t pid, tid;

@@ -19,6 +19,7 @@
 
 struct live_block {
 	struct saved_block saved; /* its id is 0 if the listeners know nothing of it */
+	const char *type;
 	uint64_t key;
 	uint64_t allocation_id; /* of a row of msMemScope's; 0 if it has none */
 	bool is_filtered_out;	/* and so are the events about it */
@@ -174,14 +175,17 @@ static int compare_age(const void *left, const void *right)
 	return (a->saved.id > b->saved.id) - (a->saved.id < b->saved.id);
 }
 
-static void end_blocks(struct replay *replay, struct process *process, enum block_state state)
+/* Of one @type, or of all if that is NULL. */
+static void end_blocks(struct replay *replay, struct process *process, const char *type,
+		       enum block_state state)
 {
 	struct live_block **blocks = (struct live_block **)table__values(&process->blocks);
 	size_t count = process->blocks.count;
 
 	qsort(blocks, count, sizeof(void *), compare_age);
 	for (size_t i = 0; i < count; i++)
-		if (state != BLOCK_UNKNOWN || !blocks[i]->is_certain)
+		if ((!type || type == blocks[i]->type) &&
+		    (state != BLOCK_UNKNOWN || !blocks[i]->is_certain))
 			end_block(replay, process, blocks[i], state);
 	free(blocks);
 	/* Or each of many losses would walk a table that was once large. */
@@ -191,7 +195,7 @@ static void end_blocks(struct replay *replay, struct process *process, enum bloc
 
 static void end_process(struct replay *replay, struct process *process)
 {
-	end_blocks(replay, process, BLOCK_LIVE);
+	end_blocks(replay, process, NULL, BLOCK_LIVE);
 	if (process->saved.id)
 		NOTIFY(replay, process_ended, &process->saved, replay->now_ns);
 	table__take(&replay->running, process_key(process->saved.run, process->saved.pid));
@@ -277,6 +281,7 @@ static struct live_block *open_block(struct replay *replay, struct process *proc
 			table__put(&process->by_allocation_id, block->allocation_id, block);
 	}
 	table__put(&process->blocks, block->key, block);
+	block->type = record->type;
 	block->is_certain = record->is_certain;
 	block->is_filtered_out = !filter__has_pool(replay->filter, record->type, record->device) ||
 				 !filter__has_size(replay->filter, block->saved.size);
@@ -396,7 +401,7 @@ static void take_loss(struct replay *replay, struct process *process, const stru
 		return;
 	process->has_doubts = true;
 	table__clear(&process->used_since_doubt, free);
-	end_blocks(replay, process, BLOCK_UNKNOWN);
+	end_blocks(replay, process, record->event, BLOCK_UNKNOWN);
 }
 
 static void take_span(struct replay *replay, struct process *process, const struct record *record)

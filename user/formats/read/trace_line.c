@@ -40,6 +40,7 @@ static const char *const key_names[KEY_COUNT] = {
 
 struct fields {
 	struct trace_decoder *decoder;
+	struct json_line *parser;
 	const struct json_node *root;
 	const struct json_node *nodes[KEY_COUNT];
 	const char *problem; /* the first */
@@ -62,14 +63,13 @@ static size_t find_slot(const struct trace_decoder *decoder, const char *key)
 
 void trace_decoder__init(struct trace_decoder *decoder, struct catalog *catalog)
 {
-	*decoder = (struct trace_decoder){ .catalog = catalog, .json = json_line__new() };
+	*decoder = (struct trace_decoder){ .catalog = catalog };
 	for (size_t key = KEY_OTHER + 1; key < KEY_COUNT; key++)
 		decoder->key_slots[find_slot(decoder, key_names[key])] = (uint8_t)key;
 }
 
 void trace_decoder__clear(struct trace_decoder *decoder)
 {
-	json_line__free(decoder->json);
 	table__clear(&decoder->stacks, NULL);
 }
 
@@ -175,7 +175,7 @@ static void decode_shared(struct fields *fields, struct record *record)
 	record->attrs.items = decoder->attrs;
 	if (has(fields, KEY_ATTR))
 		record->attrs.count =
-			json_line__attrs(decoder->json, fields->nodes[KEY_ATTR], decoder->attrs);
+			json_line__attrs(fields->parser, fields->nodes[KEY_ATTR], decoder->attrs);
 	if (has(fields, KEY_STACK)) {
 		const void *stack =
 			table__get(&decoder->stacks, number(fields, KEY_STACK, UINT64_MAX));
@@ -259,6 +259,7 @@ static void decode_rare(struct fields *fields, const char *type, struct trace_li
 		record->kind = RECORD_LOSS;
 		record->type = catalog__text(catalog, word ? word : "unknown");
 		record->number = json_node__number(fields->root, "count");
+		record->event = catalog__text(catalog, optional_text(fields, KEY_EVENT_TYPE));
 		record->casts_doubt = flag(fields, "casts_doubt");
 	} else if (!strcmp(type, "python_trace")) {
 		word = json_node__text(fields->root, "func_info");
@@ -277,16 +278,17 @@ static void decode_rare(struct fields *fields, const char *type, struct trace_li
 	record->time_ns = optional_number(fields, KEY_TIME, INT64_MAX);
 }
 
-const char *trace_decoder__decode(struct trace_decoder *decoder, char *line_text, size_t length,
+const char *trace_decoder__decode(struct trace_decoder *decoder, const struct parsed_line *parsed,
 				  struct trace_line *line)
 {
-	struct fields fields = { .decoder = decoder };
+	struct fields fields = { .decoder = decoder,
+				 .parser = parsed->parser,
+				 .root = parsed->root };
 	const char *type;
 
 	*line = (struct trace_line){ 0 };
-	fields.problem = json_line__parse(decoder->json, line_text, length, &fields.root);
-	if (fields.problem)
-		return fields.problem;
+	if (parsed->problem)
+		return parsed->problem;
 	for_each_child(node, fields.root)
 		fields.nodes[decoder->key_slots[find_slot(decoder, node->attr.key)]] = node;
 	type = text(&fields, KEY_TYPE);

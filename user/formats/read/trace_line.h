@@ -2,13 +2,12 @@
 #pragma once
 
 #include "formats/read/catalog.h"
-#include "formats/read/json_line.h"
+#include "formats/read/json_stream.h"
 
 #define TRACE_KEY_SLOTS 128
 
 struct trace_decoder {
 	struct catalog *catalog;
-	struct json_line *json;
 	struct table stacks; /* by the file's ids */
 	struct attr attrs[MAX_SAVED_ATTRS];
 	uint8_t key_slots[TRACE_KEY_SLOTS];
@@ -28,5 +27,5 @@ struct trace_line {
 void trace_decoder__init(struct trace_decoder *decoder, struct catalog *catalog);
 void trace_decoder__clear(struct trace_decoder *decoder);
 /* Returns NULL, or what is wrong with the line. */
-const char *trace_decoder__decode(struct trace_decoder *decoder, char *text, size_t length,
+const char *trace_decoder__decode(struct trace_decoder *decoder, const struct parsed_line *parsed,
 				  struct trace_line *line);

@@ -33,6 +33,8 @@ struct leftover {
 struct trace_source {
 	struct source source;
 	struct lines lines;
+	struct json_stream *json;
+	uint64_t line_number;
 	struct trace_decoder decoder;
 	struct trace_line line;
 	struct record block_end;
@@ -46,22 +48,21 @@ struct trace_source {
 static int read_line(struct trace_source *trace)
 {
 	struct lines *lines = &trace->lines;
-	const char *problem;
-	size_t length;
-	char *text;
-	int err;
+	struct parsed_line parsed;
+	const char *problem = NULL;
+	int err = json_stream__next(trace->json, &parsed);
 
-	do {
-		err = lines__next(lines, &text, &length);
-	} while (!err && text && strspn(text, " \t") == length);
 	if (err)
 		return err;
-	problem = text ? trace_decoder__decode(&trace->decoder, text, length, &trace->line) : NULL;
-	if (problem && (!lines->lacks_ending || lines->number == 1))
-		return lines__refuse(lines, lines->number, problem);
+	if (parsed.number) {
+		trace->line_number = parsed.number;
+		problem = trace_decoder__decode(&trace->decoder, &parsed, &trace->line);
+	}
+	if (problem && (!parsed.lacks_ending || !parsed.problem || parsed.number == 1))
+		return lines__refuse(lines, parsed.number, problem);
 	if (problem)
-		lines__warn_cut_short(lines, lines->number);
-	if (problem || !text) {
+		lines__warn_cut_short(lines, parsed.number);
+	if (problem || !parsed.number) {
 		trace->line = (struct trace_line){ 0 };
 		trace->is_at_end = true;
 		trace->source.is_cut_short = lines->is_cut_short;
@@ -75,7 +76,7 @@ static int check_format(const struct trace_source *trace)
 	const char *version = json_node__text(trace->line.header, "version");
 
 	if (!format)
-		return lines__refuse(&trace->lines, trace->lines.number,
+		return lines__refuse(&trace->lines, trace->line_number,
 				     "a trace starts with a header line that gives its format; "
 				     "is this one, and whole?");
 	if (format <= NEWEST_FORMAT)
@@ -95,7 +96,7 @@ static int check_later_header(struct trace_source *trace)
 {
 	if (trace->source.session && trace->source.session == header_text(trace, "session"))
 		return check_format(trace);
-	return lines__refuse(&trace->lines, trace->lines.number,
+	return lines__refuse(&trace->lines, trace->line_number,
 			     "another trace starts here; give each as a file of its own");
 }
 
@@ -216,6 +217,7 @@ static void free_trace(struct source *source)
 {
 	struct trace_source *trace = (struct trace_source *)source;
 
+	json_stream__free(trace->json);
 	lines__close(&trace->lines);
 	trace_decoder__clear(&trace->decoder);
 	spool__free(trace->spool);
@@ -240,6 +242,7 @@ int trace_source__open(struct lines *lines, struct catalog *catalog, struct sour
 	*source = &trace->source;
 	trace->source = (struct source){ .next = next_as_written, .free = free_trace };
 	trace->lines = *lines;
+	trace->json = json_stream__new(&trace->lines);
 	trace_decoder__init(&trace->decoder, catalog);
 	err = read_line(trace);
 	if (err || (err = check_format(trace)))

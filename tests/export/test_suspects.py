@@ -1,0 +1,106 @@
+"""Verdicts, on one habit at a time and on a seeded set of mixes."""
+
+import os
+
+import workloads
+from answers import SECOND, AnswerTest, columns, top_function
+from scripted import BASE, MIB, Script, native
+from workloads import LEAKS, play, ticks, workload
+
+# A larger set gives the figures in the manual.
+WORKLOADS = int(os.environ.get("MEMSCOPE_WORKLOADS", "49"))
+
+
+def drip(rng, length, size):
+    return ((time, None, 1000) for time in ticks(round(10 * length), 0, length))
+
+
+def growing_pool(used_per_tick):
+    """The pool takes another segment from the driver every half second."""
+    script = Script(emit=["event"])
+    segments, tensors = script.stack([native("segment")]), script.stack([native("tensor")])
+    used = 0
+    for i in range(1, 41):
+        time, total = i * SECOND // 2, i * MIB
+        script.malloc(time, BASE + total, MIB, stack=segments)
+        brief = script.malloc(time + 1, BASE, 64, "PTA", total=total, used=used + 64)
+        script.free(time + 2, brief)
+        if used_per_tick:
+            used += used_per_tick
+            attr = {"total": total, "used": used}
+            script.malloc(time + 3, BASE + total, used_per_tick, "PTA", stack=tensors, **attr)
+    return script
+
+
+class Verdicts(AnswerTest):
+    def verdicts(self, script):
+        return [(top_function(row), row["verdict"]) for row in self.report(script)["suspects"]]
+
+    def test_ten_seconds_of_steady_growth_are_a_leak(self):
+        (suspect,) = self.report(play([drip], 10), "--fail-on-leak", status=3)["suspects"]
+        self.assertEqual(
+            columns([suspect], "verdict", "bytes", "blocks", "oldest_ns", "newest_ns"),
+            [("leak", 100_000, 100, 9_950_001_000, 50_001_000)],
+        )
+        self.assertAlmostEqual(suspect["bytes_per_second"], 10_000, delta=200)
+        self.assertAlmostEqual(suspect["mean_age_ns"], 5 * SECOND, delta=2000)
+        self.assertIn("grew steadily", suspect["evidence"])
+
+    def test_three_seconds_rank_first_but_prove_nothing(self):
+        first = self.report(play([workloads.weights, drip], 3), "--fail-on-leak")["suspects"][0]
+        self.assertEqual((top_function(first), first["verdict"]), ("drip", "warm-up"))
+        self.assertIn("trace for 10 s", first["evidence"])
+
+    def test_caches_and_warm_ups(self):
+        for habit, verdict in (
+            (workloads.weights, "warm-up"),
+            (workloads.filling_cache, "cache"),
+            (workloads.memo, "cache"),
+        ):
+            self.assertEqual(self.verdicts(play([habit], 60)), [(habit.__name__, verdict)])
+
+    def test_a_full_cache_seen_from_an_attach_is_no_leak(self):
+        def turnover(rng, length, size):
+            return ((time, time + 100, size) for time in ticks(1200, -100, length))
+
+        self.assertEqual(self.verdicts(play([turnover], 20)), [("turnover", "cache")])
+
+    def test_what_short_processes_leave_is_no_leak(self):
+        script = Script(emit=["event"])
+        stack = script.stack([native("job")])
+        for i in range(1, 60):
+            script.malloc(i * SECOND, BASE, MIB, pid=200 + i, stack=stack)
+            script.exit(i * SECOND + 1000, 200 + i)
+        self.assertEqual(self.verdicts(script), [("job", "warm-up")])
+
+    def test_lost_frees_are_no_leak(self):
+        script = play([drip], 20)
+        script.lose(20 * SECOND, 200)
+        self.assertEqual(self.verdicts(script), [])
+
+    def test_a_pool_that_reserves_more_for_the_same_use_is_fragmented(self):
+        script = growing_pool(0)
+        self.assertEqual(self.verdicts(script), [(None, "fragmentation"), ("segment", "cache")])
+        first = self.report(script, "--fail-on-leak")["suspects"][0]
+        self.assertEqual((first["event_type"], first["bytes"]), ("PTA", 40 * MIB - 64))
+
+    def test_a_leak_in_a_pool_is_not_blamed_on_its_segments(self):
+        verdicts = self.verdicts(growing_pool(MIB - 512))
+        self.assertEqual(verdicts, [("tensor", "leak"), ("segment", "cache")])
+
+    def test_the_planted_leak_comes_first(self):
+        missed = []
+        for seed in range(WORKLOADS):
+            leak = LEAKS[seed % len(LEAKS)]
+            if self.verdicts(workload(seed, leak))[0] != (leak.__name__, "leak"):
+                missed.append((seed, leak.__name__))
+        self.assertLessEqual(len(missed), WORKLOADS // 20, missed)
+
+    def test_no_harmless_workload_leaks(self):
+        accused = [
+            (seed, name)
+            for seed in range(WORKLOADS)
+            for name, verdict in self.verdicts(workload(1_000_000 + seed))
+            if verdict == "leak"
+        ]
+        self.assertEqual(accused, [])

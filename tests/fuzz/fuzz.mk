@@ -1,0 +1,29 @@
+# `make fuzz` runs libFuzzer over the readers, under ASan and UBSan. `make test` includes a short
+# run; for a long one, give FUZZ_ARGS=-max_total_time=600. A crashing input is left in $(FUZZ_OUT).
+
+FUZZ_OUT := $(BUILD)/fuzz
+FUZZ_ARGS ?= -seed=1 -runs=5000
+FUZZ_SOURCES := tests/fuzz/readers.c $(filter-out %/html.c,$(wildcard user/analysis/*.c)) \
+	$(wildcard user/formats/read/*.c) $(addprefix user/formats/,reader.c stack_view.c view.c)
+FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ_OUT)/%.o)
+
+.PHONY: fuzz
+
+$(FUZZ_OUT)/%.o: %.c
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) $(USER_FLAGS) -Wno-missing-field-initializers -g $(SANITIZE) \
+		-fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
+$(FUZZ_OUT)/readers: $(FUZZ_OBJECTS) $(BUILD)/obj/libmemscope.a
+	$(call msg,LINK,$@)
+	$(Q)$(CLANG) $(SANITIZE) -fsanitize=fuzzer $^ $(LIBS) -o $@
+
+fuzz:
+	$(call packages,install build standin test)
+	$(Q)$(MAKE) $(FUZZ_OUT)/readers
+	$(Q)$(PYTHON) tests/fuzz/seeds.py $(FUZZ_OUT)/corpus
+	$(Q)$(FUZZ_OUT)/readers -close_fd_mask=3 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+		-timeout=20 -artifact_prefix=$(FUZZ_OUT)/ $(FUZZ_ARGS) $(FUZZ_OUT)/corpus
+
+-include $(FUZZ_OBJECTS:.o=.d)
