@@ -11,7 +11,8 @@ import tempfile
 from settings import TIMEOUT
 
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --disable-dev-shm-usage --remote-debugging-pipe"""
+    --disable-component-update --disable-sync --disable-dev-shm-usage --hide-scrollbars
+    --remote-debugging-pipe"""
 CTRL, SHIFT = 2, 8
 
 

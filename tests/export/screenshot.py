@@ -23,13 +23,12 @@ def torch_stack(script: Script, operator: str, *calls: tuple[str, int, str]) -> 
 
 def serve(script: Script) -> None:
     rng, step = random.Random(3), ("run_step", 88, "engine.py")
-    driver = script.stack([native("halMemAlloc"), native("aclrtMalloc")])
+    driver = script.stack([native("halMemAlloc"), native("aclrtMalloc"), native("reserve_pool")])
     weights = torch_stack(script, "at::empty", ("load_weights", 41, "loader.py"))
     cache = torch_stack(script, "at::zeros", ("grow", 57, "kv_cache.py"), step)
     leak = torch_stack(script, "at::clone", ("keep_logits", 133, "sampler.py"), step)
     scratch = torch_stack(script, "at::matmul", ("forward", 301, "attention.py"), step)
-    for device, size in (0, 7168), (1, 4096):
-        script.malloc(1, BASE, size * MIB, device=device, stack=driver)
+    script.malloc(1, BASE, 5760 * MIB, stack=driver)
     for i in range(12):
         script.malloc((i + 1) * 70_000_000, BASE + i * 128 * MIB, 128 * MIB, "PTA", stack=weights)
     for number in range(1, STEPS + 1):
@@ -45,7 +44,9 @@ def serve(script: Script) -> None:
         place = BASE + (3600 + number * 44) * MIB
         script.malloc(start + 220_000_000, place, 44 * MIB, "PTA", stack=leak)
         if number == STEPS - 1:
-            script.event(script.time, "OOM_DETAIL", "OOM_TRIGGER", device=0, attr={"req_size": MIB})
+            script.event(
+                script.time, "OOM_DETAIL", "OOM_TRIGGER", device=0, attr={"req_size": size}
+            )
         for i, block in enumerate(reversed(held)):
             script.free(start + 280_000_000 + i * 25_000_000, block)
         script.end_range(script.time, number, step=number)
@@ -56,8 +57,10 @@ def main(out: Path) -> None:
     serve(script)
     with tempfile.TemporaryDirectory(prefix="memscope-") as directory:
         trace, page = script.save(Path(directory, "trace.jsonl")), Path(directory, "report.html")
-        subprocess.run([TRACER, "report", trace, "--html", page], check=True)
-        browser = Browser(1280, 900)
+        subprocess.run(
+            [TRACER, "report", trace, "--html", page], check=True, stdout=subprocess.DEVNULL
+        )
+        browser = Browser(1280, 916)
         try:
             browser.open(page)
             out.write_bytes(base64.b64decode(browser.call("Page.captureScreenshot")["data"]))

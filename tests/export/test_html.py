@@ -188,3 +188,12 @@ class Html(ExportTest):
         self.assertRegex(self.text(".notice"), "^The trace is sampled")
         self.assertEqual(self.text("#held"), "1.54 KiB in 1 block")
         self.assertEqual(self.tip("#map", 0.5, 0.5)[0], "1000 B at 0x12c041200000")
+
+    def test_a_native_suspect_is_named_after_its_caller_of_the_allocator(self):
+        script = Script()
+        stack = script.stack([native(name) for name in ("halMemAlloc", None, "rtMalloc", "serve")])
+        for i in range(600):
+            script.malloc(i * SECOND // 10 + 1, BASE + i * MIB, MIB, stack=stack)
+        self.show(script)
+        self.assertEqual(self.text("summary strong"), "serve")
+        self.assertEqual(self.browser.texts(".stack li")[0], "halMemAlloc libmodel.so")

@@ -93,14 +93,14 @@ class Insight(ExportTest):
         script.malloc(10, BASE, 2 * MIB, owner="CANN@APP")
         tensor = script.malloc(20, BASE, 512, "PTA", owner="PTA@model@weight", total=2 * MIB)
         script.malloc(30, 0x7F0000, 64, "HOST_PINNED", device=None)
-        script.malloc(35, BASE, 8, device=3)
+        script.malloc(35, 2 * BASE, 8, device=3)
         script.free(40, tensor)
         blocks, curve = self.imported(script)
         expected = [
             ("0", BASE, 2 * MIB, 10, 1040, "HAL", "CANN@APP", 1, 100, 100),
             ("0", BASE, 512, 20, 40, "PTA", "PTA@model@weight", 2, 100, 100),
             ("cpu", 0x7F0000, 64, 30, 1040, "HOST_PINNED", "", 3, 100, 100),
-            ("3", BASE, 8, 35, 1040, "HAL", "", 4, 100, 100),
+            ("3", 2 * BASE, 8, 35, 1040, "HAL", "", 4, 100, 100),
         ]
         self.assertEqual(blocks, expected)
         points = [(10, 2 * MIB, "0", "HAL"), (20, 512, "0", "PTA"), (30, 64, "cpu", "HOST_PINNED")]

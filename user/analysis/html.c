@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "formats/export/frames.h"
-#include "formats/export/tally.h"
 #include "formats/html/history.h"
 #include "formats/html/page.h"
 #include "util/clock.h"
+#include "util/containers.h"
 #include "util/mem.h"
 
 struct page_site {
@@ -32,11 +32,11 @@ struct mark {
 
 struct html {
 	struct listener listener;
-	struct tally pools, sites, frames;
+	struct keyed pools, sites, frames;
 	const struct saved_stack **stacks;
 	struct mark *marks;
-	size_t *open_blocks; /* by slot: the index in its pool's history */
-	size_t stack_count, mark_count, slot_count;
+	struct by_id open_blocks; /* by slot: the index in its pool's history */
+	size_t stack_count, mark_count;
 	const struct saved_process *first_process;
 	uint64_t process_count;
 };
@@ -62,21 +62,24 @@ static void on_stack(struct listener *self, const struct saved_stack *stack)
 
 static struct history *history_of(struct html *html, const struct saved_block *block)
 {
-	return tally__get(&html->pools, 0, block->site->pool->id, sizeof(struct history));
+	return keyed__at(&html->pools, block->site->pool->id, 0, 0, sizeof(struct history));
+}
+
+static size_t *index_of(struct html *html, const struct saved_block *block)
+{
+	return by_id__at(&html->open_blocks, block->slot, sizeof(size_t));
 }
 
 static void on_opened(struct listener *self, const struct saved_block *block)
 {
 	struct html *html = of_listener(self);
 	struct page_site *site =
-		tally__get(&html->sites, block->site->id, block->process->id, sizeof(*site));
+		keyed__at(&html->sites, block->site->id, block->process->id, 0, sizeof(*site));
 
 	if (!site->site)
 		*site = (struct page_site){ block->site, block->process->pid,
 					    html->sites.count - 1 };
-	for (; html->slot_count <= block->slot; html->slot_count++)
-		html->open_blocks = array_grow(html->open_blocks, html->slot_count, sizeof(size_t));
-	html->open_blocks[block->slot] = history__open(history_of(html, block), block, site->index);
+	*index_of(html, block) = history__open(history_of(html, block), block, site->index);
 }
 
 static void on_ended(struct listener *self, const struct saved_block *block, enum block_state state,
@@ -84,7 +87,7 @@ static void on_ended(struct listener *self, const struct saved_block *block, enu
 {
 	struct html *html = of_listener(self);
 
-	history__close(history_of(html, block), html->open_blocks[block->slot], state, time_ns);
+	history__close(history_of(html, block), *index_of(html, block), state, time_ns);
 }
 
 static void add_mark(struct listener *self, struct mark mark)
@@ -134,22 +137,18 @@ struct html *html__new(void)
 	return html;
 }
 
-static void free_history(void *history)
-{
-	history__clear(history);
-	free(history);
-}
-
 void html__free(struct html *html)
 {
 	if (!html)
 		return;
-	tally__clear(&html->pools, free_history);
-	tally__clear(&html->sites, free);
-	tally__clear(&html->frames, free);
+	for (size_t i = 0; i < html->pools.count; i++)
+		history__clear(html->pools.items[i]);
+	keyed__clear(&html->pools);
+	keyed__clear(&html->sites);
+	keyed__clear(&html->frames);
 	free(html->stacks);
 	free(html->marks);
-	free(html->open_blocks);
+	by_id__clear(&html->open_blocks);
 	free(html);
 }
 
@@ -161,7 +160,7 @@ struct listener *html__listener(struct html *html)
 static void write_frame_index(struct html *html, struct json *json, struct path_frame frame)
 {
 	struct page_frame *known =
-		tally__get(&html->frames, frame.is_python, frame.frame->id, sizeof(*known));
+		keyed__at(&html->frames, frame.is_python, frame.frame->id, 0, sizeof(*known));
 
 	if (!known->frame.frame)
 		*known = (struct page_frame){ frame, html->frames.count - 1 };
@@ -198,7 +197,7 @@ static void write_frames(const struct html *html, struct json *json)
 {
 	json__open(json, "frames", '[');
 	for (size_t i = 0; i < html->frames.count; i++) {
-		const struct page_frame *known = html->frames.values[i];
+		const struct page_frame *known = html->frames.items[i];
 		const struct saved_frame *frame = known->frame.frame;
 		char *name = frame_name(frame);
 
@@ -217,7 +216,7 @@ static void write_sites(const struct html *html, struct json *json)
 {
 	json__open(json, "sites", '[');
 	for (size_t i = 0; i < html->sites.count; i++) {
-		const struct page_site *site = html->sites.values[i];
+		const struct page_site *site = html->sites.items[i];
 
 		json__open(json, NULL, '[');
 		json__unsigned(json, NULL, site->site->stack ? site->site->stack->id : 0);
@@ -293,7 +292,7 @@ int html__write(struct html *html, const struct read_totals *totals, const struc
 	json__close(&json, ']');
 	json__open(&json, "pools", '[');
 	for (size_t i = 0; i < html->pools.count; i++)
-		history__write(html->pools.values[i], totals, &json);
+		history__write(html->pools.items[i], totals, &json);
 	json__close(&json, ']');
 	json__close(&json, '}');
 	write_page(out->stream, &json);

@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "formats/export.h"
-#include "formats/export/tally.h"
 #include "formats/json.h"
+#include "util/containers.h"
 #include "util/mem.h"
 
 /* Above the kernel's PID_MAX_LIMIT, so that an id made up from it is nobody's. */
@@ -39,7 +39,7 @@ struct perfetto {
 	const struct read_totals *totals;
 	FILE *out;
 	struct json json;
-	struct tally processes, counters, side_tracks;
+	struct keyed processes, counters, side_tracks;
 	struct table pids_taken;
 };
 
@@ -52,7 +52,7 @@ static struct process_track *track_of(struct perfetto *perfetto,
 				      const struct saved_process *process)
 {
 	struct process_track *track =
-		tally__get(&perfetto->processes, 0, process->id, sizeof(*track));
+		keyed__at(&perfetto->processes, process->id, 0, 0, sizeof(*track));
 
 	/* Two hosts, or two runs, may have used one pid. */
 	if (!track->pid)
@@ -171,8 +171,8 @@ static void write_counter(struct perfetto *perfetto, const struct counter *count
 
 static struct counter *counter_of(struct perfetto *perfetto, const struct saved_block *block)
 {
-	struct counter *counter = tally__get(&perfetto->counters, block->process->id,
-					     block->site->pool->id, sizeof(*counter));
+	struct counter *counter = keyed__at(&perfetto->counters, block->process->id,
+					    block->site->pool->id, 0, sizeof(*counter));
 
 	counter->process = block->process;
 	counter->pool = block->site->pool;
@@ -249,8 +249,8 @@ static void write_range(struct perfetto *perfetto, const struct saved_event *eve
 
 static struct side_track *move_aside(struct perfetto *perfetto, struct entry *entry)
 {
-	struct side_track *track = tally__get(&perfetto->side_tracks, entry->process->id,
-					      (uint32_t)entry->tid, sizeof(*track));
+	struct side_track *track = keyed__at(&perfetto->side_tracks, entry->process->id,
+					     (uint32_t)entry->tid, 0, sizeof(*track));
 	char name[48];
 
 	snprintf(name, sizeof(name), "operators and queues of %" PRId64, entry->tid);
@@ -358,12 +358,6 @@ static void on_process_ended(struct listener *self, const struct saved_process *
 	free(name);
 }
 
-static void free_process(void *track)
-{
-	table__clear(&((struct process_track *)track)->open_ranges, free);
-	free(track);
-}
-
 int export_perfetto(struct reader *reader, struct whole_file *out)
 {
 	struct perfetto perfetto = { .listener = { .event = on_event,
@@ -381,9 +375,12 @@ int export_perfetto(struct reader *reader, struct whole_file *out)
 	fprintf(out->stream, "],\"metadata\":{\"origin_ns\":\"%" PRIu64 "\",\"sampled\":%s}}\n",
 		perfetto.totals->origin_ns, perfetto.totals->is_sampled ? "true" : "false");
 	json__clear(&perfetto.json);
-	tally__clear(&perfetto.processes, free_process);
-	tally__clear(&perfetto.counters, free);
-	tally__clear(&perfetto.side_tracks, free);
+	for (size_t i = 0; i < perfetto.processes.count; i++)
+		table__clear(&((struct process_track *)perfetto.processes.items[i])->open_ranges,
+			     free);
+	keyed__clear(&perfetto.processes);
+	keyed__clear(&perfetto.counters);
+	keyed__clear(&perfetto.side_tracks);
 	table__clear(&perfetto.pids_taken, NULL);
 	return err;
 }

@@ -6,7 +6,7 @@
 #include "formats/export.h"
 #include "formats/export/frames.h"
 #include "formats/export/profile.h"
-#include "formats/export/tally.h"
+#include "util/containers.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -19,7 +19,7 @@ struct sample {
 
 struct pprof {
 	struct listener listener;
-	struct tally samples;
+	struct keyed samples;
 	uint64_t unknown_bytes;
 };
 
@@ -28,7 +28,7 @@ static void on_ended(struct listener *self, const struct saved_block *block, enu
 {
 	struct pprof *pprof = (struct pprof *)self;
 	struct sample *sample =
-		tally__get(&pprof->samples, block->site->id, block->process->id, sizeof(*sample));
+		keyed__at(&pprof->samples, block->site->id, block->process->id, 0, sizeof(*sample));
 
 	(void)time_ns;
 	sample->site = block->site;
@@ -96,8 +96,8 @@ static void add_comments(struct profile *profile, const struct pprof *pprof,
 	char text[160];
 
 	for (size_t i = 1; i < pprof->samples.count; i++) {
-		const struct sample *first = pprof->samples.values[0];
-		const struct sample *other = pprof->samples.values[i];
+		const struct sample *first = pprof->samples.items[0];
+		const struct sample *other = pprof->samples.items[i];
 
 		if (strcmp(first->site->pool->type, other->site->pool->type) != 0) {
 			profile__comment(profile,
@@ -126,7 +126,7 @@ static int write_profile(const struct pprof *pprof, const struct read_totals *to
 	int err;
 
 	for (size_t i = 0; i < pprof->samples.count; i++)
-		add_sample(profile, pprof->samples.values[i]);
+		add_sample(profile, pprof->samples.items[i]);
 	add_comments(profile, pprof, totals);
 	err = profile__finish(profile, totals->start_ns, totals->end_ns - totals->start_ns, &data,
 			      &size);
@@ -149,6 +149,6 @@ int export_pprof(struct reader *reader, struct whole_file *out)
 	err = reader__run(reader);
 	if (!err)
 		err = write_profile(&pprof, reader__totals(reader), out);
-	tally__clear(&pprof.samples, free);
+	keyed__clear(&pprof.samples);
 	return err;
 }

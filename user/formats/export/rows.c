@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/export/tally.h"
+#include "util/containers.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -48,10 +48,9 @@ struct rows {
 	struct row_writer *writer;
 	uint64_t next_id, last_ns;
 	const struct saved_process *last_process;
-	struct tally pools, processes, stacks;
+	struct keyed pools, processes, stacks;
 	struct table open_ptrs;
-	int *zeros; /* by slot */
-	size_t slot_count;
+	struct by_id zeros;	   /* by slot */
 	struct saved_event *marks; /* with their row's id, and a copy of the name */
 	size_t mark_count;
 };
@@ -97,7 +96,7 @@ static char *frames_text(const struct saved_frame *const *frames, uint32_t count
 
 static const struct stack_text *text_of(struct rows *rows, const struct saved_stack *stack)
 {
-	struct stack_text *text = tally__get(&rows->stacks, 0, stack->id, sizeof(*text));
+	struct stack_text *text = keyed__at(&rows->stacks, stack->id, 0, 0, sizeof(*text));
 
 	if (!text->native) {
 		text->python = frames_text(stack->python, stack->python_count, print_python_frame);
@@ -224,12 +223,17 @@ static uint64_t ptr_key(const struct saved_block *block, int zeros)
 
 static struct pool_rows *pool_of(struct rows *rows, const struct saved_block *block)
 {
-	return tally__get(&rows->pools, 0, block->site->pool->id, sizeof(struct pool_rows));
+	return keyed__at(&rows->pools, block->site->pool->id, 0, 0, sizeof(struct pool_rows));
 }
 
 static struct process_rows *process_of(struct rows *rows, const struct saved_process *process)
 {
-	return tally__get(&rows->processes, 0, process->id, sizeof(struct process_rows));
+	return keyed__at(&rows->processes, process->id, 0, 0, sizeof(struct process_rows));
+}
+
+static int *zeros_of(struct rows *rows, const struct saved_block *block)
+{
+	return by_id__at(&rows->zeros, block->slot, sizeof(int));
 }
 
 /* A MALLOC or a FREE. */
@@ -289,9 +293,7 @@ static void on_opened(struct listener *self, const struct saved_block *block)
 	release_left_blocks(rows, pool_of(rows, block));
 	while (table__put(&rows->open_ptrs, ptr_key(block, zeros), rows))
 		zeros++;
-	for (; rows->slot_count <= block->slot; rows->slot_count++)
-		rows->zeros = array_grow(rows->zeros, rows->slot_count, sizeof(zeros));
-	rows->zeros[block->slot] = zeros;
+	*zeros_of(rows, block) = zeros;
 	note_device(process_of(rows, block->process), block->site->pool->device);
 }
 
@@ -299,7 +301,7 @@ static void on_ended(struct listener *self, const struct saved_block *block, enu
 		     uint64_t time_ns)
 {
 	struct rows *rows = (struct rows *)self;
-	struct left_block left = { *block, time_ns, rows->zeros[block->slot] };
+	struct left_block left = { *block, time_ns, *zeros_of(rows, block) };
 	struct pool_rows *pool = pool_of(rows, block);
 
 	if (state == BLOCK_UNKNOWN) {
@@ -314,7 +316,7 @@ static void on_ended(struct listener *self, const struct saved_block *block, enu
 static void on_event(struct listener *self, const struct saved_event *event)
 {
 	struct rows *rows = (struct rows *)self;
-	int zeros = event->block ? rows->zeros[event->block->slot] : 0;
+	int zeros = event->block ? *zeros_of(rows, event->block) : 0;
 	struct saved_event row = *event;
 
 	if (opens_or_closes(event)) {
@@ -377,23 +379,26 @@ static void finish(struct rows *rows, const struct read_totals *totals)
 			 totals->lost);
 }
 
-static void free_pool(void *pool)
+static void clear(struct rows *rows)
 {
-	free(((struct pool_rows *)pool)->left);
-	free(pool);
-}
+	for (size_t i = 0; i < rows->mark_count; i++)
+		free((char *)rows->marks[i].name);
+	for (size_t i = 0; i < rows->pools.count; i++)
+		free(((struct pool_rows *)rows->pools.items[i])->left);
+	for (size_t i = 0; i < rows->processes.count; i++)
+		free(((struct process_rows *)rows->processes.items[i])->devices);
+	for (size_t i = 0; i < rows->stacks.count; i++) {
+		struct stack_text *text = rows->stacks.items[i];
 
-static void free_process(void *process)
-{
-	free(((struct process_rows *)process)->devices);
-	free(process);
-}
-
-static void free_stack(void *stack)
-{
-	free(((struct stack_text *)stack)->python);
-	free(((struct stack_text *)stack)->native);
-	free(stack);
+		free(text->python);
+		free(text->native);
+	}
+	free(rows->marks);
+	by_id__clear(&rows->zeros);
+	keyed__clear(&rows->pools);
+	keyed__clear(&rows->processes);
+	keyed__clear(&rows->stacks);
+	table__clear(&rows->open_ptrs, NULL);
 }
 
 int write_rows(struct reader *reader, struct row_writer *writer)
@@ -408,13 +413,6 @@ int write_rows(struct reader *reader, struct row_writer *writer)
 	err = reader__run(reader);
 	if (!err)
 		finish(&rows, reader__totals(reader));
-	for (size_t i = 0; i < rows.mark_count; i++)
-		free((char *)rows.marks[i].name);
-	free(rows.marks);
-	free(rows.zeros);
-	tally__clear(&rows.pools, free_pool);
-	tally__clear(&rows.processes, free_process);
-	tally__clear(&rows.stacks, free_stack);
-	table__clear(&rows.open_ptrs, NULL);
+	clear(&rows);
 	return err;
 }

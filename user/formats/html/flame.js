@@ -9,6 +9,13 @@ function tellingFrames(stack) {
 		stack.path.filter((frame) => frame.kind === kind).reverse());
 }
 
+// What to call a stack: every native one ends in the same few allocator functions.
+function stackTitle(stack) {
+	const frames = tellingFrames(stack);
+	const plumbing = /[Aa]lloc|^(hal|drv|rt|aclrt|cu|cuda)[A-Z]|^operator new|\+0x/;
+	return frames.find((frame) => frame.kind === "python" || !plumbing.test(frame.name)) ?? frames[0];
+}
+
 function flamePath(trace, site, grouping) {
 	const other = (name) => ({ name, where: "", kind: "other" });
 	if (grouping === "owner")

@@ -50,6 +50,15 @@ function showFigures(pool) {
 			ooms.length ? `first at ${formatTime(ooms[0].time)}` : "on this device"));
 }
 
+function stackList(stack) {
+	return element("ol", "stack", ...[...stack.path].reverse().map((frame) => {
+		const item = element("li", `clip ${frame.kind}`, frame.name, " ",
+			element("span", "where", frame.where.split("/").pop()));
+		item.title = `${frame.name}\n${frame.where}`;
+		return item;
+	}));
+}
+
 // `suspect` may be null.
 function choosePool(pool, suspect) {
 	view.pool = pool;
@@ -61,6 +70,8 @@ function choosePool(pool, suspect) {
 		other.button.ariaPressed = other === pool;
 	for (const other of trace.suspects)
 		other.card.open = other === suspect;
+	if (suspect?.card.children.length === 1)
+		suspect.card.append(stackList(trace.stacks[suspect.stack]));
 	byId("usage-legend").replaceChildren(
 		...view.neighbours.map((other) => legendEntry(other.colour, other.type)));
 	byId("map-legend").replaceChildren(...BLOCK_LOOKS.slice(0, suspect ? undefined : MARKED)
@@ -86,23 +97,18 @@ function listPools() {
 }
 
 function suspectCard(suspect) {
-	const pool = suspect.pool, frames = tellingFrames(trace.stacks[suspect.stack]);
+	const pool = suspect.pool, title = stackTitle(trace.stacks[suspect.stack]);
 	const doubts = (suspect.errorBytes ? `, ± ${formatBytes(suspect.errorBytes)}` : "") +
 		(suspect.unknownBytes ? `, ${formatBytes(suspect.unknownBytes)} more unknown` : "");
 	const verdict = element("span", "verdict", suspect.verdict);
 	verdict.dataset.verdict = suspect.verdict;
 	const summary = element("summary", "",
-		element("div", "row", verdict, element("strong", "clip", frames[0]?.name ?? pool.type),
+		element("div", "row", verdict, element("strong", "clip", title?.name ?? pool.type),
 			formatBytes(suspect.bytes)),
 		element("p", "hint",
 			`${formatDevice(pool.device)}, ${pool.type}, ${plural(suspect.blocks, "block")}${doubts}`),
 		element("p", "hint", suspect.evidence));
-	const card = element("details", "", summary, element("ol", "stack", ...frames.map((frame) => {
-		const item = element("li", "clip", frame.name, " ",
-			element("span", "where", frame.where.split("/").pop()));
-		item.title = `${frame.name}\n${frame.where}`;
-		return item;
-	})));
+	const card = element("details", "", summary);
 	summary.onclick = (event) => {
 		event.preventDefault();
 		choosePool(pool, card.open ? null : suspect);

@@ -37,7 +37,7 @@ static bool parse_hex(const char *text, uint64_t *value)
 		sum = sum << 4 | (digit > 9 ? letter + 10 : digit);
 	}
 	*value = sum;
-	return length > 0 && length <= MAX_HEX_DIGITS;
+	return length > 0 && length - strspn(text, "0") <= MAX_HEX_DIGITS;
 }
 
 static bool is_hex(const char *text)
