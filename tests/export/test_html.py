@@ -197,3 +197,13 @@ class Html(ExportTest):
         self.show(script)
         self.assertEqual(self.text("summary strong"), "serve")
         self.assertEqual(self.browser.texts(".stack li")[0], "halMemAlloc libmodel.so")
+
+    def test_a_long_list_of_suspects_comes_in_parts(self):
+        script = Script()
+        stacks = [script.stack([native(f"f{i}")]) for i in range(31)]
+        for i in range(31 * 60):
+            script.malloc(i * SECOND // 31 + 1, BASE + i * MIB, MIB, stack=stacks[i % 31])
+        self.show(script)
+        self.assertEqual(self.text("#more"), "Show more (1 left)")
+        self.browser.each("#more", "e.click()")
+        self.assertEqual(len(self.browser.texts("summary")), 31)

@@ -1,7 +1,7 @@
 // A flame graph, root on top, of the blocks live at the chosen moment.
 
 const ROW_PIXELS = 20;
-const NARROWEST_SHARE = 0.002;
+const NARROWEST_SHARE = 0.002, NARROWEST_LABELLED = 0.025;
 
 // Innermost first, and Python before native: its frames are the ones that a user wrote.
 function tellingFrames(stack) {
@@ -68,7 +68,8 @@ function buildFlame(trace, view, grouping) {
 
 function flameCell(node, left, share, total) {
 	const { name, where, kind } = node.frame, search = byId("search").value.toLowerCase();
-	const cell = element("div", kind, kind === "python" ? `${name} (${where.split("/").pop()})` : name);
+	const label = kind === "python" ? `${name} (${where.split("/").pop()})` : name;
+	const cell = element("div", kind, share < NARROWEST_LABELLED ? "" : label);
 	cell.classList.toggle("marked", node.holders.every((holder) => holder.isMarked));
 	cell.classList.toggle("found", search !== "" && `${name} ${where}`.toLowerCase().includes(search));
 	cell.style.cssText = `left:${100 * left}%;width:${100 * share}%;top:${node.depth * ROW_PIXELS}px`;

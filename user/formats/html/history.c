@@ -93,15 +93,26 @@ static uint64_t write_segments(struct history *history, struct json *json)
 	return height;
 }
 
+/* Allocators align their blocks, and dividing that out makes the page smaller. */
+static uint64_t common_unit(const struct history *history)
+{
+	uint64_t bits = 1ULL << 30;
+
+	for (size_t i = 0; i < history->block_count; i++)
+		bits |= history->blocks[i].size | history->blocks[i].y;
+	return bits & -bits;
+}
+
 /* Each change is the time since the last, then either size, y and site * STATES + state for a new
  * block, or minus how many blocks back the one that ends is.
  */
 static void write_changes(const struct history *history, const struct read_totals *totals,
 			  struct json *json)
 {
-	uint64_t last = 0;
+	uint64_t last = 0, unit = common_unit(history);
 	size_t opened = 0;
 
+	json__unsigned(json, "unit", unit);
 	json__open(json, "changes", '[');
 	for (size_t i = 0; i < history->change_count; i++) {
 		const struct change *change = &history->changes[i];
@@ -118,8 +129,8 @@ static void write_changes(const struct history *history, const struct read_total
 			json__signed(json, NULL, -(int64_t)(opened - change->block));
 			continue;
 		}
-		json__unsigned(json, NULL, block->size);
-		json__unsigned(json, NULL, block->y);
+		json__unsigned(json, NULL, block->size / unit);
+		json__unsigned(json, NULL, block->y / unit);
 		json__unsigned(json, NULL, block->site * STATES + block->state);
 		opened++;
 	}

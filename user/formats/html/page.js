@@ -8,6 +8,7 @@ const view = { pool: null, neighbours: [], marks: [], times: [0, trace.duration]
 
 const peakOf = (pool) =>
 	({ name: "peak", time: pool.times[pool.peakChange], changes: pool.peakChange + 1 });
+const SUSPECTS_AT_ONCE = 30;
 const NEVER_FREED = { name: "end", time: null, changes: null };
 const allAddresses = () => [0, Math.max(view.pool.height, 1)];
 
@@ -68,7 +69,7 @@ function choosePool(pool, suspect) {
 	view.markedStack = suspect?.stack ?? null;
 	for (const other of trace.pools)
 		other.button.ariaPressed = other === pool;
-	for (const other of trace.suspects)
+	for (const other of trace.suspects.filter((each) => each.card))
 		other.card.open = other === suspect;
 	if (suspect?.card.children.length === 1)
 		suspect.card.append(stackList(trace.stacks[suspect.stack]));
@@ -117,8 +118,11 @@ function suspectCard(suspect) {
 }
 
 function listSuspects() {
-	for (const suspect of trace.suspects)
+	const unlisted = trace.suspects.filter((suspect) => !suspect.card);
+	for (const suspect of unlisted.splice(0, SUSPECTS_AT_ONCE))
 		byId("suspects").append(suspect.card = suspectCard(suspect));
+	byId("more").hidden = !unlisted.length;
+	byId("more").textContent = `Show more (${formatCount(unlisted.length)} left)`;
 	if (!trace.suspects.length)
 		byId("suspects").append(element("p", "hint", "No stack kept growing."));
 }
@@ -153,6 +157,7 @@ function listen() {
 	usagePlot.listen({ ...actions, zoom: (times) => zoom(times, view.addresses),
 		describe: (point) => describeUsage(view, point) });
 	mapPlot.listen({ ...actions, zoom, describe: (point) => describeBlock(trace, view.pool, point) });
+	byId("more").onclick = listSuspects;
 	byId("reset").onclick = actions.reset;
 	byId("at-peak").onclick = () => chooseMoment(peakOf(view.pool));
 	byId("at-end").onclick = () => chooseMoment(NEVER_FREED);
@@ -162,11 +167,11 @@ function listen() {
 
 showHeader();
 if (trace.pools.length) {
-	const leak = trace.suspects.find((suspect) => suspect.verdict === "leak");
+	const leak = trace.suspects[0]?.verdict === "leak" ? trace.suspects[0] : null;
 	const largest = trace.pools.reduce((most, pool) => (pool.peak > most.peak ? pool : most));
 	byId("layout").hidden = false;
 	listPools();
 	listSuspects();
 	listen();
-	choosePool(leak?.pool ?? largest, leak ?? null);
+	choosePool(leak?.pool ?? largest, leak);
 }

@@ -33,10 +33,10 @@ class Pool {
 		});
 		// In a sampled trace a block stands for more bytes than its size.
 		this.bytes = packed.bytes ?? this.size;
-		this.unpack(packed.changes);
+		this.unpack(packed.changes, packed.unit);
 	}
 
-	unpack(words) {
+	unpack(words, unit) {
 		let time = 0, level = 0, blocks = 0;
 		for (let at = 0; at < words.length; this.changes++) {
 			time += words[at++];
@@ -50,8 +50,8 @@ class Pool {
 				const i = blocks++;
 				this.start[i] = time;
 				this.opened[i] = this.changes;
-				this.size[i] = word;
-				this.y[i] = words[at++];
+				this.size[i] = word * unit;
+				this.y[i] = words[at++] * unit;
 				this.site[i] = Math.floor(words[at] / 3);
 				this.state[i] = words[at++] % 3;
 				this.totals[this.state[i]].bytes += this.bytes[i];
