@@ -188,3 +188,22 @@ class Html(ExportTest):
         self.assertRegex(self.text(".notice"), "^The trace is sampled")
         self.assertEqual(self.text("#held"), "1.54 KiB in 1 block")
         self.assertEqual(self.tip("#map", 0.5, 0.5)[0], "1000 B at 0x12c041200000")
+
+    def test_a_native_suspect_is_named_after_its_caller_of_the_allocator(self):
+        script = Script()
+        stack = script.stack([native(name) for name in ("halMemAlloc", None, "rtMalloc", "serve")])
+        for i in range(600):
+            script.malloc(i * SECOND // 10 + 1, BASE + i * MIB, MIB, stack=stack)
+        self.show(script)
+        self.assertEqual(self.text("summary strong"), "serve")
+        self.assertEqual(self.browser.texts(".stack li")[0], "halMemAlloc libmodel.so")
+
+    def test_a_long_list_of_suspects_comes_in_parts(self):
+        script = Script()
+        stacks = [script.stack([native(f"f{i}")]) for i in range(31)]
+        for i in range(31 * 60):
+            script.malloc(i * SECOND // 31 + 1, BASE + i * MIB, MIB, stack=stacks[i % 31])
+        self.show(script)
+        self.assertEqual(self.text("#more"), "Show more (1 left)")
+        self.browser.each("#more", "e.click()")
+        self.assertEqual(len(self.browser.texts("summary")), 31)
