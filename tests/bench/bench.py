@@ -7,6 +7,7 @@ import sys
 
 import latency
 import overhead
+import python_cost
 import reading
 from child import BenchError
 from verdict import Verdict
@@ -24,7 +25,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive, default=5)
     # Enough to fill the ring several times, so that a reader that falls behind loses events.
     parser.add_argument("--pairs", type=positive, default=300_000, help="alloc + free a round")
-    parser.add_argument("--only", choices=("overhead", "latency", "report"))
+    parser.add_argument("--only", choices=("overhead", "latency", "python", "report"))
+    parser.add_argument("--python", default="/usr/bin/python3", help="the interpreter to trace")
     return parser.parse_args()
 
 
@@ -46,6 +48,9 @@ def main() -> int:
         is_met &= show(overhead.run(options.rounds, options.pairs, options.depth))
     if options.only in (None, "latency"):
         is_met &= show(latency.run(options.rounds))
+    if options.only in (None, "python"):
+        pairs = max(options.pairs // 6, 1)
+        is_met &= show(python_cost.run(options.python, options.rounds, pairs, options.depth))
     if options.only in (None, "report"):
         is_met &= show(reading.run(options.rounds))
     return 0 if is_met else 1

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "capture/trap_costs.h"
 #include "capture/links.h"
 #include "capture/timeline.h"
 #include "providers/plan.h"
@@ -17,6 +18,12 @@ struct context {
 	struct planner *planner;
 	struct link_closer *closer;
 	struct timeline timeline;
+	struct trap_costs trap_costs; /* all 0 unless there is an overhead budget */
 	struct space *spaces[MAX_SPACES];
+	struct intern warned_pythons; /* by path */
 	uint32_t last_space_id;
 };
+
+/* A stack is sent before the first record that names it, but on another ring. NULL if it is lost.
+ */
+const struct stack *context__find_stack(struct context *context, struct space *space, uint64_t id);

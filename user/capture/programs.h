@@ -5,23 +5,28 @@
 #include "capture/links.h"
 #include "capture/ring.h"
 #include "maps.h"
-#include "unwind.h"
+#include "python.h"
 
 struct program_options {
 	size_t ring_size; /* a power of two, and at least a page */
-	bool native_stacks;
+	bool native_stacks, python_stacks, python_trace;
 	bool follow_children;
 	const char *btf_path;
+	uint64_t sample_bytes; /* at most 2^32; 0 to send everything */
 };
 
 struct programs {
 	struct memscope_bpf *skeleton;
 	struct uprobe_program on_entry, on_return_site, on_uretprobe, on_loader;
-	int sites, followed;
+	struct uprobe_program on_code_death, on_span_enter, on_span_leave;
+	int on_span_sample;
+	int sites, followed, sampled;
 	volatile struct control *control;
 	volatile struct space_state *spaces;
 	volatile struct rule_bucket *rules;
-	struct ring calls, stacks, hints;
+	volatile struct python_state *pythons;
+	volatile __u64 *code_generations;
+	struct ring calls, stacks, hints, spans;
 	uint64_t code_address_mask;
 };
 

@@ -43,10 +43,13 @@ void attrs__text(struct attrs *attrs, const char *key, const char *text)
 const char *block__owner(const struct block *block, char buffer[MAX_OWNER_SIZE])
 {
 	const struct block_kind *kind = block->kind;
+	const char *labels = block->stack ? block->stack->labels : NULL;
+	const char *ranges = block->label ? block->label->text : NULL;
 
-	if (!block->label)
+	if (!labels && !ranges)
 		return kind->owner;
-	snprintf(buffer, MAX_OWNER_SIZE, "%s@%s", kind->owner ?: kind->type, block->label->text);
+	snprintf(buffer, MAX_OWNER_SIZE, "%s%s%s%s%s", kind->owner ?: kind->type, labels ? "@" : "",
+		 labels ?: "", ranges ? "@" : "", ranges ?: "");
 	return buffer;
 }
 
@@ -62,6 +65,8 @@ void attrs__describe_block(struct attrs *attrs, const struct block *block)
 	attrs__text(attrs, "alloc_type", kind->alloc_type);
 	if (kind->host_device != NO_DEVICE)
 		attrs__signed(attrs, "host_device", kind->host_device);
+	if (kind->sample_bytes)
+		attrs__unsigned(attrs, "weight", block__weight(block));
 	if (block->step)
 		attrs__unsigned(attrs, "step", block->step);
 	if (block->parent_id)

@@ -104,7 +104,8 @@ static struct release bind_release(struct books *books, const struct operation *
 		release.done = !entry || entry->layer > op->layer;
 	else if (op->flags & OPERATION_POOLED)
 		release.done = entry ? entry->layer != op->layer :
-				       books->best_routes[op->keyspace] > op->layer;
+				       op->flags & OPERATION_REPEATS ||
+					       books->best_routes[op->keyspace] > op->layer;
 	return release;
 }
 
@@ -201,7 +202,7 @@ static void commit(struct books *books, struct release *release)
 	release->done = true;
 	if (op->action == ACTION_FREE) {
 		/* After a loss, this may be the free of a later block at the same address. */
-		if (!entry || entry__is_in_doubt(entry))
+		if ((!entry || entry__is_in_doubt(entry)) && !books->ledger.model->sample_bytes)
 			unmatched_free(books, op);
 		drop_reference(books, entry, op);
 	} else if (op->action == ACTION_UNMAP) {

@@ -52,7 +52,7 @@ enum operation_flag {
 	 * report it: the first to do so keeps it, and `layer` ranks them.
 	 */
 	OPERATION_POOLED = 1 << 4,
-	/* ALLOC: may be reported again while it is live. */
+	/* It may be reported again: an ALLOC while it is live, a FREE once it is not. */
 	OPERATION_REPEATS = 1 << 5,
 };
 
@@ -71,6 +71,7 @@ struct operation {
 	uint64_t address;
 	uint64_t size;
 	uint64_t requested_size;
+	uint64_t sample_bytes; /* for the block's kind */
 	struct block_kind kind;
 	const struct stack *stack;
 };

@@ -4,6 +4,7 @@
  */
 #include "providers/torch_npu.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "providers/locator.h"
@@ -16,6 +17,7 @@
 #define REPORT_LAYER 3
 
 #define ALLOCATOR_TYPE "N7c10_npu19NPUCachingAllocator19NpuCachingAllocatorE"
+#define MAX_TYPE_NAME 96
 #define ALLOCATE_SLOT 2
 /* raw_deleter() follows `allocate`; from PyTorch 2.3 on, after is_simple_data_ptr(). */
 #define LAST_RAW_DELETER_SLOT 4
@@ -59,8 +61,11 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 	bool is_free = usage->size < 0, is_workspace = usage->third == COMPONENT_WORKSPACE;
 	struct pool *pool;
 
-	if (call->code || usage->device_type != DEVICE_TYPE_NPU || !usage->ptr ||
-	    usage->third == DATA_BLOCK_FREE || usage->fourth == DATA_BLOCK_FREE)
+	if (call->code || usage->device_type != DEVICE_TYPE_NPU || !usage->ptr)
+		return;
+	/* Sampling sends only the first of a block's two frees, whichever that is. */
+	if ((usage->third == DATA_BLOCK_FREE || usage->fourth == DATA_BLOCK_FREE) &&
+	    !(is_free && op->sample_bytes))
 		return;
 	if (is_free)
 		is_workspace = entry ? strcmp(entry->block.kind->type, "PTA") != 0 :
@@ -80,9 +85,10 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 static const struct probe_row report_rows[] = {
 	{ "_ZN9torch_npu8profiler29reportMemoryDataToNpuProfilerERKNS0_11MemoryUsageE", &reports,
 	  REPORT_LAYER, RETURN_NONE,
-	  .operands = { ARG(0), IN(0, offsetof(struct memory_usage, size)) },
+	  .operands = { IN(0, offsetof(struct memory_usage, ptr)),
+			IN(0, offsetof(struct memory_usage, size)), ARG(0) },
 	  .name = "reportMemoryDataToNpuProfiler", .flags = ROW_SIGNED_SIZE,
-	  .reads = READS(COPY_BYTES(FROM_OPERAND(0), 0, struct report_payload, usage)),
+	  .reads = READS(COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 0, struct report_payload, usage)),
 	  .feed = feed_report },
 };
 
@@ -106,7 +112,7 @@ static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
 	uint64_t object = read_word(locator, symbol + locator->mapping->bias);
 	uint64_t vtable = read_word(locator, object);
 	uint64_t name = read_word(locator, read_word(locator, vtable - 8) + 8);
-	char text[sizeof(ALLOCATOR_TYPE) + 1] = "";
+	char text[MAX_TYPE_NAME + 1] = "";
 
 	if (!object) {
 		locator->problem = "its allocator is not set up yet";
@@ -114,9 +120,10 @@ static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
 		return 0;
 	}
 	/* gcc puts a star before the name of a type that is local to its file. */
-	proc__read_memory(locator->tid, name, text, sizeof(text));
+	proc__read_memory(locator->tid, name, text, MAX_TYPE_NAME);
 	if (memcmp(text + (text[0] == '*'), ALLOCATOR_TYPE, sizeof(ALLOCATOR_TYPE)) != 0) {
 		locator->problem = "its allocator is not of the type NpuCachingAllocator";
+		snprintf(locator->found_instead, sizeof(locator->found_instead), "%s", text);
 		return 0;
 	}
 	return vtable;
@@ -205,8 +212,11 @@ static void feed_allocate(struct feed *feed, const struct call *call, struct ope
 /* `allocate` throws when memory runs out. */
 static const struct probe_row vtable_rows[] = {
 	{ TORCH_NPU_ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES,
-	  .operands = { RESULT_SLOT, ALLOCATE_SIZE }, .name = "NpuCachingAllocator::allocate",
-	  .reads = READS(COPY_BYTES(FROM_OPERAND(0), 0, struct data_ptr_payload, result)),
+	  .operands = { RESULT_FIELD(offsetof(struct data_ptr_payload, result.context)),
+			ALLOCATE_SIZE, RESULT_SLOT },
+	  .name = "NpuCachingAllocator::allocate",
+	  .reads =
+		  READS(COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 0, struct data_ptr_payload, result)),
 	  .feed = feed_allocate, .locate = locate_allocate },
 	{ TORCH_NPU_ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
 	  .name = "NpuCachingAllocator deleter", .locate = locate_deleters },
@@ -219,6 +229,7 @@ const struct provider torch_npu_vtable_provider = {
 	1U << KEYS_TORCH_NPU,
 	.is_accelerator = true,
 	.route = "torch-npu-vtable",
+	.advice_taken = "libascend_kernel_hook.so",
 	.better_route = &torch_npu_report_provider,
 	.advice =
 		"sizes are as requested, with no pool totals or workspaces; torch_npu's debug file "
