@@ -202,6 +202,7 @@ test:
 	$(Q)$(MAKE) test-unit
 	$(Q)$(MAKE) test-e2e
 	$(Q)$(MAKE) test-export
+	$(Q)$(MAKE) fuzz
 
 demo:
 	$(call packages,install build standin)
@@ -211,6 +212,7 @@ demo:
 include user/formats/html/html.mk
 include .ci/lint.mk
 include tests/export/export.mk
+include tests/fuzz/fuzz.mk
 include tests/kernels/kernels.mk
 include tests/package/package.mk
 include tests/real/real.mk

@@ -168,7 +168,7 @@ def two_workers():
 
 
 def sampled():
-    """A block of the sampling interval's size stands for 1 / (1 - 1/e) times that: 1,582 bytes."""
-    script = Script(sample_bytes=1000)
-    script.malloc(10, BASE, 1000, stack=script.stack([native("grow")]))
+    """A block below the sampling interval stands for as many bytes as the interval."""
+    script = Script(sample_bytes=1582)
+    script.malloc(10, BASE, 1000, stack=script.stack([native("grow")]), weight=1582)
     return script

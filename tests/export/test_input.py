@@ -104,21 +104,35 @@ class Traces(AnswerTest):
             [row["stack"]["native"][0]["function"] for row in report["holders"]], ["one", "two"]
         )
 
-    def test_rotated_parts_continue_one_another_in_any_order(self):
+    def parts(self, *numbers):
+        """The second part repeats one block that is live, and frees another."""
         script = Script(emit=["event"])
         freed = script.malloc(10, BASE, 100)
         script.malloc(20, BASE + MIB, 7)
         script.free(30, freed)
         header, process, first, second, free = script.lines
-        parts = []
-        for number, lines in enumerate([(process, first, second), (process, second, free)]):
-            start = json.dumps(json.loads(header) | {"session": "s", "part": number}) + "\n"
-            parts.append(self.written(gzip.compress("".join((start, *lines)).encode()), f"{number}"))
-        joined = self.written(b"".join(part.read_bytes() for part in parts))
+        paths = []
+        for i, lines in enumerate([(process, first, second), (process, second, free)]):
+            keys = {"session": "s", "part": numbers[i], "time_ns": ORIGIN + 25 * i}
+            text = "".join((json.dumps(json.loads(header) | keys) + "\n", *lines))
+            paths.append(self.written(gzip.compress(text.encode()), f"part{i}"))
+        return paths, self.written(b"".join(path.read_bytes() for path in paths))
+
+    def test_rotated_parts_continue_one_another_in_any_order(self):
+        parts, joined = self.parts(0, 1)
         for inputs in parts, parts[::-1], [joined]:
             pools = self.report(*inputs)["pools"]
             self.assertEqual(columns(pools, "blocks", "peak_bytes", "live_bytes"), [(2, 107, 7)])
-        self.assertEqual(columns(self.report(parts[1])["pools"], "live_bytes"), [(7,)])
+        alone = self.report(parts[1])["pools"]
+        self.assertEqual(columns(alone, "live_bytes", "peak_time_ns"), [(7, ORIGIN + 25)])
+
+    def test_a_missing_part_is_a_loss(self):
+        parts, joined = self.parts(0, 2)
+        for inputs in parts, [joined]:
+            report = self.report(*inputs)
+            self.assertIn("gap before part 2", self.stderr)
+            self.assertEqual(columns(report["pools"], "live_bytes", "unknown_bytes"), [(7, 107)])
+        self.assert_refused("a copy of this part", *self.parts(1, 1)[0])
 
     def test_a_cut_off_last_line_is_a_warning(self):
         report = self.report(self.written(self.text[: self.text.rindex('"size"')]))

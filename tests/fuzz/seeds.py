@@ -9,7 +9,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-FIXTURES = Path(__file__).resolve().parents[1] / "offline/fixtures"
+FIXTURES = Path(__file__).resolve().parents[1] / "export/fixtures"
 ADDRESS = "0x100000000200"
 FRAME = {"function": "f", "module": "/m.so", "offset": "0x1", "file": "f.c", "line": 1}
 BLOCK = {"size": 64, "allocation_id": 1, "used": 64, "total": 99, "owner": "PTA@a", "step": 2}
@@ -22,7 +22,7 @@ EVENTS: list[tuple[str, str, str, dict[str, object]]] = [
     ("OP_LAUNCH", "ATEN_END", "add", {}),
     ("ADUMP", "INPUT", "add", {"task_id": 1, "allocation_id": 1}),
     ("FREE", "PTA", "", BLOCK),
-    ("MALLOC", "PTA", "", BLOCK | {"allocation_id": 2}),
+    ("MALLOC", "PTA", "", BLOCK | {"allocation_id": 2, "weight": 512}),
     ("MSTX", "Range_end", "", {"range_id": 1}),
     ("QUEUE", "END", "enqueue", {"queue": 1, "duration_ns": 1234}),
     ("MALLOC_FAILED", "HAL", "", {"size": 1}),
@@ -35,7 +35,7 @@ def trace(emit: str) -> bytes:
     place = {"pid": 1, "tid": 1, "device": 0, "stack": 1}
     block = {"type": "block", "event_type": "PTA", "addr": ADDRESS, "size": 64, "start_ns": 4}
     lines: list[dict[str, object]] = [
-        {"type": "header", "format": 1, "options": {"emit": [emit], "sample_bytes": 64}},
+        {"type": "header", "format": 1, "options": {"emit": [emit]}},
         {"type": "stack", "id": 1, "native": [FRAME], "python": [FRAME]},
     ]
     for i, (event, kind, name, attr) in enumerate(EVENTS, 1):

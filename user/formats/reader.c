@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,7 +21,8 @@ struct run {
 	struct saved_run saved;
 	const char *session;
 	size_t open_parts;
-	bool is_complete;
+	uint64_t part; /* the one being read */
+	bool has_begun, has_lost_an_ending, is_complete;
 };
 
 struct part {
@@ -179,6 +181,7 @@ static void end_part(struct reader *reader, const struct part *part)
 	struct run *run = part->run;
 
 	reader->totals.is_cut_short |= source->is_cut_short;
+	run->has_lost_an_ending |= source->is_cut_short;
 	run->is_complete |= source->is_complete;
 	if (--run->open_parts)
 		return;
@@ -210,8 +213,14 @@ static int start(struct reader *reader)
 	int err = 0;
 
 	for (size_t i = 0; i < reader->part_count; i++) {
-		reader->parts[i].run = run_of(reader, reader->parts[i].source);
-		reader->parts[i].run->open_parts++;
+		struct part *part = &reader->parts[i];
+
+		part->run = run_of(reader, part->source);
+		part->run->open_parts++;
+		for (const struct part *other = reader->parts; other < part; other++)
+			if (other->run == part->run && other->source->part == part->source->part)
+				return refuse(part->name,
+					      "a copy of this part is given too; leave one out");
 	}
 	for (struct part *part = reader->parts; part < reader->parts + reader->part_count; part++) {
 		err = advance(reader, part);
@@ -247,6 +256,22 @@ static size_t list_competing(const struct reader *reader, struct part **competin
 	return count;
 }
 
+static void enter_part(struct reader *reader, const struct part *part)
+{
+	struct run *run = part->run;
+	uint64_t number = part->source->part;
+
+	if (run->has_begun && (number != run->part + 1 || run->has_lost_an_ending)) {
+		log_line("%s: warning: the recording has a gap before part %" PRIu64
+			 "; blocks from before it are unknown",
+			 part->name, number);
+		replay__gap(reader->replay, &run->saved);
+	}
+	run->part = number;
+	run->has_begun = true;
+	run->has_lost_an_ending = false;
+}
+
 static int merge(struct reader *reader)
 {
 	struct part **competing = xcalloc(reader->part_count, sizeof(void *));
@@ -259,6 +284,8 @@ static int merge(struct reader *reader)
 		for (size_t i = 1; i < count; i++)
 			if (competing[i]->record->time_ns < first->record->time_ns)
 				first = competing[i];
+		if (!first->run->has_begun || first->run->part != first->source->part)
+			enter_part(reader, first);
 		if (!replay__record(reader->replay, &first->run->saved, first->record))
 			break;
 		err = advance(reader, first);

@@ -13,7 +13,6 @@
 struct saved_run {
 	uint64_t id;
 	const char *host, *arch, *kernel, *version; /* each may be NULL */
-	uint64_t sample_bytes;			    /* 0 or 1 if exact */
 	bool is_msmemscope;
 };
 
@@ -69,7 +68,7 @@ struct saved_block {
 	const struct saved_process *process;
 	const struct saved_site *site;
 	uint64_t address, size;
-	uint64_t bytes; /* what it stands for: its size times its weight */
+	uint64_t bytes; /* what it stands for: attr.weight, or else its size */
 	double weight;	/* 1, or the inverse of its chance of being sampled */
 	uint64_t start_ns;
 	uint64_t step; /* 0 for none */

@@ -1,11 +1,9 @@
 #include "formats/stack_view.h"
 
+#include <stdlib.h>
+
 #include "formats/terminal.h"
 #include "util/mem.h"
-
-#define PYTHON_FRAMES_SHOWN 5
-#define NATIVE_FRAMES_SHOWN 8
-#define NATIVE_FRAMES_BESIDE_PYTHON 2
 
 /* A trace does not say which libraries were probed, so the usual ones go by name. */
 static bool is_in_allocator(const struct saved_frame *frame)
@@ -20,32 +18,32 @@ static bool is_in_allocator(const struct saved_frame *frame)
 	return false;
 }
 
-static void print_frames(FILE *out, const struct saved_frame *const *frames, uint32_t count,
-			 uint32_t most)
-{
-	for (uint32_t i = 0; i < count && i < most; i++) {
-		const struct frame frame = { .function = frames[i]->function,
-					     .module = frames[i]->module,
-					     .file = frames[i]->file,
-					     .offset = frames[i]->offset,
-					     .line = (uint32_t)frames[i]->line };
-
-		terminal__frame(out, &frame);
-	}
-}
-
 void stack_view__print(FILE *out, const struct saved_stack *stack)
 {
-	uint32_t first = 0;
+	size_t count = stack ? stack->native_count + stack->python_count : 0;
+	struct frame *frames = xcalloc(count, sizeof(*frames));
+	const struct frame **list = xcalloc(count, sizeof(void *));
 
-	if (!stack)
-		return;
-	while (first + 1 < stack->native_count && is_in_allocator(stack->native[first]) &&
-	       is_in_allocator(stack->native[first + 1]))
-		first++;
-	print_frames(out, stack->native + first, stack->native_count - first,
-		     stack->python_count ? NATIVE_FRAMES_BESIDE_PYTHON : NATIVE_FRAMES_SHOWN);
-	print_frames(out, stack->python, stack->python_count, PYTHON_FRAMES_SHOWN);
+	for (size_t i = 0; i < count; i++) {
+		const struct saved_frame *frame = i < stack->native_count ?
+							  stack->native[i] :
+							  stack->python[i - stack->native_count];
+
+		frames[i] = (struct frame){ .function = frame->function,
+					    .module = frame->module,
+					    .file = frame->file,
+					    .offset = frame->offset,
+					    .line = (uint32_t)frame->line,
+					    .in_allocator = is_in_allocator(frame) };
+		list[i] = &frames[i];
+	}
+	if (count)
+		terminal__stack(out, &(struct stack){ .native = list,
+						      .native_count = stack->native_count,
+						      .python = list + stack->native_count,
+						      .python_count = stack->python_count });
+	free(list);
+	free(frames);
 }
 
 static void put_frames(struct json *json, const char *key, const struct saved_frame *const *frames,

@@ -121,11 +121,22 @@ static void print_python_frames(FILE *out, const struct stack *stack)
 		print_frame(out, "by way of ", stack->python[0]);
 }
 
+void terminal__stack(FILE *out, const struct stack *stack)
+{
+	uint32_t first;
+
+	if (stack->python_count) {
+		print_python_frames(out, stack);
+		return;
+	}
+	first = first_telling_frame(stack);
+	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
+		print_frame(out, "", stack->native[i]);
+}
+
 static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 {
-	const struct stack *stack = holder->stack;
 	char text[BYTES_TEXT_SIZE];
-	uint32_t first;
 
 	fprintf(out, "  %zu. %s in %" PRIu64 " block%s, %s", rank,
 		format_bytes(text, holder->live.bytes), holder->live.blocks,
@@ -138,17 +149,10 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 	if (holder->unknown.blocks)
 		fprintf(out, " (and %s unknown)", format_bytes(text, holder->unknown.bytes));
 	fputc('\n', out);
-	if (!stack) {
+	if (holder->stack)
+		terminal__stack(out, holder->stack);
+	else
 		fputs("      (no stack)\n", out);
-		return;
-	}
-	if (stack->python_count) {
-		print_python_frames(out, stack);
-		return;
-	}
-	first = first_telling_frame(stack);
-	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
-		print_frame(out, "", stack->native[i]);
 }
 
 void terminal__summary(FILE *out, struct model *model)

@@ -10,6 +10,8 @@
 /* Such as "512 B" or "1.50 MiB". Returns @text. */
 const char *format_bytes(char text[BYTES_TEXT_SIZE], uint64_t bytes);
 
+/* The few frames that tell most, indented. */
+void terminal__stack(FILE *out, const struct stack *stack);
 void terminal__status(const struct model *model, size_t processes, uint64_t elapsed_ns);
 /* For after the books have closed. */
 void terminal__summary(FILE *out, struct model *model);

@@ -1,6 +1,5 @@
 #include "formats/read/replay.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -239,7 +238,6 @@ static struct live_block *find_block(struct process *process, const struct recor
 static void describe_block(struct replay *replay, const struct record *record,
 			   struct saved_block *block)
 {
-	uint64_t sample_bytes = block->process->run->sample_bytes;
 	const char *owner = saved_attrs__text(&record->attrs, "owner");
 	const struct saved_pool *pool =
 		catalog__pool(replay->catalog, record->type, record->device);
@@ -258,13 +256,11 @@ static void describe_block(struct replay *replay, const struct record *record,
 	block->tid = record->tid;
 	if (!saved_attrs__number(&record->attrs, "step", &block->step))
 		block->step = block->process->step;
-	block->weight = 1;
-	block->bytes = block->size;
-	if (sample_bytes > 1 && block->size) {
-		block->weight = -1 / expm1(-(double)block->size / (double)sample_bytes);
-		block->bytes = to_bytes((double)block->size * block->weight);
-		replay->totals->is_sampled = true;
-	}
+	if (!saved_attrs__number(&record->attrs, "weight", &block->bytes) ||
+	    block->bytes < block->size)
+		block->bytes = block->size;
+	block->weight = block->size ? (double)block->bytes / (double)block->size : 1;
+	replay->totals->is_sampled |= block->bytes != block->size;
 }
 
 static struct live_block *open_block(struct replay *replay, struct process *process,
@@ -402,6 +398,17 @@ static void take_loss(struct replay *replay, struct process *process, const stru
 	process->has_doubts = true;
 	table__clear(&process->used_since_doubt, free);
 	end_blocks(replay, process, record->event, BLOCK_UNKNOWN);
+}
+
+void replay__gap(struct replay *replay, const struct saved_run *run)
+{
+	const struct record loss = { .type = catalog__text(replay->catalog, "missing_part"),
+				     .number = 1,
+				     .casts_doubt = true };
+
+	for (size_t i = 0; i < replay->process_count; i++)
+		if (replay->processes[i]->saved.run == run && !replay->processes[i]->has_ended)
+			take_loss(replay, replay->processes[i], &loss);
 }
 
 static void take_span(struct replay *replay, struct process *process, const struct record *record)

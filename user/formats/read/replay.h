@@ -16,4 +16,6 @@ void replay__begin(struct replay *replay);
 /* Returns false once the time filter's end has passed. @run must outlive @replay. */
 bool replay__record(struct replay *replay, const struct saved_run *run,
 		    const struct record *record);
+/* Some of @run is missing at this point, so none of its blocks is sure to be live. */
+void replay__gap(struct replay *replay, const struct saved_run *run);
 void replay__end_run(struct replay *replay, const struct saved_run *run);

@@ -41,7 +41,7 @@ struct trace_source {
 	struct spool *spool;
 	struct leftover *leftovers;
 	size_t leftover_count, leftovers_given;
-	uint64_t latest_ns;
+	uint64_t earliest_ns, latest_ns;
 	bool is_giving_leftovers, is_at_end, has_mallocs;
 };
 
@@ -94,8 +94,10 @@ static const char *header_text(struct trace_source *trace, const char *key)
 
 static int check_later_header(struct trace_source *trace)
 {
-	if (trace->source.session && trace->source.session == header_text(trace, "session"))
+	if (trace->source.session && trace->source.session == header_text(trace, "session")) {
+		trace->source.part = json_node__number(trace->line.header, "part");
 		return check_format(trace);
+	}
 	return lines__refuse(&trace->lines, trace->line_number,
 			     "another trace starts here; give each as a file of its own");
 }
@@ -121,6 +123,10 @@ static bool take_line(struct trace_source *trace)
 	}
 	if (!record->time_ns)
 		record->time_ns = trace->latest_ns;
+	/* A later part repeats old blocks. At their own times, those survivors would look like
+	 * growth. */
+	if (record->time_ns < trace->earliest_ns)
+		record->time_ns = trace->earliest_ns;
 	trace->is_giving_leftovers = trace->is_at_end || written_ns || record->has_exited;
 	/* Its FREE event has said all there is to say. */
 	if (record->kind == RECORD_BLOCK_END && record->state == BLOCK_FREED)
@@ -253,11 +259,12 @@ int trace_source__open(struct lines *lines, struct catalog *catalog, struct sour
 		.arch = header_text(trace, "arch"),
 		.kernel = header_text(trace, "kernel"),
 		.version = header_text(trace, "version"),
-		.sample_bytes = json_node__number(options, "sample_bytes"),
 	};
 	trace->source.session = header_text(trace, "session");
 	trace->source.part = json_node__number(trace->line.header, "part");
 	trace->source.start_ns = trace->line.record.time_ns;
+	if (trace->source.part)
+		trace->earliest_ns = trace->source.start_ns;
 	emit = json_node__member(options, "emit");
 	if (emit && lists(emit, "event"))
 		return 0;
