@@ -253,6 +253,8 @@ class Dumps(AnswerTest):
             as_csv(rows, lineterminator="\r", quoting=csv.QUOTE_ALL),
             as_csv([row[::-1] for row in rows]),
             as_csv([[*row, ""] for row in [*rows, [""] * 12]]),
+            as_csv([[*row[:7], row[7].replace("0", "0.0"), *row[8:]] for row in rows]),
+            as_csv([[*(f" {cell} " for cell in row[:10]), *row[10:]] for row in rows]),
             "sep=;\nMy run;;\n\n" + as_csv(rows, delimiter=";"),
             gzip.compress(DUMP.encode()),
         ):
@@ -266,6 +268,7 @@ class Dumps(AnswerTest):
     def test_a_bad_row_is_named_by_its_line(self):
         self.assert_refused("input:18: .*cells", self.written(DUMP.replace("START_", "a,b,c,d,")))
         self.assert_refused("input:3: .*size", self.written(DUMP.replace("size:2048", "size:x")))
+        self.assert_refused("input:5: Event 'FREE.'", self.written(DUMP.replace("FREE", "FREE.")))
         self.assert_refused("'Ptr'", self.written(DUMP.replace("Ptr", "Pointer")))
 
     def test_a_cut_off_row_is_a_warning(self):

@@ -30,8 +30,14 @@ def requests(rng, length, size):
         yield time, time + rng.expovariate(1 / life), rng.randint(1, 2 * size)
 
 
+def sessions(rng, length, size):
+    """Long lives, from a cold start."""
+    for time in arrivals(rng, 200 / length, 0, length):
+        yield time, time + rng.expovariate(5 / length), size
+
+
 def filling_cache(rng, length, size):
-    for time in ticks(rng.randint(10, 200), 0, length * rng.uniform(0.3, 0.7)):
+    for time in ticks(rng.randint(10, 200), 0, length * rng.uniform(0.3, 0.8)):
         yield time, None, size
 
 
@@ -121,7 +127,7 @@ def growing_buffer(rng, length, size):
 
 HARMLESS = (
     *(weights, requests, filling_cache, evicting_cache, memo),
-    *(collected, training, lazy_start, largest_batch),
+    *(collected, training, lazy_start, largest_batch, sessions),
 )
 LEAKS = (
     *(steady_leak, random_leak, some_requests_leak, leak_in_training),

@@ -1,17 +1,17 @@
 /* Growth is judged on a window of buckets, cut into eight parts. It is steady if the parts' floors
- * climb, the later climb keeps up with the earlier, and it has not stalled at the end. Three
- * windows are tried: the whole; from where a flat curve took off; and the last half, after a
- * warm-up.
+ * climb, the later climb keeps up with the earlier, and it has not stalled at the end. The windows
+ * tried are the whole; the whole but for a short warm-up; from where a flat curve took off; and the
+ * last half. The more of the curve a window ignores, the more it must show.
  */
 #include "analysis/curve.h"
 
 #include <math.h>
 
 #include "formats/reader.h"
+#include "util/mem.h"
 
 #define FIRST_SHIFT 16
 #define PARTS 8
-#define MIN_RISES 4
 #define MIN_SURVIVOR_PARTS 5
 #define MIN_REGROWTHS 12
 
@@ -19,6 +19,8 @@ struct window {
 	const struct curve *curve;
 	const double *kept; /* for each bucket, the lowest floor from there on */
 	unsigned int first, last;
+	unsigned int skipped_parts; /* at its start, as a warm-up */
+	unsigned int min_rises;
 	double pace;	/* the share of the earlier climb that the later one must reach */
 	double benefit; /* of the doubt, in standard deviations; negative to demand a margin */
 };
@@ -93,7 +95,7 @@ static double scatter(const struct window *window, unsigned int buckets)
 	return sqrt(sum / (2.0 * (window->last - from)) * buckets);
 }
 
-static bool climbs(const double floors[PARTS])
+static bool climbs(const struct window *window, const double floors[PARTS])
 {
 	double highest = floors[0], climb = floors[PARTS - 1] - floors[0];
 	unsigned int rises = 0;
@@ -104,14 +106,14 @@ static bool climbs(const double floors[PARTS])
 		rises += floors[part] > highest;
 		highest = fmax(highest, floors[part]);
 	}
-	return rises >= MIN_RISES;
+	return rises >= window->min_rises;
 }
 
 static bool keeps_pace(const struct window *window, const double floors[PARTS])
 {
-	unsigned int early_span = part_start(window, 4) - part_start(window, 1);
+	unsigned int early_span = part_start(window, 4) - part_start(window, window->skipped_parts);
 	unsigned int late_span = part_start(window, 7) - part_start(window, 4);
-	double early = floors[4] - floors[1], late = floors[7] - floors[4];
+	double early = floors[4] - floors[window->skipped_parts], late = floors[7] - floors[4];
 
 	return early > 0 && late > 0 &&
 	       (late + window->benefit * scatter(window, late_span)) / late_span >=
@@ -174,7 +176,7 @@ static bool is_steady(const struct window *window)
 	for (unsigned int i = 0; i < window->first; i++)
 		if ((double)buckets[i] > (floors[0] + floors[PARTS - 1]) / 2)
 			return false;
-	return climbs(floors) && keeps_pace(window, floors) && !has_stalled(window) &&
+	return climbs(window, floors) && keeps_pace(window, floors) && !has_stalled(window) &&
 	       has_old_memory(window);
 }
 
@@ -204,18 +206,21 @@ static struct growth levelled(const struct curve *curve, const double *kept, uns
 struct growth curve__growth(struct curve *curve, uint64_t end_ns)
 {
 	double kept[CURVE_BUCKETS], lowest = (double)curve->value;
-	struct window windows[] = { { .pace = 0.6, .benefit = 1 },
-				    { .pace = 0.6, .benefit = 0.5 },
-				    { .pace = 0.75, .benefit = -1 } };
+	struct window windows[] = {
+		{ .min_rises = 4, .pace = 0.6, .benefit = 0.75 },
+		{ .skipped_parts = 1, .min_rises = 6, .pace = 0.7, .benefit = -0.5 },
+		{ .min_rises = 5, .pace = 0.7, .benefit = -0.25 },
+		{ .min_rises = 7, .pace = 0.75, .benefit = -1 },
+	};
 	unsigned int last;
 
 	curve__set(curve, end_ns, curve->value);
 	last = (unsigned int)bucket_at(curve, end_ns);
 	for (unsigned int i = last + 1; i--;)
 		kept[i] = lowest = fmin(lowest, (double)curve->floors[i]);
-	windows[1].first = take_off(kept, last);
-	windows[2].first = last / 2;
-	for (struct window *window = windows; window < windows + 3; window++) {
+	windows[2].first = take_off(kept, last);
+	windows[3].first = last / 2;
+	for (struct window *window = windows; window < windows + ARRAY_SIZE(windows); window++) {
 		uint64_t duration_ns;
 		unsigned int from, to;
 

@@ -17,6 +17,10 @@
 /* Shorter growth cannot be told from a warm-up. A trace of ten seconds has room for this. */
 #define MIN_LEAK_NS (7 * NS_PER_SECOND)
 
+/* Lives are counted by powers of two, from half a second. */
+#define SHORTEST_LIFE_BITS 29
+#define LIFE_CLASSES 20
+
 /* One process's blocks from one stack, or from one owner where there is no stack. */
 struct series {
 	const struct saved_site *site;
@@ -26,6 +30,9 @@ struct series {
 	uint64_t left_ns; /* when the process ended, or 0 */
 	uint64_t unknown_bytes;
 	uint64_t longest_life_ns; /* of a freed block */
+	/* Frees after the stack's last allocation may be a teardown, and stay apart. */
+	float lives[LIFE_CLASSES], latest_lives[LIFE_CLASSES];
+	bool has_latest_lives;
 	uint64_t first_start_ns, last_start_ns;
 	double age_sum;
 	struct suspect suspect;
@@ -105,10 +112,32 @@ static void block_opened(struct listener *listener, const struct saved_block *bl
 	/* An exec took the earlier blocks with it. */
 	if (!series->site || series->left_ns)
 		*series = (struct series){ .site = site };
+	for (size_t i = 0; series->has_latest_lives && i < LIFE_CLASSES; i++) {
+		series->lives[i] += series->latest_lives[i];
+		series->latest_lives[i] = 0;
+	}
+	series->has_latest_lives = false;
 	series->has_many_owners |= site != series->site;
 	curve__set(&series->curve, block->start_ns, series->curve.value + block->bytes);
 	process->last_allocation_ns = block->start_ns;
 	*slot_of(listener, block) = series;
+}
+
+static size_t life_class(uint64_t life_ns)
+{
+	size_t bits = 63 - (size_t)__builtin_clzll(life_ns >> SHORTEST_LIFE_BITS | 1);
+
+	return bits < LIFE_CLASSES ? bits : LIFE_CLASSES - 1;
+}
+
+static void note_life(struct series *series, uint64_t life_ns, double weight)
+{
+	if (life_ns > series->longest_life_ns)
+		series->longest_life_ns = life_ns;
+	if (life_ns >> SHORTEST_LIFE_BITS) {
+		series->latest_lives[life_class(life_ns)] += (float)weight;
+		series->has_latest_lives = true;
+	}
 }
 
 static void block_ended(struct listener *listener, const struct saved_block *block,
@@ -129,10 +158,10 @@ static void block_ended(struct listener *listener, const struct saved_block *blo
 		return;
 	}
 	curve__set(&series->curve, time_ns, series->curve.value - block->bytes);
-	if (state == BLOCK_FREED && age > series->longest_life_ns)
-		series->longest_life_ns = age;
-	if (state != BLOCK_UNKNOWN)
+	if (state == BLOCK_FREED) {
+		note_life(series, age, block->weight);
 		return;
+	}
 	series->unknown_bytes += block->bytes;
 	/* Only what comes after a loss is evidence. */
 	if (!series->curve.value)
@@ -192,6 +221,16 @@ static bool is_turnover(struct process *process, const struct series *series, ui
 	       (frees <= blocks / 0.75 || frees >= 0.75 * turnover->left_blocks);
 }
 
+/* Blocks that live long but not for ever pile up at first, as a leak's do. */
+static bool frees_old_blocks(const struct series *series, uint64_t growth_ns)
+{
+	double old_frees = 0;
+
+	for (size_t i = life_class(growth_ns / 5); i < LIFE_CLASSES; i++)
+		old_frees += series->lives[i];
+	return old_frees > 2 && old_frees >= series->left.blocks / 2;
+}
+
 static void judge_growth(struct process *process, struct series *series,
 			 const struct growth *growth)
 {
@@ -207,6 +246,9 @@ static void judge_growth(struct process *process, struct series *series,
 	} else if (growth->duration_ns < MIN_LEAK_NS) {
 		suspect->verdict = VERDICT_WARM_UP;
 		ending = "too briefly to tell a leak from a warm-up; trace for 10 s or more";
+	} else if (frees_old_blocks(series, growth->duration_ns)) {
+		suspect->verdict = VERDICT_CACHE;
+		ending = "but its old blocks do get freed; trace for longer";
 	}
 	suspect->is_growing = true;
 	snprintf(suspect->evidence, EVIDENCE_SIZE, "grew steadily by %s over %.1f s, %s",

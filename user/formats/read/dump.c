@@ -17,6 +17,7 @@
  */
 #define FIRST_MICROSECOND 1000000000000000ULL
 #define LAST_MICROSECOND 9000000000000000ULL
+#define EXACT_FLOAT_DIGITS 15
 
 static const char *const column_names[DUMP_COLUMN_COUNT] = {
 	"ID",	     "Event",	      "Event Type",  "Name", "Timestamp(ns)",	   "Process Id",
@@ -95,9 +96,12 @@ static bool is_absent(const char *cell)
 
 static uint64_t number(struct row *row, enum dump_column column, uint64_t limit)
 {
-	const char *cell = row->cells[column];
+	char *cell = row->cells[column], *point = strchr(cell, '.');
 	uint64_t value;
 
+	/* pandas writes a column that has gaps as floats. */
+	if (point && point - cell <= EXACT_FLOAT_DIGITS && !strcmp(point, ".0"))
+		*point = '\0';
 	if (parse_number(cell, &value) && value <= limit)
 		return value;
 	complain(row, column,
@@ -121,8 +125,10 @@ static uint64_t in_ns(uint64_t time)
 /* The database keeps the quotes that the CSV would have. */
 static char *unquoted(char *cell)
 {
-	size_t length = strlen(cell);
+	size_t length = strlen(cell += strspn(cell, " "));
 
+	while (length && cell[length - 1] == ' ')
+		cell[--length] = '\0';
 	if (length < 2 || cell[0] != '"' || cell[length - 1] != '"')
 		return cell;
 	cell[length - 1] = '\0';
@@ -219,8 +225,10 @@ static void decode_event(struct row *row, struct record *record)
 				 (int)number(row, DUMP_DEVICE, INT_MAX);
 	record->address = optional_number(row, DUMP_PTR, UINT64_MAX);
 	record->stack = stack_of(row);
-	if (!*record->event)
-		complain(row, DUMP_EVENT, "is empty; mend or delete the row");
+	if (!*record->event || record->event[strspn(record->event, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
+		complain(row, DUMP_EVENT, "is not the name of an event; mend or delete the row");
+	if (!*record->type && !strcmp(record->event, "MALLOC"))
+		complain(row, DUMP_TYPE, "is empty; mend or delete the row");
 	decode_attrs(row, record);
 }
 
