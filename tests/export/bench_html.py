@@ -1,5 +1,6 @@
 """Times how long the page takes to open with a million blocks, against a thousand."""
 
+import os
 import random
 import statistics
 import subprocess
@@ -52,6 +53,7 @@ def seconds_to_open(page: Path, blocks: int) -> float:
 
 def main() -> int:
     seconds = []
+    print(f"Opening the HTML report; load {os.getloadavg()[0]:.1f} at the start")
     with tempfile.TemporaryDirectory(prefix="memscope-") as directory:
         for blocks in SIZES:
             page = make_page(Path(directory), blocks)

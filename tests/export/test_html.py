@@ -108,7 +108,7 @@ class Html(ExportTest):
             "4.00 MiB at 0x12c041600000",
             "allocated at 1.000 s, freed after 1.000 s",
             "pid 100, CANN@GE",
-            "forward  /srv/serve.py:9",
+            "forward (serve.py:9)",
         ]
         self.assertEqual(self.tip("#map", 0.4, 0.25)[:4], expected)
 

@@ -3,19 +3,6 @@
 const ROW_PIXELS = 20;
 const NARROWEST_SHARE = 0.002, NARROWEST_LABELLED = 0.025;
 
-// Innermost first, and Python before native: its frames are the ones that a user wrote.
-function tellingFrames(stack) {
-	return ["python", "native"].flatMap((kind) =>
-		stack.path.filter((frame) => frame.kind === kind).reverse());
-}
-
-// What to call a stack: every native one ends in the same few allocator functions.
-function stackTitle(stack) {
-	const frames = tellingFrames(stack);
-	const plumbing = /[Aa]lloc|^(hal|drv|rt|aclrt|cu|cuda)[A-Z]|^operator new|\+0x/;
-	return frames.find((frame) => frame.kind === "python" || !plumbing.test(frame.name)) ?? frames[0];
-}
-
 function flamePath(trace, site, grouping) {
 	const other = (name) => ({ name, where: "", kind: "other" });
 	if (grouping === "owner")

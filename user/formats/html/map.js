@@ -107,6 +107,6 @@ function describeBlock(trace, pool, point) {
 		`allocated at ${formatTime(pool.start[i])}, ${fate}`,
 		`pid ${pid}${owner ? `, ${owner}` : ""}`,
 		...tellingFrames(trace.stacks[stack]).slice(0, 6)
-			.map((frame) => `${frame.name.slice(0, 120)}  ${frame.where}`),
+			.map((frame) => `${frame.name.slice(0, 120)} (${frame.where.split("/").pop()})`),
 	];
 }

@@ -98,7 +98,7 @@ function listPools() {
 }
 
 function suspectCard(suspect) {
-	const pool = suspect.pool, title = stackTitle(trace.stacks[suspect.stack]);
+	const pool = suspect.pool, [title] = tellingFrames(trace.stacks[suspect.stack]);
 	const doubts = (suspect.errorBytes ? `, ± ${formatBytes(suspect.errorBytes)}` : "") +
 		(suspect.unknownBytes ? `, ${formatBytes(suspect.unknownBytes)} more unknown` : "");
 	const verdict = element("span", "verdict", suspect.verdict);

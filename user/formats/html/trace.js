@@ -96,6 +96,16 @@ class Pool {
 	}
 }
 
+// The frames that tell one stack from another, innermost first: Python's, which a user wrote, or
+// else the native ones from the allocator's caller on.
+function tellingFrames(stack) {
+	const plumbing = /[Mm]alloc|Alloc|alloc_|^(hal|drv|rt|aclrt|cu|cuda)[A-Z]|^operator new|\+0x/;
+	const frames = [...stack.path].reverse();
+	const python = frames.filter((frame) => frame.kind === "python");
+	const caller = frames.findIndex((frame) => !plumbing.test(frame.name));
+	return python.length ? python : frames.slice(Math.max(caller, 0));
+}
+
 // A trace with OOM records has one for the failures that matter, and each would show twice.
 function loadMarks(marks) {
 	const hasOoms = marks.some((mark) => mark.kind === "oom");
