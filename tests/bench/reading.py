@@ -96,7 +96,11 @@ def run(rounds: int) -> list[Verdict]:
     rate, time_ratio = long.lines / long.seconds, long.seconds / short.seconds
     memory_ratio = long.peak_kib / short.peak_kib
     return [
-        Verdict("report, lines a second", f"{rate:,.0f}", "500,000", rate >= TARGET_LINES_PER_SECOND),
+        Verdict(
+            "report, lines a second", f"{rate:,.0f}", "500,000", rate >= TARGET_LINES_PER_SECOND
+        ),
         Verdict("ten times the input: time", f"{time_ratio:.1f}x", "12x", time_ratio <= 12),
-        Verdict("ten times the input: memory", f"{memory_ratio:.2f}x", "1.25x", memory_ratio <= 1.25),
+        Verdict(
+            "ten times the input: memory", f"{memory_ratio:.2f}x", "1.25x", memory_ratio <= 1.25
+        ),
     ]

@@ -12,7 +12,10 @@ def run(pid, prefix, kept):
     jit = native(None, offset=0x7F00_0000 + pid * 4096, module=None)
     frames = {
         "load": ([native("load", module=f"{prefix}/libm.so")], []),
-        "grow": ([native(None, 0x40, f"{prefix}/libm.so"), jit], [python("grow", 9, f"{prefix}/a")]),
+        "grow": (
+            [native(None, 0x40, f"{prefix}/libm.so"), jit],
+            [python("grow", 9, f"{prefix}/a")],
+        ),
     }
     stacks = {name: script.stack(*frames[name]) for name in sorted(frames, reverse=pid > 100)}
     script.malloc(1, BASE + pid * MIB, 1000, "PTA", stack=stacks["load"], owner="PTA@weight")

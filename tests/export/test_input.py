@@ -82,8 +82,7 @@ class Traces(AnswerTest):
         self.assertEqual(self.pools(self.saved(script)), [[0, "HAL", 5, 1350, 3, 1950]])
 
     def test_events_and_blocks_count_once(self):
-        for options in {}, {"emit": ["event", "block"]}:
-            script = Script(**options)
+        for script in Script(), Script(emit=["event", "block"]):
             script.free(20, script.malloc(10, BASE, 100))
             block(script, 1, 100, 10, 20)
             script.malloc(30, BASE, 7)
@@ -262,7 +261,9 @@ class Dumps(AnswerTest):
 
     def test_what_a_spreadsheet_destroyed_is_named(self):
         rounded = DUMP.replace("1790000000000004000", "1.79E+18")
-        self.assert_refused(r"input:3: Timestamp.* '1.79E\+18' .*spreadsheet", self.written(rounded))
+        self.assert_refused(
+            r"input:3: Timestamp.* '1.79E\+18' .*spreadsheet", self.written(rounded)
+        )
         self.assert_refused("UTF-16.*UTF-8", self.written(DUMP.encode("utf-16")))
 
     def test_a_bad_row_is_named_by_its_line(self):
@@ -291,7 +292,18 @@ class Dumps(AnswerTest):
             pairs = row[9].strip("{}").replace("16,32", "16;32").split(",")
             row[9] = json.dumps(dict(pair.split(":") for pair in pairs if pair))
             row[10:] = [stack and f'"{stack}"' for stack in row[10:]]
-        old = "ID event eventType name timestamp processId threadId deviceId ptr attr".split()
+        old = [
+            "ID",
+            "event",
+            "eventType",
+            "name",
+            "timestamp",
+            "processId",
+            "threadId",
+            "deviceId",
+            "ptr",
+            "attr",
+        ]
         current = self.database("a?#%.db", "memscope_dump", header, rows)
         before = current.read_bytes()
         self.assertEqual(self.report(current), self.report(FIXTURES / "dump.csv"))

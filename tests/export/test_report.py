@@ -78,7 +78,9 @@ class Usage(AnswerTest):
             attr["driver_total"] = 95 + traced
             script.event(time * SECOND, "SNAPSHOT", "SNAPSHOT", attr={"rss": 7})
             script.event(time * SECOND, "SNAPSHOT", "SNAPSHOT", device=0, attr=attr)
-        keys = [f"{key}_bytes" for key in "baseline traced unexplained driver_total rss".split()]
+        keys = [
+            f"{key}_bytes" for key in ["baseline", "traced", "unexplained", "driver_total", "rss"]
+        ]
         self.assertEqual(columns(self.report(script)["books"], *keys), [(100, 30, -5, 125, 7)])
         self.assertEqual(
             columns(self.report(script, "--at=2")["books"], *keys), [(100, 10, -5, 105, 7)]
@@ -176,7 +178,8 @@ class Steps(AnswerTest):
     def test_balance_and_fluctuation(self):
         report = self.report(self.training([1, 3, 5]))
         self.assertEqual(
-            columns(report["step_balance"], "steps", "grew", "shrank", "net_bytes"), [(4, 3, 0, 200)]
+            columns(report["step_balance"], "steps", "grew", "shrank", "net_bytes"),
+            [(4, 3, 0, 200)],
         )
         self.assertEqual(
             columns(report["fluctuation"], "gap", "step", "ratio_percent", "least_bytes"),
@@ -275,9 +278,13 @@ class Records(AnswerTest):
         script.event(2, "SNAPSHOT", "SNAPSHOT", "OOM_Snapshot", attr={"free": 8, "total": 99})
         top = {"pool": "PTA", "size": 50, "timestamp": ORIGIN}
         script.event(2, "OOM_DETAIL", "OOM_TOP_ALLOC", ptr=BASE, attr=top, stack=holder)
-        script.event(2, "OOM_DETAIL", "OOM_TOP_HOLDER", attr={"size": 80, "blocks": 2}, stack=holder)
+        script.event(
+            2, "OOM_DETAIL", "OOM_TOP_HOLDER", attr={"size": 80, "blocks": 2}, stack=holder
+        )
         report = self.report(script)
-        self.assertEqual(columns(report["failed_allocations"], "count", "largest_bytes"), [(2, 900)])
+        self.assertEqual(
+            columns(report["failed_allocations"], "count", "largest_bytes"), [(2, 900)]
+        )
         self.assertEqual(
             columns(report["ooms"], "oom", "function", "requested_bytes"), [(1, "halMemAlloc", 900)]
         )

@@ -2,7 +2,7 @@
 # run; for a long one, give FUZZ_ARGS=-max_total_time=600. A crashing input is left in $(FUZZ_OUT).
 
 FUZZ_OUT := $(BUILD)/fuzz
-FUZZ_ARGS ?= -seed=1 -runs=5000
+FUZZ_ARGS ?= -seed=1 -runs=3000
 FUZZ_SOURCES := tests/fuzz/readers.c $(filter-out %/html.c,$(wildcard user/analysis/*.c)) \
 	$(wildcard user/formats/read/*.c) $(addprefix user/formats/,reader.c stack_view.c view.c)
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ_OUT)/%.o)

@@ -22,13 +22,14 @@ def entries(pattern, text):
     }
 
 
-def help_entries():
-    text = subprocess.check_output([TRACER, "--help"], text=True)
+def help_entries(*command):
+    text = subprocess.check_output([TRACER, *command, "--help"], text=True)
     return entries(r"^ +((?:-\w, )?--[a-z-]+)(.*(?:\n {8,}[^- ].*)*)", text)
 
 
-def man_entries():
+def man_entries(section="OPTIONS"):
     text = (ROOT / "docs/memscope-bpf.8").read_text().replace("\\-", "-")
+    text = text.split(f"\n.SH {section}\n")[1].split("\n.SH ")[0]
     return entries(r"^\.TP\n(.*)((?:\n(?!\.TP|\.S[HS]).*)*)", text)
 
 
@@ -49,6 +50,13 @@ class Agreement(unittest.TestCase):
 
     def test_completion_has_the_options_of_help(self):
         self.assertEqual(complete("-"), set(help_entries()))
+
+    def test_the_commands_for_saved_traces_agree_too(self):
+        everything = set()
+        for command in "report", "diff", "export":
+            self.assertEqual(complete(command, "-"), set(help_entries(command)))
+            everything |= set(help_entries(command))
+        self.assertEqual(set(man_entries("READING SAVED TRACES")), everything)
 
     def test_completed_values_are_documented(self):
         for option in CHOICES:

@@ -24,6 +24,27 @@ _memscope_bpf_command() {
 	fi
 }
 
+# Completes $3, which follows option $2, for the command $1 that reads saved traces.
+_memscope_bpf_offline() {
+	local words='-p --pid --device --type --from --to --min-size --max-size -h --help'
+
+	case $1 in
+	report)
+		words+=' --json --top --html --fail-on-leak --at --watch --task --mark --mark-index
+			--idle-ticks'
+		;;
+	diff) words+=' --json --top --steps --align' ;;
+	export) words+=' --format -o --output' ;;
+	esac
+
+	case $2:$3 in
+	--format:*) _memscope_bpf_list "$3" 'insight csv pprof perfetto' ;;
+	--align:*) _memscope_bpf_list "$3" 'op kernel none' ;;
+	*:-*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$3") ;;
+	--json:* | --fail-on-leak:* | --html:* | -o:* | --output:* | [!-]*) _memscope_bpf_path file "$3" ;;
+	esac
+}
+
 _memscope_bpf() {
 	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]} i
 	local words='-p --pid --cgroup --no-children -d --duration -o --output --probes --emit
@@ -47,7 +68,10 @@ _memscope_bpf() {
 	fi
 
 	if ((COMP_CWORD == 1)); then
-		words+=' doctor'
+		words+=' doctor report diff export'
+	elif [[ ${COMP_WORDS[1]} =~ ^(report|diff|export)$ ]]; then
+		_memscope_bpf_offline "${COMP_WORDS[1]}" "$option" "$word"
+		return
 	elif [[ ${COMP_WORDS[1]} == doctor ]]; then
 		words='-p --pid -h --help'
 	fi
