@@ -73,9 +73,9 @@ class Traces(AnswerTest):
 
     def test_blocks_alone_give_the_peak(self):
         script = Script(100, 200, emit=["block"])
+        block(script, 1, 1000, 10, state="live")
         block(script, 2, 300, 20, 40, pid=200)
         block(script, 4, 200, 40, 45, pid=200)
-        block(script, 1, 1000, 10, state="live")
         block(script, 3, 50, 30, state="live")
         script.exit(50, 100)
         block(script, 5, 900, 60, state="live", pid=200)

@@ -19,8 +19,8 @@ struct comparison;
 
 struct comparison *comparison__new(enum alignment alignment);
 void comparison__free(struct comparison *comparison);
-/* Takes one side from @reader, which must outlive the comparison: all of it, or one @step. */
-void comparison__listen(struct comparison *comparison, enum side_name side, struct reader *reader,
+/* Takes the side @name from @reader, which must outlive the comparison: all of it, or one @step. */
+void comparison__listen(struct comparison *comparison, enum side_name name, struct reader *reader,
 			uint64_t step);
 /* After reading. Logs one line if a step was not found. */
 int comparison__check(const struct comparison *comparison);

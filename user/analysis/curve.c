@@ -205,7 +205,7 @@ static struct growth levelled(const struct curve *curve, const double *kept, uns
 
 struct growth curve__growth(struct curve *curve, uint64_t end_ns)
 {
-	double kept[CURVE_BUCKETS], lowest = (double)curve->value;
+	double kept[CURVE_BUCKETS] = { 0 }, lowest = (double)curve->value;
 	struct window windows[] = {
 		{ .min_rises = 4, .pace = 0.6, .benefit = 0.75 },
 		{ .skipped_parts = 1, .min_rises = 6, .pace = 0.7, .benefit = -0.5 },

@@ -42,7 +42,7 @@ void terminal__status(const struct model *model, size_t processes, uint64_t elap
 	for (size_t i = 0; i < model->pool_count; i++)
 		if (!largest || model->pools[i]->current_bytes > largest->current_bytes)
 			largest = model->pools[i];
-	for (size_t i = 0; largest && i < model->pool_count; i++)
+	for (size_t i = 0; largest && largest && i < model->pool_count; i++)
 		if (!strcmp(model->pools[i]->type, largest->type))
 			total += model->pools[i]->current_bytes;
 	snprintf(line, sizeof(line),

@@ -18,8 +18,8 @@ struct json_node {
 	uint32_t size; /* this node and all below it */
 };
 
-#define for_each_child(child, parent)                                                           \
-	for (const struct json_node *child = (parent) + 1; (child) < (parent) + (parent)->size; \
+#define for_each_child(child, parent)                                                             \
+	for (const struct json_node *(child) = (parent) + 1; (child) < (parent) + (parent)->size; \
 	     (child) += (child)->size)
 
 struct json_line;

@@ -6,9 +6,9 @@
 struct spool;
 
 /* All of these log one line on failure. */
-int spool__new(struct spool **spool);
+int spool__new(struct spool **result);
 void spool__free(struct spool *spool);
 /* Records of one time come back by @rank, and then in the order of adding. */
 int spool__add(struct spool *spool, const struct record *record, uint64_t rank);
-/* After the last add. Leaves *record NULL at the end. */
-int spool__next(struct spool *spool, struct record **record);
+/* After the last add. Leaves *result NULL at the end. */
+int spool__next(struct spool *spool, struct record **result);

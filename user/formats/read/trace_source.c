@@ -23,7 +23,8 @@ enum rank {
 	RANK_EXIT
 };
 
-/* The line of a block left at an exit, an exec or the stop has no time: the next one gives it. */
+/* The line of a block left at an exit, an exec or the stop has no time: the next line of another
+ * type gives it. */
 struct leftover {
 	uint64_t id;
 	pid_t pid;
@@ -127,7 +128,8 @@ static bool take_line(struct trace_source *trace)
 	 * growth. */
 	if (record->time_ns < trace->earliest_ns)
 		record->time_ns = trace->earliest_ns;
-	trace->is_giving_leftovers = trace->is_at_end || written_ns || record->has_exited;
+	trace->is_giving_leftovers =
+		trace->is_at_end || (written_ns && !is_block) || record->has_exited;
 	/* Its FREE event has said all there is to say. */
 	if (record->kind == RECORD_BLOCK_END && record->state == BLOCK_FREED)
 		record->kind = RECORD_TIME;
