@@ -10,6 +10,7 @@ bench:
 	$(call packages,install build standin bench)
 	$(Q)$(MAKE) all standin bench-programs
 	$(Q)$(PYTHON) tests/bench/bench.py $(BENCH_ARGS)
+	$(if $(BENCH_ARGS),,$(Q)$(MAKE) bench-html)
 
 bench-programs: $(BENCH_PROGRAMS)
 

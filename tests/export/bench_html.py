@@ -37,16 +37,19 @@ def make_page(directory: Path, blocks: int) -> Path:
     return page
 
 
-def seconds_to_open(page: Path, blocks: int) -> float:
+def seconds_to_open(page: Path, blocks: int) -> tuple[float, float]:
+    """By the clock, and in CPU time of the page's thread, which a busy machine stretches less."""
     browser = Browser()
     try:
         # The first page of a new browser also pays for starting it.
         browser.open(page.with_name(f"{SIZES[0]}.html"))
+        browser.call("Performance.enable", timeDomain="threadTicks")
         start = time.monotonic()
         browser.open(page)
         elapsed = time.monotonic() - start
+        metrics = browser.call("Performance.getMetrics")["metrics"]
         assert browser.texts("#in-view") == [f"{blocks:,} blocks in view"]
-        return elapsed
+        return elapsed, next(each["value"] for each in metrics if each["name"] == "TaskDuration")
     finally:
         browser.close()
 
@@ -57,8 +60,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="memscope-") as directory:
         for blocks in SIZES:
             page = make_page(Path(directory), blocks)
-            seconds.append(statistics.median(seconds_to_open(page, blocks) for _ in range(ROUNDS)))
-            print(f"{blocks:>9,} blocks, {page.stat().st_size / 1e6:4.1f} MB: {seconds[-1]:.2f} s")
+            rounds = [seconds_to_open(page, blocks) for _ in range(ROUNDS)]
+            clock, cpu = map(statistics.median, zip(*rounds, strict=True))
+            seconds.append(clock)
+            size = page.stat().st_size / 1e6
+            print(f"{blocks:>9,} blocks, {size:4.1f} MB: {clock:.2f} s ({cpu:.2f} s of CPU)")
     is_met = seconds[1] <= TARGET_SECONDS
     print(
         f"1,000 times the blocks take {seconds[1] / seconds[0]:.1f} times as long; "
