@@ -82,8 +82,7 @@ class Traces(AnswerTest):
         self.assertEqual(self.pools(self.saved(script)), [[0, "HAL", 5, 1350, 3, 1950]])
 
     def test_events_and_blocks_count_once(self):
-        for options in {}, {"emit": ["event", "block"]}:
-            script = Script(**options)
+        for script in Script(), Script(emit=["event", "block"]):
             script.free(20, script.malloc(10, BASE, 100))
             block(script, 1, 100, 10, 20)
             script.malloc(30, BASE, 7)
@@ -104,21 +103,35 @@ class Traces(AnswerTest):
             [row["stack"]["native"][0]["function"] for row in report["holders"]], ["one", "two"]
         )
 
-    def test_rotated_parts_continue_one_another_in_any_order(self):
+    def parts(self, *numbers):
+        """The second part repeats one block that is live, and frees another."""
         script = Script(emit=["event"])
         freed = script.malloc(10, BASE, 100)
         script.malloc(20, BASE + MIB, 7)
         script.free(30, freed)
         header, process, first, second, free = script.lines
-        parts = []
-        for number, lines in enumerate([(process, first, second), (process, second, free)]):
-            start = json.dumps(json.loads(header) | {"session": "s", "part": number}) + "\n"
-            parts.append(self.written(gzip.compress("".join((start, *lines)).encode()), f"{number}"))
-        joined = self.written(b"".join(part.read_bytes() for part in parts))
+        paths = []
+        for i, lines in enumerate([(process, first, second), (process, second, free)]):
+            keys = {"session": "s", "part": numbers[i], "time_ns": ORIGIN + 25 * i}
+            text = "".join((json.dumps(json.loads(header) | keys) + "\n", *lines))
+            paths.append(self.written(gzip.compress(text.encode()), f"part{i}"))
+        return paths, self.written(b"".join(path.read_bytes() for path in paths))
+
+    def test_rotated_parts_continue_one_another_in_any_order(self):
+        parts, joined = self.parts(0, 1)
         for inputs in parts, parts[::-1], [joined]:
             pools = self.report(*inputs)["pools"]
             self.assertEqual(columns(pools, "blocks", "peak_bytes", "live_bytes"), [(2, 107, 7)])
-        self.assertEqual(columns(self.report(parts[1])["pools"], "live_bytes"), [(7,)])
+        alone = self.report(parts[1])["pools"]
+        self.assertEqual(columns(alone, "live_bytes", "peak_time_ns"), [(7, ORIGIN + 25)])
+
+    def test_a_missing_part_is_a_loss(self):
+        parts, joined = self.parts(0, 2)
+        for inputs in parts, [joined]:
+            report = self.report(*inputs)
+            self.assertIn("gap before part 2", self.stderr)
+            self.assertEqual(columns(report["pools"], "live_bytes", "unknown_bytes"), [(7, 107)])
+        self.assert_refused("a copy of this part", *self.parts(1, 1)[0])
 
     def test_a_cut_off_last_line_is_a_warning(self):
         report = self.report(self.written(self.text[: self.text.rindex('"size"')]))
@@ -239,6 +252,8 @@ class Dumps(AnswerTest):
             as_csv(rows, lineterminator="\r", quoting=csv.QUOTE_ALL),
             as_csv([row[::-1] for row in rows]),
             as_csv([[*row, ""] for row in [*rows, [""] * 12]]),
+            as_csv([[*row[:7], row[7].replace("0", "0.0"), *row[8:]] for row in rows]),
+            as_csv([[*(f" {cell} " for cell in row[:10]), *row[10:]] for row in rows]),
             "sep=;\nMy run;;\n\n" + as_csv(rows, delimiter=";"),
             gzip.compress(DUMP.encode()),
         ):
@@ -246,12 +261,15 @@ class Dumps(AnswerTest):
 
     def test_what_a_spreadsheet_destroyed_is_named(self):
         rounded = DUMP.replace("1790000000000004000", "1.79E+18")
-        self.assert_refused(r"input:3: Timestamp.* '1.79E\+18' .*spreadsheet", self.written(rounded))
+        self.assert_refused(
+            r"input:3: Timestamp.* '1.79E\+18' .*spreadsheet", self.written(rounded)
+        )
         self.assert_refused("UTF-16.*UTF-8", self.written(DUMP.encode("utf-16")))
 
     def test_a_bad_row_is_named_by_its_line(self):
         self.assert_refused("input:18: .*cells", self.written(DUMP.replace("START_", "a,b,c,d,")))
         self.assert_refused("input:3: .*size", self.written(DUMP.replace("size:2048", "size:x")))
+        self.assert_refused("input:5: Event 'FREE.'", self.written(DUMP.replace("FREE", "FREE.")))
         self.assert_refused("'Ptr'", self.written(DUMP.replace("Ptr", "Pointer")))
 
     def test_a_cut_off_row_is_a_warning(self):
@@ -274,7 +292,18 @@ class Dumps(AnswerTest):
             pairs = row[9].strip("{}").replace("16,32", "16;32").split(",")
             row[9] = json.dumps(dict(pair.split(":") for pair in pairs if pair))
             row[10:] = [stack and f'"{stack}"' for stack in row[10:]]
-        old = "ID event eventType name timestamp processId threadId deviceId ptr attr".split()
+        old = [
+            "ID",
+            "event",
+            "eventType",
+            "name",
+            "timestamp",
+            "processId",
+            "threadId",
+            "deviceId",
+            "ptr",
+            "attr",
+        ]
         current = self.database("a?#%.db", "memscope_dump", header, rows)
         before = current.read_bytes()
         self.assertEqual(self.report(current), self.report(FIXTURES / "dump.csv"))

@@ -24,10 +24,32 @@ _memscope_bpf_command() {
 	fi
 }
 
+# Completes $3, which follows option $2, for the command $1 that reads saved traces.
+_memscope_bpf_offline() {
+	local words='-p --pid --device --type --from --to --min-size --max-size -h --help'
+
+	case $1 in
+	report)
+		words+=' --json --top --html --fail-on-leak --at --watch --task --mark --mark-index
+			--idle-ticks'
+		;;
+	diff) words+=' --json --top --steps --align' ;;
+	export) words+=' --format -o --output' ;;
+	esac
+
+	case $2:$3 in
+	--format:*) _memscope_bpf_list "$3" 'insight csv pprof perfetto' ;;
+	--align:*) _memscope_bpf_list "$3" 'op kernel none' ;;
+	*:-*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$3") ;;
+	--json:* | --fail-on-leak:* | --html:* | -o:* | --output:* | [!-]*) _memscope_bpf_path file "$3" ;;
+	esac
+}
+
 _memscope_bpf() {
 	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]} i
 	local words='-p --pid --cgroup --no-children -d --duration -o --output --probes --emit
-		--stacks --ring-size --snapshot-interval --proc-root --debug-dir --btf
+		--stacks --owners --sample-bytes --max-overhead
+		--ring-size --snapshot-interval --proc-root --debug-dir --btf
 		-h --help -V --version'
 	COMPREPLY=()
 
@@ -46,7 +68,10 @@ _memscope_bpf() {
 	fi
 
 	if ((COMP_CWORD == 1)); then
-		words+=' doctor'
+		words+=' doctor report diff export'
+	elif [[ ${COMP_WORDS[1]} =~ ^(report|diff|export)$ ]]; then
+		_memscope_bpf_offline "${COMP_WORDS[1]}" "$option" "$word"
+		return
 	elif [[ ${COMP_WORDS[1]} == doctor ]]; then
 		words='-p --pid -h --help'
 	fi
@@ -54,12 +79,12 @@ _memscope_bpf() {
 	case $option in
 	-p | --pid) _memscope_bpf_list "$word" "$(cd /proc && compgen -G '[0-9]*')" ;;
 	--probes) _memscope_bpf_list "$word" 'auto ascend cuda mstx torch-npu torch-cuda ggml torch-cpu libc' ;;
-	--emit) _memscope_bpf_list "$word" 'event block allocation' ;;
-	--stacks) _memscope_bpf_list "$word" 'native none' ;;
+	--emit) _memscope_bpf_list "$word" 'event block allocation python_trace' ;;
+	--stacks) _memscope_bpf_list "$word" 'native python none' ;;
 	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;
 	--proc-root | --debug-dir) _memscope_bpf_path directory "$word" ;;
-	-o | --output | --btf) _memscope_bpf_path file "$word" ;;
-	-d | --duration | --ring-size | --snapshot-interval) ;;
+	-o | --output | --owners | --btf) _memscope_bpf_path file "$word" ;;
+	-d | --duration | --ring-size | --sample-bytes | --max-overhead | --snapshot-interval) ;;
 	*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word") ;;
 	esac
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "model/python_frames.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -67,9 +68,9 @@ static void print_pools(FILE *out, const struct model *model)
 	}
 }
 
-void terminal__frame(FILE *out, const struct frame *frame)
+static void print_frame(FILE *out, const char *prefix, const struct frame *frame)
 {
-	fputs("      ", out);
+	fprintf(out, "      %s", prefix);
 	if (frame->function) {
 		/* A template's name can fill a screen; the trace has it whole. */
 		char name[NAME_WIDTH + 1];
@@ -81,6 +82,9 @@ void terminal__frame(FILE *out, const struct frame *frame)
 	if (frame->file && frame->line) {
 		print_untrusted(out, frame->file);
 		fprintf(out, ":%" PRIu32 "\n", frame->line);
+	} else if (!frame->offset) {
+		print_untrusted(out, frame->file ?: "?");
+		fputc('\n', out);
 	} else {
 		print_untrusted(out, frame->module ? basename(frame->module) : "?");
 		fprintf(out, "+0x%" PRIx64 "\n", frame->offset);
@@ -102,27 +106,53 @@ static uint32_t first_telling_frame(const struct stack *stack)
 	return last_inside + FRAMES_SHOWN / 2 < stack->native_count ? last_inside : 0;
 }
 
+/* Leads with the line that the reader can change, then its callers, and names where it led. */
+static void print_python_frames(FILE *out, const struct stack *stack)
+{
+	uint32_t first = 0;
+
+	while (first < stack->python_count && !python_file__is_own(stack->python[first]->file))
+		first++;
+	if (first == stack->python_count)
+		first = 0;
+	for (uint32_t i = first; i < stack->python_count && i < first + FRAMES_SHOWN - 1; i++)
+		print_frame(out, "", stack->python[i]);
+	if (first)
+		print_frame(out, "by way of ", stack->python[0]);
+}
+
+void terminal__stack(FILE *out, const struct stack *stack)
+{
+	uint32_t first;
+
+	if (stack->python_count) {
+		print_python_frames(out, stack);
+		return;
+	}
+	first = first_telling_frame(stack);
+	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
+		print_frame(out, "", stack->native[i]);
+}
+
 static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 {
-	const struct stack *stack = holder->stack;
 	char text[BYTES_TEXT_SIZE];
-	uint32_t first;
 
 	fprintf(out, "  %zu. %s in %" PRIu64 " block%s, %s", rank,
 		format_bytes(text, holder->live.bytes), holder->live.blocks,
 		holder->live.blocks == 1 ? "" : "s", holder->pool->type);
 	if (holder->pool->device != NO_DEVICE)
 		fprintf(out, " on device %d", holder->pool->device);
+	if (holder->live.variance > 0)
+		fprintf(out, " (estimated, give or take %s)",
+			format_bytes(text, amount__error(&holder->live)));
 	if (holder->unknown.blocks)
 		fprintf(out, " (and %s unknown)", format_bytes(text, holder->unknown.bytes));
 	fputc('\n', out);
-	if (!stack) {
+	if (holder->stack)
+		terminal__stack(out, holder->stack);
+	else
 		fputs("      (no stack)\n", out);
-		return;
-	}
-	first = first_telling_frame(stack);
-	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
-		terminal__frame(out, stack->native[i]);
 }
 
 void terminal__summary(FILE *out, struct model *model)
@@ -132,6 +162,13 @@ void terminal__summary(FILE *out, struct model *model)
 		fprintf(out, " (%.2f%%); the trace's \"lost\" lines give the causes",
 			100.0 * (double)model->lost / (double)(model->lost + model->events));
 	fputc('\n', out);
+	if (model->sample_bytes)
+		fputs("Sampled: bytes are estimates, and block counts are those of the sample.\n",
+		      out);
+	if (model->covered_ns < model->traced_ns)
+		fprintf(out,
+			"To stay within --max-overhead, the busiest probes ran %.1f%% of the time.\n",
+			100.0 * (double)model->covered_ns / (double)model->traced_ns);
 	if (model->pool_count)
 		print_pools(out, model);
 	if (model->holder_count)
