@@ -61,7 +61,7 @@ def main() -> int:
         for blocks in SIZES:
             page = make_page(Path(directory), blocks)
             rounds = [seconds_to_open(page, blocks) for _ in range(ROUNDS)]
-            clock, cpu = map(statistics.median, zip(*rounds, strict=True))
+            clock, cpu = (statistics.median(each[i] for each in rounds) for i in (0, 1))
             seconds.append(clock)
             size = page.stat().st_size / 1e6
             print(f"{blocks:>9,} blocks, {size:4.1f} MB: {clock:.2f} s ({cpu:.2f} s of CPU)")
