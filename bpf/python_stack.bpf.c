@@ -1,9 +1,10 @@
 /* Walks the current thread's Python frames, and names them by a hash. */
 #include "python_walk.h"
 
-#define FRAME_BATCH 32
+#define FRAME_BATCH 8
 /* Every other frame may be one that only marks a call from C. */
 #define MAX_FRAME_VISITS (2 * MAX_PYTHON_FRAMES + FRAME_BATCH)
+#define MAX_NEIGHBOUR_DISTANCE 1024
 /* From 3.14, the low bits of a reference say how it is counted. */
 #define REFERENCE_TAGS 3ULL
 
@@ -16,7 +17,7 @@ static __always_inline long load_frame(struct python_walk *walk)
 
 	if (frame >= walk->window_start && end <= walk->window_end)
 		return (long)(frame - walk->window_start);
-	if (walk->last_stacked_frame - frame >= PYTHON_WINDOW_SIZE / 2)
+	if (walk->last_stacked_frame - frame >= MAX_NEIGHBOUR_DISTANCE)
 		return read_struct(walk, frame, end - frame) ? -1 : PYTHON_WINDOW_SIZE;
 	size = end - (frame & ~(__u64)(STACK_PAGE_SIZE - 1));
 	barrier_var(size);
@@ -35,9 +36,8 @@ static __always_inline struct python_frame *recorded_frame(struct python_walk *w
 	return &walk->stack.frames[index % MAX_PYTHON_FRAMES];
 }
 
-__noinline int visit_frame(__u32 slot)
+static __always_inline int visit_frame(struct python_walk *walk)
 {
-	struct python_walk *walk = python_walk_at(slot);
 	const struct python_layout *layout;
 	struct python_stack_record *stack;
 	struct python_frame *frame;
@@ -45,7 +45,7 @@ __noinline int visit_frame(__u32 slot)
 	__u8 owner;
 	long at;
 
-	if (!walk || !walk->frame)
+	if (!walk->frame)
 		return WALK_COMPLETE;
 	layout = &walk->python.layout;
 	stack = &walk->stack;
@@ -80,10 +80,11 @@ __noinline int visit_frame(__u32 slot)
 
 __noinline int visit_frames(__u32 slot)
 {
-	int status = WALK_RUNNING;
+	struct python_walk *walk = python_walk_at(slot);
+	int status = walk ? WALK_RUNNING : WALK_TRUNCATED;
 
 	for (int i = 0; i < FRAME_BATCH && status == WALK_RUNNING; i++)
-		status = visit_frame(slot);
+		status = visit_frame(walk);
 	return status;
 }
 
@@ -96,7 +97,8 @@ static __always_inline __u64 walk_in_slot(struct python_walk *walk, __u32 slot)
 		return stack->native;
 	stack->depth = 0;
 	stack->id = unwind_mix(walk->python.salt ^ stack->native);
-	walk->last_stacked_frame = walk->window_end = 0;
+	walk->last_stacked_frame = walk->frame;
+	walk->window_end = 0;
 	for (int i = 0; i < MAX_FRAME_VISITS / FRAME_BATCH && status == WALK_RUNNING; i++)
 		status = visit_frames(slot);
 	stack->truncated = status != WALK_COMPLETE;
