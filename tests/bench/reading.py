@@ -28,10 +28,10 @@ class Run:
 
 
 def trace_lines(blocks: int, emit: str) -> Iterator[str]:
-    """Has the keys, and so the length, of the tracer's own lines about driver blocks."""
+    """Has the keys, and so the length and layout, of the tracer's own lines about driver blocks."""
     rng = random.Random(1)
     who = '"pid":812345,"tid":812399'
-    held: dict[int, tuple[str, str]] = {}
+    held: dict[int, tuple[str, str, str]] = {}
     yield f'{{"type":"header","format":1,"time_ns":{START_NS},"options":{{"emit":[{emit}]}}}}'
     for stack in range(STACKS):
         frames = ",".join(f'{{"function":"f{stack >> depth}_{depth}"}}' for depth in range(32))
@@ -49,20 +49,20 @@ def trace_lines(blocks: int, emit: str) -> Iterator[str]:
         if slot in held and "event" in emit:
             yield f'{event},"event":"FREE","name":"halMemFree",{held[slot][0]}}},"stack":null}}'
         if slot in held:
-            yield f'{held[slot][1]},"end_ns":{now},"state":"freed"}}'
+            yield f'{held[slot][1]},"end_ns":{now},"state":"freed",{held[slot][2]}'
         held[slot] = (
             f'{place},"used":5242880000',
             f'{{"type":"block","id":{block},"event_type":"HAL","device":0,"addr":{address},'
-            f'"size":{size},"start_ns":{now},"owner":"CANN@APP","attr":{{{attrs}}},{who},'
-            f'"stack":{stack}',
+            f'"size":{size},"start_ns":{now}',
+            f'"owner":"CANN@APP","attr":{{{attrs}}},{who},"stack":{stack}}}',
         )
         if "event" in emit:
             yield (
                 f'{event},"event":"MALLOC","name":"halMemAlloc",{held[slot][0]},{attrs}}},'
                 f'"stack":{stack}}}'
             )
-    for _, line in held.values():
-        yield f'{line},"end_ns":null,"state":"live"}}'
+    for _, line, rest in held.values():
+        yield f'{line},"end_ns":null,"state":"live",{rest}'
     yield '{"type":"summary"}'
 
 

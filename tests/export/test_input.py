@@ -151,10 +151,13 @@ class Traces(AnswerTest):
     def test_a_bad_line_is_named(self):
         good = long_trace(2000).lines
         line = good[3000]
+        freed = '{"type":"block","id":1,"state":"freed","attr":{"a":1},"stack":1}'
         for bad, problem in (
             (line[:40] + "\n", "not one JSON object"),
             (line[:-1] + line, "not one JSON object"),
             (line[:-1] + '"}\n', "not one JSON object"),
+            (freed[:-11] + "\n", "not one JSON object"),
+            (freed + freed + "\n", "not one JSON object"),
             ("[1]\n", "not one JSON object"),
             (line.replace('"size": 1500', '"size": 1.5e3'), '"attr.size" must be'),
             (line.replace('"size": 1500', f'"size": {2**64}'), '"attr.size" must be'),

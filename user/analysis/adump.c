@@ -70,6 +70,6 @@ struct analysis *adump__new(void)
 	struct adump *adump = xcalloc(1, sizeof(*adump));
 
 	adump->analysis =
-		(struct analysis){ .listener.event = on_event, .show = show, .clear = clear };
+		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
 	return &adump->analysis;
 }

@@ -40,7 +40,7 @@ static void on_event(struct listener *listener, const struct saved_event *event)
 	const struct moment *at = &books->analysis.question->at;
 	struct reading *reading;
 
-	if (event->block || strcmp(event->event, "SNAPSHOT") != 0 ||
+	if (strcmp(event->event, "SNAPSHOT") != 0 ||
 	    !saved_attrs__find(&event->attrs, event->device == NO_DEVICE ? "rss" : "traced") ||
 	    (at->is_set && event->time_ns > moment__ns(at, books->analysis.totals)))
 		return;
@@ -88,6 +88,6 @@ struct analysis *driver_books__new(void)
 	struct driver_books *books = xcalloc(1, sizeof(*books));
 
 	books->analysis =
-		(struct analysis){ .listener.event = on_event, .show = show, .clear = clear };
+		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
 	return &books->analysis;
 }

@@ -87,8 +87,6 @@ static void on_event(struct listener *listener, const struct saved_event *event)
 	struct leaks *leaks = (struct leaks *)listener;
 	const char *mark = leaks->analysis.question->mark;
 
-	if (event->block)
-		return;
 	if (!strcmp(event->type, "KERNEL_LAUNCH"))
 		process_of(listener, event->process)->launches++;
 	else if (mark && event->name && !strcmp(event->type, "Mark") && !strcmp(event->name, mark))
@@ -171,7 +169,7 @@ struct analysis *leaks__new(void)
 {
 	struct leaks *leaks = xcalloc(1, sizeof(*leaks));
 
-	leaks->analysis = (struct analysis){ .listener = { .event = on_event,
+	leaks->analysis = (struct analysis){ .listener = { .rare_event = on_event,
 							   .block_opened = block_opened,
 							   .block_ended = block_ended,
 							   .step_ended = step_ended },

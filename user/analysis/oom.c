@@ -187,6 +187,6 @@ struct analysis *oom__new(void)
 	struct oom *oom = xcalloc(1, sizeof(*oom));
 
 	oom->analysis =
-		(struct analysis){ .listener.event = on_event, .show = show, .clear = clear };
+		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
 	return &oom->analysis;
 }

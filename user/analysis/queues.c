@@ -123,6 +123,6 @@ struct analysis *queues__new(void)
 	struct queues *queues = xcalloc(1, sizeof(*queues));
 
 	queues->analysis =
-		(struct analysis){ .listener.event = on_event, .show = show, .clear = clear };
+		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
 	return &queues->analysis;
 }

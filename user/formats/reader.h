@@ -119,6 +119,8 @@ struct listener {
 	void (*stack)(struct listener *self, const struct saved_stack *stack);
 
 	void (*event)(struct listener *self, const struct saved_event *event);
+	/* Like event(), without MALLOC and FREE, which are nearly all. */
+	void (*rare_event)(struct listener *self, const struct saved_event *event);
 	void (*block_opened)(struct listener *self, const struct saved_block *block);
 	void (*block_ended)(struct listener *self, const struct saved_block *block,
 			    enum block_state state, uint64_t time_ns);

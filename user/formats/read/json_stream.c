@@ -9,7 +9,7 @@
 #define BATCHES 3
 /* Batches start small, as most parts of a long recording wait at their first lines. */
 #define FIRST_BATCH_BYTES 1024
-#define MAX_BATCH_BYTES (128U << 10)
+#define MAX_BATCH_BYTES (512U << 10)
 #define THREAD_WORTHY_BYTES (32U << 10)
 
 struct entry {
@@ -33,6 +33,7 @@ struct json_stream {
 	size_t current, given;
 	size_t batch_bytes;
 	bool is_drained;
+	bool (*is_needless)(const char *text, size_t length);
 };
 
 struct json_stream *json_stream__new(struct lines *lines)
@@ -44,6 +45,12 @@ struct json_stream *json_stream__new(struct lines *lines)
 	for (size_t i = 0; i < BATCHES; i++)
 		stream->batches[i].parser = json_line__new();
 	return stream;
+}
+
+void json_stream__skip(struct json_stream *stream,
+		       bool (*is_needless)(const char *text, size_t length))
+{
+	stream->is_needless = is_needless;
 }
 
 static void *parse_batch(void *argument)
@@ -115,7 +122,8 @@ static int refill(struct json_stream *stream, struct batch *batch)
 		if (err)
 			return err;
 		stream->is_drained = !text;
-		if (text && strspn(text, " \t") < length)
+		if (text && strspn(text, " \t") < length &&
+		    !(stream->is_needless && stream->is_needless(text, length)))
 			add_line(batch, stream->lines, text, length);
 	}
 	if (stream->batch_bytes < MAX_BATCH_BYTES)

@@ -18,6 +18,9 @@ struct json_stream;
 
 struct json_stream *json_stream__new(struct lines *lines);
 void json_stream__free(struct json_stream *stream);
+/* From now on, lines for which @is_needless holds may be dropped unparsed. */
+void json_stream__skip(struct json_stream *stream,
+		       bool (*is_needless)(const char *text, size_t length));
 /* Skips blank lines. @line lasts until the next call, which must not follow a problem. Logs one
  * line on failure.
  */

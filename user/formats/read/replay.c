@@ -340,6 +340,8 @@ static void give_event(struct replay *replay, struct process *process, const str
 		event.is_on_host = event.device == NO_DEVICE;
 	}
 	NOTIFY(replay, event, &event);
+	if (!is_memory)
+		NOTIFY(replay, rare_event, &event);
 }
 
 static void take_memory_event(struct replay *replay, struct process *process,

@@ -233,6 +233,21 @@ static void free_trace(struct source *source)
 	free(trace);
 }
 
+/* Beside events, these lines are over a third of a trace and say nothing new. One that is not as
+ * the tracer writes it, or is cut or joined to the next, is still parsed.
+ */
+static bool is_freed_block(const char *text, size_t length)
+{
+	static const char start[] = "{\"type\":\"block\",", end[] = ",\"stack\":";
+	const char *last;
+
+	if (strncmp(text, start, strlen(start)) != 0 || text[length - 1] != '}')
+		return false;
+	last = memrchr(text, ',', length);
+	return !strncmp(last, end, strlen(end)) && strstr(text, ",\"state\":\"freed\",") &&
+	       !strstr(text + 1, "{\"type\":");
+}
+
 static bool lists(const struct json_node *list, const char *word)
 {
 	for_each_child(item, list)
@@ -268,8 +283,10 @@ int trace_source__open(struct lines *lines, struct catalog *catalog, struct sour
 	if (trace->source.part)
 		trace->earliest_ns = trace->source.start_ns;
 	emit = json_node__member(options, "emit");
-	if (emit && lists(emit, "event"))
+	if (emit && lists(emit, "event")) {
+		json_stream__skip(trace->json, is_freed_block);
 		return 0;
+	}
 	if (emit && emit->shape == JSON_ARRAY && !lists(emit, "block"))
 		log_line(
 			"%s: warning: it has no blocks to count; trace with event or block in --emit",
