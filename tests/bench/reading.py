@@ -24,6 +24,7 @@ TARGET_LINES_PER_SECOND = 500_000
 class Run:
     lines: int
     seconds: float
+    cpu_seconds: float
     peak_kib: int
 
 
@@ -66,14 +67,15 @@ def trace_lines(blocks: int, emit: str) -> Iterator[str]:
     yield '{"type":"summary"}'
 
 
-def report(path: Path) -> tuple[float, int]:
+def report(path: Path) -> tuple[float, float, int]:
     """GNU time starts it, as a child's peak would otherwise begin at this interpreter's."""
     start = time.monotonic()
-    command = ["time", "--format=%M", str(TRACER), "report", str(path)]
+    command = ["time", "--format=%U %S %M", str(TRACER), "report", str(path)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         raise BenchError(f"report failed: {result.stderr}")
-    return time.monotonic() - start, int(result.stderr.split()[-1])
+    user, system, peak_kib = result.stderr.split()[-3:]
+    return time.monotonic() - start, float(user) + float(system), int(peak_kib)
 
 
 def measure(blocks: int, emit: str, rounds: int) -> Run:
@@ -83,7 +85,8 @@ def measure(blocks: int, emit: str, rounds: int) -> Run:
         run = Run(lines, *min(report(Path(file.name)) for _ in range(rounds)))
     print(
         f"  {emit:<18}{run.lines:>10,} lines {run.seconds:7.2f} s "
-        f"{run.lines / run.seconds:>10,.0f} a second {run.peak_kib / 1024:6.1f} MiB",
+        f"{run.lines / run.seconds:>10,.0f} a second "
+        f"{run.lines / run.cpu_seconds:>10,.0f} a CPU second {run.peak_kib / 1024:6.1f} MiB",
         flush=True,
     )
     return run
