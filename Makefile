@@ -71,7 +71,7 @@ USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -DMEMSCOPE_VERSION='"$(VERSION)"' -Iuser 
 	-isystem $(BUILD) $(WARNINGS)
 UNIT_FLAGS := -DBUILD_DIR='"$(BUILD)"'
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LIBS := -lbpf -ldw -lelf -liberty -lcapstone -lz -lm -pthread
+LIBS := -lbpf -ldw -lelf -liberty -lcapstone -lcsv -lsqlite3 -lyajl_s -lz -lm -pthread
 
 BPF_ARCH_x86_64 := x86
 BPF_ARCH_aarch64 := arm64
@@ -201,13 +201,18 @@ test-e2e:
 test:
 	$(Q)$(MAKE) test-unit
 	$(Q)$(MAKE) test-e2e
+	$(Q)$(MAKE) test-export
+	$(Q)$(MAKE) fuzz
 
 demo:
 	$(call packages,install build standin)
 	$(Q)$(MAKE) all standin
 	$(Q).ci/demo $(BUILD)
 
+include user/formats/html/html.mk
 include .ci/lint.mk
+include tests/export/export.mk
+include tests/fuzz/fuzz.mk
 include tests/kernels/kernels.mk
 include tests/package/package.mk
 include tests/real/real.mk

@@ -1,5 +1,5 @@
 # `sudo make bench`. BENCH_ARGS takes --depth N, --rounds N, --pairs N, --python PROGRAM and
-# --only overhead|latency|python.
+# --only overhead|latency|python|report.
 
 BENCH_OUT := $(BUILD)/bench
 BENCH_PROGRAMS := $(addprefix $(BENCH_OUT)/,workload tree empty-probes empty.bpf.o)
@@ -10,6 +10,7 @@ bench:
 	$(call packages,install build standin bench)
 	$(Q)$(MAKE) all standin bench-programs
 	$(Q)$(PYTHON) tests/bench/bench.py $(BENCH_ARGS)
+	$(if $(BENCH_ARGS),,$(Q)$(MAKE) bench-html)
 
 bench-programs: $(BENCH_PROGRAMS)
 
