@@ -103,6 +103,23 @@ ctypes.CDLL("{DRIVER}").halMemAlloc(ctypes.byref(ctypes.c_void_p()), 4096, 0)"""
         self.assertEqual(shown[:2], ["load  /app/b.py:1", "main  /app/a.py:1"])
         self.assertEqual(shown[-1], "by way of empty  /x/site-packages/t.py:1")
 
+    def test_whole_stacks_are_in_call_order_in_the_summary_and_the_report(self):
+        output = self.directory / "trace.jsonl"
+        script = f"""import ctypes
+def inner(size):
+    ctypes.CDLL("{DRIVER}").halMemAlloc(ctypes.byref(ctypes.c_void_p()), size, 0)
+def outer():
+    sorted([4096], key=inner)
+outer()"""
+        run = self.run_tracer("--whole-stacks", "-o", output, "--", DEBIAN_PYTHON, "-c", script)
+        report = self.run_tracer("report", "--whole-stacks", output)
+        wanted = ["halMemAlloc", "ffi_call", "inner", "_PyFunction_Vectorcall", "outer", "<module>"]
+        for text in run.stderr, report.stdout:
+            names = [line.split()[0] for line in text.splitlines() if line.startswith(" " * 6)]
+            names = names[: names.index("_start")]
+            self.assertEqual([name for name in names if name in wanted], wanted)
+            self.assertNotIn("_PyEval_EvalFrameDefault", names)
+
 
 class Owners(PythonTest):
     def check(self, owners, *arguments):

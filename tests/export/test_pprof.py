@@ -13,7 +13,8 @@ def serving(pid=100, base=BASE):
     script = Script(pid)
     natives = [native("halMemAlloc", 1), native("at::empty(long)", 2, file="empty.cpp", line=9)]
     natives += [native(EVAL, 3), native("PyObject_Call", 4), native(EVAL, 5), native("main", 6)]
-    mixed = script.stack(natives, [python("forward", 12), python("<module>", 40)])
+    frames = [python("forward", 12), python("<module>", 40)]
+    mixed = script.stack(natives, [frame | {"entry": True} for frame in frames])
     stripped = script.stack([native(None, 0xBEEF)], [python("load", 2)])
     script.free(20, script.malloc(10, base, 700, stack=mixed))
     script.malloc(30, base, 1000, stack=mixed)
@@ -55,7 +56,15 @@ class Pprof(ExportTest):
             for part in text.split("-----------+")[1:-1]
         ]
         expected = [
-            ["halMemAlloc", "at::empty(long)", "forward", "<module>", "main", "[HAL]"],
+            [
+                "halMemAlloc",
+                "at::empty(long)",
+                "forward",
+                "PyObject_Call",
+                "<module>",
+                "main",
+                "[HAL]",
+            ],
             ["libmodel.so+0xbeef", "load", "[HAL]"],
             ["[PTA]"],
         ]

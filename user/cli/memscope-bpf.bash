@@ -31,7 +31,7 @@ _memscope_bpf_offline() {
 	case $1 in
 	report)
 		words+=' --json --top --html --fail-on-leak --at --watch --task --mark --mark-index
-			--idle-ticks'
+			--idle-ticks --whole-stacks'
 		;;
 	diff) words+=' --json --top --steps --align' ;;
 	export) words+=' --format -o --output' ;;
@@ -41,14 +41,14 @@ _memscope_bpf_offline() {
 	--format:*) _memscope_bpf_list "$3" 'insight csv pprof perfetto' ;;
 	--align:*) _memscope_bpf_list "$3" 'op kernel none' ;;
 	*:-*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$3") ;;
-	--json:* | --fail-on-leak:* | --html:* | -o:* | --output:* | [!-]*) _memscope_bpf_path file "$3" ;;
+	--json:* | --fail-on-leak:* | --whole-stacks:* | --html:* | -o:* | --output:* | [!-]*) _memscope_bpf_path file "$3" ;;
 	esac
 }
 
 _memscope_bpf() {
 	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]} i
 	local words='-p --pid --cgroup --no-children -d --duration -o --output --probes --emit
-		--stacks --owners --sample-bytes --max-overhead
+		--stacks --whole-stacks --owners --sample-bytes --max-overhead
 		--ring-size --snapshot-interval --proc-root --debug-dir --btf
 		-h --help -V --version'
 	COMPREPLY=()

@@ -103,6 +103,7 @@ enum option_id {
 	OPT_HTML,
 	OPT_TOP,
 	OPT_FAIL_ON_LEAK,
+	OPT_WHOLE_STACKS,
 	OPT_AT,
 	OPT_WATCH,
 	OPT_TASK,
@@ -134,6 +135,8 @@ static const struct known_option {
 	  "rows of each table (default 5, and all in JSON; 0 for all)", "a number" },
 	{ OPT_FAIL_ON_LEAK, OFFLINE_REPORT, "fail-on-leak", NULL, "exit with 3 if there is a leak",
 	  NULL },
+	{ OPT_WHOLE_STACKS, OFFLINE_REPORT, "whole-stacks", NULL,
+	  "show every Python and native frame, in call order", NULL },
 	{ OPT_AT, OFFLINE_REPORT, "at", "TIME", "show who held memory then, and not at the peak",
 	  A_TIME },
 	{ OPT_WATCH, OFFLINE_REPORT, "watch", "ADDR",
@@ -258,6 +261,8 @@ static bool apply(struct offline_options *options, enum option_id id, const char
 		return options->is_json = true;
 	case OPT_FAIL_ON_LEAK:
 		return options->fails_on_leak = true;
+	case OPT_WHOLE_STACKS:
+		return options->whole_stacks = true;
 	case OPT_HTML:
 	case OPT_OUTPUT:
 		options->output = value;

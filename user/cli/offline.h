@@ -20,7 +20,7 @@ enum export_format {
 struct offline_options {
 	enum offline_command command;
 	struct inputs inputs;
-	bool wants_help, is_json, fails_on_leak;
+	bool wants_help, is_json, fails_on_leak, whole_stacks;
 	uint64_t top;
 	const char *output; /* the page, or the export */
 	struct question question;

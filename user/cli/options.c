@@ -25,6 +25,7 @@ enum {
 	OPT_EMIT,
 	OPT_STACKS,
 	OPT_OWNERS,
+	OPT_WHOLE_STACKS,
 	OPT_RING_SIZE,
 	OPT_SAMPLE_BYTES,
 	OPT_MAX_OVERHEAD,
@@ -43,6 +44,7 @@ static const struct option long_options[] = {
 	{ "probes", required_argument, NULL, OPT_PROBES },
 	{ "emit", required_argument, NULL, OPT_EMIT },
 	{ "stacks", required_argument, NULL, OPT_STACKS },
+	{ "whole-stacks", no_argument, NULL, OPT_WHOLE_STACKS },
 	{ "owners", required_argument, NULL, OPT_OWNERS },
 	{ "sample-bytes", required_argument, NULL, OPT_SAMPLE_BYTES },
 	{ "max-overhead", required_argument, NULL, OPT_MAX_OVERHEAD },
@@ -84,6 +86,7 @@ void options__print_help(void)
 	      "      --emit LIST           event, block, allocation, python_trace\n"
 	      "                            (default event,block)\n"
 	      "      --stacks LIST         native, python, none (default native,python)\n"
+	      "      --whole-stacks        in the summary, every Python and native frame in call order\n"
 	      "      --owners FILE         rules that label blocks by their Python stacks\n"
 	      "      --snapshot-interval SECONDS\n"
 	      "                            compare with the driver's books this often (default 10;\n"
@@ -269,6 +272,9 @@ static int apply(struct options *options, int option, const char *value)
 		return parse_ring_size(value, &programs->ring_size);
 	case 'o':
 		options->output = value;
+		break;
+	case OPT_WHOLE_STACKS:
+		options->whole_stacks = true;
 		break;
 	case OPT_CGROUP:
 		options->cgroup = value;

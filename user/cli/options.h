@@ -26,6 +26,7 @@ struct options {
 	uint64_t duration_ns;	       /* 0 for no limit */
 	uint64_t snapshot_interval_ns; /* 0 for none */
 	unsigned int emit;
+	bool whole_stacks;
 	struct owner_rules owners;
 	const char **debug_dirs;
 	struct capture_options capture;

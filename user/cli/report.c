@@ -38,6 +38,7 @@ int command_report(const struct offline_options *options)
 		struct view *view = view__new(is_stdout_taken ? stderr : stdout, options->is_json,
 					      options->top, reader__totals(reader)->origin_ns);
 
+		view__show_whole_stacks(view, options->whole_stacks);
 		has_leak = report__show(report, view);
 		view__free(view);
 	}

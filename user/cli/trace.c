@@ -280,7 +280,7 @@ int command_trace(const struct options *options)
 		finish(&trace, !err);
 	write_err = output__close(trace.output);
 	if (!err && !write_err)
-		terminal__summary(stderr, trace.model);
+		terminal__summary(stderr, trace.model, options->whole_stacks);
 	capture__free(trace.capture);
 	model__free(trace.model);
 	jsonl__free(trace.jsonl);

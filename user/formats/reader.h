@@ -38,6 +38,7 @@ struct saved_frame {
 	const char *function, *module, *file; /* each may be NULL */
 	uint64_t offset;
 	uint64_t line; /* 0 if unknown */
+	bool is_entry; /* Python: native code called it */
 };
 
 struct saved_stack {

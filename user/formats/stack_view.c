@@ -18,7 +18,7 @@ static bool is_in_allocator(const struct saved_frame *frame)
 	return false;
 }
 
-void stack_view__print(FILE *out, const struct saved_stack *stack)
+void stack_view__print(FILE *out, const struct saved_stack *stack, bool whole)
 {
 	size_t count = stack ? stack->native_count + stack->python_count : 0;
 	struct frame *frames = xcalloc(count, sizeof(*frames));
@@ -34,14 +34,17 @@ void stack_view__print(FILE *out, const struct saved_stack *stack)
 					    .file = frame->file,
 					    .offset = frame->offset,
 					    .line = (uint32_t)frame->line,
+					    .is_entry = frame->is_entry,
 					    .in_allocator = is_in_allocator(frame) };
 		list[i] = &frames[i];
 	}
 	if (count)
-		terminal__stack(out, &(struct stack){ .native = list,
-						      .native_count = stack->native_count,
-						      .python = list + stack->native_count,
-						      .python_count = stack->python_count });
+		terminal__stack(out,
+				&(struct stack){ .native = list,
+						 .native_count = stack->native_count,
+						 .python = list + stack->native_count,
+						 .python_count = stack->python_count },
+				whole);
 	free(list);
 	free(frames);
 }
@@ -62,6 +65,8 @@ static void put_frames(struct json *json, const char *key, const struct saved_fr
 			json__unsigned(json, "line", frames[i]->line);
 		else
 			json__null(json, "line");
+		if (frames[i]->is_entry)
+			json__bool(json, "entry", true);
 		json__close(json, '}');
 	}
 	json__close(json, ']');

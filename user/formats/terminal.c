@@ -1,6 +1,7 @@
 #include "formats/terminal.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "model/python_frames.h"
@@ -121,10 +122,35 @@ static void print_python_frames(FILE *out, const struct stack *stack)
 		print_frame(out, "by way of ", stack->python[0]);
 }
 
-void terminal__stack(FILE *out, const struct stack *stack)
+static const struct frame *frame_at(const struct stack *stack, uint32_t index)
+{
+	return index < stack->native_count ? stack->native[index] :
+					     stack->python[index - stack->native_count];
+}
+
+static void print_merged_frames(FILE *out, const struct stack *stack)
+{
+	uint32_t total = stack->native_count + stack->python_count, count, *order;
+	struct merge_frame *frames = xcalloc(total, sizeof(*frames));
+
+	for (uint32_t i = 0; i < total; i++)
+		frames[i] = (struct merge_frame){ frame_at(stack, i)->function,
+						  frame_at(stack, i)->is_entry };
+	order = merge_in_call_order(frames, stack->native_count, stack->python_count, &count);
+	for (uint32_t i = 0; i < count; i++)
+		print_frame(out, "", frame_at(stack, order[i]));
+	free(order);
+	free(frames);
+}
+
+void terminal__stack(FILE *out, const struct stack *stack, bool whole)
 {
 	uint32_t first;
 
+	if (whole) {
+		print_merged_frames(out, stack);
+		return;
+	}
 	if (stack->python_count) {
 		print_python_frames(out, stack);
 		return;
@@ -134,7 +160,7 @@ void terminal__stack(FILE *out, const struct stack *stack)
 		print_frame(out, "", stack->native[i]);
 }
 
-static void print_holder(FILE *out, size_t rank, const struct holder *holder)
+static void print_holder(FILE *out, size_t rank, const struct holder *holder, bool whole_stack)
 {
 	char text[BYTES_TEXT_SIZE];
 
@@ -150,12 +176,12 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder)
 		fprintf(out, " (and %s unknown)", format_bytes(text, holder->unknown.bytes));
 	fputc('\n', out);
 	if (holder->stack)
-		terminal__stack(out, holder->stack);
+		terminal__stack(out, holder->stack, whole_stack);
 	else
 		fputs("      (no stack)\n", out);
 }
 
-void terminal__summary(FILE *out, struct model *model)
+void terminal__summary(FILE *out, struct model *model, bool whole_stacks)
 {
 	fprintf(out, "%" PRIu64 " events, %" PRIu64 " lost", model->events, model->lost);
 	if (model->lost)
@@ -175,5 +201,5 @@ void terminal__summary(FILE *out, struct model *model)
 		fputs("\nAllocated while tracing and not freed, by stack:\n", out);
 	model__rank_holders(model);
 	for (size_t i = 0; i < model->holder_count && i < TOP_HOLDERS; i++)
-		print_holder(out, i + 1, model->holders[i]);
+		print_holder(out, i + 1, model->holders[i], whole_stacks);
 }

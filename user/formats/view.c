@@ -30,6 +30,7 @@ struct row {
 };
 
 struct view {
+	bool whole_stacks;
 	FILE *out;
 	bool is_json;
 	size_t top;
@@ -61,6 +62,11 @@ struct view *view__new(FILE *out, bool is_json, size_t top, uint64_t origin_ns)
 	else
 		add_row(view);
 	return view;
+}
+
+void view__show_whole_stacks(struct view *view, bool whole)
+{
+	view->whole_stacks = whole;
 }
 
 bool view__is_json(const struct view *view)
@@ -98,7 +104,7 @@ static void print_row(const struct view *view, const struct row *row)
 	fputc('\n', view->out);
 	if (row->note)
 		fprintf(view->out, "      %s\n", row->note);
-	stack_view__print(view->out, row->stack);
+	stack_view__print(view->out, row->stack, view->whole_stacks);
 }
 
 static void clear_row(struct row *row)

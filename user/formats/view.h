@@ -26,6 +26,7 @@ struct view;
 struct view *view__new(FILE *out, bool is_json, size_t top, uint64_t origin_ns);
 /* Writes out the rest. */
 void view__free(struct view *view);
+void view__show_whole_stacks(struct view *view, bool whole);
 bool view__is_json(const struct view *view);
 
 /* Cells given before the first table are members of the object itself. */

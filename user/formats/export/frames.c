@@ -1,42 +1,39 @@
 #include "formats/export/frames.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "model/python_frames.h"
 #include "util/mem.h"
 
-static bool runs_python(const struct saved_frame *frame)
+static struct path_frame frame_at(const struct saved_stack *stack, uint32_t index)
 {
-	return frame->function && strstr(frame->function, "PyEval_EvalFrame");
+	if (index < stack->native_count)
+		return (struct path_frame){ stack->native[index], false };
+	return (struct path_frame){ stack->python[index - stack->native_count], true };
 }
 
-/* Since CPython 3.11 one interpreter frame runs many Python frames, so the halves cannot be zipped.
- * The Python frames replace everything from the innermost interpreter frame to the outermost; if
- * none has a name, they go outside the native ones.
- */
 struct path_frame *call_path(const struct saved_stack *stack, size_t *count)
 {
-	struct path_frame *path, *next;
-	uint32_t inner, outer;
+	uint32_t total = stack ? stack->native_count + stack->python_count : 0, length, *order;
+	struct merge_frame *frames;
+	struct path_frame *path;
 
 	*count = 0;
 	if (!stack)
 		return NULL;
-	inner = outer = stack->native_count;
-	for (uint32_t i = 0; stack->python_count && i < stack->native_count; i++) {
-		if (runs_python(stack->native[i])) {
-			inner = i < inner ? i : inner;
-			outer = i + 1;
-		}
-	}
-	path = next = xcalloc((size_t)stack->native_count + stack->python_count, sizeof(*path));
-	for (uint32_t i = 0; i < inner; i++)
-		*next++ = (struct path_frame){ stack->native[i], false };
-	for (uint32_t i = 0; i < stack->python_count; i++)
-		*next++ = (struct path_frame){ stack->python[i], true };
-	for (uint32_t i = outer; i < stack->native_count; i++)
-		*next++ = (struct path_frame){ stack->native[i], false };
-	*count = (size_t)(next - path);
+	frames = xcalloc(total, sizeof(*frames));
+	for (uint32_t i = 0; i < total; i++)
+		frames[i] = (struct merge_frame){ frame_at(stack, i).frame->function,
+						  frame_at(stack, i).frame->is_entry };
+	order = merge_in_call_order(frames, stack->native_count, stack->python_count, &length);
+	path = xcalloc(length, sizeof(*path));
+	for (uint32_t i = 0; i < length; i++)
+		path[i] = frame_at(stack, order[i]);
+	free(order);
+	free(frames);
+	*count = length;
 	return path;
 }
 

@@ -27,7 +27,7 @@ const struct saved_frame *catalog__frame(struct catalog *catalog, const struct s
 	const char *module = catalog__text(catalog, frame->module);
 	const char *file = catalog__text(catalog, frame->file);
 	const uint64_t key[] = { (uintptr_t)function, (uintptr_t)module, (uintptr_t)file,
-				 frame->offset, frame->line };
+				 frame->offset,	      frame->line,	 frame->is_entry };
 	struct saved_frame *shared =
 		object_for(&catalog->frames, key, sizeof(key), sizeof(*shared));
 
@@ -37,7 +37,8 @@ const struct saved_frame *catalog__frame(struct catalog *catalog, const struct s
 						module,
 						file,
 						frame->offset,
-						frame->line };
+						frame->line,
+						frame->is_entry };
 	return shared;
 }
 

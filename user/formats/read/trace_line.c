@@ -135,11 +135,14 @@ static uint32_t decode_frames(struct fields *fields, const char *key,
 	if (!list)
 		return 0;
 	for_each_child(node, list) {
-		const struct saved_frame frame = { .function = json_node__text(node, "function"),
-						   .module = json_node__text(node, "module"),
-						   .file = json_node__text(node, "file"),
-						   .offset = json_node__number(node, "offset"),
-						   .line = json_node__number(node, "line") };
+		const struct saved_frame frame = {
+			.function = json_node__text(node, "function"),
+			.module = json_node__text(node, "module"),
+			.file = json_node__text(node, "file"),
+			.offset = json_node__number(node, "offset"),
+			.line = json_node__number(node, "line"),
+			.is_entry = !strcmp(json_node__text(node, "entry") ?: "", "true")
+		};
 
 		if (count == MAX_SAVED_FRAMES) {
 			complain(fields, key, "at most 4096 frames");
