@@ -3,14 +3,31 @@
 import argparse
 import os
 import platform
+import subprocess
 import sys
+import time
+from collections.abc import Callable
 
+import inference
 import latency
+import loader
 import overhead
 import python_cost
 import reading
 from child import BenchError
 from verdict import Verdict
+
+SECTIONS: dict[str, Callable[[argparse.Namespace], list[Verdict]]] = {
+    "overhead": lambda o: overhead.run(o.rounds, o.pairs, o.depth),
+    "latency": lambda o: latency.run(o.rounds),
+    "python": lambda o: python_cost.run(o.python, o.rounds, o.pairs, o.depth),
+    "report": lambda o: reading.run(o.rounds),
+    "llama": lambda o: inference.llama(o.rounds, o.passes),
+    "torch": lambda o: inference.pytorch(o.rounds, o.passes),
+    "replay": lambda o: loader.speed(o.rounds, 5 * o.pairs),
+    "memory": lambda o: loader.memory(o.blocks, o.depth),
+    "flood": lambda o: loader.flood(o.seconds, o.depth),
+}
 
 
 def positive(text: str) -> int:
@@ -21,39 +38,40 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=SECTIONS, nargs="+", action="extend")
     parser.add_argument("--depth", type=positive, default=32, help="frames in the stack, to 128")
     parser.add_argument("--rounds", type=positive, default=5)
-    # Enough to fill the ring several times, so that a reader that falls behind loses events.
-    parser.add_argument("--pairs", type=positive, default=300_000, help="alloc + free a round")
-    parser.add_argument("--only", choices=("overhead", "latency", "python", "report"))
+    parser.add_argument("--pairs", type=positive, default=50_000, help="alloc + free a round")
+    parser.add_argument("--passes", type=positive, default=15, help="inferences a round")
+    parser.add_argument("--blocks", type=positive, default=1_000_000, help="live, for `memory`")
+    parser.add_argument("--seconds", type=positive, default=60, help="how long `flood` lasts")
     parser.add_argument("--python", default="/usr/bin/python3", help="the interpreter to trace")
     return parser.parse_args()
 
 
-def show(verdicts: list[Verdict]) -> bool:
-    print("", *verdicts, "", sep="\n", flush=True)
+def run_section(name: str, options: argparse.Namespace) -> bool:
+    started = time.monotonic()
+    try:
+        verdicts = SECTIONS[name](options)
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        print(f"  *** {name} NOT MEASURED: {error} ***\n", flush=True)
+        return False
+    print(
+        "", *verdicts, f"  ({name} took {time.monotonic() - started:.0f} s)\n", sep="\n", flush=True
+    )
     return all(verdict.is_met for verdict in verdicts)
 
 
 def main() -> int:
     options = parse_arguments()
-    if os.geteuid() and options.only != "report":
+    if os.geteuid() and options.only != ["report"]:
         raise BenchError("placing probes needs root; run `sudo make bench`")
     print(
         f"Linux {platform.release()}, {platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, "
         f"load {os.getloadavg()[0]:.1f} at the start\n"
     )
-    is_met = True
-    if options.only in (None, "overhead"):
-        is_met &= show(overhead.run(options.rounds, options.pairs, options.depth))
-    if options.only in (None, "latency"):
-        is_met &= show(latency.run(options.rounds))
-    if options.only in (None, "python"):
-        pairs = max(options.pairs // 6, 1)
-        is_met &= show(python_cost.run(options.python, options.rounds, pairs, options.depth))
-    if options.only in (None, "report"):
-        is_met &= show(reading.run(options.rounds))
-    return 0 if is_met else 1
+    outcomes = [run_section(name, options) for name in options.only or SECTIONS]
+    return 0 if all(outcomes) else 1
 
 
 if __name__ == "__main__":

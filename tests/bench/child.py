@@ -14,6 +14,8 @@ from typing import IO
 BUILD = Path(os.environ.get("MEMSCOPE_BUILD", "build")).resolve()
 TRACER = BUILD / "memscope-bpf"
 STANDIN = BUILD / "standin/v2"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "memscope-bpf"
+REAL_PYTHON = CACHE / "real/bin/python"
 PATIENCE_S = 300
 
 
@@ -32,9 +34,16 @@ class Child:
         self._errors = errors
         self._unread = b""
 
+    def said(self) -> str:
+        return Path(self._errors.name).read_text(errors="replace")
+
     def failure(self, what: str) -> BenchError:
-        said = os.pread(self._errors.fileno(), 4096, 0).decode(errors="replace")
-        return BenchError(f"{self._name} {what}\n{said}".strip())
+        return BenchError(f"{self._name} {what}\n{self.said()[-4096:]}".strip())
+
+    def memory(self, field: str) -> int:
+        """VmRSS or VmHWM, in bytes."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024
 
     def _read(self) -> bytes:
         if not select.select([self._stdout], [], [], PATIENCE_S)[0]:
@@ -49,6 +58,12 @@ class Child:
             self._unread += data
         line, self._unread = self._unread.split(b"\n", 1)
         return line.decode()
+
+    def last_line(self) -> str:
+        """Reads to the end, and keeps none of what may be gigabytes before the last line."""
+        while data := self._read():
+            self._unread = self._unread[-(1 << 14) :] + data
+        return self._unread.rstrip().rpartition(b"\n")[2].decode()
 
     def ask(self, request: object) -> list[int]:
         self._stdin.write(f"{request}\n".encode())
@@ -71,6 +86,15 @@ class Child:
         if status := self._process.wait():
             raise self.failure(f"exited with status {status}")
         return self._unread.decode().splitlines()
+
+    def interrupt_for_peak(self) -> int:
+        """Sends SIGINT while another thread reads. Returns the peak RSS, the exit included."""
+        self._process.send_signal(signal.SIGINT)
+        _, status, usage = os.wait4(self.pid, 0)
+        self._process.returncode = os.waitstatus_to_exitcode(status)
+        if status:
+            raise self.failure(f"exited with status {self._process.returncode}")
+        return usage.ru_maxrss * 1024
 
 
 @contextmanager

@@ -1,19 +1,15 @@
 """How long the tracer takes to attach, to detach, and to probe a new worker."""
 
 import json
-import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from pathlib import Path
 from statistics import median
 from typing import Any
 
-from child import BUILD, STANDIN, TRACER, BenchError, Child, start, start_ready
+from child import BUILD, REAL_PYTHON, STANDIN, TRACER, BenchError, Child, start, start_ready
 from verdict import Verdict
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-TORCH_PYTHON = CACHE / "memscope-bpf/real/bin/python"
 TORCH_PROGRAM = "import torch; x = torch.ones(1 << 20); print('ready', flush=True); input()"
 WORKER_COUNT = 8
 
@@ -60,10 +56,10 @@ def judge_cycles(subject: str, cycles: list[tuple[float, float]], target_ms: int
 
 
 def on_pytorch(rounds: int) -> list[Verdict]:
-    if not TORCH_PYTHON.exists():
-        print(f"  *** PYTORCH NOT MEASURED: no {TORCH_PYTHON}; run `make test-real` first ***")
+    if not REAL_PYTHON.exists():
+        print(f"  *** PYTORCH NOT MEASURED: no {REAL_PYTHON}; run `make test-real` first ***")
         return []
-    with start_ready(TORCH_PYTHON, "-c", TORCH_PROGRAM) as torch:
+    with start_ready(REAL_PYTHON, "-c", TORCH_PROGRAM) as torch:
         cycles = [attach_and_detach(torch.pid, "torch-cpu", {torch.pid}) for _ in range(rounds)]
     return judge_cycles("PyTorch", cycles, 1000)
 

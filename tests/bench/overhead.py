@@ -1,18 +1,28 @@
 """What one alloc + free costs the target, under each way of watching it."""
 
 import json
+import mmap
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
+import memleak
 from child import BUILD, STANDIN, TRACER, BenchError, Child, start, start_ready
-from verdict import Verdict
+from rounds import interleave, median_ratio
+from verdict import Verdict, at_most
 
+WORKLOAD = BUILD / "bench/workload"
 DRIVER = STANDIN / "libascend_hal.so"
 WARM_UP_PAIRS = 2000
-MAX_RATIO_TO_EMPTY = 1.7
+MAX_RATIO_TO_EMPTY = 1.4
+MAX_RATIO_TO_PEER = 0.65
+MAX_RATIO_HARDENED = 1.15
+BPFTRACE_BYTES_PER_PAIR = 256
 BPFTRACE_READY = "__BPFTRACE_NOTIFY_PROBES_ATTACHED"
 
 
@@ -37,30 +47,41 @@ def under_empty_probes(workload: Child, pairs: int) -> Sample:
         return measure(workload, pairs)
 
 
+@contextmanager
+def tracing(pid: int, trace: Path, *options: str) -> Iterator[None]:
+    with start(TRACER, "-p", pid, "-o", trace, *options) as tracer:
+        tracer.await_text('"header"', trace)
+        yield
+        tracer.interrupt()
+
+
 def read_trace(path: Path) -> tuple[int, int]:
     """Returns the number of MALLOC and FREE events, and the depth of the last MALLOC's stack."""
-    delivered, last_stack = 0, None
-    depths: dict[int | None, int] = {}
-    with path.open("rb") as lines:
-        for record in map(json.loads, lines):
-            if record["type"] == "stack":
-                depths[record["id"]] = len(record["native"])
-            elif record["type"] == "event" and record["event"] in ("MALLOC", "FREE"):
-                delivered += 1
-                if record["event"] == "MALLOC":
-                    last_stack = record.get("stack")
-    return delivered, depths.get(last_stack, 0)
+    # Parsing every line would take longer than the measurement.
+    data = path.read_bytes()
+
+    def last_record(text: bytes) -> dict:
+        found = data.rindex(text)
+        return json.loads(data[data.rfind(b"\n", 0, found) + 1 : data.index(b"\n", found)])
+
+    malloc, free = b'"event":"MALLOC"', b'"event":"FREE"'
+    stack = last_record(malloc).get("stack") if malloc in data else None
+    frames = last_record(b'"type":"stack","id":%d,' % stack)["native"] if stack else []
+    return data.count(malloc) + data.count(free), len(frames)
 
 
-def under_memscope(workload: Child, pairs: int) -> Sample:
+def under_memscope(workload: Child, pairs: int, options: tuple[str, ...] = ()) -> Sample:
     with tempfile.TemporaryDirectory() as directory:
         trace = Path(directory, "trace.jsonl")
-        with start(TRACER, "-p", workload.pid, "-o", trace) as tracer:
-            tracer.await_text('"header"', trace)
+        with tracing(workload.pid, trace, *options):
             sample = measure(workload, pairs)
-            tracer.interrupt()
         delivered, frames = read_trace(trace)
     return replace(sample, delivered=delivered, frames=frames)
+
+
+def under_memleak(directory: Path, workload: Child, pairs: int) -> Sample:
+    with memleak.watching(workload, directory):
+        return measure(workload, pairs)
 
 
 def read_bpftrace_output(path: Path) -> tuple[int, int]:
@@ -76,6 +97,13 @@ def read_bpftrace_output(path: Path) -> tuple[int, int]:
     return delivered, frames
 
 
+def await_quiet(path: Path) -> None:
+    """On SIGINT, bpftrace throws away what it has not yet printed."""
+    size = -1
+    while size != (size := path.stat().st_size):
+        time.sleep(0.3)
+
+
 def under_bpftrace(workload: Child, pairs: int) -> Sample:
     script = Path(__file__).with_name("same_job.bt").read_text().replace("DRIVER", f'"{DRIVER}"')
     with tempfile.TemporaryDirectory() as directory:
@@ -83,38 +111,50 @@ def under_bpftrace(workload: Child, pairs: int) -> Sample:
         command = ("bpftrace", "-p", workload.pid, "-o", output, "-e", script)
         # Without its cache, bpftrace would read the symbol tables again for every event.
         env = {BPFTRACE_READY: "1", "BPFTRACE_CACHE_USER_SYMBOLS": "1"}
+        # Each CPU's buffer holds the whole round, so that it need lose nothing.
+        pages = (WARM_UP_PAIRS + pairs) * BPFTRACE_BYTES_PER_PAIR // mmap.PAGESIZE
+        env["BPFTRACE_PERF_RB_PAGES"] = str(1 << pages.bit_length())
         with start(*command, env=env) as bpftrace:
             bpftrace.await_text(BPFTRACE_READY)
             sample = measure(workload, pairs)
+            await_quiet(output)
             bpftrace.interrupt()
         delivered, frames = read_bpftrace_output(output)
     return replace(sample, delivered=delivered, frames=frames)
 
 
-EMPTY, MEMSCOPE, BPFTRACE = "empty probes", "memscope-bpf", "bpftrace"
-WATCHERS: dict[str, Callable[[Child, int], Sample]] = {
-    "untraced": measure,
-    EMPTY: under_empty_probes,
-    MEMSCOPE: under_memscope,
-    BPFTRACE: under_bpftrace,
-}
+EMPTY, MEMSCOPE, BPFTRACE, MEMLEAK = "empty probes", "memscope-bpf", "bpftrace", "BCC's memleak"
+HARDENED, LAYERED, SAMPLED = "  -fcf-protection", "  ACL to driver", "  --sample-bytes 512K"
 
 
 def collect(rounds: int, pairs: int, depth: int) -> dict[str, list[Sample]]:
-    names = list(WATCHERS)
-    samples: dict[str, list[Sample]] = {name: [] for name in names}
-    for number in range(rounds):
-        # Rotating the order keeps a drift in the machine's speed from favouring anyone.
-        first = number % len(names)
-        for name in names[first:] + names[:first]:
-            with start_ready(BUILD / "bench/workload", depth) as workload:
-                samples[name].append(WATCHERS[name](workload, pairs))
-    return samples
+    def run_one(watch: Callable[[Child, int], Sample], libraries: Path, *words: str) -> Sample:
+        env = {"LD_LIBRARY_PATH": str(libraries)}
+        with start_ready(WORKLOAD, depth, *words, env=env) as workload:
+            return watch(workload, pairs)
+
+    sampling = partial(under_memscope, options=("--sample-bytes", "512K"))
+    runs: dict[str, Callable[[], Sample]] = {
+        "untraced": partial(run_one, measure, STANDIN),
+        EMPTY: partial(run_one, under_empty_probes, STANDIN),
+        MEMSCOPE: partial(run_one, under_memscope, STANDIN),
+        HARDENED: partial(run_one, under_memscope, STANDIN.with_name("hardened")),
+        LAYERED: partial(run_one, under_memscope, STANDIN, "acl"),
+        SAMPLED: partial(run_one, sampling, STANDIN),
+        BPFTRACE: partial(run_one, under_bpftrace, STANDIN),
+    }
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        try:
+            memleak.prepare(DRIVER, directory)
+            runs[MEMLEAK] = partial(run_one, partial(under_memleak, directory), directory)
+        except BenchError as error:
+            print(f"  *** {MEMLEAK} NOT MEASURED: {error} ***\n")
+        return interleave(runs, rounds)
 
 
 def ratio(samples: list[Sample], baseline: list[Sample]) -> float:
-    """Compares within each round, where the two saw the most similar machine."""
-    return median(a.wall_us / b.wall_us for a, b in zip(samples, baseline, strict=True))
+    return median_ratio([s.wall_us for s in samples], [s.wall_us for s in baseline])
 
 
 def missing_events(samples: list[Sample]) -> int:
@@ -124,7 +164,7 @@ def missing_events(samples: list[Sample]) -> int:
 def format_row(name: str, samples: list[Sample], empty: list[Sample]) -> str:
     walls = [sample.wall_us for sample in samples]
     spread = f"{min(walls):.2f}-{max(walls):.2f}"
-    row = f"  {name:<14}{median(walls):>8.2f}{spread:>15}"
+    row = f"  {name:<22}{median(walls):>8.2f}{spread:>15}"
     row += f"{median(sample.cpu_us for sample in samples):>9.2f}{ratio(samples, empty):>10.2f}"
     if samples[0].delivered is None:
         return f"{row}{'-':>11}{'-':>8}"
@@ -142,7 +182,7 @@ def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
     if not all(sample.delivered for sample in peer):
         raise BenchError("bpftrace delivered no events, so there is nothing to compare with")
 
-    print(f"{'wall us':>24}{'range':>15}{'CPU us':>9}{'x empty':>10}{'delivered':>11}{'frames':>8}")
+    print(f"{'wall us':>32}{'range':>15}{'CPU us':>9}{'x empty':>10}{'delivered':>11}{'frames':>8}")
     for name, row in samples.items():
         print(format_row(name, row, empty))
     if any((sample.frames or 0) < depth // 2 for sample in peer):
@@ -150,16 +190,21 @@ def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
     if median(sample.wall_us / sample.cpu_us for sample in empty) > 1.1:
         print("  Other work took the target's CPU, so wall times mislead: use an idle machine.")
 
-    to_empty, to_peer, missing = ratio(ours, empty), ratio(ours, peer), missing_events(ours)
-    frames = min(sample.frames or 0 for sample in ours)
+    if MEMLEAK in samples:
+        print("  memleak needs frame pointers too, streams no events and ignores a free's result.")
+
+    missing = missing_events(ours + samples[HARDENED] + samples[LAYERED])
+    frames = min(sample.frames or 0 for sample in ours + samples[HARDENED])
     return [
-        Verdict(
-            "against empty probes",
-            f"{to_empty:.2f} times",
-            f"<= {MAX_RATIO_TO_EMPTY}",
-            to_empty <= MAX_RATIO_TO_EMPTY,
+        at_most("against empty probes", ratio(ours, empty), MAX_RATIO_TO_EMPTY),
+        *(
+            at_most(f"against {name}", ratio(ours, samples[name]), MAX_RATIO_TO_PEER)
+            for name in (BPFTRACE, MEMLEAK)
+            if name in samples
         ),
-        Verdict("against bpftrace", f"{to_peer:.2f} times", "<= 1", to_peer <= 1),
+        at_most(
+            "-fcf-protection against plain", ratio(samples[HARDENED], ours), MAX_RATIO_HARDENED
+        ),
         Verdict("events lost", f"{missing:,}", "0", missing == 0),
         Verdict("frames in a stack", str(frames), str(depth), frames == depth),
     ]

@@ -1,12 +1,21 @@
-/* usage: workload DEPTH
+/* usage: workload DEPTH [acl]
  *
- * For each count read from stdin, allocates and frees that many times at the bottom of a stack of
- * DEPTH frames, the driver's and libc's included, and prints the wall and CPU nanoseconds taken.
+ * Calls the driver at the bottom of a stack of DEPTH frames, the driver's and libc's included. With
+ * `acl`, pairs go through ACL and the runtime, whose frames come on top. It obeys lines on stdin:
+ *
+ *   N         allocates and frees N times, and prints the wall and CPU nanoseconds taken
+ *   hold N    allocates N blocks and keeps them, and prints the same
+ *   flood N   makes pairs on two threads for N seconds, and prints how many
  */
 #include <execinfo.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "../standin/ascend.h"
 #include "util/clock.h"
@@ -15,24 +24,89 @@
 /* halMemAlloc and halMemAllocInner. */
 #define DRIVER_FRAMES 2
 #define MAX_DEPTH 128
+#define FLOOD_THREADS 2
+/* The stand-in has room for 65,536 blocks of each power of two from 4 KiB to 16 MiB. */
+#define SIZE_CLASSES 13
+#define FLAG (hal_flag(SPACE_DEVICE, 0, MODULE_APP) | HAL_HBM)
 
 typedef void layer_fn(int remaining);
 static layer_fn *const layers[MAX_DEPTH];
 
+static int layer_count;
+static bool through_acl;
+static atomic_bool is_flooding;
+static atomic_uint_fast64_t flooded_pairs;
+static _Thread_local void (*bottom)(void);
+
+/* Inlined, so that it adds no frame. */
+static inline __attribute__((always_inline)) void make_pair(uint64_t number)
+{
+	uint64_t size = 4 * KIB * (1 + number % 64);
+	void *block;
+
+	if (through_acl ? aclrtMalloc(&block, size, POLICY_NORMAL_ONLY) || aclrtFree(block) :
+			  halMemAlloc(&block, size, FLAG) || halMemFree(block))
+		abort();
+}
+
+static void hold(uint64_t count)
+{
+	void *block;
+
+	for (uint64_t i = 0; i < count; i++)
+		if (halMemAlloc(&block, 4 * KIB << i % SIZE_CLASSES, FLAG))
+			abort();
+}
+
+STANDIN_FRAME static void make_pairs_flat_out(void)
+{
+	uint64_t count = 0;
+
+	while (is_flooding)
+		make_pair(count++);
+	flooded_pairs += count;
+}
+
+static void *descend_and_flood(void *unused)
+{
+	bottom = make_pairs_flat_out;
+	layers[0](layer_count);
+	return unused;
+}
+
+static void flood(unsigned int seconds)
+{
+	pthread_t threads[FLOOD_THREADS];
+
+	is_flooding = true;
+	for (int i = 0; i < FLOOD_THREADS; i++)
+		if (pthread_create(&threads[i], NULL, descend_and_flood, NULL))
+			abort();
+	sleep(seconds);
+	is_flooding = false;
+	for (int i = 0; i < FLOOD_THREADS; i++)
+		pthread_join(threads[i], NULL);
+	printf("%" PRIuFAST64 "\n", atomic_exchange(&flooded_pairs, 0));
+}
+
 STANDIN_FRAME static void serve(void)
 {
-	uint64_t flag = hal_flag(SPACE_DEVICE, 0, MODULE_APP) | HAL_HBM, count;
+	char line[64];
 
 	puts("ready");
-	while (!fflush(stdout) && scanf("%" SCNu64, &count) == 1) {
+	while (!fflush(stdout) && fgets(line, sizeof(line), stdin)) {
+		uint64_t count = strtoull(line + strcspn(line, "0123456789"), NULL, 10);
 		uint64_t cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID), wall = now_ns();
 
-		for (uint64_t i = 0; i < count; i++) {
-			void *block;
-
-			if (halMemAlloc(&block, 4 * KIB * (1 + i % 64), flag) || halMemFree(block))
-				abort();
+		if (strstr(line, "flood")) {
+			flood((unsigned int)count);
+			continue;
 		}
+		if (strstr(line, "hold"))
+			hold(count);
+		else
+			for (uint64_t i = 0; i < count; i++)
+				make_pair(i);
 		wall = now_ns() - wall;
 		printf("%" PRIu64 " %" PRIu64 "\n", wall, clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu);
 	}
@@ -47,7 +121,7 @@ STANDIN_FRAME static void serve(void)
 		if (remaining)                                   \
 			layers[remaining](remaining - 1);        \
 		else                                             \
-			serve();                                 \
+			bottom();                                \
 		__asm__ volatile("" : : "r"(locals) : "memory"); \
 	}
 #define LAYER_ENTRY(name, bytes) layer_##name,
@@ -69,12 +143,17 @@ int main(int argc, char **argv)
 	void *frames[16];
 	/* main and its callers, one layer, serve, and the driver. */
 	int least = backtrace(frames, ARRAY_SIZE(frames)) + 2 + DRIVER_FRAMES;
-	long depth = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
+	long depth = argc >= 2 ? strtol(argv[1], NULL, 10) : 0;
 
 	if (depth < least || depth > MAX_DEPTH) {
 		fprintf(stderr, "the depth must be from %d to %d\n", least, MAX_DEPTH);
 		return 2;
 	}
-	layers[0](depth - least);
+	through_acl = argc > 2 && !strcmp(argv[2], "acl");
+	if (through_acl && (aclInit(NULL) || aclrtSetDevice(0)))
+		abort();
+	layer_count = (int)(depth - least);
+	bottom = serve;
+	layers[0](layer_count);
 	return 0;
 }
