@@ -34,15 +34,15 @@ static const char *format_device(char text[BYTES_TEXT_SIZE], int device)
 
 void terminal__status(const struct model *model, size_t processes, uint64_t elapsed_ns)
 {
-	const struct pool_total *largest = NULL;
+	const struct pool_total *largest = model->pool_count ? model->pools[0] : NULL;
 	char line[256], bytes[BYTES_TEXT_SIZE];
 	uint64_t total = 0;
 
 	/* Pools nest, so only those of one type may be added up. */
-	for (size_t i = 0; i < model->pool_count; i++)
-		if (!largest || model->pools[i]->current_bytes > largest->current_bytes)
+	for (size_t i = 1; i < model->pool_count; i++)
+		if (model->pools[i]->current_bytes > largest->current_bytes)
 			largest = model->pools[i];
-	for (size_t i = 0; largest && largest && i < model->pool_count; i++)
+	for (size_t i = 0; i < model->pool_count; i++)
 		if (!strcmp(model->pools[i]->type, largest->type))
 			total += model->pools[i]->current_bytes;
 	snprintf(line, sizeof(line),
