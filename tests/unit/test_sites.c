@@ -103,6 +103,107 @@ static void finds_aarch64_sites(void **state)
 	check_functions("aarch64", aarch64_functions, ARRAY_SIZE(aarch64_functions));
 }
 
+static void finds_second_entries(void **state)
+{
+	static const struct {
+		const char *function;
+		uint32_t offset, sp_drop; /* an offset of 0 for none */
+	} cases[] = {
+		{ "two_returns", 5, 8 },
+		{ "split", 1, 8 },
+		{ "drops_stack", 11, 24 }, /* its entry is no flat one anyway */
+		{ "clobbers_argument", 4, 0 },
+		{ "leaf", 0, 0 },
+		{ "only_jump", 0, 0 },
+		{ "conditional_tail", 0, 0 },
+		{ "loops_to_entry", 0, 0 },
+		{ "loops_to_second", 0, 0 },
+		{ "pushes_then_long_nop", 0, 0 },
+		{ "frameless_switch", 0, 0 },
+		{ "framed_switch", 0, 0 },
+		{ "undecodable", 0, 0 },
+	};
+	struct fixture fixture = fixture__open("code-x86_64.so");
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct label label = fixture__label(fixture, cases[i].function);
+		struct function_sites sites;
+
+		assert_int_equal(sites__find(fixture.module, label.address, label.size, &sites), 0);
+		if (sites.second_entry != (cases[i].offset ? label.address + cases[i].offset : 0) ||
+		    sites.second_sp_drop != cases[i].sp_drop)
+			fail_msg("%s: second entry %d, drop %u", label.name,
+				 (int)(sites.second_entry - label.address), sites.second_sp_drop);
+	}
+	fixture__close(fixture);
+}
+
+static struct function_sites follow(struct fixture fixture, const char *function)
+{
+	struct label label = fixture__label(fixture, function);
+	struct function_sites sites;
+
+	assert_int_equal(sites__find(fixture.module, label.address, label.size, &sites), 0);
+	assert_true(sites.has_tail_jump);
+	sites__follow_tail_jumps(fixture.module, label.address, label.size, &sites);
+	return sites;
+}
+
+static void follows_tail_jumps_within_the_file(void **state)
+{
+	static const struct {
+		const char *file, *function;
+		bool still_jumps;
+		const char *returns[5];
+	} cases[] = {
+		{ "code-x86_64.so", "clobbers_argument", false, { "leaf" } },
+		{ "code-x86_64.so", "conditional_tail", false, { "conditional_tail_1", "leaf" } },
+		{ "code-x86_64.so",
+		  "jumps_twice",
+		  false,
+		  { "conditional_tail_1", "two_returns_1", "two_returns_2", "leaf" } },
+		{ "code-x86_64.so", "ping", false, { "ping_1", "pong_1" } },
+		{ "code-x86_64.so", "only_jump", true, { NULL } },
+		{ "code-x86_64.so", "indirect_tail", true, { NULL } },
+		{ "code-x86_64.so", "jumps_to_indirect", true, { NULL } },
+		{ "code-x86_64.so", "jumps_to_undecodable", true, { "jumps_to_undecodable_1" } },
+		{ "code-aarch64.so", "lax_epilogue", false, { "lax_epilogue_1", "in_leaf" } },
+		{ "code-aarch64.so", "only_jump", true, { NULL } },
+		{ "code-aarch64.so", "indirect_tail", true, { NULL } },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct fixture fixture = fixture__open(cases[i].file);
+		struct function_sites sites = follow(fixture, cases[i].function);
+		size_t count = 0;
+
+		if (sites.has_tail_jump != cases[i].still_jumps)
+			fail_msg("%s in %s: tail %d", cases[i].function, cases[i].file,
+				 sites.has_tail_jump);
+		for (; cases[i].returns[count]; count++)
+			assert_int_equal(sites.returns[count],
+					 fixture__address(fixture, cases[i].returns[count]));
+		assert_int_equal(sites.return_count, count);
+		fixture__close(fixture);
+	}
+}
+
+static void follows_tail_jumps_only_while_the_returns_fit(void **state)
+{
+	struct fixture fixture = fixture__open("code-x86_64.so");
+	struct function_sites fits = follow(fixture, "jumps_to_most");
+	struct function_sites too_many = follow(fixture, "jumps_to_too_many");
+
+	(void)state;
+	assert_false(fits.has_tail_jump);
+	assert_int_equal(fits.return_count, MAX_RETURN_SITES);
+	assert_true(too_many.has_tail_jump);
+	assert_int_equal(too_many.return_count, 1);
+	fixture__close(fixture);
+}
+
 static void fails_only_outside_code(void **state)
 {
 	struct fixture fixture = fixture__open("code-x86_64.so");
@@ -230,6 +331,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(finds_x86_64_sites),
 		cmocka_unit_test(finds_aarch64_sites),
+		cmocka_unit_test(finds_second_entries),
+		cmocka_unit_test(follows_tail_jumps_within_the_file),
+		cmocka_unit_test(follows_tail_jumps_only_while_the_returns_fit),
 		cmocka_unit_test(fails_only_outside_code),
 		cmocka_unit_test(finds_ifunc_targets),
 		cmocka_unit_test(reports_call_returns),
