@@ -1,0 +1,64 @@
+"""Wherever in a function its entry probe goes, the trace is the same."""
+
+import platform
+
+import abi
+from harness import TraceTest
+from pools import peek
+from puppet import OUT
+from settings import STANDIN
+from traces import pick
+
+PROLOGUE = "8B"
+# (libraries, program): how far into halMemAllocInner the probe is on x86_64. It begins with a
+# one-byte push, or with endbr64 and then that. A process that cancels threads gets no uretprobe.
+PLACEMENTS = {
+    ("v2", "puppet"): 0,
+    ("hardened", "puppet"): 4,
+    ("v2", "puppet-cancel"): 1,
+    ("hardened", "puppet-cancel"): 5,
+}
+
+
+def work(puppet):
+    for under in [], ["deep", 30], ["thread"]:
+        puppet.free(puppet.alloc(1024, under=under))
+        puppet.call("aclrtFree", puppet.call("aclrtMalloc", OUT, 1000, 0, under=under))
+        puppet.call("rtMalloc", OUT, 8192, 0, abi.APP, under=under)
+        puppet.call("halMemAllocInner", OUT, 4096, abi.flag(device=1), under=under)
+    assert puppet.status("halMemAlloc", OUT, 1 << 60, abi.flag())
+    assert puppet.status("halMemFree", 0x1000)
+
+
+def timeless(trace):
+    events = [
+        (
+            *pick(event, "event", "event_type", "name", "device", "ptr", "attr"),
+            event.get("stack") and (trace.functions(event), trace.stack(event)["truncated"]),
+        )
+        for event in trace.events()
+    ]
+    return events, trace.blocks(), trace.pools()
+
+
+class EntryProbes(TraceTest):
+    def test_moved_and_second_entries_give_the_trace_of_the_symbol(self):
+        libraries = {name: self.private_copy(name) for name in ("v2", "hardened")}
+        traces, places = {}, {}
+        for key in PLACEMENTS:
+            search = ("env", f"LD_LIBRARY_PATH={libraries[key[0]]}")
+            puppet = self.puppet(STANDIN / "v2" / key[1], prefix=search)
+            function = puppet.result("dlsym", 0, b"halMemAllocInner")
+            original = peek(puppet, function, PROLOGUE)
+            tracer = self.attach(puppet)
+            probed = peek(puppet, function, PROLOGUE)
+            places[key] = next(i for i, byte in enumerate(probed) if byte != original[i])
+            work(puppet)
+            traces[key] = timeless(tracer.stop())
+
+        if platform.machine() == "x86_64":
+            self.assertEqual(places, PLACEMENTS)
+        events, blocks, _ = at_symbol = traces["v2", "puppet"]
+        self.assertEqual((len(events), len(blocks)), (20, 12))
+        for key, trace in traces.items():
+            self.assertEqual(trace, at_symbol, key)
