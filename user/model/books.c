@@ -370,6 +370,9 @@ static void map(struct books *books, const struct operation *op)
 	struct mapping *mapping;
 	struct entry *entry;
 
+	/* No range wraps around, and a walk from mapping to mapping relies on that to end. */
+	if (op->address + (op->size ?: 1) <= op->address)
+		return;
 	settle_mapping(books, op);
 	entry = ledger__find(&books->ledger, op->keyspace, op->key);
 	/* Even that of a handle older than the attach, so that an unmap can be followed across it.

@@ -92,6 +92,9 @@ static void add_mapping(struct feed *feed, struct operation *mapped, bool is_mem
 	struct operation replaced;
 
 	mapped->size = whole_pages(mapped->size);
+	/* The kernel maps no such range, and it would carve nothing from the blocks under it. */
+	if (mapped->address + mapped->size <= mapped->address)
+		return;
 	replaced = *mapped;
 	replaced.action = ACTION_CARVE;
 	books__succeed(feed->books, &replaced);
