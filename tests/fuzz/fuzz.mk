@@ -1,8 +1,11 @@
-# `make fuzz` runs libFuzzer over the readers, under ASan and UBSan. `make test` includes a short
-# run; for a long one, give FUZZ_ARGS=-max_total_time=600. A crashing input is left in $(FUZZ_OUT).
+# `make fuzz` runs libFuzzer over the readers and the tracer, under ASan and UBSan. `make test`
+# includes a short run; for a long one, give FUZZ_ARGS=-max_total_time=600.
+# A crashing input is left in $(FUZZ_OUT).
 
 FUZZ_OUT := $(BUILD)/fuzz
 FUZZ_ARGS ?= -seed=1 -runs=3000
+FUZZ_OPTIONS := -close_fd_mask=3 -verbosity=0 -print_funcs=0 -print_final_stats=1 -timeout=20 \
+	-artifact_prefix=$(FUZZ_OUT)/
 FUZZ_SOURCES := tests/fuzz/readers.c $(filter-out %/html.c,$(wildcard user/analysis/*.c)) \
 	$(wildcard user/formats/read/*.c) $(addprefix user/formats/,reader.c stack_view.c view.c)
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ_OUT)/%.o)
@@ -23,7 +26,9 @@ fuzz:
 	$(call packages,install build standin test)
 	$(Q)$(MAKE) $(FUZZ_OUT)/readers
 	$(Q)$(PYTHON) tests/fuzz/seeds.py $(FUZZ_OUT)/corpus
-	$(Q)$(FUZZ_OUT)/readers -close_fd_mask=3 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
-		-timeout=20 -artifact_prefix=$(FUZZ_OUT)/ $(FUZZ_ARGS) $(FUZZ_OUT)/corpus
+	$(Q)$(FUZZ_OUT)/readers $(FUZZ_OPTIONS) $(FUZZ_ARGS) $(FUZZ_OUT)/corpus
+	$(Q)$(MAKE) $(FUZZERS:%=fuzz/%)
+
+include tests/fuzz/tracer/tracer.mk
 
 -include $(FUZZ_OBJECTS:.o=.d)
