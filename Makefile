@@ -168,6 +168,7 @@ include user/mstx/mstx.mk
 
 include tests/standin/standin.mk
 include tests/standin/pools/pools.mk
+include tests/standin/events/events.mk
 include tests/bench/bench.mk
 include tests/bench/mstx.mk
 include tests/unit/unit.mk

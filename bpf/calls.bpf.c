@@ -57,7 +57,11 @@ static __always_inline int send(struct thread *thread, struct space_state *space
 	record->losses = losses;
 	record->code = code;
 	record->stack = stack;
-	bpf_ringbuf_submit(record, wake_flag(sizeof(*record)));
+	/* The process may not outlive a failed allocation by much. */
+	bpf_ringbuf_submit(record,
+			   kind == RECORD_FAILED && row_at(call->own.row)->flags & ROW_ALLOCATES ?
+				   BPF_RB_FORCE_WAKEUP :
+				   wake_flag(sizeof(*record)));
 	return 0;
 }
 
@@ -183,7 +187,7 @@ static __always_inline __u64 stack_of(struct thread *thread, const struct call *
 {
 	__u8 flags = row_at(call->own.row)->flags;
 
-	if (!(flags & ROW_ALLOCATES) || call->unsampled ||
+	if (!(flags & (ROW_ALLOCATES | ROW_RAISES)) || call->unsampled ||
 	    (flags & ROW_SIGNED_SIZE && (__s64)call->own.operands[OPERAND_SIZE] < 0))
 		return 0;
 	return take_stack((__u64)thread->space << 32 | thread->tid, call->pc, call->return_address,

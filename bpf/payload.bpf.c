@@ -81,7 +81,7 @@ __noinline int send_with_payload(__u32 index, __u64 stack)
 	struct space_state *space = thread ? find_space(thread->space) : NULL;
 	const volatile struct row_spec *row;
 	struct message *message;
-	struct call *call;
+	struct call *call, *outer;
 	long err = -1;
 	__u64 size;
 	__u32 slot;
@@ -95,6 +95,9 @@ __noinline int send_with_payload(__u32 index, __u64 stack)
 	call = call_at(thread, index);
 	row = row_at(call->own.row);
 	__builtin_memcpy(message->sources, thread->sources, sizeof(message->sources));
+	outer = call_at(thread, index - 1);
+	message->sources[SOURCE_OUTER_ROW] = index ? outer->own.row : MAX_ROWS;
+	message->sources[SOURCE_OUTER_SIZE] = outer->own.operands[OPERAND_SIZE];
 	fill_record(&message->record, thread, call, &call->own);
 	message->record.kind = RECORD_SUCCEEDED;
 	message->record.time_ns = bpf_ktime_get_ns();
@@ -108,7 +111,9 @@ __noinline int send_with_payload(__u32 index, __u64 stack)
 	size = sizeof(message->record) + message->size;
 	barrier_var(size);
 	if (size <= sizeof(message->record) + MAX_PAYLOAD)
-		err = bpf_ringbuf_output(&call_ring, &message->record, size, wake_flag(size));
+		err = bpf_ringbuf_output(&call_ring, &message->record, size,
+					 row->flags & ROW_RAISES ? BPF_RB_FORCE_WAKEUP :
+								   wake_flag(size));
 	scratch_release(&message->users);
 	return err != 0;
 }

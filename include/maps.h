@@ -20,6 +20,9 @@ enum operand_source {
 	SOURCE_ARG0,			      /* and the five after it */
 	SOURCE_RESULT_SLOT = SOURCE_ARG0 + 6, /* where a structure is returned: rdi or x8 */
 	SOURCE_RETURN,
+	/* For reads only: the open call around this one, whatever its family. */
+	SOURCE_OUTER_ROW, /* MAX_ROWS if there is none */
+	SOURCE_OUTER_SIZE,
 	SOURCE_COUNT = 16,
 };
 
@@ -50,6 +53,7 @@ enum row_flag {
 	ROW_HIDES_INNER = 1 << 3, /* the provider's calls inside it are its own business */
 	ROW_TOP_LAYER = 1 << 4,	  /* no other row's function jumps to it */
 	ROW_SIGNED_SIZE = 1 << 5, /* a negative size is a free, and gets no stack */
+	ROW_RAISES = 1 << 6, /* may mean that memory ran out: gets a stack, and wakes the loader */
 };
 
 /* What --sample-bytes does with a row's blocks. A free is sent only if its block was. */

@@ -346,6 +346,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	size_t cursor = 0;
 
 	survey.providers &= ~space->budget.suspended;
+	space->feed.present = survey.present;
 	/* Old sites go first: a new file may have taken their addresses. */
 	mark_mapped(probes, space, survey.providers);
 	probes->unloaded |= unbind(probes, false) & ~paused;

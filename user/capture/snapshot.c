@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "providers/ascend_decode.h"
+#include "providers/oom.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -14,6 +15,7 @@ struct snapshot {
 	struct space *space;
 	const char *name;
 	uint64_t time_ns;
+	uint64_t oom_id; /* or 0 */
 	int rss_error;
 	uint64_t rss;
 	int driver_error;
@@ -55,6 +57,8 @@ static void write_event(const struct snapshot *snapshot, int device, struct attr
 		.attrs = attrs,
 	};
 
+	if (snapshot->oom_id)
+		attrs__unsigned(attrs, "oom_id", snapshot->oom_id);
 	model__event(model, &event);
 }
 
@@ -132,16 +136,13 @@ static void write_device(const struct snapshot *snapshot, int device)
 	write_overview(snapshot, device, &attrs);
 }
 
-static void run_snapshot(void *argument)
+static void write_snapshot(struct snapshot *snapshot)
 {
-	struct snapshot *snapshot = argument;
 	struct space *space = snapshot->space;
 	const struct ledger *ledger = books__ledger(space->feed.books);
 	bool *listed = snapshot->usage.listed;
 	struct attrs attrs = { 0 };
 
-	space->snapshots_queued--;
-	model__advance(space->context->model, snapshot->time_ns);
 	if (space->context->options.max_overhead > 0) {
 		attrs__unsigned(&attrs, "traced_ns", space->budget.traced_ns);
 		attrs__unsigned(&attrs, "covered_ns", space->budget.covered_ns);
@@ -164,6 +165,16 @@ static void run_snapshot(void *argument)
 	/* No books at all is an answer too: the process has not opened a device yet. */
 	if (!snapshot->driver_error || snapshot->driver_error == -ENOENT)
 		space->baseline_taken = true;
+}
+
+static void run_snapshot(void *argument)
+{
+	struct snapshot *snapshot = argument;
+
+	snapshot->space->snapshots_queued--;
+	model__advance(snapshot->space->context->model, snapshot->time_ns);
+	ooms__expire(&snapshot->space->feed);
+	write_snapshot(snapshot);
 }
 
 static int read_driver(struct space *space, struct driver_usage *usage)
@@ -198,4 +209,20 @@ void snapshot__take(struct space *space, const char *name)
 	snapshot.time_ns = now_ns();
 	*(struct snapshot *)timeline__add(&space->context->timeline, run_snapshot,
 					  sizeof(snapshot)) = snapshot;
+}
+
+/* The driver's total can be set against the books only if they are up to date. */
+void snapshot__write_oom(struct feed *feed, uint64_t oom_id)
+{
+	struct space *space = (struct space *)((char *)feed - offsetof(struct space, feed));
+	const struct ring *ring = space->context->timeline.ring;
+	struct snapshot snapshot = { space, "OOM_Snapshot", .oom_id = oom_id };
+
+	snapshot.rss_error = proc__rss(space->tid, &snapshot.rss);
+	snapshot.driver_error = read_driver(space, &snapshot.usage);
+	if (space->state->exited || space->state->execed)
+		snapshot.rss_error = snapshot.driver_error = -ESRCH;
+	else if (ring->position != ring__end(ring))
+		snapshot.driver_error = -ESTALE;
+	write_snapshot(&snapshot);
 }

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "capture/interpreters.h"
+#include "capture/snapshot.h"
+#include "providers/oom.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -67,6 +69,7 @@ struct space *space__new(struct context *context, pid_t pid, pid_t tid)
 	};
 	space->unwinder = unwinder__new(&options);
 	space->feed.books = books__new(context->model, pid);
+	space->feed.write_oom_snapshot = snapshot__write_oom;
 	context->spaces[id % MAX_SPACES] = space;
 	return space;
 }
@@ -309,6 +312,7 @@ static void run_end(void *argument)
 
 	add_to_totals(space);
 	python__free(space);
+	ooms__finish(&space->feed, space->state->exited || space->state->execed);
 	books__close(space->feed.books);
 	space->state->id = 0;
 	space->context->spaces[space->id % MAX_SPACES] = NULL;

@@ -104,8 +104,10 @@ static void put_list(struct json *json, const char *key, const char *const *item
 	json__close(json, ']');
 }
 
-static void put_attrs(struct json *json, const struct attrs *attrs)
+static void put_attrs(struct jsonl *jsonl, const struct attrs *attrs)
 {
+	struct json *json = &jsonl->json;
+
 	json__open(json, "attr", '{');
 	for (const struct attr *attr = attrs->items; attr < attrs->items + attrs->count; attr++) {
 		json__key(json, attr->key);
@@ -113,6 +115,8 @@ static void put_attrs(struct json *json, const struct attrs *attrs)
 			json__put_unsigned(json, attr->as_unsigned);
 		else if (attr->type == ATTR_ADDRESS)
 			json__put_hex(json, attr->as_unsigned);
+		else if (attr->type == ATTR_TIME)
+			json__put_unsigned(json, attr->as_unsigned + jsonl->epoch_offset);
 		else if (attr->type == ATTR_SIGNED)
 			json__put_signed(json, attr->as_signed);
 		else
@@ -180,7 +184,7 @@ static void write_event(struct sink *sink, const struct event *event)
 		json__hex(json, "ptr", event->address);
 	else
 		json__null(json, "ptr");
-	put_attrs(json, event->attrs);
+	put_attrs(jsonl, event->attrs);
 	put_stack_id(json, event->stack);
 	end_line(jsonl);
 }
@@ -208,7 +212,7 @@ static void write_block(struct sink *sink, const struct block_end *end)
 	put_time(jsonl, "end_ns", end->end_ns);
 	json__text(json, "state", states[end->state]);
 	json__text(json, "owner", block__owner(block, attrs.owner));
-	put_attrs(json, &attrs);
+	put_attrs(jsonl, &attrs);
 	json__unsigned(json, "pid", (uint64_t)end->pid);
 	json__unsigned(json, "tid", (uint64_t)block->tid);
 	put_stack_id(json, block->stack);

@@ -29,6 +29,16 @@ void attrs__signed(struct attrs *attrs, const char *key, int64_t value)
 	add(attrs, key, ATTR_SIGNED)->as_signed = value;
 }
 
+void attrs__time(struct attrs *attrs, const char *key, uint64_t time_ns)
+{
+	add(attrs, key, ATTR_TIME)->as_unsigned = time_ns;
+}
+
+void attrs__if_known(struct attrs *attrs, const char *key, uint64_t value, bool is_known)
+{
+	add(attrs, key, is_known ? ATTR_UNSIGNED : ATTR_NULL)->as_unsigned = value;
+}
+
 void attrs__address(struct attrs *attrs, const char *key, uint64_t address)
 {
 	add(attrs, key, address ? ATTR_ADDRESS : ATTR_NULL)->as_unsigned = address;

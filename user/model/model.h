@@ -38,7 +38,7 @@ struct model {
 	uint64_t sample_bytes;			 /* 0 if exact */
 	struct amount allocated[KEYSPACE_COUNT]; /* exact even so; filled as books close */
 	uint64_t traced_ns, covered_ns;		 /* the same, under an overhead budget */
-	uint64_t last_block_id;
+	uint64_t last_block_id, last_oom_id;
 	uint64_t time_ns;
 	uint64_t events;
 	uint64_t lost;

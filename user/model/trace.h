@@ -97,6 +97,7 @@ enum attr_type {
 	ATTR_SIGNED,
 	ATTR_TEXT,
 	ATTR_ADDRESS,
+	ATTR_TIME,
 };
 
 struct attr {
@@ -120,6 +121,9 @@ struct attrs {
 void attrs__null(struct attrs *attrs, const char *key);
 void attrs__unsigned(struct attrs *attrs, const char *key, uint64_t value);
 void attrs__signed(struct attrs *attrs, const char *key, int64_t value);
+void attrs__time(struct attrs *attrs, const char *key, uint64_t time_ns);
+/* Gives null unless @is_known. */
+void attrs__if_known(struct attrs *attrs, const char *key, uint64_t value, bool is_known);
 /* 0 gives null. */
 void attrs__address(struct attrs *attrs, const char *key, uint64_t address);
 /* Adds nothing if @text is NULL. */

@@ -3,13 +3,21 @@
 #include <stdlib.h>
 
 #include "providers/mstx.h"
+#include "providers/registry.h"
 #include "util/mem.h"
 
 void feed__clear(struct feed *feed)
 {
 	mstx_state__free(feed->mstx);
 	table__clear(&feed->device_memory, free);
+	table__clear(&feed->held_ooms, free);
+	table__clear(&feed->oom_windows, free);
 	free(feed->device_ids);
+}
+
+bool feed__has(const struct feed *feed, const struct provider *provider)
+{
+	return feed->present & provider_bit(provider);
 }
 
 static void add_host_device(const struct feed *feed, struct block_kind *kind)

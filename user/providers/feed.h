@@ -20,7 +20,7 @@ struct learnt_functions {
 	bool wants_probes;
 };
 
-/* All zeroes but the books is an empty feed. */
+/* All zeroes but the books and the callback is an empty feed. */
 struct feed {
 	struct books *books;
 	struct device_ids *device_ids;		   /* NULL until a driver is probed */
@@ -29,9 +29,15 @@ struct feed {
 	struct table device_memory;
 	struct learnt_functions learnt;
 	struct mstx_state *mstx;
+	uint32_t present; /* the providers that have a function in the process, probed or not */
+
+	struct table held_ooms;	  /* by thread */
+	struct table oom_windows; /* by device */
+	void (*write_oom_snapshot)(struct feed *feed, uint64_t oom_id);
 };
 
 void feed__clear(struct feed *feed);
+bool feed__has(const struct feed *feed, const struct provider *provider);
 
 /* Applies @op as a record of @call's kind asks. */
 void feed__apply(struct feed *feed, const struct call *call, struct operation *op);

@@ -73,6 +73,8 @@ struct provider {
 	bool yields_to_accelerator;   /* `auto` leaves it out of a process that has one */
 	bool on_request;	      /* `auto` always leaves it out */
 	const struct provider *needs; /* `auto` leaves it out of a process without that one */
+	/* NULL-terminated. It comes and goes with any of these, and is not listed as a provider. */
+	const struct provider *const *serves;
 	const char *route;
 	const struct provider *better_route; /* takes its place in a process that has both */
 	const char *advice;		     /* what the route lacks, and how to get that */
@@ -105,4 +107,4 @@ struct provider {
 
 extern const struct provider ascend_provider, cuda_provider, ggml_provider, libc_provider,
 	mstx_usdt_provider, mstx_stock_provider, torch_cpu_provider, torch_cuda_provider,
-	torch_npu_report_provider, torch_npu_vtable_provider;
+	torch_npu_report_provider, torch_npu_vtable_provider, throw_provider;

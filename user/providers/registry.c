@@ -4,15 +4,22 @@
 #include <string.h>
 #include <strings.h>
 
+#include "providers/oom.h"
 #include "util/mem.h"
 
 /* Routes that share a name stand together. */
 const struct provider *const providers[] = {
-	&ascend_provider,	    &cuda_provider,
-	&mstx_usdt_provider,	    &mstx_stock_provider,
-	&torch_npu_report_provider, &torch_npu_vtable_provider,
-	&torch_cuda_provider,	    &ggml_provider,
-	&torch_cpu_provider,	    &libc_provider,
+	&ascend_provider,
+	&cuda_provider,
+	&mstx_usdt_provider,
+	&mstx_stock_provider,
+	&torch_npu_report_provider,
+	&torch_npu_vtable_provider,
+	&torch_cuda_provider,
+	&ggml_provider,
+	&torch_cpu_provider,
+	&libc_provider,
+	&throw_provider,
 };
 const size_t provider_count = ARRAY_SIZE(providers);
 
@@ -30,7 +37,7 @@ bool provider_choice__add(struct provider_choice *choice, const char *name)
 
 	choice->automatic |= is_known;
 	for (size_t i = 0; i < provider_count; i++) {
-		if (!strcasecmp(name, providers[i]->name)) {
+		if (!providers[i]->serves && !strcasecmp(name, providers[i]->name)) {
 			choice->named |= 1U << i;
 			is_known = true;
 		}
@@ -38,8 +45,8 @@ bool provider_choice__add(struct provider_choice *choice, const char *name)
 	return is_known;
 }
 
-const char *provider_choice__excludes(const struct provider_choice *choice, size_t index,
-				      provider_mask present)
+static const char *excludes(const struct provider_choice *choice, size_t index,
+			    provider_mask present)
 {
 	const struct provider *provider = providers[index];
 
@@ -57,12 +64,27 @@ const char *provider_choice__excludes(const struct provider_choice *choice, size
 	return NULL;
 }
 
+const char *provider_choice__excludes(const struct provider_choice *choice, size_t index,
+				      provider_mask present)
+{
+	const struct provider *const *served = providers[index]->serves;
+
+	if (!served)
+		return excludes(choice, index, present);
+	for (; *served; served++)
+		if (present & provider_bit(*served) &&
+		    !excludes(choice, (size_t)__builtin_ctz(provider_bit(*served)), present))
+			return NULL;
+	return "no allocator that throws is probed";
+}
+
 void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1])
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < provider_count; i++)
-		if (mask & 1U << i && (!count || strcmp(names[count - 1], providers[i]->name) != 0))
+		if (mask & 1U << i && !providers[i]->serves &&
+		    (!count || strcmp(names[count - 1], providers[i]->name) != 0))
 			names[count++] = providers[i]->name;
 	names[count] = NULL;
 }
@@ -228,12 +250,14 @@ void registry__feed(struct feed *feed, const struct call_record *record, size_t 
 	if (sampling != SAMPLE_EXEMPT && sampling != SAMPLE_ALWAYS)
 		op->sample_bytes = books__ledger(feed->books)->model->sample_bytes;
 
-	if (!call.row->feed) {
+	if (call.row->feed) {
+		size -= sizeof(*record);
+		memcpy(payload, record + 1, size);
+		memset(payload + size, 0, sizeof(payload) - size);
+		call.row->feed(feed, &call, op);
+	} else {
 		feed__apply(feed, &call, op);
-		return;
 	}
-	size -= sizeof(*record);
-	memcpy(payload, record + 1, size);
-	memset(payload + size, 0, sizeof(payload) - size);
-	call.row->feed(feed, &call, op);
+	if (call.kind == RECORD_FAILED || feed->held_ooms.count)
+		ooms__observe(feed, &call, op);
 }

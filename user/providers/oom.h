@@ -1,0 +1,13 @@
+/* Decides which failures mean that memory has run out, and how much to write of each. */
+#pragma once
+
+#include "providers/feed.h"
+
+/* Takes every failed call, and while any failure is held, every other call too. */
+void ooms__observe(struct feed *feed, const struct call *call, const struct operation *op);
+/* A pool has given up on @op. What @op does not know is taken from the thread's held failure. */
+void ooms__pool_failed(struct feed *feed, const struct operation *op);
+/* Writes the failures that have been held too long for a retry to be coming. */
+void ooms__expire(struct feed *feed);
+/* Writes what is still owed, before the books close. */
+void ooms__finish(struct feed *feed, bool process_ended);
