@@ -231,7 +231,7 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 	if (call->unannounced)
 		lost = 1;
 	else if (row->read_count && !failed)
-		lost = send_with_payload(index, stack);
+		lost = send_with_payload(index, RECORD_SUCCEEDED, stack);
 	else
 		lost = send(thread, space, call, failed ? RECORD_FAILED : RECORD_SUCCEEDED, code,
 			    stack);
@@ -321,6 +321,8 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 		report_entry(fp);
 	else if (is_wanted && row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
 		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
+	else if (row->flags & ROW_SPANS)
+		call->unannounced = send_with_payload(thread->depth - 1, RECORD_ENTERED, 0);
 	return 0;
 }
 

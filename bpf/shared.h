@@ -98,7 +98,7 @@ int sample_outcome(__u32 index, int failed);
 int count_unsent(__u32 index);
 
 /* Reports the current thread's call at @index. Returns non-zero if the record was lost. */
-int send_with_payload(__u32 index, __u64 stack);
+int send_with_payload(__u32 index, __u32 kind, __u64 stack);
 
 static __always_inline struct task_struct *current_task(void)
 {

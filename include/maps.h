@@ -6,8 +6,8 @@
 #include "records.h"
 
 #define MAX_ROWS 256
-#define MAX_READS 256
-#define MAX_ROW_READS 32
+#define MAX_READS 512
+#define MAX_ROW_READS 64
 #define MAX_SPACES 4096
 #define MAX_SITES 65536
 #define MAX_THREADS 8192
@@ -20,8 +20,9 @@ enum operand_source {
 	SOURCE_ARG0,			      /* and the five after it */
 	SOURCE_RESULT_SLOT = SOURCE_ARG0 + 6, /* where a structure is returned: rdi or x8 */
 	SOURCE_RETURN,
-	/* For reads only: the open call around this one, whatever its family. */
-	SOURCE_OUTER_ROW, /* MAX_ROWS if there is none */
+	/* The rest are for reads only. */
+	SOURCE_STACK_ARGS, /* the address of the arguments that got no register */
+	SOURCE_OUTER_ROW,  /* of the open call around this one, of any family; or MAX_ROWS */
 	SOURCE_OUTER_SIZE,
 	SOURCE_COUNT = 16,
 };
@@ -54,6 +55,7 @@ enum row_flag {
 	ROW_TOP_LAYER = 1 << 4,	  /* no other row's function jumps to it */
 	ROW_SIGNED_SIZE = 1 << 5, /* a negative size is a free, and gets no stack */
 	ROW_RAISES = 1 << 6, /* may mean that memory ran out: gets a stack, and wakes the loader */
+	ROW_SPANS = 1 << 7,  /* sends RECORD_ENTERED too, which then has the payload */
 };
 
 /* What --sample-bytes does with a row's blocks. A free is sent only if its block was. */
@@ -69,7 +71,13 @@ enum read_kind {
 	READ_WORD,
 	READ_BYTES,
 	READ_TEXT,
-	READ_ARRAY
+	READ_ARRAY,
+	READ_VECTOR,	    /* a std::vector's elements: `count` is the word with their end */
+	READ_WORD_IF_EQUAL, /* these two leave the payload alone unless `count` compares so to
+			       `value` */
+	READ_WORD_IF_ABOVE,
+	READ_MAP_NODE, /* the node below `from` in a std::map whose string key begins with `value`
+			*/
 };
 
 /* Words that a read can start from: the sources (at entry only), the operands, then the payload. */
@@ -81,10 +89,12 @@ struct read_spec {
 	__u8 kind;
 	__u8 stride;  /* READ_ARRAY: bytes in an element */
 	__u16 from;   /* the word that is copied, or that holds the address */
-	__u16 count;  /* READ_ARRAY: the word that holds the number of elements */
-	__s16 offset; /* added to the address */
+	__u16 count;  /* the word with the number of elements, their end, or what is compared */
+	__s16 offset; /* added to the word, unless that is 0 */
 	__u16 to;     /* in the payload */
 	__u16 size;   /* at most */
+	__u32 padding;
+	__u64 value; /* for a key, its first eight bytes with the first on top */
 };
 
 /* All that BPF knows of a probed function. */

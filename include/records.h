@@ -16,6 +16,7 @@ enum record_kind {
 	RECORD_RELEASING = 1, /* a releasing call was entered: its address may be reused from now */
 	RECORD_SUCCEEDED,
 	RECORD_FAILED,
+	RECORD_ENTERED, /* a call whose beginning is an event of its own */
 	RECORD_STACK,
 	RECORD_STACK_PAGE,
 	RECORD_LIBRARY,
@@ -35,7 +36,7 @@ enum operand_index {
 /* A chain is the nested probed calls that carry out one request, such as aclrtMalloc, rtMalloc
  * and halMemAlloc. It yields one outcome, from the innermost call that succeeded or else from the
  * outermost whose result can be seen. A row with reads sends their payload after a success, whose
- * `code` then has a bit set for each read that failed.
+ * `code` then has a bit set for each read that failed. The last bit stands for all later reads too.
  */
 struct call_record {
 	__u8 kind;

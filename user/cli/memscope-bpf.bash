@@ -78,7 +78,8 @@ _memscope_bpf() {
 
 	case $option in
 	-p | --pid) _memscope_bpf_list "$word" "$(cd /proc && compgen -G '[0-9]*')" ;;
-	--probes) _memscope_bpf_list "$word" 'auto ascend cuda mstx torch-npu torch-cuda ggml torch-cpu libc' ;;
+	--probes) _memscope_bpf_list "$word" 'auto ascend cuda mstx torch-npu torch-cuda ggml torch-cpu libc
+		launch ops adump mbuf' ;;
 	--emit) _memscope_bpf_list "$word" 'event block allocation python_trace' ;;
 	--stacks) _memscope_bpf_list "$word" 'native python none' ;;
 	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;

@@ -79,7 +79,8 @@ void options__print_help(void)
 	      "      --no-children         leave descendants out\n"
 	      "  -d, --duration SECONDS    stop after this long (default: at Ctrl-C or their exit)\n"
 	      "      --probes LIST         auto (the default), ascend, cuda, mstx, torch-npu,\n"
-	      "                            torch-cuda, ggml, torch-cpu; only on request: libc\n"
+	      "                            torch-cuda, ggml, torch-cpu; only on request: libc,\n"
+	      "                            launch, ops, adump, mbuf\n"
 	      "\n"
 	      "What to write:\n"
 	      "  -o, --output FILE         instead of stdout; a .gz name compresses\n"
@@ -254,7 +255,8 @@ static int apply(struct options *options, int option, const char *value)
 	case OPT_PROBES:
 		return parse_list(
 			options, "--probes", value, add_provider,
-			"auto, ascend, cuda, mstx, torch-npu, torch-cuda, ggml, torch-cpu or libc");
+			"auto, ascend, cuda, mstx, torch-npu, torch-cuda, ggml, torch-cpu, libc, "
+			"launch, ops, adump or mbuf");
 	case OPT_EMIT:
 		return parse_list(options, "--emit", value, add_emit,
 				  "event, block, allocation or python_trace");

@@ -324,6 +324,27 @@ static void put_allocated(struct json *json, const struct model *model)
 	json__close(json, ']');
 }
 
+static void put_queues(struct json *json, const struct queues *queues)
+{
+	json__open(json, "queues", '[');
+	for (size_t i = 0; i < queues->count; i++) {
+		const struct latency *latency = queues->latencies[i];
+
+		json__open(json, NULL, '{');
+		json__text(json, "stage", stage_names[latency->key.stage]);
+		put_device(json, latency->key.device);
+		put_number_or_null(json, "queue", latency->key.queue,
+				   latency->key.queue != NO_QUEUE);
+		json__unsigned(json, "count", latency->count);
+		json__unsigned(json, "mean_ns", latency->sum_ns / latency->count);
+		json__unsigned(json, "p50_ns", latency__percentile(latency, 50));
+		json__unsigned(json, "p99_ns", latency__percentile(latency, 99));
+		json__unsigned(json, "max_ns", latency->max_ns);
+		json__close(json, '}');
+	}
+	json__close(json, ']');
+}
+
 void jsonl__summary(struct jsonl *jsonl, const struct model *model)
 {
 	struct json *json = begin_line(jsonl, "summary");
@@ -354,6 +375,8 @@ void jsonl__summary(struct jsonl *jsonl, const struct model *model)
 		json__close(json, '}');
 	}
 	json__close(json, ']');
+	if (model->queues.count)
+		put_queues(json, &model->queues);
 	end_line(jsonl);
 }
 

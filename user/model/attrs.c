@@ -81,6 +81,8 @@ void attrs__describe_block(struct attrs *attrs, const struct block *block)
 		attrs__unsigned(attrs, "step", block->step);
 	if (block->parent_id)
 		attrs__unsigned(attrs, "parent_id", block->parent_id);
+	if (block->kernel_index)
+		attrs__unsigned(attrs, "kernel_index", block->kernel_index);
 	if (block->permissions)
 		attrs__text(attrs, "permissions",
 			    permissions[block->permissions & ~PERMISSIONS_KNOWN]);

@@ -146,6 +146,7 @@ void ledger__open(struct ledger *ledger, struct entry *entry, const struct opera
 	entry->block.requested_size = op->requested_size;
 	entry->block.start_ns = ledger->model->time_ns;
 	entry->block.tid = op->tid;
+	entry->block.kernel_index = ledger->launches;
 	entry->block.step = ledger->scopes.step;
 	entry->block.label = scopes__hold_label(&ledger->scopes, op->tid);
 	if (!pool->total)

@@ -50,6 +50,7 @@ struct ledger {
 	struct scopes scopes;
 	struct amount allocated[KEYSPACE_COUNT]; /* all that have been opened, by their own sizes */
 	uint64_t last_serial;
+	uint64_t launches;
 };
 
 static inline struct entry *ledger__find(const struct ledger *ledger, enum keyspace keyspace,

@@ -52,6 +52,7 @@ void model__free(struct model *model)
 	free(model->pools);
 	free(model->holders);
 	intern__clear(&model->holder_set);
+	queues__clear(&model->queues);
 	stack_set__clear(&model->stacks);
 	free(model);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/operation.h"
+#include "model/queues.h"
 #include "model/stack_set.h"
 #include "model/trace.h"
 
@@ -38,6 +39,7 @@ struct model {
 	uint64_t sample_bytes;			 /* 0 if exact */
 	struct amount allocated[KEYSPACE_COUNT]; /* exact even so; filled as books close */
 	uint64_t traced_ns, covered_ns;		 /* the same, under an overhead budget */
+	struct queues queues;
 	uint64_t last_block_id, last_oom_id;
 	uint64_t time_ns;
 	uint64_t events;

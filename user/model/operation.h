@@ -36,6 +36,7 @@ enum keyspace {
 	KEYS_TORCH_CUDA,
 	KEYS_LIBC,
 	KEYS_LIBC_MMAP,
+	KEYS_MBUF,
 	KEYSPACE_COUNT,
 };
 

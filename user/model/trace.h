@@ -71,7 +71,8 @@ struct block {
 	uint64_t size;
 	uint64_t requested_size;
 	uint64_t start_ns;
-	uint64_t parent_id; /* of the driver block that it lies in, or 0 */
+	uint64_t parent_id;    /* of the driver block that it lies in, or 0 */
+	uint64_t kernel_index; /* of the last launch before it, or 0 */
 	const struct block_kind *kind;
 	const struct stack *stack;
 	struct label *label; /* may be NULL */

@@ -1,17 +1,25 @@
 #include "providers/feed.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "providers/mstx.h"
 #include "providers/registry.h"
+#include "util/log.h"
 #include "util/mem.h"
 
 void feed__clear(struct feed *feed)
 {
+	struct table *const tables[] = { &feed->device_memory,	  &feed->held_ooms,
+					 &feed->oom_windows,	  &feed->kernel_names,
+					 &feed->command_names,	  &feed->open_operators,
+					 &feed->gathered_tensors, &feed->dumped_tasks,
+					 &feed->open_stages };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		table__clear(tables[i], free);
+	intern__clear(&feed->doubted_layouts);
 	mstx_state__free(feed->mstx);
-	table__clear(&feed->device_memory, free);
-	table__clear(&feed->held_ooms, free);
-	table__clear(&feed->oom_windows, free);
 	free(feed->device_ids);
 }
 
@@ -42,6 +50,17 @@ void feed__event(struct feed *feed, const char *event, const struct operation *o
 		 const struct attrs *attrs)
 {
 	ledger__event(books__ledger(feed->books), event, op, &op->kind, attrs);
+}
+
+void feed__doubt_layout(struct feed *feed, const char *what)
+{
+	bool is_new;
+
+	intern__bytes(&feed->doubted_layouts, what, strlen(what), 0, &is_new);
+	if (is_new)
+		log_line(
+			"pid %d: %s is not laid out as expected, so it is left out; docs/events.md lists the known layouts",
+			books__ledger(feed->books)->pid, what);
 }
 
 /* The runtime, too, stops at the first entry that is not a device's number. */

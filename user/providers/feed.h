@@ -34,6 +34,14 @@ struct feed {
 	struct table held_ooms;	  /* by thread */
 	struct table oom_windows; /* by device */
 	void (*write_oom_snapshot)(struct feed *feed, uint64_t oom_id);
+
+	struct table kernel_names;     /* by stub */
+	struct table command_names;    /* by the address of torch_npu's OpCommand */
+	struct table open_operators;   /* by thread and chain */
+	struct table gathered_tensors; /* by thread */
+	struct table dumped_tasks;     /* by device, stream and task */
+	struct table open_stages;      /* by thread and stage */
+	struct intern doubted_layouts;
 };
 
 void feed__clear(struct feed *feed);
@@ -44,6 +52,9 @@ void feed__apply(struct feed *feed, const struct call *call, struct operation *o
 /* Writes an event about @op. */
 void feed__event(struct feed *feed, const char *event, const struct operation *op,
 		 const struct attrs *attrs);
+
+/* Says once that @what, a private structure of the target's, is not as expected. */
+void feed__doubt_layout(struct feed *feed, const char *what);
 
 /* Takes the value of ASCEND_RT_VISIBLE_DEVICES. */
 void feed__set_visible_devices(struct feed *feed, const char *list);

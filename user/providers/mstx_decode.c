@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "providers/aten_mark.h"
 #include "providers/mstx.h"
 #include "util/mem.h"
 
@@ -150,7 +151,7 @@ void mstx_mark(struct feed *feed, const struct call *call, struct operation *op)
 	const struct marker marker = { "Mark", domain_name(feed, call, op->tid), payload->text,
 				       .stream = call->operands[2] };
 
-	if (marker.domain)
+	if (marker.domain && !aten_mark__feed(feed, payload->text, op))
 		write_marker(feed, op, &marker);
 }
 

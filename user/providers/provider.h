@@ -96,15 +96,23 @@ struct provider {
 #define FROM_ARG(n) (SOURCE_ARG0 + (n))
 #define FROM_OPERAND(n) (WORD_OPERANDS + (n))
 #define FROM_MEMBER(type, member) (WORD_PAYLOAD + offsetof(type, member) / 8)
-#define INTO(type, member) offsetof(type, member), sizeof(((type *)0)->member)
-#define COPY_WORD(from, type, member) { READ_WORD, 0, from, 0, 0, INTO(type, member) }
+#define INTO(type, member) .to = offsetof(type, member), .size = sizeof(((type *)0)->member)
+#define COPY_WORD(from, type, member) { READ_WORD, 0, from, INTO(type, member) }
 #define COPY_BYTES(from, offset, type, member) { READ_BYTES, 0, from, 0, offset, INTO(type, member) }
-#define COPY_TEXT(from, type, member) { READ_TEXT, 0, from, 0, 0, INTO(type, member) }
+#define COPY_TEXT(from, type, member) { READ_TEXT, 0, from, INTO(type, member) }
 #define COPY_ARRAY(from, count, type, member) \
-	{ READ_ARRAY, sizeof(((type *)0)->member[0]), from, count, 0, INTO(type, member) }
+	{ READ_ARRAY, sizeof(((type *)0)->member[0]), from, count, INTO(type, member) }
+#define COPY_VECTOR(from, type, member) { READ_VECTOR, 0, from, (from) + 1, INTO(type, member) }
+#define CLEAR(type, member) COPY_BYTES(SOURCE_NONE, 0, type, member)
+/* Where a layout varies: one address, then another in its place if the word @tested says so. */
+#define POINT(from, offset, type, member) { READ_WORD, 0, from, 0, offset, INTO(type, member) }
+#define POINT_IF(tested, relation, constant, from, offset, type, member) \
+	{ READ_WORD_IF_##relation, 0, from, tested, offset, INTO(type, member), .value = (constant) }
+#define FIND_NODE(root, key, type, member) { READ_MAP_NODE, 0, root, INTO(type, member), .value = (key) }
 #define READS(...) ((const struct read_spec[]){ __VA_ARGS__, { 0 } })
 /* clang-format on */
 
 extern const struct provider ascend_provider, cuda_provider, ggml_provider, libc_provider,
 	mstx_usdt_provider, mstx_stock_provider, torch_cpu_provider, torch_cuda_provider,
-	torch_npu_report_provider, torch_npu_vtable_provider, throw_provider;
+	torch_npu_report_provider, torch_npu_vtable_provider, throw_provider, launch_provider,
+	ops_provider, adump_provider, mbuf_calls_provider, mbuf_points_provider;

@@ -20,6 +20,11 @@ const struct provider *const providers[] = {
 	&torch_cpu_provider,
 	&libc_provider,
 	&throw_provider,
+	&launch_provider,
+	&ops_provider,
+	&adump_provider,
+	&mbuf_calls_provider,
+	&mbuf_points_provider,
 };
 const size_t provider_count = ARRAY_SIZE(providers);
 
