@@ -171,6 +171,7 @@ include tests/standin/pools/pools.mk
 include tests/standin/events/events.mk
 include tests/bench/bench.mk
 include tests/bench/mstx.mk
+include tests/bench/events.mk
 include tests/unit/unit.mk
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)

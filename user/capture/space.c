@@ -131,6 +131,8 @@ static void write_loss(struct space *space, const char *cause, uint32_t count, b
 	const struct loss loss = { cause,      count,	    space->context->model->time_ns,
 				   space->pid, casts_doubt, NULL };
 
+	if (casts_doubt)
+		feed__forget_pending(&space->feed);
 	books__lose(space->feed.books, &loss);
 }
 
@@ -224,6 +226,7 @@ static void run_gap(void *argument)
 	const struct gap *gap = argument;
 
 	model__advance(gap->space->context->model, gap->time_ns);
+	feed__forget_pending(&gap->space->feed);
 	if (gap->mask)
 		books__lose_keyspaces(gap->space->feed.books, gap->cause,
 				      provider_keyspaces(gap->mask));

@@ -30,6 +30,7 @@ const char *keyspace__name(enum keyspace keyspace)
 		[KEYS_TORCH_CUDA] = "torch-cuda",
 		[KEYS_LIBC] = "libc",
 		[KEYS_LIBC_MMAP] = "libc-mmap",
+		[KEYS_MBUF] = "mbuf",
 	};
 
 	return names[keyspace] ?: "other";

@@ -75,7 +75,7 @@ static void count_block(struct census *census, struct ledger *ledger, const stru
 	}
 	if (!holder->block || block->id < holder->block->id)
 		holder->block = block;
-	holder->score += block->size;
+	holder->score += block__weight(block);
 	holder->blocks++;
 	rank(&census->largest, (struct ranked){ block->size, 0, block });
 	rank(&census->newest, (struct ranked){ block->id, 0, block });

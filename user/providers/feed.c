@@ -23,6 +23,13 @@ void feed__clear(struct feed *feed)
 	free(feed->device_ids);
 }
 
+void feed__forget_pending(struct feed *feed)
+{
+	table__clear(&feed->held_ooms, free);
+	table__clear(&feed->gathered_tensors, free);
+	table__clear(&feed->open_stages, free);
+}
+
 bool feed__has(const struct feed *feed, const struct provider *provider)
 {
 	return feed->present & provider_bit(provider);

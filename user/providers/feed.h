@@ -45,6 +45,8 @@ struct feed {
 };
 
 void feed__clear(struct feed *feed);
+/* Calls went unseen, so what was waiting for one must not be paired with a later one. */
+void feed__forget_pending(struct feed *feed);
 bool feed__has(const struct feed *feed, const struct provider *provider);
 
 /* Applies @op as a record of @call's kind asks. */

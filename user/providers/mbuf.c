@@ -19,7 +19,6 @@ enum point {
 struct open_stage {
 	struct stage_key key;
 	uint64_t start_ns;
-	uint64_t lost; /* the model's count: an end and a start may be among any more */
 };
 
 /* One thread's, of one stage. Oldest first. */
@@ -52,7 +51,7 @@ static bool pair(struct feed *feed, pid_t tid, struct open_stage now, enum point
 		if (!memcmp(&open->items[i].key, &now.key, sizeof(now.key))) {
 			struct open_stage start = take_open(open, i);
 
-			is_paired = point == POINT_END && start.lost == now.lost;
+			is_paired = point == POINT_END;
 			*duration_ns = now.start_ns - start.start_ns;
 		}
 	}
@@ -71,7 +70,7 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 {
 	struct ledger *ledger = books__ledger(feed->books);
 	struct model *model = ledger->model;
-	const struct open_stage now = { key, op->time_ns, model->lost };
+	const struct open_stage now = { key, op->time_ns };
 	const struct operation about = {
 		.name = stage_names[key.stage],
 		.tid = op->tid,

@@ -98,6 +98,12 @@ static bool makes_up_for(const struct operation *op, const struct operation *fai
 	return op->keyspace == failed->keyspace && op->requested_size >= failed->requested_size;
 }
 
+/* Under sampling, the success of a small request goes unseen, so silence proves nothing. */
+static bool is_unanswered(struct feed *feed, const struct oom *held)
+{
+	return held && held->op.requested_size >= model_of(feed)->sample_bytes;
+}
+
 void ooms__observe(struct feed *feed, const struct call *call, const struct operation *op)
 {
 	uint64_t tid = (uint64_t)op->tid;
@@ -122,7 +128,7 @@ void ooms__observe(struct feed *feed, const struct call *call, const struct oper
 		held->op.time_ns = first_ns;
 		return;
 	}
-	if (held)
+	if (is_unanswered(feed, held))
 		raise_oom(feed, *held);
 	held = xcalloc(1, sizeof(*held));
 	*held = oom;
@@ -154,10 +160,11 @@ static void raise_held(struct feed *feed, uint64_t age_ns)
 	for (size_t i = 0, count = feed->held_ooms.count; i < count; i++) {
 		struct oom *oom = held[i];
 
-		if (model_of(feed)->time_ns - oom->op.time_ns >= age_ns) {
+		if (model_of(feed)->time_ns - oom->op.time_ns < age_ns)
+			continue;
+		if (is_unanswered(feed, oom))
 			raise_oom(feed, *oom);
-			free(table__take(&feed->held_ooms, (uint64_t)oom->op.tid));
-		}
+		free(table__take(&feed->held_ooms, (uint64_t)oom->op.tid));
 	}
 	free(held);
 }
@@ -194,8 +201,9 @@ static void feed_throw(struct feed *feed, const struct call *call, struct operat
 					 outer->family->keyspace :
 					 KEYSPACE_COUNT;
 	const struct oom *held = table__get(&feed->held_ooms, (uint64_t)op->tid);
-	bool npu_ran_out = held ? held->op.keyspace <= KEYS_ASCEND_IPC :
-				  has_npu_pool(feed) && !strcmp(payload->type, POOL_EXCEPTION);
+	bool npu_ran_out = is_unanswered(feed, held) ?
+				   held->op.keyspace <= KEYS_ASCEND_IPC :
+				   has_npu_pool(feed) && !strcmp(payload->type, POOL_EXCEPTION);
 
 	if (keyspace != KEYS_TORCH_CPU && !npu_ran_out)
 		return;
