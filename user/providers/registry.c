@@ -169,9 +169,8 @@ enum sampling probe_row__sampling(const struct probe_row *row)
 	return row->sampling;
 }
 
-static struct row_spec spec_of(size_t row_index)
+static struct row_spec spec_of(const struct probe_row *row, size_t row_index)
 {
-	const struct probe_row *row = registry__row(row_index);
 	struct row_spec spec = { .provider = (__u8)registry__provider_of(row_index),
 				 .flags = row->flags,
 				 .layer = row->layer,
@@ -192,15 +191,15 @@ static struct row_spec spec_of(size_t row_index)
 
 void registry__fill_specs(struct settings *settings)
 {
+	const struct probe_row *row;
 	__u16 read_count = 0;
 
-	for (size_t i = 0; i < registry__row_count(); i++) {
+	for (size_t i = 0; i < registry__row_count() && (row = registry__row(i)); i++) {
 		struct row_spec *spec = &settings->rows[i];
 
-		*spec = spec_of(i);
+		*spec = spec_of(row, i);
 		spec->first_read = read_count;
-		for (const struct read_spec *read = registry__row(i)->reads; read && read->size;
-		     read++) {
+		for (const struct read_spec *read = row->reads; read && read->size; read++) {
 			assert(read_count < MAX_READS && spec->read_count < MAX_ROW_READS);
 			settings->reads[read_count++] = *read;
 			spec->read_count++;
