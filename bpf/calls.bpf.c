@@ -52,8 +52,10 @@ static __always_inline int send(struct thread *thread, struct space_state *space
 	fill_record(record, thread, call,
 		    kind == RECORD_FAILED && outer->has_attempt ? &outer->attempt : &call->own);
 	record->kind = kind;
-	/* A release is dated by its end, and reading the clock is not free. */
-	record->time_ns = kind == RECORD_RELEASING ? 0 : bpf_ktime_get_ns();
+	/* A release is dated by its end, unless it is timed too: reading the clock is not free. */
+	record->time_ns = kind == RECORD_RELEASING && !(row_at(call->own.row)->flags & ROW_SPANS) ?
+				  0 :
+				  bpf_ktime_get_ns();
 	record->losses = losses;
 	record->code = code;
 	record->stack = stack;

@@ -333,6 +333,8 @@ class Queues(EventTest):
             [pick(q, "stage", "device", "queue", "count") for q in trace.summary["queues"]],
             [("mbuf_alloc", None, None, 4), ("enqueue", 1, 5, 2), ("dequeue", 1, 5, 2)],
         )
+        start, end = trace.events(name="enqueue")[:2]
+        self.assertEqual(end["attr"]["duration_ns"], end["time_ns"] - start["time_ns"])
         self.assertEqual(
             [(e["name"], e["attr"]) for e in trace.events() if "code" in e["attr"]],
             [("dequeue", {"queue": 5, "code": 75}), ("enqueue", {"queue": 5, "code": 76})],
