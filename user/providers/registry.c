@@ -249,8 +249,10 @@ void registry__feed(struct feed *feed, const struct call_record *record, size_t 
 	_Alignas(8) char payload[MAX_PAYLOAD + 1];
 	const struct call call = { registry__row(record->row), record->kind,	 record->code,
 				   record->unsampled,	       record->operands, payload };
-	enum sampling sampling = probe_row__sampling(call.row);
+	enum sampling sampling;
 
+	assert(call.row); /* or it would not have been decoded */
+	sampling = probe_row__sampling(call.row);
 	if (sampling != SAMPLE_EXEMPT && sampling != SAMPLE_ALWAYS)
 		op->sample_bytes = books__ledger(feed->books)->model->sample_bytes;
 
