@@ -52,12 +52,18 @@ static __always_inline int send(struct thread *thread, struct space_state *space
 	fill_record(record, thread, call,
 		    kind == RECORD_FAILED && outer->has_attempt ? &outer->attempt : &call->own);
 	record->kind = kind;
-	/* A release is dated by its end, and reading the clock is not free. */
-	record->time_ns = kind == RECORD_RELEASING ? 0 : bpf_ktime_get_ns();
+	/* A release is dated by its end, unless it is timed too: reading the clock is not free. */
+	record->time_ns = kind == RECORD_RELEASING && !(row_at(call->own.row)->flags & ROW_SPANS) ?
+				  0 :
+				  bpf_ktime_get_ns();
 	record->losses = losses;
 	record->code = code;
 	record->stack = stack;
-	bpf_ringbuf_submit(record, wake_flag(sizeof(*record)));
+	/* The process may not outlive a failed allocation by much. */
+	bpf_ringbuf_submit(record,
+			   kind == RECORD_FAILED && row_at(call->own.row)->flags & ROW_ALLOCATES ?
+				   BPF_RB_FORCE_WAKEUP :
+				   wake_flag(sizeof(*record)));
 	return 0;
 }
 
@@ -183,7 +189,7 @@ static __always_inline __u64 stack_of(struct thread *thread, const struct call *
 {
 	__u8 flags = row_at(call->own.row)->flags;
 
-	if (!(flags & ROW_ALLOCATES) || call->unsampled ||
+	if (!(flags & (ROW_ALLOCATES | ROW_RAISES)) || call->unsampled ||
 	    (flags & ROW_SIGNED_SIZE && (__s64)call->own.operands[OPERAND_SIZE] < 0))
 		return 0;
 	return take_stack((__u64)thread->space << 32 | thread->tid, call->pc, call->return_address,
@@ -227,7 +233,7 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 	if (call->unannounced)
 		lost = 1;
 	else if (row->read_count && !failed)
-		lost = send_with_payload(index, stack);
+		lost = send_with_payload(index, RECORD_SUCCEEDED, stack);
 	else
 		lost = send(thread, space, call, failed ? RECORD_FAILED : RECORD_SUCCEEDED, code,
 			    stack);
@@ -317,6 +323,8 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 		report_entry(fp);
 	else if (is_wanted && row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
 		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
+	else if (row->flags & ROW_SPANS)
+		call->unannounced = send_with_payload(thread->depth - 1, RECORD_ENTERED, 0);
 	return 0;
 }
 

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "capture/interpreters.h"
+#include "capture/snapshot.h"
+#include "providers/oom.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -67,6 +69,7 @@ struct space *space__new(struct context *context, pid_t pid, pid_t tid)
 	};
 	space->unwinder = unwinder__new(&options);
 	space->feed.books = books__new(context->model, pid);
+	space->feed.write_oom_snapshot = snapshot__write_oom;
 	context->spaces[id % MAX_SPACES] = space;
 	return space;
 }
@@ -128,6 +131,8 @@ static void write_loss(struct space *space, const char *cause, uint32_t count, b
 	const struct loss loss = { cause,      count,	    space->context->model->time_ns,
 				   space->pid, casts_doubt, NULL };
 
+	if (casts_doubt)
+		feed__forget_pending(&space->feed);
 	books__lose(space->feed.books, &loss);
 }
 
@@ -221,6 +226,7 @@ static void run_gap(void *argument)
 	const struct gap *gap = argument;
 
 	model__advance(gap->space->context->model, gap->time_ns);
+	feed__forget_pending(&gap->space->feed);
 	if (gap->mask)
 		books__lose_keyspaces(gap->space->feed.books, gap->cause,
 				      provider_keyspaces(gap->mask));
@@ -309,6 +315,7 @@ static void run_end(void *argument)
 
 	add_to_totals(space);
 	python__free(space);
+	ooms__finish(&space->feed, space->state->exited || space->state->execed);
 	books__close(space->feed.books);
 	space->state->id = 0;
 	space->context->spaces[space->id % MAX_SPACES] = NULL;

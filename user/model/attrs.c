@@ -29,6 +29,16 @@ void attrs__signed(struct attrs *attrs, const char *key, int64_t value)
 	add(attrs, key, ATTR_SIGNED)->as_signed = value;
 }
 
+void attrs__time(struct attrs *attrs, const char *key, uint64_t time_ns)
+{
+	add(attrs, key, ATTR_TIME)->as_unsigned = time_ns;
+}
+
+void attrs__if_known(struct attrs *attrs, const char *key, uint64_t value, bool is_known)
+{
+	add(attrs, key, is_known ? ATTR_UNSIGNED : ATTR_NULL)->as_unsigned = value;
+}
+
 void attrs__address(struct attrs *attrs, const char *key, uint64_t address)
 {
 	add(attrs, key, address ? ATTR_ADDRESS : ATTR_NULL)->as_unsigned = address;
@@ -71,6 +81,8 @@ void attrs__describe_block(struct attrs *attrs, const struct block *block)
 		attrs__unsigned(attrs, "step", block->step);
 	if (block->parent_id)
 		attrs__unsigned(attrs, "parent_id", block->parent_id);
+	if (block->kernel_index)
+		attrs__unsigned(attrs, "kernel_index", block->kernel_index);
 	if (block->permissions)
 		attrs__text(attrs, "permissions",
 			    permissions[block->permissions & ~PERMISSIONS_KNOWN]);

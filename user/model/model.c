@@ -30,6 +30,7 @@ const char *keyspace__name(enum keyspace keyspace)
 		[KEYS_TORCH_CUDA] = "torch-cuda",
 		[KEYS_LIBC] = "libc",
 		[KEYS_LIBC_MMAP] = "libc-mmap",
+		[KEYS_MBUF] = "mbuf",
 	};
 
 	return names[keyspace] ?: "other";
@@ -52,6 +53,7 @@ void model__free(struct model *model)
 	free(model->pools);
 	free(model->holders);
 	intern__clear(&model->holder_set);
+	queues__clear(&model->queues);
 	stack_set__clear(&model->stacks);
 	free(model);
 }

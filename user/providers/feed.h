@@ -20,7 +20,7 @@ struct learnt_functions {
 	bool wants_probes;
 };
 
-/* All zeroes but the books is an empty feed. */
+/* All zeroes but the books and the callback is an empty feed. */
 struct feed {
 	struct books *books;
 	struct device_ids *device_ids;		   /* NULL until a driver is probed */
@@ -29,15 +29,34 @@ struct feed {
 	struct table device_memory;
 	struct learnt_functions learnt;
 	struct mstx_state *mstx;
+	uint32_t present; /* the providers that have a function in the process, probed or not */
+
+	struct table held_ooms;	  /* by thread */
+	struct table oom_windows; /* by device */
+	void (*write_oom_snapshot)(struct feed *feed, uint64_t oom_id);
+
+	struct table kernel_names;     /* by stub */
+	struct table command_names;    /* by the address of torch_npu's OpCommand */
+	struct table open_operators;   /* by thread and chain */
+	struct table gathered_tensors; /* by thread */
+	struct table dumped_tasks;     /* by device, stream and task */
+	struct table open_stages;      /* by thread and stage */
+	struct intern doubted_layouts;
 };
 
 void feed__clear(struct feed *feed);
+/* Calls went unseen, so what was waiting for one must not be paired with a later one. */
+void feed__forget_pending(struct feed *feed);
+bool feed__has(const struct feed *feed, const struct provider *provider);
 
 /* Applies @op as a record of @call's kind asks. */
 void feed__apply(struct feed *feed, const struct call *call, struct operation *op);
 /* Writes an event about @op. */
 void feed__event(struct feed *feed, const char *event, const struct operation *op,
 		 const struct attrs *attrs);
+
+/* Says once that @what, a private structure of the target's, is not as expected. */
+void feed__doubt_layout(struct feed *feed, const char *what);
 
 /* Takes the value of ASCEND_RT_VISIBLE_DEVICES. */
 void feed__set_visible_devices(struct feed *feed, const char *list);
