@@ -172,7 +172,8 @@ class Schema(TraceTest):
         self.assertEqual(
             {record.get("event", record["type"]) for record in trace.records},
             {"header", "process", "stack", "block", "allocation", "lost", "summary", "SNAPSHOT"}
-            | {"SYSTEM", "MALLOC", "FREE", "MALLOC_FAILED", "FREE_FAILED", "CALL_FAILED"},
+            | {"SYSTEM", "MALLOC", "FREE", "MALLOC_FAILED", "FREE_FAILED", "CALL_FAILED"}
+            | {"OOM_DETAIL"},
         )
         self.assertEqual(self.faults(trace.records), [])
 

@@ -50,8 +50,9 @@ class Trace:
         return self.records[-1]
 
     def events(self, **fields):
-        """Events other than snapshots, whose number depends on the clock."""
-        return [e for e in self.of_type("event", **fields) if e["event"] != "SNAPSHOT"]
+        """Events other than snapshots and OOM records, whose number depends on the clock."""
+        clocked = ("SNAPSHOT", "OOM_DETAIL")
+        return [e for e in self.of_type("event", **fields) if e["event"] not in clocked]
 
     def snapshots(self, **fields):
         return self.of_type("event", event="SNAPSHOT", **fields)
