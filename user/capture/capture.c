@@ -87,6 +87,11 @@ int capture__follow(struct capture *capture, pid_t pid, bool may_hold)
 	return tracker__follow(&capture->tracker, pid, may_hold);
 }
 
+void capture__unfollow(struct capture *capture, pid_t pid, const char *cause)
+{
+	tracker__unfollow(&capture->tracker, pid, cause);
+}
+
 bool capture__follows(const struct capture *capture, pid_t pid)
 {
 	return table__get(&capture->tracker.processes, (uint64_t)pid);
@@ -238,6 +243,13 @@ void capture__snapshot(struct capture *capture, const char *name)
 	while ((space = tracker__next_space(&capture->tracker, &cursor)))
 		if (space__is_probed(space) && !space->state->exited)
 			snapshot__take(space, name);
+}
+
+void capture__restate(struct capture *capture, struct sink *sink)
+{
+	for (size_t i = 0; i < MAX_SPACES; i++)
+		if (capture->context.spaces[i])
+			space__restate(capture->context.spaces[i], sink);
 }
 
 static bool has_calls_under_way(const struct capture *capture)

@@ -25,6 +25,8 @@ void capture__free(struct capture *capture);
  * stopped while its probes are placed.
  */
 int capture__follow(struct capture *capture, pid_t pid, bool may_hold);
+/* Removes its probes. Its blocks end as unknown, after a loss of the static @cause. */
+void capture__unfollow(struct capture *capture, pid_t pid, const char *cause);
 bool capture__follows(const struct capture *capture, pid_t pid);
 size_t capture__process_count(const struct capture *capture);
 size_t capture__probed_count(const struct capture *capture);
@@ -50,6 +52,10 @@ void capture__track(struct capture *capture);
 bool capture__read(struct capture *capture);
 /* Queues a SNAPSHOT of each probed process. @name must be static. */
 void capture__snapshot(struct capture *capture, const char *name);
+/* Tells @sink of the processes and live blocks that the model has so far, for a trace that begins
+ * here.
+ */
+void capture__restate(struct capture *capture, struct sink *sink);
 
 /* Ends the trace at this moment and starts removing the probes. After it, capture__read() must be
  * called until it returns false; that closes the books.

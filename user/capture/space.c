@@ -251,9 +251,8 @@ struct announcement {
 	uint64_t time_ns;
 };
 
-static void run_announcement(void *argument)
+static void tell(const struct announcement *item, struct sink *sink)
 {
-	const struct announcement *item = argument;
 	const struct proc_identity *who = &item->identity;
 	const char *names[MAX_PROVIDERS + 1], *routes[MAX_PROVIDERS + 1];
 	const struct process_note note = { who->pid,	      who->ns_pid, item->exited,
@@ -262,7 +261,25 @@ static void run_announcement(void *argument)
 
 	provider_names(item->providers, names);
 	provider_routes(item->providers, routes);
-	item->model->sink->process(item->model->sink, &note);
+	sink->process(sink, &note);
+}
+
+static void run_announcement(void *argument)
+{
+	const struct announcement *item = argument;
+
+	tell(item, item->model->sink);
+}
+
+void space__restate(struct space *space, struct sink *sink)
+{
+	const struct announcement item = { .identity = space->identity,
+					   .providers = space->providers,
+					   .time_ns = space->context->model->time_ns };
+
+	if (space->identity.pid)
+		tell(&item, sink);
+	ledger__restate(books__ledger(space->feed.books), sink);
 }
 
 void space__announce(struct space *space, bool exited)

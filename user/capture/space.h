@@ -52,6 +52,8 @@ int space__read_layout(struct space *space);
 void space__note_library(struct space *space, const struct library_record *record);
 /* Queues a `process` line. */
 void space__announce(struct space *space, bool exited);
+/* Gives @sink a `process` line and the live blocks, at once. */
+void space__restate(struct space *space, struct sink *sink);
 
 /* Writes the losses that BPF had counted when its total stood at @losses. */
 void space__account_losses(struct space *space, uint32_t losses);

@@ -283,6 +283,18 @@ int tracker__follow(struct tracker *tracker, pid_t pid, bool may_hold)
 	return adopt(tracker, pid, may_hold, BPF_ANY);
 }
 
+void tracker__unfollow(struct tracker *tracker, pid_t pid, const char *cause)
+{
+	struct process *process = table__get(&tracker->processes, (uint64_t)pid);
+	bool exited = process && process->space->state->exited;
+
+	if (!process)
+		return;
+	if (!exited)
+		space__note_gap(process->space, cause, 0);
+	forget(tracker, process, exited);
+}
+
 static void look_at_all_followed(struct tracker *tracker)
 {
 	int map = tracker->context->programs.followed;

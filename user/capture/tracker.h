@@ -12,6 +12,7 @@ struct tracker {
 };
 
 int tracker__follow(struct tracker *tracker, pid_t pid, bool may_hold);
+void tracker__unfollow(struct tracker *tracker, pid_t pid, const char *cause);
 /* Acts on BPF's hints, and now and then looks at every process. */
 void tracker__update(struct tracker *tracker);
 /* Iterates over the present spaces, from *cursor = 0 until NULL. */

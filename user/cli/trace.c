@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "cli/child.h"
 #include "cli/commands.h"
+#include "cli/runtime.h"
 #include "cli/selection.h"
 #include "formats/jsonl.h"
 #include "formats/terminal.h"
@@ -23,8 +23,6 @@
 /* A command gets this long to load a library before we say that it has none. */
 #define COMMAND_PATIENCE_NS (2 * NS_PER_SECOND)
 #define LISTING_PASSES 4
-/* With an equal share of the CPUs, a reader falls behind a server's many threads. */
-#define CAPTURE_NICENESS (-10)
 
 struct trace {
 	const struct options *options;
@@ -39,44 +37,6 @@ struct trace {
 	uint64_t start_ns, tick_ns, status_ns, snapshot_ns;
 	bool had_processes, had_probes, warned, stop;
 };
-
-static void claim_resources(void)
-{
-	struct rlimit files;
-
-	/* Before Linux 6.6 each probe takes a descriptor, as does each mapped file anywhere. */
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
-	/* Whoever ran us under nice(1) has chosen. */
-	if (!getpriority(PRIO_PROCESS, 0))
-		setpriority(PRIO_PROCESS, 0, CAPTURE_NICENESS);
-}
-
-static int watch_signals(struct trace *trace)
-{
-	struct epoll_event event = { .events = EPOLLIN };
-	struct sigaction hangup;
-	sigset_t all;
-
-	sigemptyset(&trace->stop_signals);
-	sigaddset(&trace->stop_signals, SIGINT);
-	sigaddset(&trace->stop_signals, SIGTERM);
-	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
-		sigaddset(&trace->stop_signals, SIGHUP);
-	all = trace->stop_signals;
-	sigaddset(&all, SIGUSR1);
-	sigaddset(&all, SIGCHLD);
-	/* stderr may be a closed pipe too, and that must not cost the end of the trace. */
-	signal(SIGPIPE, SIG_IGN);
-	sigprocmask(SIG_BLOCK, &all, NULL);
-	trace->signal_fd = signalfd(-1, &all, SFD_CLOEXEC);
-	trace->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (trace->signal_fd < 0 || trace->epoll_fd < 0)
-		return -errno;
-	return epoll_ctl(trace->epoll_fd, EPOLL_CTL_ADD, trace->signal_fd, &event) ? -errno : 0;
-}
 
 static void read_signals(struct trace *trace)
 {
@@ -217,16 +177,9 @@ static void finish(struct trace *trace, bool started)
 
 static void open_writer(struct trace *trace)
 {
-	const struct capture_options *capture = &trace->options->capture;
-	const char *probes[MAX_PROVIDERS + 2] = { "auto" };
-	const struct jsonl_header header = { probes,
-					     capture->programs.native_stacks,
-					     capture->programs.python_stacks,
-					     trace->options->emit,
-					     capture->programs.ring_size,
-					     capture->programs.sample_bytes };
+	const char *probes[MAX_PROVIDERS + 2];
+	const struct jsonl_header header = runtime__header(trace->options, probes);
 
-	provider_names(capture->providers.named, probes + capture->providers.automatic);
 	trace->jsonl = jsonl__new(trace->output, &header);
 	trace->model = model__new(jsonl__sink(trace->jsonl));
 	trace->model->stacks.owners = trace->options->owners;
@@ -236,30 +189,22 @@ static void open_writer(struct trace *trace)
 static int set_up(struct trace *trace)
 {
 	const struct options *options = trace->options;
-	const char *obstacle;
-	int err;
+	int err = runtime__check(options, &trace->kernel) ?:
+			  output__open(options->output, &trace->output);
 
-	/* Ignored, it would leave us no child's status to collect. */
-	signal(SIGCHLD, SIG_DFL);
-	kernel__probe(&trace->kernel);
-	obstacle = kernel__obstacle(&trace->kernel, options->capture.programs.btf_path);
-	if (obstacle) {
-		log_line("%s", obstacle);
-		return -EPERM;
-	}
-	err = selection__check(options) ?: output__open(options->output, &trace->output);
 	if (err)
 		return err;
 	if (options->argv)
 		err = child__fork(&trace->child, options->argv, output__is_stdout(trace->output));
 	if (!err)
-		err = watch_signals(trace);
+		err = runtime__watch_signals(&trace->stop_signals, &trace->signal_fd,
+					     &trace->epoll_fd);
 	if (err) {
 		log_line("cannot start: %s; check the limits on processes and files",
 			 strerror(-err));
 		return err;
 	}
-	claim_resources();
+	runtime__claim_resources();
 	open_writer(trace);
 	err = capture__new(&options->capture, &trace->kernel, trace->model, &trace->capture);
 	if (!err && (err = capture__watch(trace->capture, trace->epoll_fd)))

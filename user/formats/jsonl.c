@@ -299,6 +299,10 @@ static void write_header(struct jsonl *jsonl, const struct jsonl_header *header)
 	json__text(json, "arch", system.machine);
 	json__text(json, "kernel", system.release);
 	put_time(jsonl, "time_ns", now_ns());
+	if (header->session) {
+		json__text(json, "session", header->session);
+		json__unsigned(json, "part", header->part);
+	}
 	json__open(json, "options", '{');
 	put_list(json, "probes", header->probes, ~0U);
 	put_list(json, "stacks", stack_kinds, header->native_stacks | header->python_stacks << 1);

@@ -20,6 +20,8 @@ struct jsonl_header {
 	unsigned int emit;
 	uint64_t ring_size;
 	uint64_t sample_bytes; /* 0 if exact */
+	const char *session;   /* what the parts of one recording share; or NULL */
+	uint64_t part;
 };
 
 struct jsonl;

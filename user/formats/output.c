@@ -18,6 +18,7 @@
 #include "util/write_all.h"
 
 #define CHUNK_SIZE (1 << 20)
+#define GZIP_SLACK (128 << 10)
 #define BACKLOG_SIZE (8 << 20)
 /* Enough to fill the backlog again without faulting in fresh pages. */
 #define MAX_SPARE_CHUNKS 12
@@ -33,6 +34,7 @@ TAILQ_HEAD(chunks, chunk);
 struct output {
 	char *path; /* NULL for stdout */
 	int fd;
+	size_t limit; /* 0 unless the file is the caller's */
 	pthread_t thread;
 
 	/* The writer's alone while it runs. */
@@ -98,6 +100,10 @@ static int write_chunk(struct output *output, const struct chunk *chunk)
 			return err;
 	}
 	output->has_begun = true;
+	/* Text never grows when compressed; the rest is what zlib may be holding back. */
+	if (output->limit &&
+	    (size_t)lseek(output->fd, 0, SEEK_CUR) + chunk->size + GZIP_SLACK > output->limit)
+		return -EFBIG;
 	if (!output->gzip)
 		return write_all(output->fd, chunk->data, chunk->size);
 
@@ -168,7 +174,7 @@ static int start(struct output *output)
 {
 	const char *extension = output->path ? strrchr(output->path, '.') : NULL;
 
-	if (extension && !strcmp(extension, ".gz")) {
+	if (output->limit || (extension && !strcmp(extension, ".gz"))) {
 		output->gzip = gzip__new(output->fd);
 		if (!output->gzip)
 			return -ENOMEM;
@@ -200,7 +206,7 @@ static int destroy(struct output *output, int err)
 
 	if (!err)
 		err = close_err;
-	if (err)
+	if (err && !output->limit)
 		report(output, err);
 	for (size_t i = 0; i < output->spare_count; i++)
 		free(output->spares[i]);
@@ -208,6 +214,21 @@ static int destroy(struct output *output, int err)
 	free(output->path);
 	free(output);
 	return err;
+}
+
+static int launch(struct output *opened, struct output **output)
+{
+	int err;
+
+	pthread_mutex_init(&opened->lock, NULL);
+	pthread_cond_init(&opened->has_work, NULL);
+	pthread_cond_init(&opened->has_room, NULL);
+	TAILQ_INIT(&opened->queue);
+	err = start(opened);
+	if (err)
+		return destroy(opened, err);
+	*output = opened;
+	return 0;
 }
 
 int output__open(const char *path, struct output **output)
@@ -219,15 +240,16 @@ int output__open(const char *path, struct output **output)
 		free(opened);
 		return err;
 	}
-	pthread_mutex_init(&opened->lock, NULL);
-	pthread_cond_init(&opened->has_work, NULL);
-	pthread_cond_init(&opened->has_room, NULL);
-	TAILQ_INIT(&opened->queue);
-	err = start(opened);
-	if (err)
-		return destroy(opened, err);
-	*output = opened;
-	return 0;
+	return launch(opened, output);
+}
+
+int output__compress_to(int fd, size_t limit, struct output **output)
+{
+	struct output *opened = xcalloc(1, sizeof(*opened));
+
+	opened->fd = fd;
+	opened->limit = limit;
+	return launch(opened, output);
 }
 
 bool output__is_stdout(const struct output *output)

@@ -12,6 +12,10 @@ struct output;
  * Logs one line on failure.
  */
 int output__open(const char *path, struct output **output);
+/* Compresses onto a file that stays the caller's, and fails with -EFBIG rather than let it pass
+ * @limit bytes. Such an output logs nothing.
+ */
+int output__compress_to(int fd, size_t limit, struct output **output);
 bool output__is_stdout(const struct output *output);
 
 /* Queues a copy of whole lines, which then reach the reader without further prompting. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/python_frames.h"
+#include "model/telling.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -92,30 +92,11 @@ static void print_frame(FILE *out, const char *prefix, const struct frame *frame
 	}
 }
 
-/* Skips the way down through the allocator's own libraries, and the nameless ones between them. */
-static uint32_t first_telling_frame(const struct stack *stack)
-{
-	uint32_t last_inside = 0;
-
-	for (uint32_t i = 0; i < stack->native_count; i++) {
-		if (stack->native[i]->in_allocator)
-			last_inside = i;
-		else if (stack->native[i]->function)
-			return last_inside;
-	}
-	/* An allocator linked into the program takes all of it for its own. */
-	return last_inside + FRAMES_SHOWN / 2 < stack->native_count ? last_inside : 0;
-}
-
 /* Leads with the line that the reader can change, then its callers, and names where it led. */
 static void print_python_frames(FILE *out, const struct stack *stack)
 {
-	uint32_t first = 0;
+	uint32_t first = stack__own_python_frame(stack);
 
-	while (first < stack->python_count && !python_file__is_own(stack->python[first]->file))
-		first++;
-	if (first == stack->python_count)
-		first = 0;
 	for (uint32_t i = first; i < stack->python_count && i < first + FRAMES_SHOWN - 1; i++)
 		print_frame(out, "", stack->python[i]);
 	if (first)
@@ -155,7 +136,7 @@ void terminal__stack(FILE *out, const struct stack *stack, bool whole)
 		print_python_frames(out, stack);
 		return;
 	}
-	first = first_telling_frame(stack);
+	first = stack__allocator_entry(stack);
 	for (uint32_t i = first; i < stack->native_count && i < first + FRAMES_SHOWN; i++)
 		print_frame(out, "", stack->native[i]);
 }

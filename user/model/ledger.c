@@ -54,9 +54,11 @@ void gauge__set(struct gauge *gauge, uint64_t value)
 	*gauge = (struct gauge){ true, value, value > gauge->peak ? value : gauge->peak };
 }
 
-static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used)
+static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used,
+		     const struct block *block)
 {
-	const struct usage_point point = { pool->kind, ledger->pid, ledger->model->time_ns, used };
+	const struct usage_point point = { pool->kind, ledger->pid, ledger->model->time_ns, used,
+					   block };
 	struct pool_total *total = pool->total;
 
 	total->current_bytes += used - pool->used;
@@ -92,6 +94,23 @@ void ledger__event(struct ledger *ledger, const char *event, const struct operat
 	model__event(ledger->model, &line);
 }
 
+static void describe_change(struct attrs *attrs, const struct entry *entry, uint64_t used,
+			    bool opens)
+{
+	const struct block *block = &entry->block;
+
+	attrs->count = 0;
+	attrs__unsigned(attrs, "size", block->size);
+	attrs__unsigned(attrs, "allocation_id", block->id);
+	attrs__unsigned(attrs, "used", used);
+	if (pool_of(entry)->reserved.is_known)
+		attrs__unsigned(attrs, "total", pool_of(entry)->reserved.now);
+	if (opens)
+		attrs__describe_block(attrs, block);
+	else if (block->kind->host_device != NO_DEVICE)
+		attrs__signed(attrs, "host_device", block->kind->host_device);
+}
+
 static void block_event(struct ledger *ledger, const struct entry *entry,
 			const struct operation *op, uint64_t used, bool opens)
 {
@@ -99,16 +118,7 @@ static void block_event(struct ledger *ledger, const struct entry *entry,
 	struct operation about = *op;
 	struct attrs attrs;
 
-	attrs.count = 0;
-	attrs__unsigned(&attrs, "size", block->size);
-	attrs__unsigned(&attrs, "allocation_id", block->id);
-	attrs__unsigned(&attrs, "used", used);
-	if (pool_of(entry)->reserved.is_known)
-		attrs__unsigned(&attrs, "total", pool_of(entry)->reserved.now);
-	if (opens)
-		attrs__describe_block(&attrs, block);
-	else if (block->kind->host_device != NO_DEVICE)
-		attrs__signed(&attrs, "host_device", block->kind->host_device);
+	describe_change(&attrs, entry, used, opens);
 	about.address = block->address;
 	about.stack = opens ? block->stack : NULL;
 	ledger__event(ledger, opens ? "MALLOC" : "FREE", &about, block->kind, &attrs);
@@ -160,7 +170,7 @@ void ledger__open(struct ledger *ledger, struct entry *entry, const struct opera
 	pool->is_framework |= !!(op->flags & OPERATION_POOLED);
 	block_event(ledger, entry, op, used, true);
 	if (counts)
-		set_used(ledger, pool, used);
+		set_used(ledger, pool, used, &entry->block);
 }
 
 static void write_block(struct ledger *ledger, const struct entry *entry, enum block_state state,
@@ -191,7 +201,7 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 		if (counted && op)
 			block_event(ledger, entry, op, used, false);
 		if (counted)
-			set_used(ledger, pool, used);
+			set_used(ledger, pool, used, &entry->block);
 		write_block(ledger, entry, counted && op ? BLOCK_FREED : BLOCK_UNKNOWN,
 			    ledger->model->time_ns);
 	}
@@ -208,7 +218,7 @@ void ledger__doubt(struct ledger *ledger, const char *type)
 		pool->doubts++;
 		pool->counted_blocks = 0;
 		if (pool->used)
-			set_used(ledger, pool, 0);
+			set_used(ledger, pool, 0, NULL);
 	}
 }
 
@@ -271,6 +281,34 @@ static int compare_age(const void *left, const void *right)
 	const struct entry *a = *(struct entry *const *)left, *b = *(struct entry *const *)right;
 
 	return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+void ledger__restate(const struct ledger *ledger, struct sink *sink)
+{
+	for (size_t i = 0; i < KEYSPACE_COUNT; i++) {
+		const struct entry *entry;
+		size_t cursor = 0;
+
+		while ((entry = table__next(&ledger->entries[i], &cursor))) {
+			const struct block *block = &entry->block;
+			struct attrs attrs;
+			const struct event event = { "MALLOC",
+						     block->kind->type,
+						     "restated",
+						     ledger->model->time_ns,
+						     ledger->pid,
+						     block->tid,
+						     block->kind->device,
+						     block->address,
+						     &attrs,
+						     block->stack };
+
+			if (!block->id || entry__is_in_doubt(entry))
+				continue;
+			describe_change(&attrs, entry, pool_of(entry)->used, true);
+			sink->event(sink, &event);
+		}
+	}
 }
 
 void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace)

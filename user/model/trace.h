@@ -156,6 +156,7 @@ struct usage_point {
 	pid_t pid;
 	uint64_t time_ns;
 	uint64_t bytes;
+	const struct block *block; /* that opened or ended; NULL if all were put in doubt */
 };
 
 struct loss {

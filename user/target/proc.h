@@ -32,6 +32,7 @@ char *proc__environment_value(pid_t tid, const char *name);
 
 /* Lists that the caller frees. Descendants come parents first, without the roots, in one pass. */
 int proc__descendants(const pid_t *roots, size_t root_count, pid_t **pids, size_t *count);
+int proc__all(pid_t **pids, size_t *count);
 /* Members of a cgroupfs directory (v1 or v2) and of those below it. -ENOTDIR if it is not one. */
 int proc__cgroup_members(const char *path, pid_t **pids, size_t *count);
 

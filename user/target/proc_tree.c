@@ -34,21 +34,35 @@ static bool contains(const pid_t *pids, size_t count, pid_t pid)
 	return false;
 }
 
-/* Files every process but the roots under its parent. */
-static int read_families(const pid_t *roots, size_t root_count, struct table *by_parent)
+int proc__all(pid_t **pids, size_t *count)
 {
 	DIR *proc = opendir("/proc");
+	struct children all = { 0 };
 	const struct dirent *entry;
 
 	if (!proc)
 		return -errno;
-	while ((entry = readdir(proc))) {
-		pid_t pid = proc_file__parse_id(entry->d_name);
+	while ((entry = readdir(proc)))
+		if (proc_file__parse_id(entry->d_name))
+			children__add(&all, proc_file__parse_id(entry->d_name));
+	closedir(proc);
+	*pids = all.pids;
+	*count = all.count;
+	return 0;
+}
+
+/* Files every process but the roots under its parent. */
+static int read_families(const pid_t *roots, size_t root_count, struct table *by_parent)
+{
+	struct children all = { 0 };
+	int err = proc__all(&all.pids, &all.count);
+
+	for (size_t i = 0; i < all.count; i++) {
+		pid_t pid = all.pids[i];
 		struct children *siblings;
 		struct task_stat stat;
 
-		if (!pid || contains(roots, root_count, pid) ||
-		    proc_file__read_stat(pid, pid, &stat))
+		if (contains(roots, root_count, pid) || proc_file__read_stat(pid, pid, &stat))
 			continue;
 		siblings = table__get(by_parent, stat.parent);
 		if (!siblings) {
@@ -57,8 +71,8 @@ static int read_families(const pid_t *roots, size_t root_count, struct table *by
 		}
 		children__add(siblings, pid);
 	}
-	closedir(proc);
-	return 0;
+	free(all.pids);
+	return err;
 }
 
 /* Taking the family out ends the walk even if ids reused during the scan have formed a cycle. */

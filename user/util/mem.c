@@ -8,12 +8,16 @@
 
 #include "util/log.h"
 
+void out_of_memory(void)
+{
+	log_line("out of memory; trace fewer processes or raise the tracer's memory limit");
+	_exit(1);
+}
+
 static void *checked(void *memory)
 {
-	if (!memory) {
-		log_line("out of memory; trace fewer processes or raise the tracer's memory limit");
-		_exit(1);
-	}
+	if (!memory)
+		out_of_memory();
 	return memory;
 }
 
@@ -42,6 +46,11 @@ char *xasprintf(const char *format, ...)
 	length = vasprintf(&text, format, args);
 	va_end(args);
 	return checked(length < 0 ? NULL : text);
+}
+
+FILE *xmemstream(char **text, size_t *size)
+{
+	return checked(open_memstream(text, size));
 }
 
 void *array_grow(void *array, size_t count, size_t size)

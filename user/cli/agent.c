@@ -1,0 +1,292 @@
+/* The agent command: the trace pipeline with the census as its sink, fed by discovery. */
+#include <errno.h>
+#include <malloc.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/runtime.h"
+#include "fleet/discovery.h"
+#include "fleet/heap.h"
+#include "fleet/memory_cap.h"
+#include "fleet/metrics.h"
+#include "fleet/privileges.h"
+#include "target/proc.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define TICK_MS 100
+#define LISTING_INTERVAL_NS NS_PER_SECOND
+#define MARK_INTERVAL_NS (600 * NS_PER_SECOND)
+/* Under a flood the ring is never empty, and a page must not wait for that. */
+#define CATCH_UP_NS (200 * NS_PER_MS)
+
+struct agent {
+	const struct options *options;
+	struct kernel_features kernel;
+	const char *probes[MAX_PROVIDERS + 2];
+	struct census *census;
+	struct model *model;
+	struct capture *capture;
+	struct discovery *discovery;
+	struct recorder *recorder;
+	struct pages *pages;
+	struct http *http;
+	sigset_t stop_signals;
+	int signal_fd, epoll_fd;
+	uint64_t start_ns, tick_ns, listing_ns, snapshot_ns, mark_ns, restart_ns;
+	bool stop, failed;
+};
+
+static bool follows(void *context, pid_t pid)
+{
+	return capture__follows(((struct agent *)context)->capture, pid);
+}
+
+static void follow(void *context, pid_t pid)
+{
+	struct agent *agent = context;
+
+	/* Each attempt at a full table is a loss, so they are spaced out. */
+	if (capture__follow(agent->capture, pid, false) == -E2BIG)
+		discovery__postpone(agent->discovery, pid, now_ns() + SHED_PAUSE_NS);
+}
+
+static void drop(void *context, pid_t pid)
+{
+	capture__unfollow(((struct agent *)context)->capture, pid, "left_cgroup");
+}
+
+static void restate(void *context, struct sink *sink)
+{
+	capture__restate(((struct agent *)context)->capture, sink);
+}
+
+static void update_recorder(struct agent *agent)
+{
+	if (!agent->recorder)
+		return;
+	recorder__update(agent->recorder, now_ns(), agent->census->ooms);
+	agent->census->next = recorder__sink(agent->recorder);
+}
+
+/* Reads what has happened so far, and ends the series of processes that were dropped alive. */
+static void catch_up(struct agent *agent)
+{
+	uint64_t start = now_ns();
+
+	capture__track(agent->capture);
+	while (capture__read(agent->capture) && now_ns() - start < CATCH_UP_NS)
+		update_recorder(agent);
+	census__retain(agent->census, follows, agent);
+}
+
+static int write_page(void *context, enum page_kind kind, FILE *out)
+{
+	struct agent *agent = context;
+	struct agent_figures figures = {
+		.max_memory = agent->options->agent.max_memory,
+		.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+		.sample_bytes = agent->options->capture.programs.sample_bytes,
+		.recorder = agent->recorder ? recorder__figures(agent->recorder) : NULL,
+	};
+	struct process_stats stats;
+	size_t cursor = 0;
+
+	if (kind == PAGE_HEAP)
+		return heap__write(out, agent->census, figures.sample_bytes);
+	while (capture__next_stats(agent->capture, &cursor, &stats))
+		census__set_stats(agent->census, &stats);
+	proc__rss(getpid(), &figures.rss);
+	metrics__write(out, agent->census, &figures);
+	return 0;
+}
+
+/* Logs one line on failure. */
+static int open_pipeline(struct agent *agent)
+{
+	const struct options *options = agent->options;
+	int err;
+
+	agent->model = model__new(&agent->census->sink);
+	agent->model->stacks.owners = options->owners;
+	err = capture__new(&options->capture, &agent->kernel, agent->model, &agent->capture);
+	if (!err && (err = capture__watch(agent->capture, agent->epoll_fd)))
+		log_line("cannot watch the ring buffers: %s", strerror(-err));
+	return err;
+}
+
+static void close_pipeline(struct agent *agent)
+{
+	if (agent->capture) {
+		capture__stop(agent->capture);
+		while (capture__read(agent->capture))
+			;
+	}
+	agent->census->next = NULL;
+	if (agent->recorder)
+		recorder__finish(agent->recorder, agent->model, agent->census->ooms);
+	census__reset(agent->census);
+	capture__free(agent->capture);
+	model__free(agent->model);
+	agent->capture = NULL;
+	agent->model = NULL;
+}
+
+static void shed(struct agent *agent, uint64_t now)
+{
+	bool may_restart = !agent->restart_ns || now - agent->restart_ns >= SHED_PAUSE_NS;
+	pid_t pid =
+		memory_cap__choose(agent->census, agent->options->agent.max_memory, may_restart);
+
+	if (pid) {
+		log_line("over --max-memory, so pid %d goes unsampled for 5 minutes; raise that or "
+			 "--sample-bytes",
+			 pid);
+		agent->census->shed[SHED_PROCESS]++;
+		capture__unfollow(agent->capture, pid, "memory_cap");
+		discovery__postpone(agent->discovery, pid, now + SHED_PAUSE_NS);
+		catch_up(agent);
+	} else if (may_restart) {
+		log_line("over --max-memory, so all totals start again from zero; raise that or "
+			 "--sample-bytes");
+		agent->census->shed[SHED_EVERYTHING]++;
+		agent->restart_ns = now;
+		close_pipeline(agent);
+		agent->stop = agent->failed = open_pipeline(agent) != 0;
+	}
+	malloc_trim(0);
+}
+
+static void read_signals(struct agent *agent)
+{
+	struct pollfd ready = { agent->signal_fd, POLLIN, 0 };
+	struct signalfd_siginfo info;
+
+	while (poll(&ready, 1, 0) > 0 &&
+	       read(agent->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo == SIGUSR1)
+			capture__snapshot(agent->capture, "signal");
+		agent->stop |= sigismember(&agent->stop_signals, (int)info.ssi_signo) == 1;
+	}
+}
+
+static bool is_due(uint64_t *last_ns, uint64_t interval_ns, uint64_t now)
+{
+	if (!interval_ns || now - *last_ns < interval_ns)
+		return false;
+	*last_ns = now;
+	return true;
+}
+
+static void tick(struct agent *agent, uint64_t now)
+{
+	const struct options *options = agent->options;
+
+	agent->stop |= options->duration_ns && now - agent->start_ns >= options->duration_ns;
+	if (is_due(&agent->listing_ns, LISTING_INTERVAL_NS, now)) {
+		discovery__list(agent->discovery);
+		census__retain(agent->census, follows, agent);
+	}
+	if (is_due(&agent->snapshot_ns, options->snapshot_interval_ns, now))
+		capture__snapshot(agent->capture, "interval");
+	if (is_due(&agent->mark_ns, MARK_INTERVAL_NS, now))
+		census__mark(agent->census);
+	if (!agent->stop && memory_cap__is_exceeded(options->agent.max_memory))
+		shed(agent, now);
+}
+
+static void run(struct agent *agent)
+{
+	agent->start_ns = agent->snapshot_ns = agent->mark_ns = now_ns();
+	while (!agent->stop) {
+		struct epoll_event events[8];
+		bool is_busy;
+
+		update_recorder(agent);
+		capture__track(agent->capture);
+		is_busy = discovery__work(agent->discovery);
+		is_busy |= capture__read(agent->capture);
+		if (pages__is_wanted(agent->pages)) {
+			catch_up(agent);
+			pages__serve(agent->pages, write_page, agent);
+		}
+		if (!is_busy)
+			epoll_wait(agent->epoll_fd, events, 8, TICK_MS);
+		read_signals(agent);
+		if (is_due(&agent->tick_ns, TICK_MS * NS_PER_MS, now_ns()))
+			tick(agent, agent->tick_ns);
+	}
+}
+
+static int open_events(struct agent *agent)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	int err =
+		runtime__watch_signals(&agent->stop_signals, &agent->signal_fd, &agent->epoll_fd) ?:
+			pages__new(&agent->pages);
+
+	if (!err && epoll_ctl(agent->epoll_fd, EPOLL_CTL_ADD, pages__fd(agent->pages), &event))
+		err = -errno;
+	if (err)
+		log_line("cannot start: %s; check the limit on files", strerror(-err));
+	return err;
+}
+
+static int open_recorder(struct agent *agent)
+{
+	const struct agent_options *own = &agent->options->agent;
+	const struct recorder_options options = { own->record, own->record_size,
+						  runtime__header(agent->options, agent->probes),
+						  restate, agent };
+
+	return own->record ? recorder__new(&options, &agent->recorder) : 0;
+}
+
+/* Logs one line on failure. */
+static int set_up(struct agent *agent)
+{
+	const struct options *options = agent->options;
+	const struct discovery_options filter = { options->cgroup, options->agent.match,
+						  options->capture.providers };
+	const struct follower follower = { follows, follow, drop, agent };
+	int err = runtime__check(options, &agent->kernel);
+
+	if (!err)
+		err = open_events(agent);
+	if (!err)
+		err = http__new(&options->agent.http, agent->pages, &agent->http);
+	if (err)
+		return err;
+	runtime__claim_resources();
+	err = privileges__drop();
+	if (err) {
+		log_line("cannot drop capabilities (%s); allow capset and prctl", strerror(-err));
+		return err;
+	}
+	agent->discovery = discovery__new(&filter, &follower);
+	err = open_recorder(agent);
+	if (!err)
+		err = open_pipeline(agent);
+	return err ?: http__start(agent->http);
+}
+
+int command_agent(const struct options *options)
+{
+	struct agent agent = { options, .census = census__new(), .signal_fd = -1, .epoll_fd = -1 };
+
+	agent.failed = set_up(&agent) != 0;
+	if (!agent.failed)
+		run(&agent);
+	http__free(agent.http);
+	close_pipeline(&agent);
+	recorder__free(agent.recorder);
+	discovery__free(agent.discovery);
+	pages__free(agent.pages);
+	census__free(agent.census);
+	return agent.failed ? EXIT_FAILED : EXIT_CLEAN;
+}

@@ -1,0 +1,143 @@
+#include "cli/agent_options.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cli/options.h"
+#include "util/log.h"
+#include "util/mem.h"
+
+#define DEFAULT_ADDRESS "127.0.0.1:9477"
+#define MIB (1ULL << 20)
+#define MIN_RECORD_SIZE (16 * MIB)
+#define MIN_MEMORY (64 * MIB)
+#define MAX_CAP (1ULL << 40)
+
+void agent_options__print_help(void)
+{
+	fputs("Usage: memscope-bpf agent [OPTION...]\n"
+	      "\n"
+	      "Samples every process on this node that maps an accelerator library, and serves\n"
+	      "/metrics, /debug/pprof/heap and /healthz.\n"
+	      "\n"
+	      "What to sample:\n"
+	      "      --cgroup PATH         only processes in or below this cgroup directory\n"
+	      "      --match REGEX         only those whose command line matches\n"
+	      "      --sample-bytes BYTES  keep one block in about this many bytes (default 512K;\n"
+	      "                            1 is exact)\n"
+	      "      --max-overhead PERCENT\n"
+	      "                            of a core, for each process (default 1; 0 for no limit)\n"
+	      "\n"
+	      "How to serve:\n"
+	      "      --listen ADDR:PORT    (default " DEFAULT_ADDRESS ")\n"
+	      "      --tls-cert FILE       serve HTTPS with this PEM chain\n"
+	      "      --tls-key FILE        and this key\n"
+	      "      --token-file FILE     require this bearer token, except on /healthz\n"
+	      "\n"
+	      "What to keep:\n"
+	      "      --record DIR          write rotating traces here, and keep those of an OOM\n"
+	      "      --record-size BYTES   their cap (default 1G)\n"
+	      "      --max-memory BYTES    the agent's own cap (default 256M)\n"
+	      "  -h, --help                print this\n"
+	      "\n"
+	      "As for tracing: -d, --probes, --stacks, --owners, --snapshot-interval, --ring-size\n"
+	      "(default 4M), --debug-dir, --proc-root and --btf.\n",
+	      stdout);
+}
+
+void agent_options__set_defaults(struct options *options)
+{
+	struct capture_options *capture = &options->capture;
+
+	http_options__set_address(&options->agent.http, DEFAULT_ADDRESS);
+	options->agent.record_size = 1024 * MIB;
+	options->agent.max_memory = 256 * MIB;
+	capture->max_overhead = 0.01;
+	capture->programs.sample_bytes = MIB / 2;
+	capture->programs.ring_size = 4 * MIB;
+	/* A child is sampled on its own merits: it may run anything, and in any cgroup. */
+	capture->programs.follow_children = false;
+}
+
+void agent_options__clear(struct agent_options *agent)
+{
+	if (agent->match)
+		regfree(agent->match);
+	free(agent->match);
+	agent->match = NULL;
+}
+
+static int set_match(struct agent_options *agent, const char *pattern)
+{
+	regex_t *match = xcalloc(1, sizeof(*match));
+
+	agent_options__clear(agent);
+	if (regcomp(match, pattern, REG_EXTENDED | REG_NOSUB)) {
+		free(match);
+		return options__refuse("--match", pattern,
+				       "an extended regular expression, such as 'vllm|mindie'");
+	}
+	agent->match = match;
+	return 0;
+}
+
+static int set_cap(const char *option, const char *text, uint64_t least, const char *expected,
+		   uint64_t *cap)
+{
+	return options__read_size(text, MAX_CAP, cap) && *cap >= least ?
+		       0 :
+		       options__refuse(option, text, expected);
+}
+
+int agent_options__apply(struct options *options, int option, const char *value)
+{
+	struct agent_options *agent = &options->agent;
+
+	switch (option) {
+	case OPT_LISTEN:
+		if (!http_options__set_address(&agent->http, value))
+			return options__refuse(
+				"--listen", value,
+				"a numeric address and a port, such as " DEFAULT_ADDRESS
+				" or [::1]:9477");
+		break;
+	case OPT_MATCH:
+		return set_match(agent, value);
+	case OPT_RECORD_SIZE:
+		return set_cap("--record-size", value, MIN_RECORD_SIZE, "a size from 16M to 1024G",
+			       &agent->record_size);
+	case OPT_MAX_MEMORY:
+		return set_cap("--max-memory", value, MIN_MEMORY, "a size from 64M to 1024G",
+			       &agent->max_memory);
+	case OPT_TLS_CERT:
+		agent->http.certificate = value;
+		break;
+	case OPT_TLS_KEY:
+		agent->http.key = value;
+		break;
+	case OPT_TOKEN_FILE:
+		agent->http.token_file = value;
+		break;
+	default:
+		agent->record = value;
+	}
+	return 0;
+}
+
+int agent_options__check(const struct options *options)
+{
+	const struct agent_options *agent = &options->agent;
+	const char *problem = NULL;
+
+	if (options->pid_count || options->argv)
+		problem = "the agent finds its own processes; narrow them with --cgroup or --match";
+	else if (options->output || options->emit)
+		problem = "the agent takes neither -o nor --emit; keep traces with --record DIR";
+	else if (!agent->http.certificate != !agent->http.key)
+		problem = "TLS needs both --tls-cert and --tls-key";
+	else if (options->capture.programs.ring_size > agent->max_memory / 4)
+		problem = "--ring-size counts as memory; give a --max-memory four times as large";
+	if (problem)
+		log_line("%s", problem);
+	return problem ? -EINVAL : 0;
+}

@@ -1,0 +1,79 @@
+#include "cli/runtime.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "cli/selection.h"
+#include "util/log.h"
+
+/* With an equal share of the CPUs, a reader falls behind a server's many threads. */
+#define CAPTURE_NICENESS (-10)
+
+int runtime__check(const struct options *options, struct kernel_features *kernel)
+{
+	const char *obstacle;
+
+	/* Ignored, it would leave us no child's status to collect. */
+	signal(SIGCHLD, SIG_DFL);
+	kernel__probe(kernel);
+	obstacle = kernel__obstacle(kernel, options->capture.programs.btf_path);
+	if (obstacle) {
+		log_line("%s", obstacle);
+		return -EPERM;
+	}
+	return selection__check(options);
+}
+
+void runtime__claim_resources(void)
+{
+	struct rlimit files;
+
+	/* Before Linux 6.6 each probe takes a descriptor, as does each mapped file anywhere. */
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* Whoever ran us under nice(1) has chosen. */
+	if (!getpriority(PRIO_PROCESS, 0))
+		setpriority(PRIO_PROCESS, 0, CAPTURE_NICENESS);
+}
+
+int runtime__watch_signals(sigset_t *stop, int *signal_fd, int *epoll_fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	struct sigaction hangup;
+	sigset_t all;
+
+	sigemptyset(stop);
+	sigaddset(stop, SIGINT);
+	sigaddset(stop, SIGTERM);
+	if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
+		sigaddset(stop, SIGHUP);
+	all = *stop;
+	sigaddset(&all, SIGUSR1);
+	sigaddset(&all, SIGCHLD);
+	/* stderr may be a closed pipe too, and that must not cost the end of the trace. */
+	signal(SIGPIPE, SIG_IGN);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	*signal_fd = signalfd(-1, &all, SFD_CLOEXEC);
+	*epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (*signal_fd < 0 || *epoll_fd < 0)
+		return -errno;
+	return epoll_ctl(*epoll_fd, EPOLL_CTL_ADD, *signal_fd, &event) ? -errno : 0;
+}
+
+struct jsonl_header runtime__header(const struct options *options,
+				    const char *probes[MAX_PROVIDERS + 2])
+{
+	const struct provider_choice *choice = &options->capture.providers;
+	const struct program_options *programs = &options->capture.programs;
+
+	probes[0] = "auto";
+	provider_names(choice->named, probes + choice->automatic);
+	return (struct jsonl_header){
+		probes,	       programs->native_stacks, programs->python_stacks,
+		options->emit, programs->ring_size,	.sample_bytes = programs->sample_bytes
+	};
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+/* Keeps CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and gives up the rest for good.
+ * Capabilities belong to a thread, so call it before starting any.
+ */
+int privileges__drop(void);
