@@ -72,6 +72,7 @@ USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -DMEMSCOPE_VERSION='"$(VERSION)"' -Iuser 
 UNIT_FLAGS := -DBUILD_DIR='"$(BUILD)"'
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LIBS := -lbpf -ldw -lelf -liberty -lcapstone -lcsv -lsqlite3 -lyajl_s -lz -lm -pthread
+LIBS += -levent_openssl -levent_extra -levent_core -lssl -lcrypto
 
 BPF_ARCH_x86_64 := x86
 BPF_ARCH_aarch64 := arm64
@@ -173,6 +174,7 @@ include tests/bench/bench.mk
 include tests/bench/mstx.mk
 include tests/bench/events.mk
 include tests/unit/unit.mk
+include user/fleet/fleet.mk
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)
 

@@ -10,6 +10,11 @@ static int run(const struct options *options)
 		return command_trace(options);
 	case COMMAND_DOCTOR:
 		return command_doctor(options);
+	case COMMAND_AGENT:
+		return command_agent(options);
+	case COMMAND_AGENT_HELP:
+		agent_options__print_help();
+		break;
 	case COMMAND_HELP:
 		options__print_help();
 		break;

@@ -53,6 +53,14 @@ static const struct option long_options[] = {
 	{ "proc-root", required_argument, NULL, OPT_PROC_ROOT },
 	{ "debug-dir", required_argument, NULL, OPT_DEBUG_DIR },
 	{ "btf", required_argument, NULL, OPT_BTF },
+	{ "listen", required_argument, NULL, OPT_LISTEN },
+	{ "match", required_argument, NULL, OPT_MATCH },
+	{ "tls-cert", required_argument, NULL, OPT_TLS_CERT },
+	{ "tls-key", required_argument, NULL, OPT_TLS_KEY },
+	{ "token-file", required_argument, NULL, OPT_TOKEN_FILE },
+	{ "record", required_argument, NULL, OPT_RECORD },
+	{ "record-size", required_argument, NULL, OPT_RECORD_SIZE },
+	{ "max-memory", required_argument, NULL, OPT_MAX_MEMORY },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -67,6 +75,7 @@ void options__print_help(void)
 	      "       memscope-bpf report [--json] [--html OUT] FILE...\n"
 	      "       memscope-bpf diff BASE COMPARE\n"
 	      "       memscope-bpf export --format insight|csv|pprof|perfetto FILE... -o OUT\n"
+	      "       memscope-bpf agent [--listen ADDR:PORT] [--cgroup PATH]\n"
 	      "\n"
 	      "Shows which code holds a process's Ascend, CUDA or host memory, with no restart.\n"
 	      "The trace goes to stdout as JSON lines, and a summary to stderr. `doctor` says what\n"
@@ -109,7 +118,7 @@ void options__print_help(void)
 	      stdout);
 }
 
-static int refuse(const char *option, const char *value, const char *expected)
+int options__refuse(const char *option, const char *value, const char *expected)
 {
 	log_line("%s: cannot use '%s'; give %s", option, value, expected);
 	return -EINVAL;
@@ -122,11 +131,11 @@ static int parse_list(struct options *options, const char *option, const char *l
 {
 	char *copy = xstrdup(list), *rest;
 	const char *item = strtok_r(copy, ", \t\r\n", &rest);
-	int err = item ? 0 : refuse(option, list, expected);
+	int err = item ? 0 : options__refuse(option, list, expected);
 
 	for (; item && !err; item = strtok_r(NULL, ", \t\r\n", &rest))
 		if (!add(options, item))
-			err = refuse(option, item, expected);
+			err = options__refuse(option, item, expected);
 	free(copy);
 	return err;
 }
@@ -178,10 +187,10 @@ static int parse_seconds(const char *option, const char *text, bool may_be_zero,
 		if (*ns >= NS_PER_MS || (may_be_zero && !*ns))
 			return 0;
 	}
-	return refuse(option, text, "a number of seconds, such as 30 or 0.5");
+	return options__refuse(option, text, "a number of seconds, such as 30 or 0.5");
 }
 
-static int parse_size(const char *option, const char *text, uint64_t *size)
+bool options__read_size(const char *text, uint64_t most, uint64_t *size)
 {
 	static const char units[] = "KMG";
 	char *end;
@@ -192,10 +201,17 @@ static int parse_size(const char *option, const char *text, uint64_t *size)
 		bytes <<= 10 * (unit - units + 1);
 		end += 1 + (!strcasecmp(end + 1, "iB") ? 2 : !strcasecmp(end + 1, "B"));
 	}
-	if (!isdigit((unsigned char)*text) || *end || !bytes || bytes > MAX_SIZE)
-		return refuse(option, text, "a size of at most 1G, such as 65536 or 64M");
+	if (!isdigit((unsigned char)*text) || *end || !bytes || bytes > most)
+		return false;
 	*size = bytes;
-	return 0;
+	return true;
+}
+
+static int parse_size(const char *option, const char *text, uint64_t *size)
+{
+	if (options__read_size(text, MAX_SIZE, size))
+		return 0;
+	return options__refuse(option, text, "a size of at most 1G, such as 65536 or 64M");
 }
 
 static int parse_sample_bytes(const char *text, uint64_t *bytes)
@@ -213,8 +229,8 @@ static int parse_percent(const char *text, double *share)
 	double percent = strtod(text, &end);
 
 	if (end == text || end[*end == '%'] || !(percent >= 0 && percent <= 100))
-		return refuse("--max-overhead", text,
-			      "a percentage from 0 to 100, such as 1 or 0.5");
+		return options__refuse("--max-overhead", text,
+				       "a percentage from 0 to 100, such as 1 or 0.5");
 	*share = percent / 100;
 	return 0;
 }
@@ -238,6 +254,22 @@ static void add_debug_dir(struct options *options, const char *dir)
 	while (options->debug_dirs[count])
 		count++;
 	options->debug_dirs[count] = dir;
+}
+
+static int apply_to_command(struct options *options, int option, const char *value)
+{
+	bool is_agent = options->command == COMMAND_AGENT || options->command == COMMAND_AGENT_HELP;
+
+	if (option == 'h')
+		options->command = is_agent ? COMMAND_AGENT_HELP : COMMAND_HELP;
+	else if (option == 'V')
+		options->command = COMMAND_VERSION;
+	else if (is_agent)
+		return agent_options__apply(options, option, value);
+	else
+		return options__refuse("an option of the agent", value,
+				       "it to `memscope-bpf agent`");
+	return 0;
 }
 
 static int apply(struct options *options, int option, const char *value)
@@ -294,7 +326,7 @@ static int apply(struct options *options, int option, const char *value)
 		programs->btf_path = value;
 		break;
 	default:
-		options->command = option == 'h' ? COMMAND_HELP : COMMAND_VERSION;
+		return apply_to_command(options, option, value);
 	}
 	return 0;
 }
@@ -337,8 +369,13 @@ int options__parse(struct options *options, int argc, char **argv)
 		.capture.proc_root = "/proc",
 	};
 	options->capture.debug_dirs = options->debug_dirs;
-	if (argc > 1 && !strcmp(argv[1], "doctor")) {
+	if (argc > 1 && !strcmp(argv[1], "doctor"))
 		options->command = COMMAND_DOCTOR;
+	if (argc > 1 && !strcmp(argv[1], "agent")) {
+		options->command = COMMAND_AGENT;
+		agent_options__set_defaults(options);
+	}
+	if (options->command != COMMAND_TRACE) {
 		argc--;
 		argv++;
 	}
@@ -355,6 +392,8 @@ int options__parse(struct options *options, int argc, char **argv)
 		return -EINVAL;
 	}
 	options->argv = optind < argc ? argv + optind : NULL;
+	if (options->command == COMMAND_AGENT && agent_options__check(options))
+		return -EINVAL;
 	if (!options->emit)
 		options->emit = EMIT_EVENT | EMIT_BLOCK;
 	options->capture.programs.python_trace = options->emit & EMIT_PYTHON_TRACE;
@@ -365,6 +404,7 @@ int options__parse(struct options *options, int argc, char **argv)
 
 void options__clear(struct options *options)
 {
+	agent_options__clear(&options->agent);
 	free(options->pids);
 	owner_rules__clear(&options->owners);
 	free(options->debug_dirs);
