@@ -66,7 +66,8 @@ def node(seconds: int, label: str, *arguments: object) -> list[Verdict]:
                 agent.metrics()
         cpu, events, rss = own(agent, "cpu_seconds_total", "events_total", "resident_bytes")
         elapsed, metrics = time.monotonic() - start, agent.metrics()
-        profile = agent.request("/debug/pprof/heap")[1]
+        status, profile = agent.request("/debug/pprof/heap")
+        assert status == 200
     share = (cpu - before[0]) / elapsed
     print(
         f"{label}: {PROCESSES} processes probed in {found:.1f} s, "

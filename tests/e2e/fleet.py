@@ -63,14 +63,14 @@ class Metrics:
 
 
 class Agent:
-    def __init__(self, group: Path, *arguments: object) -> None:
+    def __init__(self, group: Path, *arguments: object, env: dict[str, str] | None = None) -> None:
         self.cgroup = group
         self.tls: ssl.SSLContext | None = None
         self.headers: dict[str, str] = {}
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         command = [TRACER, "agent", "--cgroup", group, "--listen", "127.0.0.1:0", *arguments]
         self.process = subprocess.Popen(
-            [str(word) for word in command], stdin=subprocess.DEVNULL, stderr=self._log
+            [str(word) for word in command], stdin=subprocess.DEVNULL, stderr=self._log, env=env
         )
         self.port = 0
 

@@ -254,7 +254,11 @@ class Recording(AgentTest):
         self.assertIn("OOM_TRIGGER", [line.get("event_type") for line in read_part(first)])
         restated = [line["ptr"] for line in read_part(second) if line.get("name") == "restated"]
         self.assertEqual(restated, [hex(kept)])
-        for parts, blocks, live in (([first], 2, 4096), ([second], 2, 4608), ([first, second], 3, 4608)):
+        for parts, blocks, live in (
+            ([first], 2, 4096),
+            ([second], 2, 4608),
+            ([first, second], 3, 4608),
+        ):
             run = self.run_tracer("report", "--json", *parts)
             (pool,) = json.loads(run.stdout)["pools"]
             self.assertEqual((pool["blocks"], pool["live_bytes"]), (blocks, live))

@@ -5,6 +5,7 @@
 
 #include "formats/json.h"
 #include "util/clock.h"
+#include "util/host.h"
 #include "util/mem.h"
 
 #define FORMAT_VERSION 1
@@ -295,7 +296,7 @@ static void write_header(struct jsonl *jsonl, const struct jsonl_header *header)
 	uname(&system);
 	json__unsigned(json, "format", FORMAT_VERSION);
 	json__text(json, "version", MEMSCOPE_VERSION);
-	json__text(json, "host", system.nodename);
+	json__text(json, "host", host_name(&system));
 	json__text(json, "arch", system.machine);
 	json__text(json, "kernel", system.release);
 	put_time(jsonl, "time_ns", now_ns());

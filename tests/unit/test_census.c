@@ -1,0 +1,223 @@
+/* The agent's sink, seen through the metrics that it gives. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "fleet/memory_cap.h"
+#include "fleet/metrics.h"
+#include "util/mem.h"
+
+#define PID 7
+#define WHO "{pid=\"7\",comm=\"server\""
+#define HAL WHO ",device=\"0\",type=\"HAL\""
+#define STACK_COUNT (CENSUS_MAX_SITES + 2)
+
+static const struct block_kind hal = { "HAL", "device", .device = 0 };
+static struct frame frames[STACK_COUNT];
+static const struct frame *frame_lists[STACK_COUNT];
+static struct stack stacks[STACK_COUNT];
+static struct census *census;
+static uint64_t used;
+
+static void announce(pid_t pid, const char *comm, const char *cgroup, bool exited)
+{
+	const struct process_note note = { pid, pid, exited, 1, comm, cgroup, .container_id = "" };
+
+	census->sink.process(&census->sink, &note);
+}
+
+static int set_up(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < STACK_COUNT; i++) {
+		frames[i] = (struct frame){ .module = "/opt/libm.so", .offset = i };
+		frame_lists[i] = &frames[i];
+		stacks[i] = (struct stack){ i + 1, &frame_lists[i], .native_count = 1 };
+	}
+	census = census__new();
+	used = 0;
+	announce(PID, "server", "/", false);
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	(void)state;
+	census__free(census);
+	return 0;
+}
+
+static void change(size_t stack, int64_t bytes)
+{
+	const struct block block = { .size = (uint64_t)llabs(bytes), .stack = &stacks[stack] };
+	const struct usage_point point = { &hal, PID, 1, used += (uint64_t)bytes, &block };
+
+	census->sink.usage(&census->sink, &point);
+}
+
+static void send(const char *event, const char *type, const char *name, const struct attrs *attrs)
+{
+	const struct event line = { event, type, name, .pid = PID, .attrs = attrs };
+
+	census->sink.event(&census->sink, &line);
+}
+
+static void send_number(const char *event, const char *type, const char *key, uint64_t value)
+{
+	struct attrs attrs = { 0 };
+
+	attrs__unsigned(&attrs, key, value);
+	send(event, type, "enqueue", &attrs);
+}
+
+static size_t occurrences(const char *wanted)
+{
+	size_t size, count = 0;
+	char *text;
+	FILE *out = xmemstream(&text, &size);
+
+	metrics__write(out, census, &(struct agent_figures){ 0 });
+	fclose(out);
+	for (const char *at = text; (at = strstr(at, wanted)); at++)
+		count++;
+	free(text);
+	return count;
+}
+
+#define assert_line(line) assert_int_equal(occurrences("\nmemscope_" line "\n"), 1)
+
+static void test_doubt_empties_the_totals(void **state)
+{
+	(void)state;
+	change(1, 300);
+	change(2, 50);
+	change(1, -100);
+	assert_line("live_bytes" HAL "} 250");
+	assert_int_equal(occurrences("function=\"libm.so+0x1\"} 200\n"), 2);
+	census->sink.usage(&census->sink, &(struct usage_point){ &hal, PID, 1, 0, NULL });
+	assert_line("live_bytes" HAL "} 0");
+	assert_line("peak_bytes" HAL "} 350");
+	assert_line("unknown_bytes_total" HAL "} 250");
+	assert_int_equal(occurrences("function="), 0);
+	announce(PID, "server", "/", true);
+	assert_int_equal(occurrences("pid="), 0);
+}
+
+static void test_stacks_rank_by_recent_growth(void **state)
+{
+	(void)state;
+	change(0, 1000000);
+	census__mark(census);
+	census__mark(census);
+	for (size_t i = 1; i <= 9; i++)
+		change(i, (int64_t)i);
+	assert_int_equal(occurrences("\nmemscope_stack_growth_bytes"), TOP_STACKS);
+	assert_int_equal(occurrences("+0x5\"} 5\n"), 2);
+	assert_int_equal(occurrences("+0x4\""), 0);
+	assert_int_equal(occurrences("+0x0\""), 0);
+}
+
+static void test_one_build_in_two_directories_is_one_series(void **state)
+{
+	(void)state;
+	frames[1] = (struct frame){ .module = "/elsewhere/libm.so", .offset = 0 };
+	change(0, 1);
+	change(1, 2);
+	assert_int_equal(occurrences("+0x0\"} 3\n"), 2);
+}
+
+static void test_bounds_are_counted(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < STACK_COUNT; i++)
+		change(i, 10);
+	change(STACK_COUNT - 1, -10);
+	assert_line("agent_shed_total{what=\"stack\"} 2");
+	assert_line("live_bytes" HAL "} 40970");
+	for (int i = 0; i < CENSUS_MAX_POOLS + 2; i++) {
+		char *type = xasprintf("domain %d", i);
+
+		send_number("MALLOC_FAILED", type, "size", 1);
+		free(type);
+	}
+	assert_int_equal(occurrences("\nmemscope_live_bytes"), CENSUS_MAX_POOLS);
+	assert_line("agent_shed_total{what=\"series\"} 3");
+}
+
+static void test_ooms_outlast_the_process(void **state)
+{
+	(void)state;
+	send_number("OOM_DETAIL", "OOM_TRIGGER", "suppressed", 0);
+	send_number("OOM_DETAIL", "OOM_TOP_ALLOC", "size", 5);
+	send_number("OOM_DETAIL", "OOM_TRIGGER", "suppressed", 3);
+	assert_line("ooms_total" WHO "} 5");
+	announce(PID, "server", "/", true);
+	assert_line("node_ooms_total 5");
+}
+
+static void test_queue_latency(void **state)
+{
+	(void)state;
+	send_number("QUEUE", "START", "queue", 1);
+	send_number("QUEUE", "END", "queue", 1);
+	send_number("QUEUE", "END", "duration_ns", 10000);
+	send_number("QUEUE", "END", "duration_ns", 10001);
+	send_number("QUEUE", "END", "duration_ns", 2000000000);
+	assert_line("queue_latency_seconds_bucket" WHO ",stage=\"enqueue\",le=\"1e-05\"} 1");
+	assert_line("queue_latency_seconds_bucket" WHO ",stage=\"enqueue\",le=\"1\"} 2");
+	assert_line("queue_latency_seconds_bucket" WHO ",stage=\"enqueue\",le=\"+Inf\"} 3");
+	assert_line("queue_latency_seconds_sum" WHO ",stage=\"enqueue\"} 2.000020001");
+}
+
+static void test_an_unread_figure_ends_its_series(void **state)
+{
+	struct attrs attrs = { 0 };
+
+	(void)state;
+	attrs__signed(&attrs, "unexplained", -5);
+	send("SNAPSHOT", "SNAPSHOT", "interval", &attrs);
+	assert_line("unexplained_bytes" WHO ",device=\"0\"} -5");
+	attrs.items[0].type = ATTR_NULL;
+	send("SNAPSHOT", "SNAPSHOT", "interval", &attrs);
+	assert_int_equal(occurrences("\nmemscope_unexplained_bytes"), 0);
+}
+
+static void test_names_stay_text(void **state)
+{
+	(void)state;
+	announce(PID, "a\"}\\\n\xff", "/kubepods/pod0123456789abcdef0123456789abcdef/x", false);
+	assert_line("ooms_total{pid=\"7\",comm=\"a\\\"}\\\\\\\\x0a\\\\xff\","
+		    "pod_uid=\"0123456789abcdef0123456789abcdef\"} 0");
+}
+
+static void test_what_the_cap_sheds(void **state)
+{
+	(void)state;
+	announce(PID + 1, "idle", "/", false);
+	send_number("MALLOC", "HAL", "size", 1);
+	assert_int_equal(memory_cap__choose(census, 1024, true), PID);
+	assert_int_equal(memory_cap__choose(census, 1 << 20, true), 0);
+	assert_int_equal(memory_cap__choose(census, 1 << 20, false), PID);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(test_doubt_empties_the_totals),
+		TEST(test_stacks_rank_by_recent_growth),
+		TEST(test_one_build_in_two_directories_is_one_series),
+		TEST(test_bounds_are_counted),
+		TEST(test_ooms_outlast_the_process),
+		TEST(test_queue_latency),
+		TEST(test_an_unread_figure_ends_its_series),
+		TEST(test_names_stay_text),
+		TEST(test_what_the_cap_sheds),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
