@@ -120,16 +120,21 @@ class ThreeNodes(FleetTest):
         self.check_dashboard(metrics)
         self.check_profiles(agents)
 
-        servers["node-b"].process.kill()
-        eventually(lambda: not self.query('memscope_live_bytes{node="node-b"}'), "the series' end")
+        servers["node-c"].process.kill()
+        eventually(lambda: not self.query('memscope_live_bytes{node="node-c"}'), "the series' end")
         for agent in agents.values():
             agent.stop()
         self.check_report()
 
     def check_report(self):
-        run = self.run_tracer("report", "--json", *self.directory.glob("node-*/*.gz"))
-        worst = json.loads(run.stdout)["suspects"][0]
-        self.assertIn(LEAKING_FUNCTION, [frame["function"] for frame in worst["stack"]["native"]])
+        for command in ("report", "diff"):
+            run = self.run_tracer(command, "--json", *self.directory.glob("node-*/*.gz"))
+            answer = json.loads(run.stdout)
+            stack, host = answer["fleet_stacks"][0], answer["differing_hosts"][0]
+            self.assertIn(LEAKING_FUNCTION, [f["function"] for f in stack["stack"]["native"]])
+            self.assertEqual((stack["growing_hosts"], stack["hosts"]), (1, 3))
+            self.assertEqual((host["host"], host["median_bytes"]), ("node-b", 0))
+            self.assertEqual(host["growth_bytes"], stack["growth_bytes"])
 
 
 class Deployment(FleetTest):

@@ -58,6 +58,10 @@ class Agreement(unittest.TestCase):
             everything |= set(help_entries(command))
         self.assertEqual(set(man_entries("READING SAVED TRACES")), everything)
 
+    def test_the_agent_agrees_too(self):
+        self.assertEqual(complete("agent", "-"), set(help_entries("agent")))
+        self.assertEqual(set(man_entries("THE AGENT")), set(help_entries("agent")))
+
     def test_completed_values_are_documented(self):
         for option in CHOICES:
             values = complete(option, "")

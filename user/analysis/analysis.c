@@ -33,6 +33,37 @@ bool is_tensor_pool(const char *type)
 	return !strcmp(type, "PTA") || !strncmp(type, "TORCH_", strlen("TORCH_"));
 }
 
+uint64_t text_key(struct intern *shared, const char *text)
+{
+	return (uintptr_t)intern__text(shared, text);
+}
+
+static uint64_t file_key(struct intern *shared, const char *path)
+{
+	return text_key(shared, path ? basename(path) : NULL);
+}
+
+/* An offset stands in only for a missing name, and outside any module it is a bare address. */
+uint64_t stack_key(struct intern *shared, const struct saved_stack *stack)
+{
+	uint64_t key = 0;
+
+	for (uint32_t i = 0; stack && i < stack->native_count + stack->python_count; i++) {
+		const struct saved_frame *frame = i < stack->native_count ?
+							  stack->native[i] :
+							  stack->python[i - stack->native_count];
+		const uint64_t link[] = { key,
+					  text_key(shared, frame->function),
+					  file_key(shared, frame->module),
+					  file_key(shared, frame->file),
+					  frame->line,
+					  frame->module && !frame->function ? frame->offset : 0 };
+
+		key = (uintptr_t)intern__bytes(shared, link, sizeof(link), 0, NULL);
+	}
+	return key;
+}
+
 struct finding *findings__add(struct keyed *findings, const struct saved_block *block, uint64_t tag)
 {
 	struct finding *finding =

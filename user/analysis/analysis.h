@@ -13,6 +13,7 @@ struct question {
 	const char *mark; /* NULL for no check between marks */
 	uint64_t mark_index;
 	uint64_t idle_ticks;
+	bool wants_hosts; /* and nothing else */
 	bool has_watch, has_task, has_stream;
 	uint64_t watch, task, stream;
 };
@@ -31,6 +32,7 @@ struct analysis {
 struct analysis *coverage__new(void);
 struct analysis *usage__new(void);
 struct analysis *driver_books__new(void);
+struct analysis *hosts__new(void);
 struct analysis *leaks__new(void);
 struct analysis *fluctuation__new(void);
 struct analysis *inefficiency__new(void);
@@ -47,6 +49,9 @@ void show_pid(struct view *view, const struct saved_process *process);
 void show_tally(struct view *view, const struct tally *tally);
 /* Whether msMemScope's rules for PyTorch's pool apply to @type. */
 bool is_tensor_pool(const char *type);
+/* Equal for what reads the same, whichever trace, host or directory it comes from. */
+uint64_t text_key(struct intern *shared, const char *text);
+uint64_t stack_key(struct intern *shared, const struct saved_stack *stack);
 
 /* Blocks of one process and site that one rule has picked out. */
 struct finding {

@@ -51,37 +51,6 @@ struct comparison {
 	struct sequences sequences;
 };
 
-static uint64_t text_key(struct comparison *comparison, const char *text)
-{
-	return (uintptr_t)intern__text(&comparison->shared, text);
-}
-
-static uint64_t file_key(struct comparison *comparison, const char *path)
-{
-	return text_key(comparison, path ? basename(path) : NULL);
-}
-
-/* An offset stands in only for a missing name, and outside any module it is a bare address. */
-static uint64_t stack_key(struct comparison *comparison, const struct saved_stack *stack)
-{
-	uint64_t key = 0;
-
-	for (uint32_t i = 0; stack && i < stack->native_count + stack->python_count; i++) {
-		const struct saved_frame *frame = i < stack->native_count ?
-							  stack->native[i] :
-							  stack->python[i - stack->native_count];
-		const uint64_t link[] = { key,
-					  text_key(comparison, frame->function),
-					  file_key(comparison, frame->module),
-					  file_key(comparison, frame->file),
-					  frame->line,
-					  frame->module && !frame->function ? frame->offset : 0 };
-
-		key = (uintptr_t)intern__bytes(&comparison->shared, link, sizeof(link), 0, NULL);
-	}
-	return key;
-}
-
 static struct row **rows_of(struct side *side, const struct saved_site *site)
 {
 	struct comparison *comparison = side->comparison;
@@ -91,12 +60,12 @@ static struct row **rows_of(struct side *side, const struct saved_site *site)
 	if (found->rows[BY_POOL])
 		return found->rows;
 	keys[BY_POOL] = (uint64_t)site->pool->device;
-	keys[BY_STACK] = stack_key(comparison, site->stack);
-	keys[BY_OWNER] = text_key(comparison, site->owner);
+	keys[BY_STACK] = stack_key(&comparison->shared, site->stack);
+	keys[BY_OWNER] = text_key(&comparison->shared, site->owner);
 	for (size_t by = 0; by < GROUPING_COUNT; by++) {
-		struct row *row =
-			keyed__at(&comparison->rows[by], text_key(comparison, site->pool->type),
-				  keys[by], 0, sizeof(*row));
+		struct row *row = keyed__at(&comparison->rows[by],
+					    text_key(&comparison->shared, site->pool->type),
+					    keys[by], 0, sizeof(*row));
 
 		if (!row->site)
 			*row = (struct row){ .site = site, .number = comparison->rows[by].count };

@@ -16,7 +16,7 @@ enum {
 };
 
 static struct analysis *(*const makers[])(void) = {
-	coverage__new,	  usage__new,	     driver_books__new, oom__new,   leaks__new,
+	coverage__new,	  usage__new,	     driver_books__new, hosts__new, oom__new,	leaks__new,
 	fluctuation__new, inefficiency__new, queues__new,	adump__new, watch__new,
 };
 

@@ -1,6 +1,29 @@
+#include <stdlib.h>
+
 #include "cli/commands.h"
 
-int command_diff(const struct offline_options *options)
+static int compare_hosts(const struct offline_options *options)
+{
+	struct reader *reader = reader__new(&options->inputs);
+	struct analysis *hosts = hosts__new();
+	int err;
+
+	hosts->question = &(const struct question){ .wants_hosts = true };
+	reader__listen(reader, &hosts->listener);
+	err = reader__run(reader);
+	if (!err) {
+		struct view *view = view__new(stdout, options->is_json, options->top, 0);
+
+		hosts->show(hosts, view);
+		view__free(view);
+	}
+	hosts->clear(hosts);
+	free(hosts);
+	reader__free(reader);
+	return err ? EXIT_FAILED : EXIT_CLEAN;
+}
+
+static int compare_sides(const struct offline_options *options)
 {
 	struct comparison *comparison = comparison__new(options->alignment);
 	size_t count = options->inputs.count;
@@ -30,4 +53,9 @@ int command_diff(const struct offline_options *options)
 	for (size_t i = 0; i < count; i++)
 		reader__free(readers[i]);
 	return err ? EXIT_FAILED : EXIT_CLEAN;
+}
+
+int command_diff(const struct offline_options *options)
+{
+	return options->inputs.count > SIDE_COUNT ? compare_hosts(options) : compare_sides(options);
 }

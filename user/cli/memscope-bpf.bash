@@ -68,10 +68,13 @@ _memscope_bpf() {
 	fi
 
 	if ((COMP_CWORD == 1)); then
-		words+=' doctor report diff export'
+		words+=' agent doctor report diff export'
 	elif [[ ${COMP_WORDS[1]} =~ ^(report|diff|export)$ ]]; then
 		_memscope_bpf_offline "${COMP_WORDS[1]}" "$option" "$word"
 		return
+	elif [[ ${COMP_WORDS[1]} == agent ]]; then
+		words='--cgroup --match --sample-bytes --max-overhead --listen --tls-cert --tls-key
+			--token-file --record --record-size --max-memory -h --help'
 	elif [[ ${COMP_WORDS[1]} == doctor ]]; then
 		words='-p --pid -h --help'
 	fi
@@ -83,8 +86,10 @@ _memscope_bpf() {
 	--emit) _memscope_bpf_list "$word" 'event block allocation python_trace' ;;
 	--stacks) _memscope_bpf_list "$word" 'native python none' ;;
 	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;
-	--proc-root | --debug-dir) _memscope_bpf_path directory "$word" ;;
+	--proc-root | --debug-dir | --record) _memscope_bpf_path directory "$word" ;;
 	-o | --output | --owners | --btf) _memscope_bpf_path file "$word" ;;
+	--tls-cert | --tls-key | --token-file) _memscope_bpf_path file "$word" ;;
+	--listen | --match | --record-size | --max-memory) ;;
 	-d | --duration | --ring-size | --sample-bytes | --max-overhead | --snapshot-interval) ;;
 	*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word") ;;
 	esac

@@ -177,8 +177,10 @@ void offline_options__print_help(enum offline_command command)
 		     "Shows peaks, suspected leaks, owners and out-of-memory records.");
 	else if (command == OFFLINE_DIFF)
 		puts("Usage: memscope-bpf diff [OPTION...] BASE COMPARE\n"
-		     "       memscope-bpf diff [OPTION...] --steps M,N FILE\n\n"
-		     "Compares two traces, or two steps, by pool, stack, owner and operator.");
+		     "       memscope-bpf diff [OPTION...] --steps M,N FILE\n"
+		     "       memscope-bpf diff [OPTION...] FILE FILE FILE...\n\n"
+		     "Compares two traces, or two steps, by pool, stack, owner and operator.\n"
+		     "Given more, it compares their hosts.");
 	else
 		puts("Usage: memscope-bpf export --format FORMAT [OPTION...] FILE... -o OUT\n\n"
 		     "Writes a trace for MindStudio Insight, msMemScope, pprof or Perfetto.");
@@ -291,8 +293,9 @@ static const char *find_problem(const struct offline_options *options)
 	const struct filter *filter = &options->inputs.filter;
 	size_t count = options->inputs.count;
 
-	if (options->command == OFFLINE_DIFF && count != 2 && (count != 1 || !options->steps[0]))
-		return "give two traces, or one with --steps M,N";
+	if (options->command == OFFLINE_DIFF &&
+	    (options->steps[0] ? !count || count > 2 : count < 2))
+		return "give two traces, one with --steps M,N, or those of many hosts";
 	if (!count)
 		return "give a trace to read, or - for stdin";
 	if (options->command == OFFLINE_EXPORT && (!options->format || !options->output))

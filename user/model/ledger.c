@@ -285,16 +285,19 @@ static int compare_age(const void *left, const void *right)
 
 void ledger__restate(const struct ledger *ledger, struct sink *sink)
 {
+	uint64_t *used = xcalloc(ledger->pool_count, sizeof(*used));
+
 	for (size_t i = 0; i < KEYSPACE_COUNT; i++) {
 		const struct entry *entry;
 		size_t cursor = 0;
 
 		while ((entry = table__next(&ledger->entries[i], &cursor))) {
 			const struct block *block = &entry->block;
+			size_t pool = 0;
 			struct attrs attrs;
 			const struct event event = { "MALLOC",
 						     block->kind->type,
-						     "restated",
+						     RESTATED,
 						     ledger->model->time_ns,
 						     ledger->pid,
 						     block->tid,
@@ -305,10 +308,14 @@ void ledger__restate(const struct ledger *ledger, struct sink *sink)
 
 			if (!block->id || entry__is_in_doubt(entry))
 				continue;
-			describe_change(&attrs, entry, pool_of(entry)->used, true);
+			while (ledger->pools[pool] != pool_of(entry))
+				pool++;
+			used[pool] += block__weight(block);
+			describe_change(&attrs, entry, used[pool], true);
 			sink->event(sink, &event);
 		}
 	}
+	free(used);
 }
 
 void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace)

@@ -79,7 +79,7 @@ void ledger__event(struct ledger *ledger, const char *event, const struct operat
 		   const struct block_kind *kind, const struct attrs *attrs);
 
 uint64_t ledger__used(const struct ledger *ledger, const char *type, int device);
-/* Gives @sink a MALLOC event named `restated`, at the present time, for each live block. */
+/* Gives @sink a MALLOC event named RESTATED, at the present time, for each live block. */
 void ledger__restate(const struct ledger *ledger, struct sink *sink);
 /* Writes out its blocks, oldest first, and forgets them. They must be in doubt, or the last. */
 void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace);

@@ -7,6 +7,8 @@
 #include <sys/types.h>
 
 #define NO_DEVICE (-1)
+/* The name of a MALLOC that repeats a block from before the start of this part of a recording. */
+#define RESTATED "restated"
 
 struct frame {
 	const char *function; /* any of the three may be NULL */

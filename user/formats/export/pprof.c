@@ -1,21 +1,15 @@
 /* One sample for each site and process: all that it allocated, and what it never freed. */
+#include "formats/export/pprof.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "formats/export.h"
 #include "formats/export/frames.h"
-#include "formats/export/profile.h"
 #include "util/containers.h"
 #include "util/log.h"
 #include "util/mem.h"
-
-struct sample {
-	const struct saved_site *site;
-	const struct saved_process *process;
-	double blocks, live_blocks;
-	uint64_t bytes, live_bytes;
-};
 
 struct pprof {
 	struct listener listener;
@@ -27,7 +21,7 @@ static void on_ended(struct listener *self, const struct saved_block *block, enu
 		     uint64_t time_ns)
 {
 	struct pprof *pprof = (struct pprof *)self;
-	struct sample *sample =
+	struct pprof_sample *sample =
 		keyed__at(&pprof->samples, block->site->id, block->process->id, 0, sizeof(*sample));
 
 	(void)time_ns;
@@ -66,7 +60,7 @@ static uint64_t *locate(struct profile *profile, const struct saved_site *site, 
 	return locations;
 }
 
-static void add_sample(struct profile *profile, const struct sample *sample)
+void pprof__add_sample(struct profile *profile, const struct pprof_sample *sample)
 {
 	const struct saved_pool *pool = sample->site->pool;
 	char device[16], pid[16];
@@ -96,8 +90,8 @@ static void add_comments(struct profile *profile, const struct pprof *pprof,
 	char text[160];
 
 	for (size_t i = 1; i < pprof->samples.count; i++) {
-		const struct sample *first = pprof->samples.items[0];
-		const struct sample *other = pprof->samples.items[i];
+		const struct pprof_sample *first = pprof->samples.items[0];
+		const struct pprof_sample *other = pprof->samples.items[i];
 
 		if (strcmp(first->site->pool->type, other->site->pool->type) != 0) {
 			profile__comment(profile,
@@ -126,7 +120,7 @@ static int write_profile(const struct pprof *pprof, const struct read_totals *to
 	int err;
 
 	for (size_t i = 0; i < pprof->samples.count; i++)
-		add_sample(profile, pprof->samples.items[i]);
+		pprof__add_sample(profile, pprof->samples.items[i]);
 	add_comments(profile, pprof, totals);
 	err = profile__finish(profile, totals->start_ns, totals->end_ns - totals->start_ns, &data,
 			      &size);
