@@ -84,7 +84,7 @@ LIBS += -static -llzma -lbz2 -lzstd
 endif
 # Holds unpacked -dev packages of another CPU. Searched last, so libc stays the cross compiler's.
 ifdef SYSROOT
-USER_FLAGS += -idirafter $(SYSROOT)/usr/include
+USER_FLAGS += -idirafter $(SYSROOT)/usr/include -idirafter $(SYSROOT)/usr/include/$(ARCH)-linux-gnu
 LIBS += -L$(SYSROOT)/usr/lib/$(ARCH)-linux-gnu
 endif
 

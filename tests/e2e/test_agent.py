@@ -104,6 +104,16 @@ class Figures(AgentTest):
         metrics = agent.wait_for("live_bytes", 0)
         self.assertEqual(metrics.select("stack_live_bytes"), [])
 
+    def test_python_frames(self):
+        agent = self.agent(*EXACT)
+        server = self.program("python3", "-Suc", PYTHON_SERVER, DRIVER, abi.flag())
+        agent.adopt(server.pid)
+        self.assertEqual(server.ask(), "0")
+        agent.wait_for("stack_live_bytes", 4096, function="grow_the_cache")
+        profile = gzip.decompress(agent.request("/debug/pprof/heap")[1])
+        for name in (b"grow_the_cache", b"ffi_call"):
+            self.assertIn(name, profile)
+
     def test_counts_stay_exact_under_sampling(self):
         agent = self.agent("--max-overhead", 0)
         self.member(agent).churn(3000, 4096)
@@ -124,7 +134,33 @@ class Figures(AgentTest):
         self.assertEqual(metrics.value("live_bytes", type="HAL"), 4096)
         self.assertLess(metrics.value("agent_resident_bytes"), 64 * abi.MIB)
 
+    def test_the_memory_cap_starts_afresh_when_no_process_stands_out(self):
+        agent = self.agent(
+            *EXACT, "--max-memory=64M", "--ring-size=16M", "--probes=auto,libc", "--stacks=none"
+        )
+        hoarders = [self.program("python3", "-Suc", HOARDER, DRIVER) for _ in range(12)]
+        for hoarder in hoarders:
+            join(agent.cgroup, hoarder.pid)
+        agent.wait_for("agent_processes", len(hoarders))
+        for hoarder in hoarders * 2:
+            if not agent.metrics().value("agent_shed_total", what="everything"):
+                hoarder.ask()
+        agent.wait_for("agent_shed_total", 1, what="everything")
+        self.member(agent).alloc(4096)
+        agent.wait_for("live_bytes", 4096, type="HAL")
+        agent.stop()
 
+
+PYTHON_SERVER = """
+from ctypes import CDLL, byref, c_uint64
+import sys
+driver = CDLL(sys.argv[1])
+def grow_the_cache():
+    return driver.halMemAlloc(byref(c_uint64()), c_uint64(4096), c_uint64(int(sys.argv[2])))
+print("ready")
+for _ in sys.stdin:
+    print(grow_the_cache())
+"""
 HOARDER = """
 import ctypes, sys
 ctypes.CDLL(sys.argv[1])

@@ -219,8 +219,12 @@ static void ignore_message(int severity, const char *message)
 /* Returns whether only this machine can reach it. */
 static bool describe(const struct sockaddr_storage *address, char *text, size_t size)
 {
-	const struct sockaddr_in6 *six = (const void *)address;
-	const struct sockaddr_in *four = (const void *)address;
+	union {
+		struct sockaddr_in four;
+		struct sockaddr_in6 six;
+	} copy;
+	const struct sockaddr_in6 *six = memcpy(&copy, address, sizeof(copy));
+	const struct sockaddr_in *four = &copy.four;
 	char host[INET6_ADDRSTRLEN];
 
 	if (address->ss_family == AF_INET6) {
