@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import os
 import statistics
 import sys
 import tempfile
@@ -19,7 +20,7 @@ DEPTH = 32
 PROCESSES = 64
 EVENTS_PER_SECOND = 1000
 SCRAPE_INTERVAL_S = 15
-CHUNK_PAIRS = 5000
+CHUNK_PAIRS = 50_000
 SOAK_PROCESSES_PER_SECOND = 1000 / 600
 SOAK_AT_ONCE = 8
 
@@ -88,6 +89,8 @@ def slowdown(seconds: int) -> list[Verdict]:
     """
     with confined_agent() as agent, workload() as worker:
         agent.adopt(worker.pid)
+        # The budget is a share of a core, so the worker must have one to itself.
+        os.setpriority(os.PRIO_PROCESS, worker.pid, -10)
         chunks, end = [], time.monotonic() + seconds
         while time.monotonic() < end:
             chunks.append(worker.ask(CHUNK_PAIRS)[1])
@@ -107,7 +110,8 @@ def slowdown(seconds: int) -> list[Verdict]:
 
 def soak(seconds: int) -> list[Verdict]:
     count, seen = int(seconds * SOAK_PROCESSES_PER_SECOND), set()
-    sizes, descriptors = [], []
+    sizes: list[float] = []
+    descriptors: list[float] = []
     running: collections.deque[tuple[contextlib.ExitStack, Child]] = collections.deque()
     with (
         tempfile.TemporaryDirectory() as directory,

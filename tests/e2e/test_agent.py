@@ -261,7 +261,7 @@ class Recording(AgentTest):
         disk = self.directory / "disk"
         disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16k,mode=700", "x", disk], check=True)
-        self.addCleanup(subprocess.run, ["umount", "--lazy", disk], check=True)
+        self.addCleanup(subprocess.check_call, ["umount", "--lazy", disk])
         agent = self.agent(*EXACT, "--record", disk)
         puppet = self.member(agent)
         puppet.churn(5000, 64)
