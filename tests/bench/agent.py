@@ -21,6 +21,7 @@ PROCESSES = 64
 EVENTS_PER_SECOND = 1000
 SCRAPE_INTERVAL_S = 15
 CHUNK_PAIRS = 50_000
+CHUNKS_AT_ONCE = 500  # so that the worker seldom waits for this script
 SOAK_PROCESSES_PER_SECOND = 1000 / 600
 SOAK_AT_ONCE = 8
 
@@ -91,9 +92,10 @@ def slowdown(seconds: int) -> list[Verdict]:
         agent.adopt(worker.pid)
         # The budget is a share of a core, so the worker must have one to itself.
         os.setpriority(os.PRIO_PROCESS, worker.pid, -10)
-        chunks, end = [], time.monotonic() + seconds
-        while time.monotonic() < end:
-            chunks.append(worker.ask(CHUNK_PAIRS)[1])
+        chunks, start = [], time.monotonic()
+        while (elapsed := time.monotonic() - start) < seconds:
+            chunks.append(worker.ask(f"{CHUNK_PAIRS} " * CHUNKS_AT_ONCE)[1])
+            chunks += [int(worker.read_line().split()[1]) for _ in range(CHUNKS_AT_ONCE - 1)]
         metrics = agent.metrics()
     usual = statistics.median(chunks)
     excess = sum(chunk - usual for chunk in chunks if chunk > 3 * usual)
@@ -102,7 +104,7 @@ def slowdown(seconds: int) -> list[Verdict]:
         metrics.value(f"{name}_seconds_total") or 0 for name in ("traced", "covered", "overhead")
     )
     print(
-        f"flat out: on a CPU for {sum(chunks) / 1e9 / seconds:.0%} of the time; the agent reports "
+        f"flat out: on a CPU for {sum(chunks) / 1e9 / elapsed:.0%} of the time; the agent reports "
         f"{overhead / traced:.2%} overhead and {covered / traced:.2%} coverage"
     )
     return [Verdict("flat out, default budget", f"{share:.2%} slower", "<= 2%", share <= 0.02)]

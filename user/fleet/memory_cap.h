@@ -8,7 +8,7 @@
 #define SHED_PAUSE_NS (300 * NS_PER_SECOND)
 
 /* Returns the process to stop following, or 0 to start afresh. That alone frees the stacks, which
- * outlive their processes. @may_restart is ignored when no process is left.
+ * outlive their processes. Without @may_restart, 0 means that no process is left.
  */
 pid_t memory_cap__choose(const struct census *census, uint64_t max_memory, bool may_restart);
 /* Gives free memory back to the kernel if that is needed to stay within @max_memory. */
