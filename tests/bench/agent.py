@@ -94,7 +94,7 @@ def slowdown(seconds: int) -> list[Verdict]:
         os.setpriority(os.PRIO_PROCESS, worker.pid, -10)
         chunks, start = [], time.monotonic()
         while (elapsed := time.monotonic() - start) < seconds:
-            chunks.append(worker.ask(f"{CHUNK_PAIRS} " * CHUNKS_AT_ONCE)[1])
+            chunks.append(worker.ask("\n".join([str(CHUNK_PAIRS)] * CHUNKS_AT_ONCE))[1])
             chunks += [int(worker.read_line().split()[1]) for _ in range(CHUNKS_AT_ONCE - 1)]
         metrics = agent.metrics()
     usual = statistics.median(chunks)

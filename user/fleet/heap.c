@@ -38,8 +38,10 @@ static void add_site(struct profile *profile, const struct saved_process *proces
 		const struct frame *frame =
 			i < native ? stack->native[first + i] : stack->python[i - native];
 
-		frames[i] = (struct saved_frame){ 0,	       frame->function, frame->module,
-						  frame->file, frame->offset,	frame->line };
+		frames[i] = (struct saved_frame){
+			0,	     frame->function, frame->module, frame->file, frame->offset,
+			frame->line, frame->is_entry
+		};
 		list[i] = &frames[i];
 	}
 	if (site->allocated_bytes)
