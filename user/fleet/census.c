@@ -206,9 +206,9 @@ static void count_latency(struct census *census, struct census_process *process,
 		stage->name = xstrdup(event->name);
 		process->stage_count++;
 	}
-	for (; bucket < LATENCY_BUCKETS && duration->as_unsigned > bound; bucket++)
+	for (; bucket < STAGE_BUCKETS && duration->as_unsigned > bound; bucket++)
 		bound *= 10;
-	if (bucket < LATENCY_BUCKETS)
+	if (bucket < STAGE_BUCKETS)
 		stage->buckets[bucket]++;
 	stage->count++;
 	stage->total_ns += duration->as_unsigned;

@@ -10,7 +10,7 @@
 #define CENSUS_MAX_SITES 4096 /* the same; later stacks share their pool's `rest` */
 #define CENSUS_MAX_STAGES 16
 #define CENSUS_MAX_CAUSES 32
-#define LATENCY_BUCKETS 6 /* up to 10 µs, 100 µs, and so on */
+#define STAGE_BUCKETS 6 /* up to 10 µs, 100 µs, and so on */
 #define FIRST_LATENCY_BOUND_NS 10000
 
 struct census_site {
@@ -45,7 +45,7 @@ struct census_pool {
 
 struct census_stage {
 	char *name;
-	uint64_t buckets[LATENCY_BUCKETS]; /* not cumulative */
+	uint64_t buckets[STAGE_BUCKETS]; /* not cumulative */
 	uint64_t count, total_ns;
 };
 

@@ -202,7 +202,7 @@ static void write_stage(const struct sheet *sheet, const struct row *row,
 {
 	uint64_t bound = FIRST_LATENCY_BOUND_NS, count = 0;
 
-	for (size_t i = 0; i < LATENCY_BUCKETS; i++, bound *= 10) {
+	for (size_t i = 0; i < STAGE_BUCKETS; i++, bound *= 10) {
 		count += stage->buckets[i];
 		begin_stage_series(sheet, row, "_bucket", stage);
 		fprintf(sheet->out, ",le=\"%g\"} %" PRIu64 "\n", (double)bound / NS_PER_SECOND,
