@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/python_frames.h"
 #include "model/telling.h"
 #include "util/clock.h"
 #include "util/log.h"
