@@ -5,6 +5,7 @@
 
 #include "formats/json.h"
 #include "util/clock.h"
+#include "util/host.h"
 #include "util/mem.h"
 
 #define FORMAT_VERSION 1
@@ -295,10 +296,14 @@ static void write_header(struct jsonl *jsonl, const struct jsonl_header *header)
 	uname(&system);
 	json__unsigned(json, "format", FORMAT_VERSION);
 	json__text(json, "version", MEMSCOPE_VERSION);
-	json__text(json, "host", system.nodename);
+	json__text(json, "host", host_name(&system));
 	json__text(json, "arch", system.machine);
 	json__text(json, "kernel", system.release);
 	put_time(jsonl, "time_ns", now_ns());
+	if (header->session) {
+		json__text(json, "session", header->session);
+		json__unsigned(json, "part", header->part);
+	}
 	json__open(json, "options", '{');
 	put_list(json, "probes", header->probes, ~0U);
 	put_list(json, "stacks", stack_kinds, header->native_stacks | header->python_stacks << 1);

@@ -7,6 +7,8 @@
 #include <sys/types.h>
 
 #define NO_DEVICE (-1)
+/* The name of a MALLOC that repeats a block from before the start of this part of a recording. */
+#define RESTATED "restated"
 
 struct frame {
 	const char *function; /* any of the three may be NULL */
@@ -156,6 +158,7 @@ struct usage_point {
 	pid_t pid;
 	uint64_t time_ns;
 	uint64_t bytes;
+	const struct block *block; /* that opened or ended; NULL if all were put in doubt */
 };
 
 struct loss {
