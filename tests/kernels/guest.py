@@ -9,11 +9,6 @@ examples:
   tests/kernels/guest.py 5.10-arm64 -- build/memscope-bpf doctor
   tests/kernels/guest.py 5.10-arm64 -- sh -c 'build/memscope-bpf -o /tmp/t -- true; cat /tmp/t'
   tests/kernels/guest.py --no-build --copy ./probe 6.1-arm64 -- ./probe
-
-To ask only the verifier, before the tracer links:
-  make ARCH=aarch64 BUILD=build/static-aarch64 build/static-aarch64/memscope.bpf.o
-  tests/kernels/guest.py --no-build 5.10-arm64 -- \\
-      bpftool prog loadall build/memscope.bpf.o /sys/fs/bpf/all
 """
 
 import argparse
