@@ -60,7 +60,8 @@ class TracerDeath(ServerTest):
             tracer.process.send_signal(signal.SIGINT)
             eventually(lambda: code_of(server.pid) != probed, "the first probe to go")
 
-        for reach in starting, attaching, tracing, detaching:
+        # The two in between are a few milliseconds wide, so they get more tries.
+        for reach in starting, tracing, *[attaching, detaching] * 6:
             tracer = self.launch_tracer("-p", server.pid)
             reach(tracer)
             tracer.process.kill()

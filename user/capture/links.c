@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "capture/shelter.h"
 #include "util/mem.h"
 
 #define MULTI_UPROBE_RETURN 1
@@ -106,19 +107,33 @@ static int keep(struct links *links, int fd)
 	return 0;
 }
 
+struct opening {
+	const struct link_request *request;
+	char path[32];
+	size_t index; /* without multi-uprobes */
+};
+
+static int open_link(void *argument)
+{
+	const struct opening *opening = argument;
+
+	if (opening->request->use_multi)
+		return open_multi(opening->request, opening->path);
+	return open_perf(opening->request, opening->path, opening->index);
+}
+
 int links__attach(struct links *links, const struct link_request *request)
 {
-	char path[32];
+	size_t count = request->use_multi && request->count ? 1 : request->count;
+	struct opening opening = { .request = request };
 	int err = 0;
 
 	/* To the kernel, no PID means every process on the machine. */
 	if (request->tid <= 0)
 		return -ESRCH;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file_fd);
-	if (request->use_multi && request->count)
-		return keep(links, open_multi(request, path));
-	for (size_t i = 0; i < request->count && !err; i++)
-		err = keep(links, open_perf(request, path, i));
+	snprintf(opening.path, sizeof(opening.path), "/proc/self/fd/%d", request->file_fd);
+	for (; opening.index < count && !err; opening.index++)
+		err = keep(links, shelter__run(open_link, &opening));
 	return err;
 }
 
@@ -144,7 +159,7 @@ static void forget(struct links *links)
 void links__close(struct links *links)
 {
 	for (size_t i = 0; i < links->count; i++)
-		close(links->fds[i]);
+		shelter__close(links->fds[i]);
 	forget(links);
 }
 
@@ -173,7 +188,7 @@ static void *close_queued(void *argument)
 		int fd = closer->queue.fds[--closer->queue.count];
 
 		pthread_mutex_unlock(&closer->lock);
-		close(fd);
+		shelter__close(fd);
 		pthread_mutex_lock(&closer->lock);
 	}
 	closer->threads--;
