@@ -292,7 +292,11 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 				      struct space_state *space, const struct site *site)
 {
 	__u64 pc = REG_PC(regs), fp = REG_FP(regs), cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
-	__u64 return_address = entry_return_address(regs, cfa) & settings.code_address_mask;
+	/* Reading the target costs as much as all else here, and a uretprobe will bring this along.
+	 */
+	__u64 return_address = site->flags & SITE_URETPROBE && !thread->depth ?
+				       0 :
+				       entry_return_address(regs, cfa) & settings.code_address_mask;
 	__u16 row_index = site->row;
 	const volatile struct row_spec *row = row_at(row_index);
 	struct call *call;
@@ -361,7 +365,7 @@ static __always_inline int enter(struct pt_regs *regs)
 }
 
 /* Ends the innermost call on the frame @cfa. Returns 1 if another may share that frame. */
-__noinline int end_call(__u64 cfa, __u64 result, __u64 fp)
+__noinline int end_call(__u64 cfa, __u64 result, __u64 fp, __u64 return_address)
 {
 	struct thread *thread = find_thread();
 	struct space_state *space;
@@ -372,6 +376,8 @@ __noinline int end_call(__u64 cfa, __u64 result, __u64 fp)
 	call = call_at(thread, thread->depth - 1);
 	if (call->cfa > cfa)
 		return 0;
+	if (!call->return_address)
+		call->return_address = return_address;
 	space = find_space(thread->space);
 	if (space && call->cfa == cfa && !call->reported)
 		report(thread, space, thread->depth - 1, result, fp);
@@ -382,14 +388,14 @@ __noinline int end_call(__u64 cfa, __u64 result, __u64 fp)
 /* Calls further in have been unwound, and one that left by a tail jump returns together with the
  * one that it jumped to.
  */
-static __always_inline int leave(struct pt_regs *regs, __u64 cfa)
+static __always_inline int leave(struct pt_regs *regs, __u64 cfa, __u64 return_address)
 {
 	for (int i = 0; i < MAX_CALL_DEPTH; i++)
-		if (!end_call(cfa, REG_RESULT(regs), REG_FP(regs)))
+		if (!end_call(cfa, REG_RESULT(regs), REG_FP(regs), return_address))
 			break;
 	return 0;
 }
 
 UPROBE_PROGRAM(on_entry, enter(regs))
-UPROBE_PROGRAM(on_return_site, leave(regs, regs->sp + CALL_PUSH_SIZE))
-UPROBE_PROGRAM(on_uretprobe, leave(regs, regs->sp))
+UPROBE_PROGRAM(on_return_site, leave(regs, regs->sp + CALL_PUSH_SIZE, 0))
+UPROBE_PROGRAM(on_uretprobe, leave(regs, regs->sp, REG_PC(regs)))

@@ -116,6 +116,7 @@ _Static_assert(sizeof(struct row_spec) == 28, "row_spec has hidden padding");
 enum site_flag {
 	SITE_SEES_RETURN = 1 << 0, /* every normal way out is probed */
 	SITE_TAIL_JUMPS = 1 << 1,  /* the next layer may start on this call's own frame */
+	SITE_URETPROBE = 1 << 2,   /* and no tail jump, so nothing else sees its return */
 };
 
 struct site_key {

@@ -139,32 +139,13 @@ int capture__watch(struct capture *capture, int epoll_fd)
 	return 0;
 }
 
-/* Returns false if a record that is still being written keeps it from reaching @end. */
-static bool read_stacks(struct context *context, uint64_t end)
-{
-	struct ring *ring = &context->programs.stacks;
-	const struct stack_record *record;
-	size_t size;
-
-	/* Every record opens with the kind and the space. */
-	while ((record = ring__next(ring, end, &size))) {
-		struct space *space = space__find(context, record->space);
-
-		if (space && record->kind == RECORD_STACK)
-			unwinder__add_stack(space->unwinder, record, size);
-		else if (space && record->kind == RECORD_STACK_PAGE)
-			unwinder__add_page(space->unwinder, (const void *)record, size);
-		else if (space && record->kind == RECORD_LIBRARY)
-			space__note_library(space, (const void *)record);
-		else if (space)
-			python__add_record(space, record, size);
-	}
-	return ring->position >= end;
-}
-
 void capture__track(struct capture *capture)
 {
-	read_stacks(&capture->context, ring__end(&capture->context.programs.stacks));
+	struct context *context = &capture->context;
+
+	stack_reader__learn(context, ring__end(&context->programs.stacks));
+	if (!stack_reader__is_learning(&context->stack_reader))
+		stack_reader__name(context);
 	tracker__update(&capture->tracker);
 }
 
@@ -178,8 +159,9 @@ const struct stack *context__find_stack(struct context *context, struct space *s
 	end = ring__end(&context->programs.stacks);
 	deadline = now_ns() + STACK_WAIT_NS;
 	for (;;) {
-		bool is_read = read_stacks(context, end);
+		bool is_read = stack_reader__learn(context, end);
 
+		stack_reader__name(context);
 		stack = unwinder__take(space->unwinder, id);
 		if (stack || is_read || now_ns() > deadline)
 			break;
@@ -215,9 +197,16 @@ bool capture__read(struct capture *capture)
 	struct ring *ring = &context->programs.calls;
 	uint64_t end = timeline__horizon(&context->timeline);
 	const struct call_record *record;
-	bool has_spans = python__read_spans(context, BATCH_RECORDS);
+	bool has_spans;
 	size_t size;
 
+	/* A call needs its stack's names. While the ring has room, they can wait for the rules. */
+	stack_reader__learn(context, ring__end(&context->programs.stacks));
+	if (!capture->stop_ns && end - ring->position < ring->size / 8 &&
+	    stack_reader__is_learning(&context->stack_reader))
+		return false;
+	stack_reader__name(context);
+	has_spans = python__read_spans(context, BATCH_RECORDS);
 	for (int i = 0; i < BATCH_RECORDS; i++) {
 		record = ring__next(ring, end, &size);
 		if (record) {

@@ -4,6 +4,7 @@
 #include "capture/capture.h"
 #include "capture/trap_costs.h"
 #include "capture/links.h"
+#include "capture/stack_reader.h"
 #include "capture/timeline.h"
 #include "providers/plan.h"
 
@@ -18,6 +19,7 @@ struct context {
 	struct planner *planner;
 	struct link_closer *closer;
 	struct timeline timeline;
+	struct stack_reader stack_reader;
 	struct trap_costs trap_costs; /* all 0 unless there is an overhead budget */
 	struct space *spaces[MAX_SPACES];
 	struct intern warned_pythons; /* by path */

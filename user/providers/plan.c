@@ -216,6 +216,8 @@ static bool choose_return(struct planned_probe *probe, struct module *module, ui
 	else if (registry__row(probe->row)->mode > RETURN_SITES &&
 		 (sites->return_count || sites->problem))
 		probe->misses_results = true;
+	if (probe->mode == RETURN_URETPROBE && !(probe->site_flags & SITE_TAIL_JUMPS))
+		probe->site_flags |= SITE_URETPROBE;
 	if (probe->mode == RETURN_SITES && !sites->return_count) {
 		probe->mode = RETURN_NONE;
 		probe->reason =

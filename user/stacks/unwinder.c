@@ -8,9 +8,12 @@
 #include "stacks/symbols.h"
 #include "target/module.h"
 #include "target/sites.h"
+#include "util/clock.h"
 #include "util/mem.h"
 
 #define PRELOAD_MAX_CODE_SIZE (256UL * 1024)
+/* Such a file's names take long enough to load that a flood of raw stacks could overflow. */
+#define LARGE_CODE_SIZE (16UL << 20)
 #define PRELOAD_MAX_RULES 8192
 
 struct page {
@@ -32,6 +35,7 @@ struct unwinder {
 	struct table stacks; /* by BPF's id */
 	struct table frames; /* by rule key, which covers address and epoch */
 	size_t preloaded;
+	uint64_t large_rule_ns;
 };
 
 struct unwinder *unwinder__new(const struct unwinder_options *options)
@@ -62,6 +66,11 @@ void unwinder__free(struct unwinder *unwinder)
 	table__clear(&unwinder->stacks, NULL);
 	table__clear(&unwinder->frames, NULL);
 	free(unwinder);
+}
+
+static bool is_large(const struct mapping *mapping)
+{
+	return mapping && mapping->module && module__code_size(mapping->module) > LARGE_CODE_SIZE;
 }
 
 struct preload {
@@ -100,9 +109,18 @@ static void preload_pass(struct unwinder *unwinder, bool probed_only)
 
 void unwinder__preload(struct unwinder *unwinder)
 {
+	const struct mapping *mapping;
+	size_t cursor = 0;
+
 	/* Every stack passes through the probed files, so they come first in the budget. */
 	preload_pass(unwinder, true);
 	preload_pass(unwinder, false);
+	/* The first look-up in a file reads all its unwind tables. */
+	while ((mapping = layout__next_module(unwinder->options.layout, &cursor)))
+		if (is_large(mapping))
+			cfi__rule_at(mapping->module,
+				     mapping->where.start - mapping->bias +
+					     (mapping->where.end - mapping->where.start) / 2);
 }
 
 void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record,
@@ -168,6 +186,8 @@ static uint64_t learn_rule(struct unwinder *unwinder, const struct stack_record 
 		rule = cfi__rule_at(mapping->module, pc - mapping->bias);
 	else if (mapping)
 		rule.kind = UNWIND_UNSUPPORTED;
+	if (is_large(mapping))
+		unwinder->large_rule_ns = now_ns();
 	packed = rule_pack(rule);
 	rule_table__add(options->rules, salt, pc, packed);
 	return packed;
@@ -229,22 +249,36 @@ static const struct frame *name_frame(struct unwinder *unwinder, const struct st
 	return named;
 }
 
-void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size)
+size_t unwinder__finish(struct unwinder *unwinder, const struct stack_record *record, size_t size,
+			struct stack_record *stack)
 {
 	const size_t head_size = offsetof(struct stack_record, frames);
+
+	if (size < head_size || size > sizeof(*stack) || record->depth != (size - head_size) / 8)
+		return 0;
+	memcpy(stack, record, size);
+	if (stack->status == WALK_NEEDS_RULE) {
+		struct dump *dump = table__take(&unwinder->dumps, stack->tid);
+
+		stack->status =
+			finish_walk(unwinder, stack, dump && dump->id == stack->id ? dump : NULL);
+		free_dump(dump);
+	}
+	return head_size + stack->depth * sizeof(*stack->frames);
+}
+
+uint64_t unwinder__large_rule_ns(const struct unwinder *unwinder)
+{
+	return unwinder->large_rule_ns;
+}
+
+void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size)
+{
 	const struct frame *frames[MAX_FRAMES];
 	struct stack_record stack;
 
-	if (size < head_size || size > sizeof(stack) || record->depth != (size - head_size) / 8)
+	if (!unwinder__finish(unwinder, record, size, &stack))
 		return;
-	memcpy(&stack, record, size);
-	if (stack.status == WALK_NEEDS_RULE) {
-		struct dump *dump = table__take(&unwinder->dumps, stack.tid);
-
-		stack.status =
-			finish_walk(unwinder, &stack, dump && dump->id == stack.id ? dump : NULL);
-		free_dump(dump);
-	}
 	for (uint32_t i = 0; i < stack.depth; i++)
 		frames[i] = name_frame(unwinder, &stack, i);
 	table__put(&unwinder->stacks, stack.id,

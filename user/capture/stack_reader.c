@@ -1,0 +1,90 @@
+#include "capture/stack_reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "capture/interpreters.h"
+#include "capture/space.h"
+#include "util/clock.h"
+#include "util/mem.h"
+
+#define QUIET_NS (40 * NS_PER_MS)
+/* Leaves room for a line to reach its reader within a quarter of a second. */
+#define MAX_WAIT_NS (150 * NS_PER_MS)
+
+struct unnamed_record {
+	struct unnamed_record *next;
+	size_t size;
+	_Alignas(8) char bytes[];
+};
+
+static void keep(struct stack_reader *reader, const void *record, size_t size)
+{
+	struct unnamed_record *copy = xcalloc(1, sizeof(*copy) + size);
+
+	copy->size = size;
+	memcpy(copy->bytes, record, size);
+	if (!reader->first)
+		reader->waiting_ns = now_ns();
+	*(reader->first ? &reader->last->next : &reader->first) = copy;
+	reader->last = copy;
+}
+
+static void finish(struct stack_reader *reader, struct space *space,
+		   const struct stack_record *record, size_t size)
+{
+	struct stack_record whole;
+
+	size = unwinder__finish(space->unwinder, record, size, &whole);
+	if (size)
+		keep(reader, &whole, size);
+	if (unwinder__large_rule_ns(space->unwinder) > reader->large_rule_ns)
+		reader->large_rule_ns = unwinder__large_rule_ns(space->unwinder);
+}
+
+bool stack_reader__learn(struct context *context, uint64_t end)
+{
+	struct ring *ring = &context->programs.stacks;
+	const struct stack_record *record;
+	size_t size;
+
+	/* Every record opens with the kind and the space. */
+	while ((record = ring__next(ring, end, &size))) {
+		struct space *space = space__find(context, record->space);
+
+		if (!space)
+			continue;
+		if (record->kind == RECORD_STACK)
+			finish(&context->stack_reader, space, record, size);
+		else if (record->kind == RECORD_STACK_PAGE)
+			unwinder__add_page(space->unwinder, (const void *)record, size);
+		else if (record->kind == RECORD_LIBRARY)
+			space__note_library(space, (const void *)record);
+		else
+			keep(&context->stack_reader, record, size);
+	}
+	return ring->position >= end;
+}
+
+bool stack_reader__is_learning(const struct stack_reader *reader)
+{
+	return reader->first && now_ns() - reader->large_rule_ns < QUIET_NS &&
+	       now_ns() - reader->waiting_ns < MAX_WAIT_NS;
+}
+
+void stack_reader__name(struct context *context)
+{
+	struct unnamed_record *next;
+
+	while ((next = context->stack_reader.first)) {
+		const struct stack_record *record = (const void *)next->bytes;
+		struct space *space = space__find(context, record->space);
+
+		context->stack_reader.first = next->next;
+		if (space && record->kind == RECORD_STACK)
+			unwinder__add_stack(space->unwinder, record, next->size);
+		else if (space)
+			python__add_record(space, record, next->size);
+		free(next);
+	}
+}
