@@ -3,7 +3,7 @@
 import shutil
 
 from abi import GIB, KIB, MIB, TOO_BIG
-from harness import representative
+from harness import GGML, representative
 from pools import (
     DEBUG,
     GATE,
@@ -73,7 +73,7 @@ class Leaks(PoolTest):
 
     def test_by_mstx_alone(self):
         # Any library of this name opens the gate. This one is no injector.
-        inert = shutil.copy(POOLS / "info/libdcmi.so", self.directory / GATE.name)
+        inert = shutil.copy(GGML, self.directory / GATE.name)
         servers = [
             self.server(TORCH_NPU, "PTA", "mstx-usdt", GATE),
             self.server(TORCH_NPU_7_0, "PTA", "mstx-usdt", GATE),

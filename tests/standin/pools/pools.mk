@@ -4,7 +4,7 @@
 #   npu/ npu-7.0/       libtorch_npu.so in each report layout; debug/ has their debug files
 #   npu/                also libatb.so, libmindspore.so, and libprofapi.so, another tool's injector
 #   cuda/               libcuda.so.1, libc10.so and libc10_cuda.so
-#   info/               a driver with halMemGetInfo, and libdcmi.so
+#   info/               a driver with halMemGetInfo
 #   tensor-server, host-leaker
 
 POOLS := $(SI_OUT)/pools
@@ -15,7 +15,7 @@ POOLS_TORCH := $(POOLS)/npu/libtorch_npu.so $(POOLS)/npu-7.0/libtorch_npu.so
 
 standin: $(POOLS_TORCH) $(addprefix $(POOLS)/,lib64/libms_tools_ext.so npu/libatb.so \
 	npu/libmindspore.so npu/libprofapi.so cuda/libc10_cuda.so info/libascend_hal.so \
-	info/libdcmi.so tensor-server host-leaker)
+	tensor-server host-leaker)
 
 $(eval $(call si_flavour,npu-7.0,$(SI_PLAIN_$(ARCH)) -DSTANDIN_RELEASE_7_0))
 # The real library is not optimised, so the second entry of a first call is deeper in the stack.
@@ -25,9 +25,8 @@ $(POOLS)/lib64/libms_tools_ext.so: $(call si_objects,framed,pools/ms_tools_ext)
 $(POOLS)/npu/libatb.so: $(call pools_objects,atb)
 $(POOLS)/npu/libprofapi.so: $(call pools_objects,profiler)
 $(POOLS)/info/libascend_hal.so: $(call si_objects,plain,$(SI_DRIVER) pools/memory_info)
-$(POOLS)/info/libdcmi.so: $(call pools_objects,dcmi)
 $(addprefix $(POOLS)/,lib64/libms_tools_ext.so npu/libatb.so npu/libprofapi.so \
-		info/libascend_hal.so info/libdcmi.so):
+		info/libascend_hal.so):
 	$(call si_library,$(CC),-ldl)
 
 $(POOLS)/cuda/libcuda.so.1: $(call pools_objects,cuda)
