@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "input.h"
+#include "providers/oom.h"
 #include "providers/registry.h"
 #include "trace.h"
 
@@ -108,16 +109,24 @@ static void feed_one(struct input *input, struct feed *feed, struct model *model
 	}
 }
 
+/* A snapshot reads a live process, and there is none. */
+static void skip_snapshot(struct feed *feed, uint64_t oom_id)
+{
+	(void)feed;
+	(void)oom_id;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
 	struct model *model = trace__begin();
-	struct feed feed = { .books = books__new(model, 1) };
+	struct feed feed = { .books = books__new(model, 1), .write_oom_snapshot = skip_snapshot };
 	size_t focus = input__byte(&input);
 
 	model->sample_bytes = input__byte(&input) % 4 ? 0 : 8192;
 	for (int i = 0; i < MAX_RECORDS && input.size; i++)
 		feed_one(&input, &feed, model, focus);
+	ooms__finish(&feed, true);
 	books__close(feed.books);
 	feed__clear(&feed);
 	trace__end(model);
