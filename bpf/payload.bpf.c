@@ -4,7 +4,6 @@
 #include "scratch.h"
 
 #define MESSAGE_WORDS 1024
-#define LAST_CODE_BIT 30
 #define MAX_TREE_DEPTH 12
 /* Unlike NULL, it is refused without the cost of a page fault. */
 #define NOWHERE (~0ULL)

@@ -10,6 +10,7 @@
 #define MAX_FRAMES 128
 #define MAX_HIJACKS 8
 #define MAX_PAYLOAD 4096
+#define LAST_CODE_BIT 30
 #define STACK_PAGE_SIZE 4096
 
 enum record_kind {

@@ -46,7 +46,7 @@ static size_t fill_payload(struct input *input, const struct read_spec *reads,
 		size_t end = reads[i].to;
 
 		if (input__byte(input) > 240)
-			message->record.code |= (int32_t)(1U << i);
+			message->record.code |= 1 << (i < LAST_CODE_BIT ? i : LAST_CODE_BIT);
 		else
 			end += fill_read(input, &reads[i], message->payload + end);
 		size = end > size ? end : size;
