@@ -21,23 +21,6 @@ struct {
 	__type(value, struct site);
 } sites SEC(".maps");
 
-/* Too large for the BPF stack. */
-static struct thread blank_thread;
-
-static __always_inline struct thread *add_thread(__u32 pid)
-{
-	__u32 key = (__u32)bpf_get_current_pid_tgid();
-	struct thread *thread;
-
-	bpf_map_update_elem(&threads, &key, &blank_thread, BPF_NOEXIST);
-	thread = bpf_map_lookup_elem(&threads, &key);
-	if (thread) {
-		thread->pid = pid;
-		thread->tid = tid_of(current_task());
-	}
-	return thread;
-}
-
 /* Returns non-zero if the ring is full. */
 static __always_inline int send(struct thread *thread, struct space_state *space,
 				const struct call *call, __u8 kind, __s32 code, __u64 stack)
@@ -332,29 +315,63 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	return 0;
 }
 
+/* Returns NULL if the probe at @pc is not one of this process's. */
+static __always_inline const struct site *find_site(struct thread *thread, __u64 pc)
+{
+	struct site_key key = { .address = pc, .pid = thread->pid };
+	/* Read before the look-up, so that a change during it voids the copy. */
+	__u64 version = *(volatile __u32 *)&control.sites_version;
+	__u64 tag = unwind_mix(version << 32 | key.pid) ^ pc;
+	struct recent_site *recent =
+		&thread->recent_sites[unwind_mix(pc) >> (64 - RECENT_SITE_BITS)];
+	const struct site *site;
+
+	if (recent->tag != tag) {
+		site = bpf_map_lookup_elem(&sites, &key);
+		if (!site)
+			return NULL;
+		*recent = (struct recent_site){ tag, *site };
+	}
+	return &recent->site;
+}
+
+static __always_inline struct space_state *live_space(const struct site *site)
+{
+	struct space_state *space = site && !control.stopping ? find_space(site->space) : NULL;
+
+	if (!space || site->generation > space->generation || space->execed || space->exited)
+		return NULL;
+	return space;
+}
+
+/* A thread is kept from its first call at a live site. */
+__noinline int meet_thread(__u64 pc)
+{
+	struct site_key key = { .address = pc, .pid = pid_of(current_task()) };
+	struct space_state *space = live_space(bpf_map_lookup_elem(&sites, &key));
+
+	if (space && add_thread(key.pid))
+		count_loss(space, LOSS_THREAD_TABLE_FULL);
+	return 0;
+}
+
 static __always_inline int enter(struct pt_regs *regs)
 {
 	struct thread *thread = find_thread();
-	struct site_key key = { .address = REG_PC(regs) };
 	struct space_state *space;
 	const struct site *site;
 
-	key.pid = thread ? thread->pid : pid_of(current_task());
-	site = bpf_map_lookup_elem(&sites, &key);
-	if (!site || control.stopping)
-		return 0;
-	space = find_space(site->space);
-	if (!space || site->generation > space->generation || space->execed || space->exited)
+	if (!thread) {
+		meet_thread(REG_PC(regs));
+		thread = find_thread();
+	}
+	site = thread ? find_site(thread, REG_PC(regs)) : NULL;
+	space = live_space(site);
+	if (!space)
 		return 0;
 	if (site->cost_ns)
 		__sync_fetch_and_add(&space->cost_ns[site->provider % MAX_PROVIDERS],
 				     site->cost_ns);
-	if (!thread)
-		thread = add_thread(key.pid);
-	if (!thread) {
-		count_loss(space, LOSS_THREAD_TABLE_FULL);
-		return 0;
-	}
 	if (thread->space != site->space) {
 		thread->space = site->space;
 		thread->depth = 0;

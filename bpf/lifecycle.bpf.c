@@ -1,7 +1,7 @@
 /* Follows fork, exec, exit and the dynamic loader. Each hook notes the fact in the process's
  * space_state at once, so that stale probes and rules stop applying, and then hints the loader.
  */
-#include "shared.h"
+#include "threads.h"
 
 /* Values of r_debug.r_state. */
 #define RT_CONSISTENT 0
@@ -97,7 +97,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 	__u32 old_tid = (__u32)ctx->args[1], pid = pid_of(task);
 	struct space_state *space = space_of(pid);
 
-	bpf_map_delete_elem(&threads, &old_tid);
+	drop_thread(old_tid);
 	if (!space)
 		return 0;
 	space->execed = 1;
@@ -113,7 +113,7 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	__u32 host_tid = (__u32)bpf_get_current_pid_tgid(), pid = pid_of(task);
 	struct space_state *space = space_of(pid);
 
-	bpf_map_delete_elem(&threads, &host_tid);
+	drop_thread(host_tid);
 	if (!BPF_CORE_READ(task, signal, live.counter)) {
 		if (space)
 			space->exited = 1;

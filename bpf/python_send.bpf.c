@@ -22,14 +22,15 @@ static __always_inline __u64 *known_slot(__u64 id)
 
 /* Returns how many bytes it dealt with, or -1. A page that is not resident is left to the loader.
  */
-static __always_inline int send_piece(struct python_walk *walk, __u64 address, __u64 end)
+__noinline int send_piece(__u32 slot, __u64 address, __u64 end)
 {
+	struct python_walk *walk = python_walk_at(slot);
 	__u64 size = PYTHON_PIECE_SIZE - address % PYTHON_PIECE_SIZE;
 
 	if (size > end - address)
 		size = end - address;
 	barrier_var(size);
-	if (size > PYTHON_PIECE_SIZE)
+	if (!walk || size > PYTHON_PIECE_SIZE)
 		return -1;
 	walk->piece.address = address;
 	if (!bpf_probe_read_user(walk->piece.bytes, size, (const void *)address) &&
@@ -42,13 +43,10 @@ static __always_inline int send_piece(struct python_walk *walk, __u64 address, _
 
 __noinline int send_bytes(__u32 slot, __u64 address, __u64 size)
 {
-	struct python_walk *walk = python_walk_at(slot);
 	__u64 end = address + size;
 
-	if (!walk)
-		return -1;
 	for (int i = 0; i < MAX_PYTHON_PIECES && address < end; i++) {
-		int sent = send_piece(walk, address, end);
+		int sent = send_piece(slot, address, end);
 
 		if (sent < 0)
 			return -1;

@@ -1,7 +1,7 @@
 /* A thread's open calls, and the records that are made of them. */
 #pragma once
 
-#include "shared.h"
+#include "threads.h"
 
 static __always_inline struct call *call_at(struct thread *thread, __u64 index)
 {
@@ -14,13 +14,6 @@ static __always_inline const volatile struct row_spec *row_at(__u64 index)
 {
 	barrier_var(index);
 	return &settings.rows[index % MAX_ROWS];
-}
-
-static __always_inline struct thread *find_thread(void)
-{
-	__u32 key = (__u32)bpf_get_current_pid_tgid();
-
-	return bpf_map_lookup_elem(&threads, &key);
 }
 
 /* A wake-up costs an interrupt, so only the record that crosses the level sends one. The loader's

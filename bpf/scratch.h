@@ -1,13 +1,27 @@
 /* Per-CPU working memory that survives preemption.
  *
- * Another thread's probe may preempt this one on its CPU, so each CPU has several slots. Whoever
- * reads 1 after adding 1 to a slot's count is alone in it, which needs no compare-and-swap.
+ * Another thread's probe may preempt this one on its CPU, so each CPU has several slots.
  */
 #pragma once
 
 #include "arch.h"
 
 #define SCRATCH_SLOTS 4
+
+static __always_inline void release(__u32 *users)
+{
+	__sync_fetch_and_add(users, -1);
+}
+
+/* Whoever reads 1 after adding 1 is alone, which needs no compare-and-swap. */
+static __always_inline int claim(__u32 *users)
+{
+	__sync_fetch_and_add(users, 1);
+	if (*(volatile __u32 *)users == 1)
+		return 1;
+	release(users);
+	return 0;
+}
 
 /* @map is a per-CPU array of SCRATCH_SLOTS values that open with a __u32 count. Returns the slot,
  * or -1 if all are taken. Call it from a global function, or the caller is verified per slot.
@@ -20,15 +34,8 @@ static __always_inline int scratch_claim(void *map)
 
 		if (!users)
 			break;
-		__sync_fetch_and_add(users, 1);
-		if (*(volatile __u32 *)users == 1)
+		if (claim(users))
 			return slot;
-		__sync_fetch_and_add(users, -1);
 	}
 	return -1;
-}
-
-static __always_inline void scratch_release(__u32 *users)
-{
-	__sync_fetch_and_add(users, -1);
 }

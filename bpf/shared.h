@@ -9,7 +9,6 @@
 #include "arch.h"
 #include "maps.h"
 
-#define MAX_CALL_DEPTH 8
 #define MAX_PID_NAMESPACE_LEVEL 32
 
 /* A program can go on either multi-uprobe links or perf events, and one trace may need both. */
@@ -23,46 +22,7 @@
 		return body;                                 \
 	}
 
-struct outcome {
-	__u64 operands[OPERAND_COUNT];
-	__u64 row;
-};
-
-struct call {
-	__u64 cfa;
-	__u64 return_address;
-	__u64 pc;
-	struct outcome own;
-	/* In a chain's first call: the innermost one that failed, which alone knows the device. */
-	struct outcome attempt;
-	__u8 has_attempt;
-	__u8 site_flags;
-	__u8 family;
-	__u8 chain;	  /* the index of the chain's first call */
-	__u8 reported;	  /* the chain's outcome has been given, or is not wanted */
-	__u8 unannounced; /* its RECORD_RELEASING was lost */
-	__u8 is_sampled;  /* the block that it releases */
-	__u8 unsampled;	  /* the block that it allocates */
-};
-
-/* Only its own thread touches it, so preemption does no harm. */
-struct thread {
-	__u32 pid;
-	__u32 tid;
-	__u32 space;
-	__u32 depth;
-	__u64 sources[SOURCE_COUNT]; /* by enum operand_source; 5.10 cannot index the BPF stack */
-	struct call calls[MAX_CALL_DEPTH];
-};
-
 /* Maps are weak so that the linker makes one of each object's copy. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_THREADS);
-	__type(key, __u32); /* the thread's id in the initial namespace */
-	__type(value, struct thread);
-} threads SEC(".maps") __weak;
-
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);

@@ -15,7 +15,7 @@ static __always_inline __u64 take_stack(__u64 space_and_tid, __u64 pc, __u64 ret
 		if (!id)
 			return 0;
 	}
-	if (settings.python_stacks)
+	if (settings.python_stacks && find_python(space_and_tid >> 32))
 		id = walk_python(space_and_tid >> 32, id, MAX_PYTHON_FRAMES, 0);
 	if (id != PYTHON_STACK_LOST)
 		return id;

@@ -212,5 +212,5 @@ struct control {
 	__u32 stopping; /* new calls are ignored; those under way still report */
 	__u32 hints_lost;
 	__u32 children_lost;
-	__u32 padding;
+	__u32 sites_version; /* the loader counts it up after each change to the sites */
 };

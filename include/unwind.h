@@ -73,6 +73,17 @@ UNWIND_INLINE __u64 rule_field(__u64 rule, int top_gap, int bits)
 	return (__u64)((__s64)(rule << top_gap) >> (64 - bits)) << 3;
 }
 
+UNWIND_INLINE __u64 rule_ra_offset(__u64 rule)
+{
+	return rule_field(rule, 24, 24);
+}
+
+/* 0 if the frame leaves fp alone. */
+UNWIND_INLINE __u64 rule_fp_from_ra(__u64 rule)
+{
+	return rule_field(rule, 48, 11);
+}
+
 /* Returns the word at @address, or 0 if it cannot be had. No slot lies below @sp. */
 typedef __u64 (*unwind_read_fn)(void *memory, __u64 address, __u64 sp);
 
@@ -116,7 +127,7 @@ UNWIND_INLINE enum walk_status unwind_rare_step(struct unwind_cursor *at, __u64 
 UNWIND_INLINE enum walk_status unwind_step(struct unwind_cursor *at, __u64 rule,
 					   unwind_read_fn read, void *memory)
 {
-	__u64 ra_offset = rule_field(rule, 24, 24), fp_from_ra = rule_field(rule, 48, 11);
+	__u64 ra_offset = rule_ra_offset(rule), fp_from_ra = rule_fp_from_ra(rule);
 	__u64 sp = at->sp, cfa = rule_field(rule, 0, 24);
 
 	if (rule_kind(rule) == UNWIND_FP) {

@@ -2,6 +2,7 @@
 
 import itertools
 import platform
+import random
 import re
 from pathlib import Path
 
@@ -114,6 +115,33 @@ class Stacks(TraceTest):
         self.assertEqual(
             [outside_libc(trace, event) for event in trace.events()],
             [["halMemAllocInner", "halMemAlloc", *COMMAND, *outer]] * 3,
+        )
+
+    @representative
+    def test_a_remembered_stack_is_never_taken_for_another(self):
+        """Many of these paths end at one stack pointer, over what the last one left behind."""
+        choose = random.Random(9)
+        pool = [
+            "".join(choose.choices("aabbccd0123456789", k=choose.randint(1, 4))) for _ in range(150)
+        ]
+        # One frame that has grown over several which are all still there.
+        pool += [path for n in "0123456789" for path in ("0a0", n, "00", n, "c0b0", f"c{n}")]
+        pool += ["d" * 20, "d" * 19 + "a", "ab" * 70, "ba" * 70, "0a" * 50, "0b" * 50]
+        puppet = self.puppet_with(DRIVER)
+        tracer = self.attach(puppet)
+        puppet.do("paths", "abcd0")
+        tracer.wait_for_malloc(puppet.alloc(1 << 20))
+        puppet.do("paths", *pool * 3)
+
+        def letter(function):
+            fixed = re.search(r"fixed<\(char\)(\d+)", function or "")
+            return chr(int(fixed[1])) if fixed else "0" if "varying" in (function or "") else ""
+
+        trace = tracer.stop()
+        stacks = [trace.stack(event)["native"] for event in trace.events()[2:]]
+        self.assertEqual(
+            ["".join(letter(frame["function"]) for frame in stack) for stack in stacks],
+            [re.sub(r"\d", "0", path)[::-1][:125] for path in pool * 3],
         )
 
     def test_a_threads_stack_ends_in_libc(self):

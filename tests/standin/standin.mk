@@ -25,7 +25,7 @@ SI_BUILD_ID := 5354414e44494e2d707570706574000000000001
 SI_DRIVER_CORE := $(addprefix driver/,alloc heap hooks share stats vmm)
 SI_DRIVER := $(SI_DRIVER_CORE) driver/entry
 SI_RUNTIME := runtime/runtime runtime/acl_impl
-SI_PUPPET := $(addprefix targets/,puppet puppet_calls puppet_process)
+SI_PUPPET := $(addprefix targets/,puppet puppet_calls puppet_paths puppet_process)
 
 # $(call si_objects,FLAVOUR,SOURCES)
 si_objects = $(patsubst %,$(SI_OBJ)/$(1)/%.o,$(2))

@@ -55,13 +55,17 @@ static bool has_address(const struct binding *binding, uint64_t address)
 /* Removes the sites of @old that @kept, which may be NULL, does not have. */
 static void remove_sites(struct probes *probes, struct binding *old, const struct binding *kept)
 {
+	const struct programs *programs = &probes->anchor.context->programs;
+
 	for (size_t i = 0; i < old->address_count; i++) {
 		const struct site_key key = { old->addresses[i], (uint32_t)probes->anchor.pid, 0 };
 
 		if (!kept || !has_address(kept, key.address))
-			bpf_map_delete_elem(probes->anchor.context->programs.sites, &key);
+			bpf_map_delete_elem(programs->sites, &key);
 	}
 	free(old->addresses);
+	/* Threads keep copies of the sites that they have passed. */
+	__atomic_fetch_add(&programs->control->sites_version, 1, __ATOMIC_SEQ_CST);
 }
 
 /* New sites go in before old ones go out; an entry that fires twice for a while does no harm. */

@@ -27,7 +27,7 @@ constexpr command_entry commands[] = {
 	{ "spawn", spawn },	 { "exec", exec },
 	{ "reap", reap },	 { "retire", retire_main_thread },
 	{ "exit", exit_after },	 { "confine", confine },
-	{ "touch", touch },
+	{ "touch", touch },	 { "paths", paths },
 };
 
 int input = STDIN_FILENO;

@@ -25,6 +25,7 @@ uint64_t number(const std::string &word);
 words tail(const words &command, size_t first);
 
 /* puppet_calls.cpp */
+void *find(const std::string &name);
 std::string load(const words &arguments);
 std::string unload(const words &arguments);
 std::string keep_bytes(const words &arguments);
@@ -33,6 +34,9 @@ std::string churn(const words &arguments);
 std::string arm(const words &arguments);
 std::string deep(const words &arguments);
 std::string big_frame(const words &arguments);
+
+/* puppet_paths.cpp */
+std::string paths(const words &arguments);
 
 /* puppet_process.cpp */
 std::string in_thread(const words &arguments);

@@ -24,23 +24,6 @@ std::atomic<int> armed_point{ -1 };
 std::string armed_action;
 thread_local jmp_buf escape;
 
-/* NAME or NAME@VERSION. The library loaded last is searched first. */
-void *find(const std::string &name)
-{
-	size_t at = name.find('@');
-
-	for (size_t i = libraries.size() + 1; i-- > 0;) {
-		void *library = i ? libraries[i - 1] : RTLD_DEFAULT;
-		void *symbol = at == std::string::npos ?
-				       dlsym(library, name.c_str()) :
-				       dlvsym(library, name.substr(0, at).c_str(), &name[at + 1]);
-
-		if (symbol)
-			return symbol;
-	}
-	throw std::runtime_error("no symbol " + name);
-}
-
 template <typename Function> Function *find_as(const std::string &name)
 {
 	return reinterpret_cast<Function *>(find(name));
@@ -66,6 +49,23 @@ void on_point(standin_point point)
 }
 
 } // namespace
+
+/* NAME or NAME@VERSION. The library loaded last is searched first. */
+void *find(const std::string &name)
+{
+	size_t at = name.find('@');
+
+	for (size_t i = libraries.size() + 1; i-- > 0;) {
+		void *library = i ? libraries[i - 1] : RTLD_DEFAULT;
+		void *symbol = at == std::string::npos ?
+				       dlsym(library, name.c_str()) :
+				       dlvsym(library, name.substr(0, at).c_str(), &name[at + 1]);
+
+		if (symbol)
+			return symbol;
+	}
+	throw std::runtime_error("no symbol " + name);
+}
 
 /* load PATH */
 std::string load(const words &arguments)
