@@ -32,36 +32,23 @@ def sizes(trace):
 
 
 class Usage(TraceTest):
-    def test_help_and_version(self):
-        run = self.run_tracer("--help")
-        self.assertEqual((run.returncode, run.stderr), (0, ""))
-        for option in (
-            *("-p", "-d", "-o", "--probes", "--emit", "--stacks", "--ring-size", "--no-children"),
-            *("--cgroup", "--snapshot-interval", "--proc-root", "--btf", "--debug-dir", "doctor"),
-        ):
-            self.assertIn(option, run.stdout)
+    """tests/unit/test_options.c has each refusal, and tests/package the list of options."""
+
+    def test_each_command_has_its_own_help(self):
+        for command in "doctor", "agent", "report", "diff", "export":
+            run = self.run_tracer(command, "--help")
+            self.assertEqual((run.returncode, run.stderr), (0, ""))
+            self.assertEqual(run.stdout.split()[:3], ["Usage:", "memscope-bpf", command])
+            self.assertIn(f" memscope-bpf {command} ", self.run_tracer("--help").stdout)
+
+    def test_version(self):
         run = self.run_tracer("--version")
         self.assertEqual((run.returncode, run.stderr), (0, ""))
         self.assertRegex(run.stdout, r"\Amemscope-bpf \d+\.\d+\.\d+\n\Z")
 
     def test_bad_usage_exits_2(self):
-        pid = str(self.puppet_with().pid)
-        cases: list[tuple[list[str], str]] = [
-            ([], "-p"),
-            (["-p"], "-p"),
-            (["-p", "twelve"], "twelve"),
-            (["-p", "0"], "0"),
-            (["-p", pid, "--no-such-option"], "--no-such-option"),
-            (["-p", pid, "-d", "soon"], "soon"),
-            (["-p", pid, "--probes", "abacus"], "abacus"),
-            (["-p", pid, "--emit", "sparks"], "sparks"),
-            (["-p", pid, "--stacks", "tall"], "tall"),
-            (["-p", pid, "--ring-size", "large"], "large"),
-            (["-p", pid, "--snapshot-interval", "-1"], "-1"),
-        ]
-        for arguments, pattern in cases:
-            with self.subTest(arguments):
-                self.assert_refused(self.run_tracer(*arguments), 2, pattern)
+        self.assert_refused(self.run_tracer(), 2, "nothing to trace")
+        self.assert_refused(self.run_tracer("-p", "twelve"), 2, "twelve")
 
 
 class Stopping(TraceTest):
@@ -75,7 +62,7 @@ class Stopping(TraceTest):
         self.assertEqual(tracer.stop(signal.SIGTERM).blocks(), [live(ptr, 64)])
 
     def test_duration(self):
-        trace = self.attach(self.target, "-d", 1).finish()
+        trace = self.attach(self.target, "-d", 0.2).finish()
         self.assertEqual([p["state"] for p in trace.of_type("process")], ["attached"])
         self.target.alloc(64)
 
@@ -122,9 +109,11 @@ class Command(TraceTest):
         self.assertEqual(sizes(Trace(run.stdout.splitlines()).check()), [(4096, "live")])
 
     def test_not_found(self):
-        run = self.run_tracer("--", self.directory / "absent")
-        self.assertEqual(run.returncode, 127)
-        self.assertRegex(run.stderr, r"\Amemscope-bpf: [^\n]*absent[^\n]*\n\Z")
+        self.assert_refused(self.run_tracer("--", self.directory / "absent"), 127, "absent.*PATH")
+
+    def test_not_executable(self):
+        run = self.run_tracer("--", self.directory)
+        self.assert_refused(run, 126, "Permission denied.*give an executable file")
 
     def test_inherits_no_descriptor_or_signal_mask(self):
         script = "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status"

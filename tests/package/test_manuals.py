@@ -5,10 +5,9 @@ import re
 import shlex
 import subprocess
 import unittest
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-TRACER = ROOT / os.environ.get("MEMSCOPE_BUILD", "build") / "memscope-bpf"
+from settings import ROOT, TIMEOUT, TRACER
+
 OPTION = re.compile(r"(?<![\w-])(--[a-z][a-z-]*|-[A-Za-z])\b")
 CHOICES = ("--probes", "--emit", "--stacks")
 
@@ -62,6 +61,10 @@ class Agreement(unittest.TestCase):
         self.assertEqual(complete("agent", "-"), set(help_entries("agent")))
         self.assertEqual(set(man_entries("THE AGENT")), set(help_entries("agent")))
 
+    def test_doctor_takes_some_of_the_options_of_tracing(self):
+        self.assertEqual(complete("doctor", "-"), set(help_entries("doctor")))
+        self.assertLess(set(help_entries("doctor")), set(help_entries()))
+
     def test_completed_values_are_documented(self):
         for option in CHOICES:
             values = complete(option, "")
@@ -73,8 +76,10 @@ class Agreement(unittest.TestCase):
         for option in CHOICES:
             for value in complete(option, ""):
                 with self.subTest(option=option, value=value):
-                    command = [TRACER, option, value, "--", "true"]
-                    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+                    command = [TRACER, option, value, "--version"]
+                    result = subprocess.run(
+                        command, capture_output=True, text=True, timeout=TIMEOUT
+                    )
                     self.assertEqual(result.returncode, 0, result.stderr)
 
 

@@ -1,3 +1,4 @@
+/* The command line: defaults, lists, units and the wording of refusals. */
 #include "sandbox.h"
 
 #include <errno.h>
@@ -105,9 +106,12 @@ static void needs_no_target_but_to_trace(void **state)
 	accept_line("doctor");
 	assert_int_equal(options.command, COMMAND_DOCTOR);
 	accept_line("-h");
-	assert_int_equal(options.command, COMMAND_HELP);
+	assert_true(options.wants_help);
+	accept_line("agent -h --listen :0");
+	assert_true(options.wants_help);
+	assert_int_equal(options.command, COMMAND_AGENT);
 	accept_line("--version");
-	assert_int_equal(options.command, COMMAND_VERSION);
+	assert_true(options.wants_version);
 }
 
 static void refuses_in_one_line_that_names_the_fault(void **state)
@@ -120,6 +124,7 @@ static void refuses_in_one_line_that_names_the_fault(void **state)
 		{ "-p ,", "','" },
 		{ "-p 1,2x", "'2x'" },
 		{ "-p -1", "'-1'" },
+		{ "-p 0", "'0'" },
 		{ "-p 4294967297", "'4294967297'" },
 		{ "-p 1 -d 0", "'0'" },
 		{ "-p 1 -d nan", "'nan'" },
@@ -131,9 +136,23 @@ static void refuses_in_one_line_that_names_the_fault(void **state)
 		{ "-p 1 --ring-size 17179869185G", "'17179869185G'" },
 		{ "-p 1 --ring-size 1Kx", "'1Kx'" },
 		{ "-p 1 --probes ggml,abacus", "'abacus'" },
+		{ "-p 1 --emit sparks", "'sparks'" },
+		{ "-p 1 --stacks tall", "'tall'" },
+		{ "-p 1 --snapshot-interval -1", "'-1'" },
+		{ "-p 1 --max-overhead 101", "'101'" },
 		{ "-p 1 -zh", "unknown option -z" },
 		{ "-p 1 --zeal", "unknown option --zeal" },
-		{ "docter", "unexpected argument 'docter'" },
+		{ "--emit=block -zh", "unknown option -z" },
+		{ "--no-children=1", "--no-children takes no value" },
+		{ "-o -- true", "-o needs a value" },
+		{ "-p 1 --record dir", "--record is an option of the agent" },
+		{ "agent --max-memory 1.5G", "a whole number" },
+		{ "docter", "unexpected argument 'docter'; put a command to start after --" },
+		{ "-p 7 8", "'8'; give process ids after -p" },
+		{ "doctor 8", "'8'; give process ids after -p" },
+		{ "doctor server", "'server'; see --help" },
+		{ "-p 1 doctor", "'doctor'; a subcommand comes first" },
+		{ "-p 1 report", "'report'; a subcommand comes first" },
 		{ "-p 1 -- true", "not both" },
 		{ "doctor -- true", "doctor starts no command" },
 	};

@@ -7,49 +7,16 @@
 #include "util/log.h"
 #include "util/mem.h"
 
-#define DEFAULT_ADDRESS "127.0.0.1:9477"
 #define MIB (1ULL << 20)
 #define MIN_RECORD_SIZE (16 * MIB)
 #define MIN_MEMORY (64 * MIB)
 #define MAX_CAP (1ULL << 40)
 
-void agent_options__print_help(void)
-{
-	fputs("Usage: memscope-bpf agent [OPTION...]\n"
-	      "\n"
-	      "Samples every process on this node that maps an accelerator library, and serves\n"
-	      "/metrics, /debug/pprof/heap and /healthz.\n"
-	      "\n"
-	      "What to sample:\n"
-	      "      --cgroup PATH         only processes in or below this cgroup directory\n"
-	      "      --match REGEX         only those whose command line matches\n"
-	      "      --sample-bytes BYTES  keep one block in about this many bytes (default 512K;\n"
-	      "                            1 is exact)\n"
-	      "      --max-overhead PERCENT\n"
-	      "                            of a core, for each process (default 1; 0 for no limit)\n"
-	      "\n"
-	      "How to serve:\n"
-	      "      --listen ADDR:PORT    (default " DEFAULT_ADDRESS ")\n"
-	      "      --tls-cert FILE       serve HTTPS with this PEM chain\n"
-	      "      --tls-key FILE        and this key\n"
-	      "      --token-file FILE     require this bearer token, except on /healthz\n"
-	      "\n"
-	      "What to keep:\n"
-	      "      --record DIR          write rotating traces here, and keep those of an OOM\n"
-	      "      --record-size BYTES   their cap (default 1G)\n"
-	      "      --max-memory BYTES    the agent's own cap (default 256M)\n"
-	      "  -h, --help                print this\n"
-	      "\n"
-	      "As for tracing: -d, --probes, --stacks, --owners, --snapshot-interval, --ring-size\n"
-	      "(default 4M), --debug-dir, --proc-root and --btf.\n",
-	      stdout);
-}
-
 void agent_options__set_defaults(struct options *options)
 {
 	struct capture_options *capture = &options->capture;
 
-	http_options__set_address(&options->agent.http, DEFAULT_ADDRESS);
+	http_options__set_address(&options->agent.http, AGENT_DEFAULT_ADDRESS);
 	options->agent.record_size = 1024 * MIB;
 	options->agent.max_memory = 256 * MIB;
 	capture->max_overhead = 0.01;
@@ -98,17 +65,17 @@ int agent_options__apply(struct options *options, int option, const char *value)
 		if (!http_options__set_address(&agent->http, value))
 			return options__refuse(
 				"--listen", value,
-				"a numeric address and a port, such as " DEFAULT_ADDRESS
+				"a numeric address and a port, such as " AGENT_DEFAULT_ADDRESS
 				" or [::1]:9477");
 		break;
 	case OPT_MATCH:
 		return set_match(agent, value);
 	case OPT_RECORD_SIZE:
-		return set_cap("--record-size", value, MIN_RECORD_SIZE, "a size from 16M to 1024G",
-			       &agent->record_size);
+		return set_cap("--record-size", value, MIN_RECORD_SIZE,
+			       "a whole number of M or G, from 16M to 1024G", &agent->record_size);
 	case OPT_MAX_MEMORY:
-		return set_cap("--max-memory", value, MIN_MEMORY, "a size from 64M to 1024G",
-			       &agent->max_memory);
+		return set_cap("--max-memory", value, MIN_MEMORY,
+			       "a whole number of M or G, from 64M to 1024G", &agent->max_memory);
 	case OPT_TLS_CERT:
 		agent->http.certificate = value;
 		break;
@@ -118,8 +85,9 @@ int agent_options__apply(struct options *options, int option, const char *value)
 	case OPT_TOKEN_FILE:
 		agent->http.token_file = value;
 		break;
-	default:
+	case OPT_RECORD:
 		agent->record = value;
+		break;
 	}
 	return 0;
 }

@@ -6,8 +6,11 @@
 
 #include "fleet/http.h"
 
+#define AGENT_DEFAULT_ADDRESS "127.0.0.1:9477"
+#define FIRST_AGENT_OPTION 512
+
 enum {
-	OPT_LISTEN = 512,
+	OPT_LISTEN = FIRST_AGENT_OPTION,
 	OPT_MATCH,
 	OPT_TLS_CERT,
 	OPT_TLS_KEY,
@@ -31,4 +34,3 @@ void agent_options__set_defaults(struct options *options);
 int agent_options__apply(struct options *options, int option, const char *value);
 int agent_options__check(const struct options *options);
 void agent_options__clear(struct agent_options *agent);
-void agent_options__print_help(void);

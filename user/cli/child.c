@@ -69,8 +69,9 @@ int child__start(struct child *child)
 		err = errno;
 	close_gate(child);
 	if (err)
-		log_line("cannot run %s (%s); check the name, and PATH under sudo", child->name,
-			 strerror(err));
+		log_line("cannot run %s (%s); %s", child->name, strerror(err),
+			 err == ENOENT ? "check the name, and PATH under sudo" :
+					 "give an executable file, or put its interpreter first");
 	return -err;
 }
 

@@ -1,28 +1,22 @@
+/* Parses the command line and runs the command that it names. */
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "util/log.h"
 
 static int run(const struct options *options)
 {
-	switch (options->command) {
-	case COMMAND_TRACE:
-		return command_trace(options);
-	case COMMAND_DOCTOR:
-		return command_doctor(options);
-	case COMMAND_AGENT:
-		return command_agent(options);
-	case COMMAND_AGENT_HELP:
-		agent_options__print_help();
-		break;
-	case COMMAND_HELP:
-		options__print_help();
-		break;
-	case COMMAND_VERSION:
-		puts("memscope-bpf " MEMSCOPE_VERSION);
-		break;
+	if (options->wants_help || options->wants_version) {
+		fputs(options->wants_help ? help_text(options->command) :
+					    "memscope-bpf " MEMSCOPE_VERSION "\n",
+		      stdout);
+		return EXIT_CLEAN;
 	}
-	return EXIT_CLEAN;
+	if (options->command == COMMAND_TRACE)
+		return command_trace(options);
+	return options->command == COMMAND_DOCTOR ? command_doctor(options) :
+						    command_agent(options);
 }
 
 static int run_offline(const struct offline_options *options)

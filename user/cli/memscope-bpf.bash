@@ -76,7 +76,7 @@ _memscope_bpf() {
 		words='--cgroup --match --sample-bytes --max-overhead --listen --tls-cert --tls-key
 			--token-file --record --record-size --max-memory -h --help'
 	elif [[ ${COMP_WORDS[1]} == doctor ]]; then
-		words='-p --pid -h --help'
+		words='-p --pid --cgroup --no-children --probes --debug-dir --btf -h --help'
 	fi
 
 	case $option in

@@ -4,11 +4,11 @@
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/offline.h"
 #include "formats/jsonl.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -66,66 +66,13 @@ static const struct option long_options[] = {
 	{ 0 },
 };
 
-void options__print_help(void)
-{
-	fputs("Usage: memscope-bpf [OPTION...] -p PID[,PID...]\n"
-	      "       memscope-bpf [OPTION...] --cgroup PATH\n"
-	      "       memscope-bpf [OPTION...] -- COMMAND [ARGUMENT...]\n"
-	      "       memscope-bpf doctor [-p PID]\n"
-	      "       memscope-bpf report [--json] [--html OUT] FILE...\n"
-	      "       memscope-bpf diff BASE COMPARE\n"
-	      "       memscope-bpf export --format insight|csv|pprof|perfetto FILE... -o OUT\n"
-	      "       memscope-bpf agent [--listen ADDR:PORT] [--cgroup PATH]\n"
-	      "\n"
-	      "Shows which code holds a process's Ascend, CUDA or host memory, with no restart.\n"
-	      "The trace goes to stdout as JSON lines, and a summary to stderr. `doctor` says what\n"
-	      "this machine allows, and what would be probed.\n"
-	      "`report`, `diff` and `export` read saved traces; each has a --help of its own.\n"
-	      "\n"
-	      "What to trace:\n"
-	      "  -p, --pid PID[,PID...]    running processes, and their descendants\n"
-	      "      --cgroup PATH         every process in a cgroup directory, such as a container's\n"
-	      "      --no-children         leave descendants out\n"
-	      "  -d, --duration SECONDS    stop after this long (default: at Ctrl-C or their exit)\n"
-	      "      --probes LIST         auto (the default), ascend, cuda, mstx, torch-npu,\n"
-	      "                            torch-cuda, ggml, torch-cpu; only on request: libc,\n"
-	      "                            launch, ops, adump, mbuf\n"
-	      "\n"
-	      "What to write:\n"
-	      "  -o, --output FILE         instead of stdout; a .gz name compresses\n"
-	      "      --emit LIST           event, block, allocation, python_trace\n"
-	      "                            (default event,block)\n"
-	      "      --stacks LIST         native, python, none (default native,python)\n"
-	      "      --whole-stacks        in the summary, every Python and native frame in call order\n"
-	      "      --owners FILE         rules that label blocks by their Python stacks\n"
-	      "      --snapshot-interval SECONDS\n"
-	      "                            compare with the driver's books this often (default 10;\n"
-	      "                            0 for never); SIGUSR1 does it at once\n"
-	      "\n"
-	      "What it may cost:\n"
-	      "      --sample-bytes N      keep about one block for each N bytes (default 1: all)\n"
-	      "      --max-overhead PERCENT\n"
-	      "                            pause a process's busiest probes to stay within this\n"
-	      "                            share of a core (default 0: no limit)\n"
-	      "\n"
-	      "Seldom needed:\n"
-	      "      --ring-size BYTES     the kernel's buffer; K, M and G allowed (default 16M)\n"
-	      "      --debug-dir DIR       also look for debug files here; may be repeated\n"
-	      "      --proc-root DIR       where the driver's svm and uda are (default /proc)\n"
-	      "      --btf FILE            type information for a kernel that has none\n"
-	      "  -h, --help                print this\n"
-	      "  -V, --version             print the version\n",
-	      stdout);
-}
-
 int options__refuse(const char *option, const char *value, const char *expected)
 {
 	log_line("%s: cannot use '%s'; give %s", option, value, expected);
 	return -EINVAL;
 }
 
-/* Calls @add for each item. `-p "$(pgrep server)"` separates with newlines, and pidof with spaces.
- */
+/* `-p "$(pgrep server)"` separates with newlines, and pidof with spaces. */
 static int parse_list(struct options *options, const char *option, const char *list,
 		      bool (*add)(struct options *, const char *), const char *expected)
 {
@@ -211,7 +158,8 @@ static int parse_size(const char *option, const char *text, uint64_t *size)
 {
 	if (options__read_size(text, MAX_SIZE, size))
 		return 0;
-	return options__refuse(option, text, "a size of at most 1G, such as 65536 or 64M");
+	return options__refuse(option, text,
+			       "a whole number of bytes, K or M, from 1 to 1G, such as 64M");
 }
 
 static int parse_sample_bytes(const char *text, uint64_t *bytes)
@@ -254,22 +202,6 @@ static void add_debug_dir(struct options *options, const char *dir)
 	while (options->debug_dirs[count])
 		count++;
 	options->debug_dirs[count] = dir;
-}
-
-static int apply_to_command(struct options *options, int option, const char *value)
-{
-	bool is_agent = options->command == COMMAND_AGENT || options->command == COMMAND_AGENT_HELP;
-
-	if (option == 'h')
-		options->command = is_agent ? COMMAND_AGENT_HELP : COMMAND_HELP;
-	else if (option == 'V')
-		options->command = COMMAND_VERSION;
-	else if (is_agent)
-		return agent_options__apply(options, option, value);
-	else
-		return options__refuse("an option of the agent", value,
-				       "it to `memscope-bpf agent`");
-	return 0;
 }
 
 static int apply(struct options *options, int option, const char *value)
@@ -326,7 +258,7 @@ static int apply(struct options *options, int option, const char *value)
 		programs->btf_path = value;
 		break;
 	default:
-		return apply_to_command(options, option, value);
+		return agent_options__apply(options, option, value);
 	}
 	return 0;
 }
@@ -352,16 +284,70 @@ static int refuse_option(int result, char **argv)
 	const char letter[] = { '-', (char)optopt, '\0' };
 	const char *word = argv[optind - 1];
 
-	log_line(result == ':' ? "%s needs a value; see --help" : "unknown option %s; see --help",
-		 optopt > 0 && optopt < OPT_CGROUP && strncmp(word, "--", 2) != 0 ? letter : word);
+	if (result == ':')
+		log_line("%s needs a value; see --help", strncmp(word, "--", 2) ? letter : word);
+	else if (optopt >= OPT_CGROUP || optopt == 'h' || optopt == 'V')
+		log_line("%.*s takes no value; see --help", (int)strcspn(word, "="), word);
+	else
+		log_line("unknown option %s; see --help", optopt ? letter : word);
+	return -EINVAL;
+}
+
+static int read_options(struct options *options, int argc, char **argv)
+{
+	int option, index = 0, err = 0;
+
+	optind = 0;
+	while (!err &&
+	       (option = getopt_long(argc, argv, "+:p:d:o:hV", long_options, &index)) != -1) {
+		if (option == '?' || option == ':')
+			return refuse_option(option, argv);
+		/* In `-o -- COMMAND`, getopt takes the dashes for the file's name. */
+		if (optarg == argv[optind - 1] && !strcmp(optarg, "--")) {
+			log_line("%s needs a value before --; see --help", argv[optind - 2]);
+			return -EINVAL;
+		}
+		if (option >= FIRST_AGENT_OPTION && options->command != COMMAND_AGENT) {
+			log_line("--%s is an option of the agent; see `memscope-bpf agent --help`",
+				 long_options[index].name);
+			return -EINVAL;
+		}
+		if (option == 'h')
+			options->wants_help = true;
+		else if (option == 'V')
+			options->wants_version = true;
+		else
+			err = apply(options, option, optarg);
+	}
+	return err;
+}
+
+static enum command command_named(const char *word)
+{
+	if (!strcmp(word, "doctor"))
+		return COMMAND_DOCTOR;
+	return !strcmp(word, "agent") ? COMMAND_AGENT : COMMAND_TRACE;
+}
+
+/* A stray word is never started: it may be a mistyped subcommand, and we are root. */
+static int refuse_word(const struct options *options, const char *word)
+{
+	const char *remedy = "see --help";
+
+	if (command_named(word) != COMMAND_TRACE || offline_command_named(word))
+		remedy = "a subcommand comes first, before its options";
+	else if (options->command != COMMAND_AGENT && !word[strspn(word, "0123456789,")])
+		remedy = "give process ids after -p, joined by commas";
+	else if (options->command == COMMAND_TRACE)
+		remedy = "put a command to start after --, or see --help";
+	log_line("unexpected argument '%s'; %s", word, remedy);
 	return -EINVAL;
 }
 
 int options__parse(struct options *options, int argc, char **argv)
 {
-	int option, err = 0;
-
 	*options = (struct options){
+		.command = argc > 1 ? command_named(argv[1]) : COMMAND_TRACE,
 		.snapshot_interval_ns = 10 * NS_PER_SECOND,
 		.debug_dirs = xcalloc((size_t)argc + 1, sizeof(char *)),
 		.capture.programs = { DEFAULT_RING_SIZE, .native_stacks = true,
@@ -369,28 +355,18 @@ int options__parse(struct options *options, int argc, char **argv)
 		.capture.proc_root = "/proc",
 	};
 	options->capture.debug_dirs = options->debug_dirs;
-	if (argc > 1 && !strcmp(argv[1], "doctor"))
-		options->command = COMMAND_DOCTOR;
-	if (argc > 1 && !strcmp(argv[1], "agent")) {
-		options->command = COMMAND_AGENT;
+	if (options->command == COMMAND_AGENT)
 		agent_options__set_defaults(options);
-	}
 	if (options->command != COMMAND_TRACE) {
 		argc--;
 		argv++;
 	}
-	optind = 0;
-	while (!err && (option = getopt_long(argc, argv, "+:p:d:o:hV", long_options, NULL)) != -1)
-		err = option == '?' || option == ':' ? refuse_option(option, argv) :
-						       apply(options, option, optarg);
-	if (err)
-		return err;
-	/* A mistyped subcommand must not be run, as root, as a program. */
-	if (optind < argc && strcmp(argv[optind - 1], "--") != 0) {
-		log_line("unexpected argument '%s'; put a command to start after --, or see --help",
-			 argv[optind]);
+	if (read_options(options, argc, argv))
 		return -EINVAL;
-	}
+	if (options->wants_help || options->wants_version)
+		return 0;
+	if (optind < argc && strcmp(argv[optind - 1], "--") != 0)
+		return refuse_word(options, argv[optind]);
 	options->argv = optind < argc ? argv + optind : NULL;
 	if (options->command == COMMAND_AGENT && agent_options__check(options))
 		return -EINVAL;

@@ -1,3 +1,4 @@
+/* The command line of tracing, doctor and agent. Those of the other commands are in offline.h. */
 #pragma once
 
 #include "capture/capture.h"
@@ -13,14 +14,12 @@ enum exit_status {
 enum command {
 	COMMAND_TRACE,
 	COMMAND_DOCTOR,
-	COMMAND_AGENT,
-	COMMAND_AGENT_HELP,
-	COMMAND_HELP,
-	COMMAND_VERSION
+	COMMAND_AGENT
 };
 
 struct options {
 	enum command command;
+	bool wants_help, wants_version;
 	pid_t *pids;
 	size_t pid_count;
 	const char *cgroup;
@@ -39,9 +38,8 @@ struct options {
 /* Logs one line on failure. @options must be cleared either way. */
 int options__parse(struct options *options, int argc, char **argv);
 void options__clear(struct options *options);
-void options__print_help(void);
 
 /* Logs that @option needs @expected, and returns -EINVAL. */
 int options__refuse(const char *option, const char *value, const char *expected);
-/* Takes from 1 to @most bytes, with K, M or G. */
+/* Takes a whole number, with K, M or G, of 1 to @most bytes. */
 bool options__read_size(const char *text, uint64_t most, uint64_t *size);
