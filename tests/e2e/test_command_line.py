@@ -269,6 +269,25 @@ class Doctor(TraceTest):
         self.assertRegex(run.stdout, r"skip +halMemAlloc\b.*Inner")
         self.assertIn(str(DRIVER), run.stdout)
 
+    def test_lists_what_every_process_has_only_if_it_is_probed(self):
+        def headings(puppet, *arguments):
+            run = self.run_tracer("doctor", "-p", puppet.pid, *arguments)
+            lines = re.findall(r"^  (\S.*)", run.stdout.partition("\npid ")[2], re.MULTILINE)
+            return [re.sub(r" in /[^:]*", "", line) for line in lines]
+
+        puppet = self.puppet_with()
+        (nothing,) = headings(puppet)
+        self.assertRegex(nothing, "maps no Ascend.*--probes libc")
+        puppet.do("load", DRIVER)
+        self.assertEqual(sorted(headings(puppet, "--probes", "auto,libc")), ["ascend", "libc"])
+        self.assertEqual(
+            headings(puppet, "--probes", "cuda"),
+            [
+                "ascend: skipped (not in --probes)",
+                "nothing to probe yet: name one of these in --probes",
+            ],
+        )
+
     def test_missing_pid(self):
         run = self.run_tracer("doctor", "-p", unused_pid())
         self.assertEqual(run.returncode, 1)

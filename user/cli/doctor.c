@@ -124,10 +124,19 @@ static void print_provider(const struct examination *exam, const struct mapping 
 	plan__clear(&plan);
 }
 
+/* Nearly every process has malloc and C++ exceptions, so it is no news that they are skipped. */
+static provider_mask worth_listing(const struct survey *survey)
+{
+	provider_mask everywhere = provider_bit(&libc_provider) | provider_bit(&throw_provider);
+
+	return survey->present & (survey->providers | ~everywhere);
+}
+
 static void print_layout(const struct examination *exam)
 {
 	const struct layout *layout = exam->layout;
 	struct planner *planner = exam->planner;
+	const provider_mask listed = worth_listing(&exam->survey);
 	const struct mapping *mapping;
 	bool has_loader = false;
 	size_t cursor = 0;
@@ -138,13 +147,16 @@ static void print_layout(const struct examination *exam)
 
 		has_loader |= planner__find_loader(planner, mapping->module, &hook, &state);
 		for (size_t i = 0; i < provider_count; i++)
-			if (here & 1U << i)
+			if (here & listed & 1U << i)
 				print_provider(exam, mapping, i);
 	}
 	if (layout->open_error)
 		printf("  some of its files cannot be opened: %s\n", strerror(-layout->open_error));
-	else if (!(exam->survey.present & exam->survey.providers))
-		puts("  nothing to probe yet: it maps no Ascend, CUDA, ggml or PyTorch library");
+	else if (!listed)
+		puts("  nothing to probe yet: it maps no Ascend, CUDA, ggml or PyTorch library "
+		     "(--probes libc traces malloc)");
+	else if (!(listed & exam->survey.providers))
+		puts("  nothing to probe yet: name one of these in --probes");
 	if (!has_loader && !layout->open_error)
 		puts("  no dynamic loader to watch: libraries that it loads later may be missed");
 }
@@ -209,6 +221,8 @@ int command_doctor(const struct options *options)
 	modules = module_set__new(options->debug_dirs);
 	planner = planner__new(*choice, kernel.uretprobes_safe);
 	selection__list(options, &pids, &count);
+	if (options->cgroup && !count)
+		puts("\nthat cgroup holds no process yet");
 	for (size_t i = 0; i < count; i++)
 		print_process(planner, modules, pids[i], choice);
 	free(pids);

@@ -108,7 +108,7 @@ static void add_all(struct pid_list *list, pid_t *pids, size_t count)
 	free(pids);
 }
 
-int selection__list(const struct options *options, pid_t **pids, size_t *count)
+void selection__list(const struct options *options, pid_t **pids, size_t *count)
 {
 	struct pid_list list = { 0 };
 	struct proc_identity identity;
@@ -126,5 +126,4 @@ int selection__list(const struct options *options, pid_t **pids, size_t *count)
 		add_all(&list, more, more_count);
 	*pids = list.pids;
 	*count = list.count;
-	return list.count ? 0 : -ESRCH;
 }

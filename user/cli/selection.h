@@ -6,4 +6,4 @@
 /* Logs one line if any of them is missing. */
 int selection__check(const struct options *options);
 /* Lists the processes, parents first, and with their descendants unless --no-children. */
-int selection__list(const struct options *options, pid_t **pids, size_t *count);
+void selection__list(const struct options *options, pid_t **pids, size_t *count);

@@ -79,10 +79,11 @@ static int start_targets(struct trace *trace)
 		return err ?: child__start(&trace->child);
 	}
 	/* BPF sees the forks of a process once it is followed; the next pass finds those before. */
-	for (int pass = 0; pass < LISTING_PASSES; pass++)
-		if (selection__list(trace->options, &pids, &count) ||
-		    !follow_all(trace, pids, count))
+	for (int pass = 0; pass < LISTING_PASSES; pass++) {
+		selection__list(trace->options, &pids, &count);
+		if (!follow_all(trace, pids, count))
 			break;
+	}
 	return 0;
 }
 
