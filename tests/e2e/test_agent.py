@@ -11,7 +11,8 @@ from pathlib import Path
 
 import abi
 from fleet import Agent, cgroup, join, own_cgroup
-from harness import DRIVER, GGML, TraceTest
+from harness import BARE_PUPPET, DRIVER, GGML, TraceTest
+from pools import POOLS
 from puppet import OUT
 from settings import TIMEOUT
 
@@ -103,6 +104,15 @@ class Figures(AgentTest):
         puppet.exec(Path(f"/proc/{puppet.pid}/exe").resolve())
         metrics = agent.wait_for("live_bytes", 0)
         self.assertEqual(metrics.select("stack_live_bytes"), [])
+
+    def test_a_snapshots_figures_end_at_an_exec(self):
+        agent = self.agent(*EXACT, "--snapshot-interval", 0.1)
+        puppet = self.puppet_with(POOLS / "cuda/libcuda.so.1")
+        agent.adopt(puppet.pid)
+        total = puppet.call("cuMemGetInfo_v2", bytes(8), OUT)
+        agent.wait_for("device_capacity_bytes", total, device="host")
+        puppet.exec(BARE_PUPPET)
+        self.assertEqual(agent.wait_for("agent_processes", 0).select("device_capacity_bytes"), [])
 
     def test_python_frames(self):
         agent = self.agent(*EXACT)

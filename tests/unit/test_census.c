@@ -156,6 +156,8 @@ static void test_ooms_outlast_the_process(void **state)
 	assert_line("ooms_total" WHO "} 5");
 	announce(PID, "server", "/", true);
 	assert_line("node_ooms_total 5");
+	send_number("OOM_DETAIL", "OOM_TRIGGER", "suppressed", 0);
+	assert_line("node_ooms_total 6");
 }
 
 static void test_queue_latency(void **state)
@@ -183,6 +185,29 @@ static void test_an_unread_figure_ends_its_series(void **state)
 	attrs.items[0].type = ATTR_NULL;
 	send("SNAPSHOT", "SNAPSHOT", "interval", &attrs);
 	assert_int_equal(occurrences("\nmemscope_unexplained_bytes"), 0);
+}
+
+static void test_a_pool_says_whose_count_it_gives(void **state)
+{
+	const struct event next_snapshot = { "SNAPSHOT", "SNAPSHOT", .pid = PID,
+					     .device = NO_DEVICE, .attrs = &(struct attrs){ 0 } };
+	struct attrs attrs = { 0 };
+
+	(void)state;
+	attrs__text(&attrs, "basis", "trace");
+	attrs__text(&attrs, "pool", "HAL");
+	attrs__unsigned(&attrs, "allocated", 1);
+	attrs__unsigned(&attrs, "reserved", 9);
+	send("SNAPSHOT", "SNAPSHOT", "interval", &attrs);
+	assert_line("pool_allocated_bytes" HAL ",basis=\"trace\"} 1");
+	attrs.items[0].as_text = "allocator";
+	send("SNAPSHOT", "SNAPSHOT", "interval", &attrs);
+	assert_line("pool_allocated_bytes" HAL ",basis=\"allocator\"} 1");
+	assert_line("pool_reserved_bytes" HAL ",basis=\"allocator\"} 9");
+
+	census->sink.event(&census->sink, &next_snapshot);
+	assert_int_equal(occurrences("\nmemscope_pool_"), 0);
+	assert_line("live_bytes" HAL "} 0");
 }
 
 static void test_names_stay_text(void **state)
@@ -215,6 +240,7 @@ int main(void)
 		TEST(test_ooms_outlast_the_process),
 		TEST(test_queue_latency),
 		TEST(test_an_unread_figure_ends_its_series),
+		TEST(test_a_pool_says_whose_count_it_gives),
 		TEST(test_names_stay_text),
 		TEST(test_what_the_cap_sheds),
 	};

@@ -18,6 +18,7 @@
 #include "target/proc.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/mem.h"
 
 #define TICK_MS 100
 #define LISTING_INTERVAL_NS NS_PER_SECOND
@@ -85,6 +86,18 @@ static void catch_up(struct agent *agent)
 	census__retain(agent->census, follows, agent);
 }
 
+static void update_stats(struct agent *agent)
+{
+	struct process_stats *stats =
+		xcalloc(capture__process_count(agent->capture) + 1, sizeof(*stats));
+	size_t cursor = 0, count = 0;
+
+	while (capture__next_stats(agent->capture, &cursor, &stats[count]))
+		count++;
+	census__set_stats(agent->census, stats, count);
+	free(stats);
+}
+
 static int write_page(void *context, enum page_kind kind, FILE *out)
 {
 	struct agent *agent = context;
@@ -94,13 +107,10 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 		.sample_bytes = agent->options->capture.programs.sample_bytes,
 		.recorder = agent->recorder ? recorder__figures(agent->recorder) : NULL,
 	};
-	struct process_stats stats;
-	size_t cursor = 0;
 
 	if (kind == PAGE_HEAP)
 		return heap__write(out, agent->census, figures.sample_bytes);
-	while (capture__next_stats(agent->capture, &cursor, &stats))
-		census__set_stats(agent->census, &stats);
+	update_stats(agent);
 	proc__rss(getpid(), &figures.rss);
 	metrics__write(out, agent->census, &figures);
 	return 0;

@@ -157,7 +157,6 @@ static const struct attr *find_attr(const struct event *event, const char *key)
 	return NULL;
 }
 
-/* A figure that could not be read this time ends its series, so that none goes stale. */
 static void copy_figure(struct census_pool *pool, enum figure figure, const struct event *event,
 			const char *key)
 {
@@ -167,16 +166,29 @@ static void copy_figure(struct census_pool *pool, enum figure figure, const stru
 	pool->figures[figure] = attr ? attr->as_signed : 0;
 }
 
+/* A figure that is not read again ends its series, so that none goes stale. */
+static void forget_snapshot(struct census_process *process)
+{
+	for (size_t i = 0; i < process->pool_count; i++)
+		process->pools[i]->known &= (1U << FIGURE_ALLOCATED) - 1;
+}
+
 static void count_snapshot(struct census *census, struct census_process *process,
 			   const struct event *event)
 {
-	const struct attr *type = find_attr(event, "pool");
+	const struct attr *type = find_attr(event, "pool"), *basis = find_attr(event, "basis");
 	struct census_pool *pool;
 
-	if (!type && event->device == NO_DEVICE)
-		return;
+	/* The line for the whole process comes first. CUDA, which names no device, has its total
+	 * there. */
+	if (!type && event->device == NO_DEVICE) {
+		forget_snapshot(process);
+		if (!find_attr(event, "total"))
+			return;
+	}
 	pool = find_pool(census, process, type ? type->as_text : "", event->device);
 	if (pool && type) {
+		pool->is_own_count = basis && !strcmp(basis->as_text, "allocator");
 		copy_figure(pool, FIGURE_ALLOCATED, event, "allocated");
 		copy_figure(pool, FIGURE_RESERVED, event, "reserved");
 	} else if (pool) {
@@ -214,6 +226,7 @@ static void count_latency(struct census *census, struct census_process *process,
 	stage->total_ns += duration->as_unsigned;
 }
 
+/* @process is NULL if it died of it, and was forgotten before its last events were read. */
 static void count_oom(struct census *census, struct census_process *process,
 		      const struct event *event)
 {
@@ -221,7 +234,8 @@ static void count_oom(struct census *census, struct census_process *process,
 	uint64_t count = 1 + (suppressed ? suppressed->as_unsigned : 0);
 
 	census->ooms += count;
-	process->ooms += count;
+	if (process)
+		process->ooms += count;
 }
 
 static void count_event(struct census *census, struct census_process *process,
@@ -239,8 +253,6 @@ static void count_event(struct census *census, struct census_process *process,
 		count_snapshot(census, process, event);
 	} else if (!strcmp(event->event, "QUEUE")) {
 		count_latency(census, process, event);
-	} else if (!strcmp(event->event, "OOM_DETAIL") && !strcmp(event->type, "OOM_TRIGGER")) {
-		count_oom(census, process, event);
 	}
 }
 
@@ -250,7 +262,9 @@ static void on_event(struct sink *sink, const struct event *event)
 	struct census_process *process = table__get(&census->processes, (uint64_t)event->pid);
 
 	census->events++;
-	if (process)
+	if (!strcmp(event->event, "OOM_DETAIL") && !strcmp(event->type, "OOM_TRIGGER"))
+		count_oom(census, process, event);
+	else if (process)
 		count_event(census, process, event);
 	if (census->next)
 		census->next->event(census->next, event);
@@ -350,6 +364,7 @@ static void on_process(struct sink *sink, const struct process_note *note)
 		process->pid = note->pid;
 		table__put(&census->processes, (uint64_t)note->pid, process);
 	}
+	process->has_probes = true;
 	snprintf(process->comm, sizeof(process->comm), "%s", note->comm);
 	snprintf(process->container_id, sizeof(process->container_id), "%s", note->container_id);
 	find_pod_uid(note->cgroup, process->pod_uid);
@@ -376,12 +391,23 @@ void census__retain(struct census *census, bool (*keeps)(void *context, pid_t pi
 	free(processes);
 }
 
-void census__set_stats(struct census *census, const struct process_stats *stats)
+void census__set_stats(struct census *census, const struct process_stats *stats, size_t count)
 {
-	struct census_process *process = table__get(&census->processes, (uint64_t)stats->pid);
+	struct census_process *process;
+	size_t cursor = 0;
 
-	if (process)
-		process->stats = *stats;
+	while ((process = table__next(&census->processes, &cursor)))
+		process->has_probes = false;
+	for (size_t i = 0; i < count; i++) {
+		process = table__get(&census->processes, (uint64_t)stats[i].pid);
+		if (process) {
+			process->stats = stats[i];
+			process->has_probes = true;
+		}
+	}
+	for (cursor = 0; (process = table__next(&census->processes, &cursor));)
+		if (!process->has_probes)
+			forget_snapshot(process);
 }
 
 void census__reset(struct census *census)

@@ -26,6 +26,7 @@ enum figure {
 	FIGURE_PEAK,
 	FIGURE_DOUBTED,
 	FIGURE_FAILURES,
+	/* The rest come from snapshots. */
 	FIGURE_ALLOCATED,
 	FIGURE_RESERVED,
 	FIGURE_DRIVER,
@@ -38,7 +39,8 @@ struct census_pool {
 	char *type; /* empty for the figures of a device as a whole */
 	int device;
 	int64_t figures[FIGURE_COUNT];
-	uint32_t known;	    /* a bit for each figure */
+	uint32_t known;	   /* a bit for each figure */
+	bool is_own_count; /* FIGURE_ALLOCATED is the allocator's, and not the traced blocks' sum */
 	struct table sites; /* by fingerprint */
 	struct census_site rest;
 };
@@ -58,6 +60,7 @@ struct census_process {
 	uint64_t blocks; /* that the books keep for it, those in doubt included */
 	uint64_t ooms;
 	struct process_stats stats;
+	bool has_probes; /* not after an exec into a program with nothing to probe */
 };
 
 /* What was given up to stay within a bound. */
@@ -89,7 +92,8 @@ void census__free(struct census *census);
 
 /* Forgets the processes that @keeps refuses. One that exits is forgotten without this. */
 void census__retain(struct census *census, bool (*keeps)(void *context, pid_t pid), void *context);
-void census__set_stats(struct census *census, const struct process_stats *stats);
+/* @stats has an element for each process that has probes now. */
+void census__set_stats(struct census *census, const struct process_stats *stats, size_t count);
 /* Forgets all processes and stacks, for a new model. The node's own counters carry on. */
 void census__reset(struct census *census);
 /* Growth is measured from the mark before the last. */

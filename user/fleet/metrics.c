@@ -32,7 +32,7 @@ struct row {
 struct sheet {
 	FILE *out;
 	struct row *rows; /* ended by one without a process */
-	size_t row_count;
+	size_t probed_count;
 	const char *name; /* of the family being written */
 };
 
@@ -46,7 +46,7 @@ static const struct family pool_families[FIGURE_COUNT] = {
 			     "gone unseen." },
 	[FIGURE_FAILURES] = { "allocation_failures_total", "counter", "Allocations that failed." },
 	[FIGURE_ALLOCATED] = { "pool_allocated_bytes", "gauge",
-			       "Bytes in use in a framework's pool." },
+			       "Bytes in use in a framework's pool. With basis=trace, only those seen by the probes." },
 	[FIGURE_RESERVED] = { "pool_reserved_bytes", "gauge",
 			      "Bytes that a framework's pool has taken from the driver." },
 	[FIGURE_DRIVER] = { "driver_bytes", "gauge",
@@ -157,6 +157,10 @@ static void write_figure(struct sheet *sheet, enum figure figure)
 			if (!(pool->known & 1U << figure))
 				continue;
 			begin_pool_series(sheet, row, pool->type, pool->device);
+			/* On both, so that one can be subtracted from the other. */
+			if (figure == FIGURE_ALLOCATED || figure == FIGURE_RESERVED)
+				put_label(sheet->out, "basis",
+					  pool->is_own_count ? "allocator" : "trace");
 			fprintf(sheet->out, "} %" PRId64 "\n", pool->figures[figure]);
 		}
 	}
@@ -315,7 +319,8 @@ static void write_agent(struct sheet *sheet, const struct census *census,
 	fputs("memscope_agent_info{version=\"" MEMSCOPE_VERSION "\"} 1\n", sheet->out);
 	write_scalar(sheet, "agent_sample_bytes", "Smaller blocks are sampled; 1 is exact.",
 		     (double)(agent->sample_bytes ?: 1));
-	write_scalar(sheet, "agent_processes", "Processes with probes.", (double)sheet->row_count);
+	write_scalar(sheet, "agent_processes", "Processes with probes.",
+		     (double)sheet->probed_count);
 	write_scalar(sheet, "agent_events_total", "Events read.", (double)census->events);
 	begin_family(sheet, &(struct family){ "agent_lost_total", "counter", "Events lost." });
 	for (size_t i = 0; i < census->loss_count; i++)
@@ -342,8 +347,11 @@ void metrics__write(FILE *out, const struct census *census, const struct agent_f
 	const struct census_process *process;
 	size_t cursor = 0;
 
-	while ((process = table__next(&census->processes, &cursor)))
-		fill_row(&sheet.rows[sheet.row_count++], process);
+	for (struct row *row = sheet.rows; (process = table__next(&census->processes, &cursor));
+	     row++) {
+		fill_row(row, process);
+		sheet.probed_count += process->has_probes;
+	}
 	write_processes(&sheet);
 	write_agent(&sheet, census, agent);
 	for (const struct row *row = sheet.rows; row->process; row++)
