@@ -55,6 +55,14 @@ def has_probes(pid):
     return "[uprobes]" in Path(f"/proc/{pid}/maps").read_text()
 
 
+def rename(pid, ending):
+    """Rewrites the end of the command line in place, as setproctitle does."""
+    arg_end = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[46])
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        memory.seek(arg_end - 1 - len(ending))
+        memory.write(ending)
+
+
 class Discovery(AgentTest):
     def test_only_members_with_an_accelerator_library(self):
         agent = self.agent(*EXACT)
@@ -82,6 +90,8 @@ class Discovery(AgentTest):
         join(agent.cgroup, other.pid)
         agent.adopt(wanted.pid)
         self.assertEqual(agent.metrics().pids(), {wanted.pid})
+        rename(other.pid, b"v2/puppet")
+        agent.wait_for("agent_processes", 2)
 
 
 class Figures(AgentTest):

@@ -25,7 +25,7 @@
 #define PF_KTHREAD 0x00200000
 
 enum verdict {
-	VERDICT_NONE,
+	VERDICT_NONE, /* worth another look */
 	VERDICT_OTHER,
 	VERDICT_WANTED
 };
@@ -33,7 +33,8 @@ enum verdict {
 struct candidate {
 	pid_t pid;
 	uint64_t listing; /* the last that it was in */
-	uint64_t virtual_size, code_kib;
+	enum verdict verdict;
+	uint64_t virtual_size, code_kib; /* when it was given */
 	uint64_t postponed_ns;
 	bool is_kernel_thread;
 };
@@ -124,7 +125,6 @@ static enum verdict judge_file(struct discovery *discovery, pid_t tid,
 	return *verdict;
 }
 
-/* VERDICT_NONE if it is worth another look. */
 static enum verdict judge_process(struct discovery *discovery, pid_t tid)
 {
 	enum verdict result = VERDICT_OTHER;
@@ -201,26 +201,34 @@ static pid_t read_size(struct candidate *candidate, uint64_t *virtual_size)
 	return tid;
 }
 
+static void judge_if_changed(struct discovery *discovery, struct candidate *candidate, pid_t tid,
+			     uint64_t virtual_size)
+{
+	uint64_t code;
+
+	if (candidate->verdict != VERDICT_NONE && virtual_size == candidate->virtual_size)
+		return;
+	code = code_kib(tid);
+	if (candidate->verdict == VERDICT_NONE || code != candidate->code_kib)
+		candidate->verdict = judge_process(discovery, tid);
+	candidate->virtual_size = virtual_size;
+	candidate->code_kib = code;
+}
+
 static void look_at(struct discovery *discovery, struct candidate *candidate)
 {
 	const struct follower *follower = &discovery->follower;
-	uint64_t virtual_size, code;
-	enum verdict verdict;
+	uint64_t virtual_size;
 	pid_t tid;
 
 	if (candidate->is_kernel_thread || follower->follows(follower->context, candidate->pid))
 		return;
 	tid = read_size(candidate, &virtual_size);
-	if (!tid || virtual_size == candidate->virtual_size)
+	if (!tid)
 		return;
-	code = code_kib(tid);
-	verdict = code == candidate->code_kib ? VERDICT_OTHER : judge_process(discovery, tid);
-	if (verdict == VERDICT_OTHER) {
-		candidate->virtual_size = virtual_size;
-		candidate->code_kib = code;
-	}
+	judge_if_changed(discovery, candidate, tid, virtual_size);
 	/* One that does not match is asked again: servers rename their workers once they run. */
-	if (verdict == VERDICT_WANTED &&
+	if (candidate->verdict == VERDICT_WANTED &&
 	    (!discovery->options.match || matches(discovery->options.match, tid)))
 		follower->follow(follower->context, candidate->pid);
 }
