@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import shutil
 import socket
 import ssl
 import subprocess
@@ -253,6 +254,8 @@ class Serving(AgentTest):
         group, (certificate, key) = self.cgroup(), self.certificate()
         taken = self.enterContext(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
         (empty := self.directory / "empty").touch()
+        (foreign := self.directory / "foreign").mkdir()
+        shutil.chown(foreign, 65534)
         for status, pattern, *arguments in (
             (2, "--listen", "--listen", "127.0.0.1"),
             (2, "--listen", "--listen", "127.0.0.1:65536"),
@@ -265,7 +268,9 @@ class Serving(AgentTest):
             (1, "one word", "--token-file", empty),
             (1, "--tls-cert", "--tls-cert", empty, "--tls-key", key),
             (1, "--tls-key", "--tls-cert", certificate, "--tls-key", certificate),
-            (1, "--record", "--record", empty),
+            (1, "--record.*Not a directory", "--record", empty),
+            (1, "another user owns it", "--record", foreign),
+            (1, "make that directory first, as root", "--record", foreign / "new"),
         ):
             with self.subTest(arguments=arguments):
                 run = self.run_tracer("agent", "--cgroup", group, "--listen", ":0", *arguments)

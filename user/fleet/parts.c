@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,6 @@
 #include <unistd.h>
 
 #include "util/log.h"
-#include "util/mem.h"
 
 #define SUFFIX ".jsonl.gz"
 #define SAVED_SUFFIX ".oom" SUFFIX
@@ -21,29 +21,41 @@
 #define TWO "[0-9][0-9]"
 #define PATTERN "memscope-" TWO TWO TWO TWO "T" TWO TWO TWO "Z-*-" TWO TWO TWO "*" SUFFIX
 
+/* Returns what is wrong and what to do about it, or NULL. */
+static const char *claim_directory(int fd)
+{
+	struct stat status;
+
+	/* Another user could swap or plant the parts that root writes and deletes. */
+	if (fstat(fd, &status) || status.st_uid != geteuid() || status.st_mode & S_IWOTH)
+		return "another user owns it or can write to it; give one that only root can write to";
+	if (faccessat(fd, ".", W_OK, AT_EACCESS))
+		return "it is read-only; give one that root can write to";
+	if (flock(fd, LOCK_EX | LOCK_NB))
+		return "another agent records there; give each its own";
+	return NULL;
+}
+
 int parts__open_directory(const char *path)
 {
-	const char *remedy = "give a directory that root owns and only root can write to";
-	struct stat status;
-	int fd, err = 0;
+	const char *problem;
+	int fd = mkdir(path, 0700) && errno != EEXIST ?
+			 -1 :
+			 open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (mkdir(path, 0700) && errno != EEXIST)
-		err = -errno;
-	fd = err ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (!err && (fd < 0 || fstat(fd, &status) || faccessat(fd, ".", W_OK, AT_EACCESS)))
-		err = -errno;
-	else if (!err && (status.st_uid != geteuid() || status.st_mode & S_IWOTH))
-		err = -EPERM;
-	if (!err && flock(fd, LOCK_EX | LOCK_NB)) {
-		remedy = "another agent records there, so give each its own";
-		err = -EBUSY;
+	if (fd < 0) {
+		int err = -errno;
+
+		log_line("--record: cannot use %s (%s); make that directory first, as root", path,
+			 strerror(-err));
+		return err;
 	}
-	if (!err)
+	problem = claim_directory(fd);
+	if (!problem)
 		return fd;
-	log_line("--record: cannot use %s (%s); %s", path, strerror(-err), remedy);
-	if (fd >= 0)
-		close(fd);
-	return err;
+	log_line("--record: cannot use %s: %s", path, problem);
+	close(fd);
+	return -EPERM;
 }
 
 int parts__create(int directory, const char *session, uint64_t number, char name[PART_NAME_SIZE])

@@ -1,7 +1,6 @@
 /* The files of a recording, in a directory that one agent has to itself. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #define PART_NAME_SIZE 160
