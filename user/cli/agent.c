@@ -1,11 +1,9 @@
 /* The agent command: the trace pipeline with the census as its sink, fed by discovery. */
 #include <errno.h>
 #include <malloc.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -28,7 +26,7 @@
 
 struct agent {
 	const struct options *options;
-	struct kernel_features kernel;
+	struct runtime runtime;
 	const char *probes[MAX_PROVIDERS + 2];
 	struct census *census;
 	struct model *model;
@@ -37,8 +35,6 @@ struct agent {
 	struct recorder *recorder;
 	struct pages *pages;
 	struct http *http;
-	sigset_t stop_signals;
-	int signal_fd, epoll_fd;
 	uint64_t start_ns, tick_ns, listing_ns, snapshot_ns, mark_ns, restart_ns;
 	bool stop, failed;
 };
@@ -119,15 +115,9 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 /* Logs one line on failure. */
 static int open_pipeline(struct agent *agent)
 {
-	const struct options *options = agent->options;
-	int err;
-
 	agent->model = model__new(&agent->census->sink);
-	agent->model->stacks.owners = options->owners;
-	err = capture__new(&options->capture, &agent->kernel, agent->model, &agent->capture);
-	if (!err && (err = capture__watch(agent->capture, agent->epoll_fd)))
-		log_line("cannot watch the ring buffers: %s", strerror(-err));
-	return err;
+	return runtime__open_capture(&agent->runtime, agent->options, agent->model,
+				     &agent->capture);
 }
 
 static void close_pipeline(struct agent *agent)
@@ -174,14 +164,13 @@ static void shed(struct agent *agent, uint64_t now)
 
 static void read_signals(struct agent *agent)
 {
-	struct pollfd ready = { agent->signal_fd, POLLIN, 0 };
 	struct signalfd_siginfo info;
 
-	while (poll(&ready, 1, 0) > 0 &&
-	       read(agent->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+	while (runtime__next_signal(&agent->runtime, &info)) {
 		if (info.ssi_signo == SIGUSR1)
 			capture__snapshot(agent->capture, "signal");
-		agent->stop |= sigismember(&agent->stop_signals, (int)info.ssi_signo) == 1;
+		else if (info.ssi_signo != SIGCHLD)
+			agent->stop = true;
 	}
 }
 
@@ -226,7 +215,7 @@ static void run(struct agent *agent)
 			pages__serve(agent->pages, write_page, agent);
 		}
 		if (!is_busy)
-			epoll_wait(agent->epoll_fd, events, 8, TICK_MS);
+			epoll_wait(agent->runtime.epoll_fd, events, 8, TICK_MS);
 		read_signals(agent);
 		if (is_due(&agent->tick_ns, TICK_MS * NS_PER_MS, now_ns()))
 			tick(agent, agent->tick_ns);
@@ -236,11 +225,10 @@ static void run(struct agent *agent)
 static int open_events(struct agent *agent)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-	int err =
-		runtime__watch_signals(&agent->stop_signals, &agent->signal_fd, &agent->epoll_fd) ?:
-			pages__new(&agent->pages);
+	int err = runtime__watch_signals(&agent->runtime) ?: pages__new(&agent->pages);
 
-	if (!err && epoll_ctl(agent->epoll_fd, EPOLL_CTL_ADD, pages__fd(agent->pages), &event))
+	if (!err &&
+	    epoll_ctl(agent->runtime.epoll_fd, EPOLL_CTL_ADD, pages__fd(agent->pages), &event))
 		err = -errno;
 	if (err)
 		log_line("cannot start: %s; check the limit on files", strerror(-err));
@@ -264,7 +252,7 @@ static int set_up(struct agent *agent)
 	const struct discovery_options filter = { options->cgroup, options->agent.match,
 						  options->capture.providers };
 	const struct follower follower = { follows, follow, drop, agent };
-	int err = runtime__check(options, &agent->kernel);
+	int err = runtime__check(&agent->runtime, options);
 
 	if (!err)
 		err = open_events(agent);
@@ -287,7 +275,7 @@ static int set_up(struct agent *agent)
 
 int command_agent(const struct options *options)
 {
-	struct agent agent = { options, .census = census__new(), .signal_fd = -1, .epoll_fd = -1 };
+	struct agent agent = { options, .census = census__new() };
 
 	agent.failed = set_up(&agent) != 0;
 	if (!agent.failed)

@@ -1,9 +1,11 @@
 #include "cli/runtime.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "cli/selection.h"
 #include "util/log.h"
@@ -11,14 +13,14 @@
 /* With an equal share of the CPUs, a reader falls behind a server's many threads. */
 #define CAPTURE_NICENESS (-10)
 
-int runtime__check(const struct options *options, struct kernel_features *kernel)
+int runtime__check(struct runtime *runtime, const struct options *options)
 {
 	const char *obstacle;
 
 	/* Ignored, it would leave us no child's status to collect. */
 	signal(SIGCHLD, SIG_DFL);
-	kernel__probe(kernel);
-	obstacle = kernel__obstacle(kernel, options->capture.programs.btf_path);
+	kernel__probe(&runtime->kernel);
+	obstacle = kernel__obstacle(&runtime->kernel, options->capture.programs.btf_path);
 	if (obstacle) {
 		log_line("%s", obstacle);
 		return -EPERM;
@@ -40,11 +42,11 @@ void runtime__claim_resources(void)
 		setpriority(PRIO_PROCESS, 0, CAPTURE_NICENESS);
 }
 
-int runtime__watch_signals(sigset_t *stop, int *signal_fd, int *epoll_fd)
+int runtime__watch_signals(struct runtime *runtime)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 	struct sigaction hangup;
-	sigset_t all;
+	sigset_t *stop = &runtime->stop_signals, all;
 
 	sigemptyset(stop);
 	sigaddset(stop, SIGINT);
@@ -57,11 +59,34 @@ int runtime__watch_signals(sigset_t *stop, int *signal_fd, int *epoll_fd)
 	/* stderr may be a closed pipe too, and that must not cost the end of the trace. */
 	signal(SIGPIPE, SIG_IGN);
 	sigprocmask(SIG_BLOCK, &all, NULL);
-	*signal_fd = signalfd(-1, &all, SFD_CLOEXEC);
-	*epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (*signal_fd < 0 || *epoll_fd < 0)
+	runtime->signal_fd = signalfd(-1, &all, SFD_CLOEXEC);
+	runtime->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (runtime->signal_fd < 0 || runtime->epoll_fd < 0)
 		return -errno;
-	return epoll_ctl(*epoll_fd, EPOLL_CTL_ADD, *signal_fd, &event) ? -errno : 0;
+	return epoll_ctl(runtime->epoll_fd, EPOLL_CTL_ADD, runtime->signal_fd, &event) ? -errno : 0;
+}
+
+bool runtime__next_signal(const struct runtime *runtime, struct signalfd_siginfo *info)
+{
+	struct pollfd ready = { runtime->signal_fd, POLLIN, 0 };
+
+	return poll(&ready, 1, 0) > 0 && read(ready.fd, info, sizeof(*info)) == sizeof(*info);
+}
+
+int runtime__open_capture(const struct runtime *runtime, const struct options *options,
+			  struct model *model, struct capture **capture)
+{
+	int err;
+
+	model->stacks.owners = options->owners;
+	err = capture__new(&options->capture, &runtime->kernel, model, capture);
+	if (err)
+		return err;
+	err = capture__watch(*capture, runtime->epoll_fd);
+	if (err)
+		log_line("cannot watch the ring buffers (%s); raise fs.epoll.max_user_watches",
+			 strerror(-err));
+	return err;
 }
 
 struct jsonl_header runtime__header(const struct options *options,

@@ -1,11 +1,7 @@
 /* The trace command: sets the pipeline up, runs it until something ends it, and reports. */
-#include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
 
 #include "cli/child.h"
 #include "cli/commands.h"
@@ -26,25 +22,21 @@
 
 struct trace {
 	const struct options *options;
-	struct kernel_features kernel;
+	struct runtime runtime;
 	struct child child;
 	struct output *output;
 	struct jsonl *jsonl;
 	struct model *model;
 	struct capture *capture;
-	sigset_t stop_signals;
-	int signal_fd, epoll_fd;
 	uint64_t start_ns, tick_ns, status_ns, snapshot_ns;
 	bool had_processes, had_probes, warned, stop;
 };
 
 static void read_signals(struct trace *trace)
 {
-	struct pollfd ready = { trace->signal_fd, POLLIN, 0 };
 	struct signalfd_siginfo info;
 
-	while (!trace->stop && poll(&ready, 1, 0) > 0 &&
-	       read(trace->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+	while (!trace->stop && runtime__next_signal(&trace->runtime, &info)) {
 		if (info.ssi_signo == SIGUSR1) {
 			capture__snapshot(trace->capture, "signal");
 		} else if (info.ssi_signo != SIGCHLD) {
@@ -143,15 +135,14 @@ static void run(struct trace *trace)
 		uint64_t now;
 
 		capture__track(trace->capture);
-		/* Under a slow reader the ring overflows, which is counted; the target never waits.
-		 */
+		/* The target never waits for a slow reader: the ring overflows, and counts it. */
 		if (!output__is_backlogged(trace->output))
 			timeout_ms = capture__read(trace->capture) ? 0 : TICK_MS;
 		now = now_ns();
 		if (timeout_ms || now - trace->tick_ns >= TICK_MS * NS_PER_MS)
 			tick(trace, now);
 		if (timeout_ms && !trace->stop)
-			epoll_wait(trace->epoll_fd, events, 4, timeout_ms);
+			epoll_wait(trace->runtime.epoll_fd, events, 4, timeout_ms);
 	}
 }
 
@@ -165,7 +156,7 @@ static void finish(struct trace *trace, bool started)
 	/* The probes are on their way out, so from here a second Ctrl-C may simply kill us. */
 	if (!trace->child.pid) {
 		signal(SIGINT, SIG_DFL);
-		sigprocmask(SIG_UNBLOCK, &trace->stop_signals, NULL);
+		sigprocmask(SIG_UNBLOCK, &trace->runtime.stop_signals, NULL);
 	}
 	do
 		output__wait(trace->output);
@@ -183,14 +174,13 @@ static void open_writer(struct trace *trace)
 
 	trace->jsonl = jsonl__new(trace->output, &header);
 	trace->model = model__new(jsonl__sink(trace->jsonl));
-	trace->model->stacks.owners = trace->options->owners;
 }
 
 /* Logs one line on failure. */
 static int set_up(struct trace *trace)
 {
 	const struct options *options = trace->options;
-	int err = runtime__check(options, &trace->kernel) ?:
+	int err = runtime__check(&trace->runtime, options) ?:
 			  output__open(options->output, &trace->output);
 
 	if (err)
@@ -198,8 +188,7 @@ static int set_up(struct trace *trace)
 	if (options->argv)
 		err = child__fork(&trace->child, options->argv, output__is_stdout(trace->output));
 	if (!err)
-		err = runtime__watch_signals(&trace->stop_signals, &trace->signal_fd,
-					     &trace->epoll_fd);
+		err = runtime__watch_signals(&trace->runtime);
 	if (err) {
 		log_line("cannot start: %s; check the limits on processes and files",
 			 strerror(-err));
@@ -207,15 +196,12 @@ static int set_up(struct trace *trace)
 	}
 	runtime__claim_resources();
 	open_writer(trace);
-	err = capture__new(&options->capture, &trace->kernel, trace->model, &trace->capture);
-	if (!err && (err = capture__watch(trace->capture, trace->epoll_fd)))
-		log_line("cannot watch the ring buffers: %s", strerror(-err));
-	return err;
+	return runtime__open_capture(&trace->runtime, options, trace->model, &trace->capture);
 }
 
 int command_trace(const struct options *options)
 {
-	struct trace trace = { options, .signal_fd = -1, .epoll_fd = -1 };
+	struct trace trace = { options, .runtime.signal_fd = -1 };
 	int err = set_up(&trace), write_err, status = err ? EXIT_FAILED : EXIT_CLEAN;
 
 	if (!err)
@@ -232,7 +218,7 @@ int command_trace(const struct options *options)
 	jsonl__free(trace.jsonl);
 
 	if (trace.child.pid) {
-		int child_status = child__wait(&trace.child, trace.signal_fd);
+		int child_status = child__wait(&trace.child, trace.runtime.signal_fd);
 
 		status = status ?: child_status;
 	}

@@ -1,3 +1,4 @@
+/* What the agent gives up once it is set up. */
 #pragma once
 
 /* Keeps CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and gives up the rest for good.

@@ -1,3 +1,4 @@
+/* Clocks, in nanoseconds. */
 #pragma once
 
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* The name by which traces and profiles know this host. */
 #pragma once
 
 #include <stdlib.h>

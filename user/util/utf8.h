@@ -1,3 +1,4 @@
+/* Tells text from stray bytes, for the writers that must put out only UTF-8. */
 #pragma once
 
 #include <stddef.h>
