@@ -1,6 +1,7 @@
 """Options, exit statuses, output files, error messages and doctor."""
 
 import gzip
+import json
 import os
 import pty
 import re
@@ -142,6 +143,12 @@ class OutputFile(TraceTest):
         trace = Trace(gzip.decompress(path.read_bytes()).splitlines()).check()
         self.assertEqual(sizes(trace), [(4096, "live")])
         self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o600)
+
+    def test_gets_no_message_when_stderr_is_closed(self):
+        path, detached = self.directory / "trace", ("sh", "-c", 'exec "$@" <&- 2>&-', "sh")
+        self.assertEqual(self.run_tracer("-o", path, "--", "true", prefix=detached).returncode, 0)
+        lines = path.read_text().splitlines()
+        self.assertEqual([json.loads(line)["type"] for line in lines], ["header", "summary"])
 
     def test_not_through_a_symlink(self):
         precious, link = self.directory / "precious", self.directory / "link"

@@ -34,6 +34,7 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	log_reserve_stderr();
 	if (argc > 1 && offline_command_named(argv[1])) {
 		struct offline_options options;
 

@@ -2,6 +2,7 @@
 #include "util/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -25,6 +26,19 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* What the terminal's last line shows; empty if nothing. */
 static char status[MAX_STATUS];
+
+void log_reserve_stderr(void)
+{
+	int null;
+
+	if (fcntl(STDERR_FILENO, F_GETFD) >= 0)
+		return;
+	null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	if (null >= 0 && null != STDERR_FILENO) {
+		dup3(null, STDERR_FILENO, O_CLOEXEC);
+		close(null);
+	}
+}
 
 static bool is_control(uint32_t c)
 {

@@ -3,6 +3,11 @@
 
 #include <stdio.h>
 
+/* Call it before opening anything. With stderr closed, the next file opened could take its number,
+ * and messages would be written into a trace.
+ */
+void log_reserve_stderr(void);
+
 /* One line, prefixed with the program's name. Control characters in it are made harmless. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
