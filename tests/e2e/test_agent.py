@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import shutil
 import socket
 import ssl
 import subprocess
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import abi
 from fleet import Agent, cgroup, join, own_cgroup
-from harness import DRIVER, GGML, TraceTest
+from harness import BARE_PUPPET, DRIVER, GGML, TraceTest
+from pools import POOLS
 from puppet import OUT
 from settings import TIMEOUT
 
@@ -54,6 +56,14 @@ def has_probes(pid):
     return "[uprobes]" in Path(f"/proc/{pid}/maps").read_text()
 
 
+def rename(pid, ending):
+    """Rewrites the end of the command line in place, as setproctitle does."""
+    arg_end = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[46])
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        memory.seek(arg_end - 1 - len(ending))
+        memory.write(ending)
+
+
 class Discovery(AgentTest):
     def test_only_members_with_an_accelerator_library(self):
         agent = self.agent(*EXACT)
@@ -81,6 +91,8 @@ class Discovery(AgentTest):
         join(agent.cgroup, other.pid)
         agent.adopt(wanted.pid)
         self.assertEqual(agent.metrics().pids(), {wanted.pid})
+        rename(other.pid, b"v2/puppet")
+        agent.wait_for("agent_processes", 2)
 
 
 class Figures(AgentTest):
@@ -103,6 +115,15 @@ class Figures(AgentTest):
         puppet.exec(Path(f"/proc/{puppet.pid}/exe").resolve())
         metrics = agent.wait_for("live_bytes", 0)
         self.assertEqual(metrics.select("stack_live_bytes"), [])
+
+    def test_a_snapshots_figures_end_at_an_exec(self):
+        agent = self.agent(*EXACT, "--snapshot-interval", 0.1)
+        puppet = self.puppet_with(POOLS / "cuda/libcuda.so.1")
+        agent.adopt(puppet.pid)
+        total = puppet.call("cuMemGetInfo_v2", bytes(8), OUT)
+        agent.wait_for("device_capacity_bytes", total, device="host")
+        puppet.exec(BARE_PUPPET)
+        self.assertEqual(agent.wait_for("agent_processes", 0).select("device_capacity_bytes"), [])
 
     def test_python_frames(self):
         agent = self.agent(*EXACT)
@@ -233,6 +254,8 @@ class Serving(AgentTest):
         group, (certificate, key) = self.cgroup(), self.certificate()
         taken = self.enterContext(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
         (empty := self.directory / "empty").touch()
+        (foreign := self.directory / "foreign").mkdir()
+        shutil.chown(foreign, 65534)
         for status, pattern, *arguments in (
             (2, "--listen", "--listen", "127.0.0.1"),
             (2, "--listen", "--listen", "127.0.0.1:65536"),
@@ -245,7 +268,9 @@ class Serving(AgentTest):
             (1, "one word", "--token-file", empty),
             (1, "--tls-cert", "--tls-cert", empty, "--tls-key", key),
             (1, "--tls-key", "--tls-cert", certificate, "--tls-key", certificate),
-            (1, "--record", "--record", empty),
+            (1, "--record.*Not a directory", "--record", empty),
+            (1, "another user owns it", "--record", foreign),
+            (1, "make that directory first, as root", "--record", foreign / "new"),
         ):
             with self.subTest(arguments=arguments):
                 run = self.run_tracer("agent", "--cgroup", group, "--listen", ":0", *arguments)

@@ -1,6 +1,7 @@
 """Options, exit statuses, output files, error messages and doctor."""
 
 import gzip
+import json
 import os
 import pty
 import re
@@ -32,36 +33,23 @@ def sizes(trace):
 
 
 class Usage(TraceTest):
-    def test_help_and_version(self):
-        run = self.run_tracer("--help")
-        self.assertEqual((run.returncode, run.stderr), (0, ""))
-        for option in (
-            *("-p", "-d", "-o", "--probes", "--emit", "--stacks", "--ring-size", "--no-children"),
-            *("--cgroup", "--snapshot-interval", "--proc-root", "--btf", "--debug-dir", "doctor"),
-        ):
-            self.assertIn(option, run.stdout)
+    """tests/unit/test_options.c has each refusal, and tests/package the list of options."""
+
+    def test_each_command_has_its_own_help(self):
+        for command in "doctor", "agent", "report", "diff", "export":
+            run = self.run_tracer(command, "--help")
+            self.assertEqual((run.returncode, run.stderr), (0, ""))
+            self.assertEqual(run.stdout.split()[:3], ["Usage:", "memscope-bpf", command])
+            self.assertIn(f" memscope-bpf {command} ", self.run_tracer("--help").stdout)
+
+    def test_version(self):
         run = self.run_tracer("--version")
         self.assertEqual((run.returncode, run.stderr), (0, ""))
         self.assertRegex(run.stdout, r"\Amemscope-bpf \d+\.\d+\.\d+\n\Z")
 
     def test_bad_usage_exits_2(self):
-        pid = str(self.puppet_with().pid)
-        cases: list[tuple[list[str], str]] = [
-            ([], "-p"),
-            (["-p"], "-p"),
-            (["-p", "twelve"], "twelve"),
-            (["-p", "0"], "0"),
-            (["-p", pid, "--no-such-option"], "--no-such-option"),
-            (["-p", pid, "-d", "soon"], "soon"),
-            (["-p", pid, "--probes", "abacus"], "abacus"),
-            (["-p", pid, "--emit", "sparks"], "sparks"),
-            (["-p", pid, "--stacks", "tall"], "tall"),
-            (["-p", pid, "--ring-size", "large"], "large"),
-            (["-p", pid, "--snapshot-interval", "-1"], "-1"),
-        ]
-        for arguments, pattern in cases:
-            with self.subTest(arguments):
-                self.assert_refused(self.run_tracer(*arguments), 2, pattern)
+        self.assert_refused(self.run_tracer(), 2, "nothing to trace")
+        self.assert_refused(self.run_tracer("-p", "twelve"), 2, "twelve")
 
 
 class Stopping(TraceTest):
@@ -75,7 +63,7 @@ class Stopping(TraceTest):
         self.assertEqual(tracer.stop(signal.SIGTERM).blocks(), [live(ptr, 64)])
 
     def test_duration(self):
-        trace = self.attach(self.target, "-d", 1).finish()
+        trace = self.attach(self.target, "-d", 0.2).finish()
         self.assertEqual([p["state"] for p in trace.of_type("process")], ["attached"])
         self.target.alloc(64)
 
@@ -122,9 +110,11 @@ class Command(TraceTest):
         self.assertEqual(sizes(Trace(run.stdout.splitlines()).check()), [(4096, "live")])
 
     def test_not_found(self):
-        run = self.run_tracer("--", self.directory / "absent")
-        self.assertEqual(run.returncode, 127)
-        self.assertRegex(run.stderr, r"\Amemscope-bpf: [^\n]*absent[^\n]*\n\Z")
+        self.assert_refused(self.run_tracer("--", self.directory / "absent"), 127, "absent.*PATH")
+
+    def test_not_executable(self):
+        run = self.run_tracer("--", self.directory)
+        self.assert_refused(run, 126, "Permission denied.*give an executable file")
 
     def test_inherits_no_descriptor_or_signal_mask(self):
         script = "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status"
@@ -153,6 +143,12 @@ class OutputFile(TraceTest):
         trace = Trace(gzip.decompress(path.read_bytes()).splitlines()).check()
         self.assertEqual(sizes(trace), [(4096, "live")])
         self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o600)
+
+    def test_gets_no_message_when_stderr_is_closed(self):
+        path, detached = self.directory / "trace", ("sh", "-c", 'exec "$@" <&- 2>&-', "sh")
+        self.assertEqual(self.run_tracer("-o", path, "--", "true", prefix=detached).returncode, 0)
+        lines = path.read_text().splitlines()
+        self.assertEqual([json.loads(line)["type"] for line in lines], ["header", "summary"])
 
     def test_not_through_a_symlink(self):
         precious, link = self.directory / "precious", self.directory / "link"
@@ -279,6 +275,25 @@ class Doctor(TraceTest):
             self.assertRegex(run.stdout, rf"\b{symbol}\b")
         self.assertRegex(run.stdout, r"skip +halMemAlloc\b.*Inner")
         self.assertIn(str(DRIVER), run.stdout)
+
+    def test_lists_what_every_process_has_only_if_it_is_probed(self):
+        def headings(puppet, *arguments):
+            run = self.run_tracer("doctor", "-p", puppet.pid, *arguments)
+            lines = re.findall(r"^  (\S.*)", run.stdout.partition("\npid ")[2], re.MULTILINE)
+            return [re.sub(r" in /[^:]*", "", line) for line in lines]
+
+        puppet = self.puppet_with()
+        (nothing,) = headings(puppet)
+        self.assertRegex(nothing, "maps no Ascend.*--probes libc")
+        puppet.do("load", DRIVER)
+        self.assertEqual(sorted(headings(puppet, "--probes", "auto,libc")), ["ascend", "libc"])
+        self.assertEqual(
+            headings(puppet, "--probes", "cuda"),
+            [
+                "ascend: skipped (not in --probes)",
+                "nothing to probe yet: name one of these in --probes",
+            ],
+        )
 
     def test_missing_pid(self):
         run = self.run_tracer("doctor", "-p", unused_pid())
