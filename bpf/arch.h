@@ -36,6 +36,24 @@ static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *ar
 	args[5] = regs->r9;
 }
 
+#define MOVES_RETURNS
+#define COMPARED_EQUAL(regs) ((regs)->flags & 0x40)
+
+/* The register that machine code calls @number. The verifier allows no indexing of @regs. */
+static __always_inline __u64 numbered_register(const struct pt_regs *regs, __u64 number)
+{
+	/* Four bits for each hold its index in the structure. */
+#define AT(n, name) ((__u64) __builtin_offsetof(struct pt_regs, name) / 8 << 4 * (n))
+	const __u64 indexes = AT(0, ax) | AT(1, cx) | AT(2, dx) | AT(3, bx) | AT(5, bp) |
+			      AT(6, si) | AT(7, di) | AT(8, r8) | AT(9, r9) | AT(10, r10) |
+			      AT(11, r11) | AT(12, r12) | AT(13, r13) | AT(14, r14) | AT(15, r15);
+	__u64 value;
+
+	bpf_probe_read_kernel(&value, sizeof(value),
+			      (const __u64 *)regs + (indexes >> 4 * (number % 16) & 0xf));
+	return value;
+}
+
 static __always_inline __u64 entry_return_address(const struct pt_regs *regs, __u64 cfa)
 {
 	return read_user_word(cfa - 8);

@@ -168,7 +168,7 @@ static __always_inline long finish_operands(struct call *call, __u64 result)
 	return err;
 }
 
-static __always_inline __u64 stack_of(struct thread *thread, const struct call *call, __u64 fp)
+static __always_inline __u64 stack_of(struct thread *thread, const struct call *call)
 {
 	__u8 flags = row_at(call->own.row)->flags;
 
@@ -176,14 +176,14 @@ static __always_inline __u64 stack_of(struct thread *thread, const struct call *
 	    (flags & ROW_SIGNED_SIZE && (__s64)call->own.operands[OPERAND_SIZE] < 0))
 		return 0;
 	return take_stack((__u64)thread->space << 32 | thread->tid, call->pc, call->return_address,
-			  call->cfa, fp);
+			  call->cfa, call->fp);
 }
 
 /* Gives the outcome of the call at @index, which is the innermost, unless it is a failure that a
  * call further out may still retry.
  */
 static __always_inline void report(struct thread *thread, struct space_state *space, __u32 index,
-				   __u64 result, __u64 fp)
+				   __u64 result)
 {
 	struct call *call = call_at(thread, index), *outer = call_at(thread, call->chain);
 	const volatile struct row_spec *row = row_at(call->own.row);
@@ -211,7 +211,7 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 	}
 	if (!is_wanted)
 		return;
-	stack = stack_of(thread, call, fp);
+	stack = stack_of(thread, call);
 	/* Without its beginning, a release could be taken for that of a newer block. */
 	if (call->unannounced)
 		lost = 1;
@@ -227,14 +227,14 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 }
 
 /* Reports the innermost call at its entry. */
-__noinline int report_entry(__u64 fp)
+__noinline int report_entry(void)
 {
 	struct thread *thread = find_thread();
 	struct space_state *space = thread ? find_space(thread->space) : NULL;
 
 	if (!space)
 		return 0;
-	report(thread, space, thread->depth - 1, 0, fp);
+	report(thread, space, thread->depth - 1, 0);
 	pop(thread);
 	return 0;
 }
@@ -297,6 +297,7 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	call->cfa = cfa;
 	call->return_address = return_address;
 	call->pc = pc;
+	call->fp = fp;
 	call->own.row = row_index;
 	call->site_flags = site->flags;
 	call->family = row->family;
@@ -307,7 +308,7 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	is_wanted = !settings.sample_bytes || sample_release(thread->depth - 1);
 
 	if (row->success == SUCCESS_AT_ENTRY && !(call->site_flags & SITE_SEES_RETURN))
-		report_entry(fp);
+		report_entry();
 	else if (is_wanted && row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
 		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
 	else if (row->flags & ROW_SPANS)
@@ -337,8 +338,11 @@ static __always_inline const struct site *find_site(struct thread *thread, __u64
 
 static __always_inline struct space_state *live_space(const struct site *site)
 {
-	struct space_state *space = site && !control.stopping ? find_space(site->space) : NULL;
+	struct space_state *space;
 
+	if (!site || site->flags & SITE_MOVED_RETURN || control.stopping)
+		return NULL;
+	space = find_space(site->space);
 	if (!space || site->generation > space->generation || space->execed || space->exited)
 		return NULL;
 	return space;
@@ -382,7 +386,7 @@ static __always_inline int enter(struct pt_regs *regs)
 }
 
 /* Ends the innermost call on the frame @cfa. Returns 1 if another may share that frame. */
-__noinline int end_call(__u64 cfa, __u64 result, __u64 fp, __u64 return_address)
+__noinline int end_call(__u64 cfa, __u64 result, __u64 return_address)
 {
 	struct thread *thread = find_thread();
 	struct space_state *space;
@@ -397,7 +401,7 @@ __noinline int end_call(__u64 cfa, __u64 result, __u64 fp, __u64 return_address)
 		call->return_address = return_address;
 	space = find_space(thread->space);
 	if (space && call->cfa == cfa && !call->reported)
-		report(thread, space, thread->depth - 1, result, fp);
+		report(thread, space, thread->depth - 1, result);
 	pop(thread);
 	return thread->depth && call_at(thread, thread->depth - 1)->cfa <= cfa;
 }
@@ -405,14 +409,34 @@ __noinline int end_call(__u64 cfa, __u64 result, __u64 fp, __u64 return_address)
 /* Calls further in have been unwound, and one that left by a tail jump returns together with the
  * one that it jumped to.
  */
-static __always_inline int leave(struct pt_regs *regs, __u64 cfa, __u64 return_address)
+static __always_inline int leave(__u64 cfa, __u64 result, __u64 return_address)
 {
 	for (int i = 0; i < MAX_CALL_DEPTH; i++)
-		if (!end_call(cfa, REG_RESULT(regs), REG_FP(regs), return_address))
+		if (!end_call(cfa, result, return_address))
 			break;
 	return 0;
 }
 
+static __always_inline int leave_at_site(struct pt_regs *regs)
+{
+	__u64 sp = regs->sp, cfa = sp + CALL_PUSH_SIZE, result = REG_RESULT(regs);
+#ifdef MOVES_RETURNS
+	struct thread *thread = find_thread();
+	const struct site *site = thread ? find_site(thread, REG_PC(regs)) : NULL;
+
+	if (site && site->flags & SITE_MOVED_RETURN) {
+		/* Its stack has been overwritten, and it is about to abort. */
+		if (!COMPARED_EQUAL(regs))
+			return 0;
+		cfa = (site->moved.cfa_from_fp ? REG_FP(regs) : sp) + site->moved.cfa_offset;
+		result = numbered_register(regs, site->moved.result_register);
+		if (site->moved.narrows_result)
+			result = (__u32)result;
+	}
+#endif
+	return leave(cfa, result, 0);
+}
+
 UPROBE_PROGRAM(on_entry, enter(regs))
-UPROBE_PROGRAM(on_return_site, leave(regs, regs->sp + CALL_PUSH_SIZE, 0))
-UPROBE_PROGRAM(on_uretprobe, leave(regs, regs->sp, REG_PC(regs)))
+UPROBE_PROGRAM(on_return_site, leave_at_site(regs))
+UPROBE_PROGRAM(on_uretprobe, leave(regs->sp, REG_RESULT(regs), REG_PC(regs)))

@@ -21,6 +21,7 @@ struct call {
 	__u64 cfa;
 	__u64 return_address;
 	__u64 pc;
+	__u64 fp; /* the caller's */
 	struct outcome own;
 	/* In a chain's first call: the innermost one that failed, which alone knows the device. */
 	struct outcome attempt;

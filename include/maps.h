@@ -114,9 +114,10 @@ struct row_spec {
 _Static_assert(sizeof(struct row_spec) == 28, "row_spec has hidden padding");
 
 enum site_flag {
-	SITE_SEES_RETURN = 1 << 0, /* every normal way out is probed */
-	SITE_TAIL_JUMPS = 1 << 1,  /* the next layer may start on this call's own frame */
-	SITE_URETPROBE = 1 << 2,   /* and no tail jump, so nothing else sees its return */
+	SITE_SEES_RETURN = 1 << 0,  /* every normal way out is probed */
+	SITE_TAIL_JUMPS = 1 << 1,   /* the next layer may start on this call's own frame */
+	SITE_URETPROBE = 1 << 2,    /* and no tail jump, so nothing else sees its return */
+	SITE_MOVED_RETURN = 1 << 3, /* not an entry: the site is a `struct moved_return` */
 };
 
 struct site_key {
@@ -125,10 +126,24 @@ struct site_key {
 	__u32 padding;
 };
 
+/* A return probe on the stack protector's branch, where the epilogue is yet to run. */
+struct moved_return {
+	__u16 cfa_offset;
+	__u8 cfa_from_fp;
+	__u8 result_register; /* by its number in machine code */
+	__u8 narrows_result;
+	__u8 padding[3];
+};
+
 /* An entry probe. Linux 5.10 has no attach cookies, so it is found by process and address. */
 struct site {
-	__u32 space;
-	__u32 generation;
+	union {
+		struct {
+			__u32 space;
+			__u32 generation;
+		};
+		struct moved_return moved;
+	};
 	__u16 sp_drop; /* how far the stack pointer has moved since the function began */
 	__u16 cost_ns; /* of a call to the target, as estimated; 0 if nobody asks */
 	__u16 row;

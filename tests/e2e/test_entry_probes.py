@@ -1,12 +1,13 @@
-"""Wherever in a function its entry probe goes, the trace is the same."""
+"""Wherever in a function its probes go, the trace is the same."""
 
 import platform
+import subprocess
 
 import abi
 from harness import TraceTest
 from pools import peek
 from puppet import OUT
-from settings import STANDIN
+from settings import STANDIN, TRACER
 from traces import pick
 
 PROLOGUE = "8B"
@@ -28,6 +29,8 @@ def work(puppet):
         puppet.call("halMemAllocInner", OUT, 4096, abi.flag(device=1), under=under)
     assert puppet.status("halMemAlloc", OUT, 1 << 60, abi.flag())
     assert puppet.status("halMemFree", 0x1000)
+    assert puppet.status("aclrtMalloc", OUT, 1 << 50, 0)
+    assert puppet.status("aclrtFree", 0x1000)
 
 
 def timeless(trace):
@@ -59,6 +62,26 @@ class EntryProbes(TraceTest):
         if platform.machine() == "x86_64":
             self.assertEqual(places, PLACEMENTS)
         events, blocks, _ = at_symbol = traces["v2", "puppet"]
-        self.assertEqual((len(events), len(blocks)), (20, 12))
+        self.assertEqual((len(events), len(blocks)), (22, 12))
         for key, trace in traces.items():
             self.assertEqual(trace, at_symbol, key)
+
+
+# On aarch64 the kernel emulates a return, so no probe moves off one.
+if platform.machine() == "x86_64":
+
+    class ReturnProbes(TraceTest):
+        def test_on_the_stack_protectors_branch_with_the_result_anywhere(self):
+            puppet = self.puppet_with(STANDIN / "host/libepilogues.so")
+            tracer = self.attach(puppet)
+            given = {size: puppet.result("_ZN3c109alloc_cpuEm", size) for size in range(1, 17)}
+
+            trace = tracer.stop()
+            self.assertEqual((given[15], given[16]), (0x700000F000, 0x10000))
+            self.assertEqual(
+                [(int(block["addr"], 16), block["size"]) for block in trace.block_records()],
+                [(address, size) for size, address in given.items()],
+            )
+            self.assertEqual({trace.functions(event)[-1] for event in trace.events()}, {"_start"})
+            plan = subprocess.check_output([TRACER, "doctor", "-p", str(puppet.pid)], text=True)
+            self.assertIn("16 return sites, 16 moved", plan)

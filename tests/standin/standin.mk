@@ -1,7 +1,8 @@
 # The stand-in libraries and the programs that tests trace. Under $(BUILD)/standin:
 #
 #   v2/ v3/     driver, runtime and ACL of each driver generation, with `server` and `puppet`
-#   hardened/   v2 with endbr64 on x86_64, or BTI and pointer authentication on aarch64
+#   hardened/   v2 with endbr64 on x86_64, or BTI and pointer authentication on aarch64,
+#               and with the stack protector in its C++ layers
 #   nohal/      the runtime with the driver inside it, so that no hal* symbol is exported
 #   ifunc/ versioned/   drivers whose entry points are IFUNCs, or have two versions
 #   host/       libggml-base.so, libc10.so, and a `puppet` that maps no allocator at its start
@@ -46,7 +47,7 @@ $(Q)mkdir -p $(@D)
 $(Q)$(1) $(2) $(si_inputs) -o $@
 endef
 
-# $(call si_flavour,NAME,FLAGS)
+# $(call si_flavour,NAME,FLAGS,MORE C++ FLAGS)
 define si_flavour
 $(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.c
 	$$(call msg,CC,$$@)
@@ -56,12 +57,12 @@ $(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.c
 $(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.cpp
 	$$(call msg,CXX,$$@)
 	$$(Q)mkdir -p $$(@D)
-	$$(Q)$$(CXX) -std=gnu++17 $(SI_FLAGS) $(2) -c $$< -o $$@
+	$$(Q)$$(CXX) -std=gnu++17 $(SI_FLAGS) $(2) $(3) -c $$< -o $$@
 endef
 
 $(eval $(call si_flavour,plain,$(SI_PLAIN_$(ARCH))))
 $(eval $(call si_flavour,v3,$(SI_PLAIN_$(ARCH)) -DSTANDIN_GENERATION=3))
-$(eval $(call si_flavour,hardened,$(SI_HARDENED_$(ARCH))))
+$(eval $(call si_flavour,hardened,$(SI_HARDENED_$(ARCH)),-fstack-protector-all))
 
 # $(call si_upper_layers,DIRECTORY,FLAVOUR,DRIVER LIBRARY)
 define si_upper_layers
@@ -123,6 +124,13 @@ $(SI_OUT)/host/libggml-base.so: $(call si_objects,plain,host/ggml)
 
 $(SI_OUT)/host/libc10.so: $(call si_objects,plain,host/c10)
 	$(call si_library,$(CXX))
+
+ifeq ($(ARCH),x86_64)
+SI_TARGETS += $(SI_OUT)/host/libepilogues.so
+endif
+
+$(SI_OUT)/host/libepilogues.so: $(SI_SRC)/host/epilogues_x86_64.S
+	$(call si_library,$(CC),$<)
 
 $(SI_OUT)/host/puppet: $(call si_objects,plain,$(SI_PUPPET))
 	$(call si_program,$(CXX),$(SI_LINK) -ldl)

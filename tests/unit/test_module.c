@@ -152,7 +152,7 @@ static void use_address(void *module, uint64_t address)
 		return;
 	assert_int_equal(module__code_offset(module, sites.entry, &offset), 0);
 	for (size_t i = 0; i < sites.return_count; i++)
-		assert_int_equal(module__code_offset(module, sites.returns[i], &offset), 0);
+		assert_int_equal(module__code_offset(module, sites.returns[i].address, &offset), 0);
 }
 
 static void use_everything(struct module *module)

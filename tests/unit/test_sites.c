@@ -70,7 +70,7 @@ static void check_function(struct fixture fixture, const struct expected *expect
 		char label[64];
 
 		snprintf(label, sizeof(label), "%s_%zu", expected->function, i + 1);
-		assert_int_equal(sites.returns[i], fixture__address(fixture, label));
+		assert_int_equal(sites.returns[i].address, fixture__address(fixture, label));
 	}
 }
 
@@ -101,6 +101,61 @@ static void finds_aarch64_sites(void **state)
 {
 	(void)state;
 	check_functions("aarch64", aarch64_functions, ARRAY_SIZE(aarch64_functions));
+}
+
+static void moves_returns_only_where_the_epilogue_is_understood(void **state)
+{
+	enum {
+		RAX = 0,
+		RBX = 3,
+		R13 = 13
+	};
+	static const struct {
+		const char *function;
+		struct return_site site;
+	} cases[] = {
+		{ "plain_check", { 0, true, false, 16, RAX, false } },
+		{ "late_check", { 0, true, false, 56, RBX, true } },
+		{ "framed_check", { 0, true, true, 0, R13, false } },
+		{ "leaving_check", { 0, true, true, 24, RAX, false } },
+		{ "stores_after_check", { 0 } },
+		{ "loads_result", { 0 } },
+		{ "computes_result", { 0 } },
+		{ "sets_low_byte", { 0 } },
+		{ "returns_sp", { 0 } },
+		{ "swaps_fp", { 0 } },
+		{ "joins_after_check", { 0 } },
+		{ "switches_before_check", { 0 } },
+		{ "calls_before_branch", { 0 } },
+		{ "other_comparison", { 0 } },
+		{ "other_branch", { 0 } },
+	};
+	struct fixture fixture = fixture__open("code-x86_64.so");
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct return_site *expected = &cases[i].site;
+		struct label label = fixture__label(fixture, cases[i].function);
+		struct function_sites sites;
+		const struct return_site *found = sites.returns;
+		char place[64];
+
+		snprintf(place, sizeof(place), expected->is_moved ? "%s_check" : "%s_1",
+			 label.name);
+		assert_int_equal(sites__find(fixture.module, label.address, label.size, &sites), 0);
+		assert_int_equal(sites.return_count, 1);
+		if (found->address != fixture__address(fixture, place) ||
+		    found->is_moved != expected->is_moved ||
+		    found->cfa_from_fp != expected->cfa_from_fp ||
+		    found->cfa_offset != expected->cfa_offset ||
+		    found->result_register != expected->result_register ||
+		    found->narrows_result != expected->narrows_result)
+			fail_msg("%s: at +%d, CFA %d from %s, result in %d, narrowed %d",
+				 label.name, (int)(found->address - label.address),
+				 found->cfa_offset, found->cfa_from_fp ? "fp" : "sp",
+				 found->result_register, found->narrows_result);
+	}
+	fixture__close(fixture);
 }
 
 static void finds_second_entries(void **state)
@@ -183,7 +238,7 @@ static void follows_tail_jumps_within_the_file(void **state)
 			fail_msg("%s in %s: tail %d", cases[i].function, cases[i].file,
 				 sites.has_tail_jump);
 		for (; cases[i].returns[count]; count++)
-			assert_int_equal(sites.returns[count],
+			assert_int_equal(sites.returns[count].address,
 					 fixture__address(fixture, cases[i].returns[count]));
 		assert_int_equal(sites.return_count, count);
 		fixture__close(fixture);
@@ -332,6 +387,7 @@ int main(void)
 		cmocka_unit_test(finds_x86_64_sites),
 		cmocka_unit_test(finds_aarch64_sites),
 		cmocka_unit_test(finds_second_entries),
+		cmocka_unit_test(moves_returns_only_where_the_epilogue_is_understood),
 		cmocka_unit_test(follows_tail_jumps_within_the_file),
 		cmocka_unit_test(follows_tail_jumps_only_while_the_returns_fit),
 		cmocka_unit_test(fails_only_outside_code),

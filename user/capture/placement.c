@@ -74,7 +74,7 @@ int placement__link(struct placement *placement, const struct anchor *anchor)
 			add(&uretprobes, probe->entry, 0);
 		for (size_t j = 0; probe->mode == RETURN_SITES && j < probe->sites.return_count;
 		     j++)
-			add(&return_sites, probe->sites.returns[j], 0);
+			add(&return_sites, probe->sites.returns[j].address, 0);
 	}
 	err = attach(&return_sites, anchor, programs->on_return_site, 0);
 	err = attach(&uretprobes, anchor, programs->on_uretprobe, err);

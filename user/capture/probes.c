@@ -68,6 +68,35 @@ static void remove_sites(struct probes *probes, struct binding *old, const struc
 	__atomic_fetch_add(&programs->control->sites_version, 1, __ATOMIC_SEQ_CST);
 }
 
+static int write_site(struct probes *probes, struct binding *binding, uint64_t address,
+		      const struct site *site)
+{
+	const struct site_key key = { address + binding->bias, (uint32_t)probes->anchor.pid, 0 };
+
+	binding->addresses =
+		array_grow(binding->addresses, binding->address_count, sizeof(*binding->addresses));
+	binding->addresses[binding->address_count++] = key.address;
+	return bpf_map_update_elem(probes->anchor.context->programs.sites, &key, site, BPF_ANY);
+}
+
+static int write_moved_returns(struct probes *probes, struct binding *binding,
+			       const struct planned_probe *probe)
+{
+	int err = 0;
+
+	for (size_t i = 0; probe->mode == RETURN_SITES && i < probe->sites.return_count && !err;
+	     i++) {
+		const struct return_site *at = &probe->sites.returns[i];
+		const struct site site = { .moved = { at->cfa_offset, at->cfa_from_fp,
+						      at->result_register, at->narrows_result },
+					   .flags = SITE_MOVED_RETURN };
+
+		if (at->is_moved)
+			err = write_site(probes, binding, at->address, &site);
+	}
+	return err;
+}
+
 /* New sites go in before old ones go out; an entry that fires twice for a while does no harm. */
 static int write_sites(struct probes *probes, struct binding *binding, struct site site)
 {
@@ -75,12 +104,10 @@ static int write_sites(struct probes *probes, struct binding *binding, struct si
 	struct binding old = *binding;
 	int err = 0;
 
-	binding->addresses = xcalloc(plan->count, sizeof(*binding->addresses));
+	binding->addresses = NULL;
 	binding->address_count = 0;
 	for (size_t i = 0; i < plan->count && !err; i++) {
 		const struct planned_probe *probe = &plan->probes[i];
-		const struct site_key key = { probe->entry + binding->bias,
-					      (uint32_t)probes->anchor.pid, 0 };
 
 		if (probe->skipped)
 			continue;
@@ -89,9 +116,8 @@ static int write_sites(struct probes *probes, struct binding *binding, struct si
 		site.provider = (uint8_t)binding->placement->provider;
 		site.row = (uint16_t)probe->row;
 		site.flags = probe->site_flags;
-		err = bpf_map_update_elem(probes->anchor.context->programs.sites, &key, &site,
-					  BPF_ANY);
-		binding->addresses[binding->address_count++] = key.address;
+		err = write_moved_returns(probes, binding, probe) ?:
+			      write_site(probes, binding, probe->entry, &site);
 	}
 	remove_sites(probes, &old, binding);
 	return err;

@@ -88,6 +88,14 @@ struct trap_costs trap_costs__measure(struct context *context)
 	return costs;
 }
 
+static bool are_returns_emulated(const struct function_sites *sites)
+{
+	for (size_t i = 0; i < sites->return_count && !RETURN_IS_EMULATED; i++)
+		if (!sites->returns[i].is_moved)
+			return false;
+	return true;
+}
+
 uint16_t trap_costs__estimate(const struct trap_costs *costs, const struct planned_probe *probe)
 {
 	bool is_emulated = probe->sites.entry_is_emulated && probe->entry == probe->sites.entry;
@@ -97,6 +105,6 @@ uint16_t trap_costs__estimate(const struct trap_costs *costs, const struct plann
 	if (probe->mode == RETURN_URETPROBE)
 		ns += costs->emulated_ns;
 	else if (probe->mode == RETURN_SITES)
-		ns += RETURN_IS_EMULATED ? costs->emulated_ns : costs->stepped_ns;
+		ns += are_returns_emulated(&probe->sites) ? costs->emulated_ns : costs->stepped_ns;
 	return ns < UINT16_MAX ? (uint16_t)ns : UINT16_MAX;
 }

@@ -51,6 +51,17 @@ static bool check_machine(const struct options *options, const struct kernel_fea
 	return !err;
 }
 
+static void print_return_sites(const struct function_sites *sites)
+{
+	size_t moved = 0;
+
+	for (size_t i = 0; i < sites->return_count; i++)
+		moved += sites->returns[i].is_moved;
+	printf(", %zu return site%s", sites->return_count, sites->return_count == 1 ? "" : "s");
+	if (moved)
+		printf(", %zu moved", moved);
+}
+
 static void print_probe(const struct planned_probe *probe, bool is_declined)
 {
 	const struct probe_row *row = registry__row(probe->row);
@@ -64,8 +75,7 @@ static void print_probe(const struct planned_probe *probe, bool is_declined)
 		if (probe->mode == RETURN_URETPROBE)
 			printf(", uretprobe");
 		else if (probe->mode == RETURN_SITES)
-			printf(", %zu return site%s", probe->sites.return_count,
-			       probe->sites.return_count == 1 ? "" : "s");
+			print_return_sites(&probe->sites);
 	}
 	if (probe->misses_results)
 		printf(", but not every way out");

@@ -19,6 +19,16 @@ enum instruction_kind {
 	INSN_REFUSED_RETURN, /* Linux places no probe on it */
 };
 
+/* All that an instruction does, if it is of the few kinds that epilogues are made of. */
+struct epilogue_step {
+	bool is_known;
+	bool sp_from_fp; /* the stack pointer becomes the frame pointer, before the addition */
+	int32_t sp_addend;
+	uint32_t sets;	 /* a mask of one other register, or 0 */
+	uint32_t copies; /* the register that it is set from; 0 for any other value */
+	bool narrows;	 /* only the low half is copied */
+};
+
 struct instruction {
 	uint64_t address;
 	uint64_t target;   /* of a direct jump or call */
@@ -40,6 +50,11 @@ struct instruction {
 	bool skippable; /* arguments, the caller's memory and the frame pointer are untouched */
 	bool rewritten; /* new kernels turn a probe here into a call, which writes below sp */
 	uint32_t sp_drop;
+
+	/* For moving a return probe. */
+	bool reads_canary;
+	bool jumps_if_unequal;
+	struct epilogue_step epilogue;
 };
 
 struct listing {
@@ -59,6 +74,8 @@ struct decoder {
 	/* The length of the call that may start at @code, or 0. Sets @target for a direct one. */
 	size_t (*match_call)(const uint8_t *code, size_t size, uint64_t address, uint64_t *target);
 	size_t alignment;
+	/* Masks, for a CPU that has epilogue steps. */
+	uint32_t result_register, fp_register;
 };
 
 #define MAX_CALL_BYTES 8

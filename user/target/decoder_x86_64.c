@@ -7,7 +7,12 @@
 #include "util/mem.h"
 
 #define MAX_SP_DROP (1 << 20)
+#define CANARY_OFFSET 0x28 /* in the thread control block */
+#define RAX (1U << 0)
+#define RSP (1U << 4)
+#define RBP (1U << 5)
 
+/* In the order of their numbers in machine code. */
 static const struct {
 	x86_reg full, half;
 	bool disposable; /* neither an argument nor needed to unwind */
@@ -152,15 +157,67 @@ static void describe_effect(const cs_insn *insn, struct instruction *out)
 	}
 }
 
+static bool is_sp_or_fp(x86_reg reg)
+{
+	return reg == X86_REG_RSP || reg == X86_REG_RBP;
+}
+
+static struct epilogue_step sp_step(x86_reg base, int64_t addend)
+{
+	return (struct epilogue_step){ is_sp_or_fp(base) && addend == (int32_t)addend,
+				       .sp_from_fp = base == X86_REG_RBP,
+				       .sp_addend = (int32_t)addend };
+}
+
+static struct epilogue_step describe_sp_change(const cs_insn *insn)
+{
+	const cs_x86_op *from = &insn->detail->x86.operands[1];
+
+	if (insn->id == X86_INS_MOV && from->type == X86_OP_REG)
+		return sp_step(from->reg, 0);
+	if (insn->id == X86_INS_LEA && from->mem.index == X86_REG_INVALID)
+		return sp_step(from->mem.base, from->mem.disp);
+	if (insn->id == X86_INS_ADD && from->type == X86_OP_IMM)
+		return sp_step(X86_REG_RSP, from->imm);
+	return (struct epilogue_step){ 0 };
+}
+
+static struct epilogue_step describe_epilogue(const cs_insn *insn)
+{
+	const cs_x86_op *to = &insn->detail->x86.operands[0], *from = to + 1;
+	uint32_t sets = register_mask(to);
+
+	if (insn->id == X86_INS_LEAVE && insn->size == 1)
+		return (struct epilogue_step){ true, .sp_from_fp = true, .sp_addend = 8,
+					       .sets = RBP };
+	if (sets == RSP && to->reg == X86_REG_RSP)
+		return describe_sp_change(insn);
+	if (!sets || sets == RSP)
+		return (struct epilogue_step){ 0 };
+	if (insn->id == X86_INS_POP)
+		return (struct epilogue_step){ true, .sp_addend = 8, .sets = sets };
+	return (struct epilogue_step){ insn->id == X86_INS_MOV, .sets = sets,
+				       .copies = register_mask(from) & ~RSP,
+				       .narrows = to->size == 4 };
+}
+
 static struct instruction describe(const cs_insn *insn)
 {
 	struct instruction out = { .address = insn->address, .size = insn->size };
 	const cs_x86 *x86 = &insn->detail->x86;
 
-	for (size_t i = 0; i < x86->op_count; i++)
-		if (x86->operands[i].type == X86_OP_MEM && x86->operands[i].mem.base == X86_REG_RIP)
-			out.data = insn->address + insn->size + x86->operands[i].mem.disp;
+	for (size_t i = 0; i < x86->op_count; i++) {
+		const x86_op_mem *memory = &x86->operands[i].mem;
+
+		if (x86->operands[i].type != X86_OP_MEM)
+			continue;
+		if (memory->base == X86_REG_RIP)
+			out.data = insn->address + insn->size + memory->disp;
+		out.reads_canary |= memory->segment == X86_REG_FS && memory->disp == CANARY_OFFSET;
+	}
 	out.emulated = is_emulated(insn->bytes);
+	out.jumps_if_unequal = insn->id == X86_INS_JNE;
+	out.epilogue = describe_epilogue(insn);
 	describe_flow(insn, &out);
 	describe_effect(insn, &out);
 	return out;
@@ -220,4 +277,6 @@ const struct decoder decoder_x86_64 = {
 	.decode = decode,
 	.match_call = match_call,
 	.alignment = 1,
+	.result_register = RAX,
+	.fp_register = RBP,
 };

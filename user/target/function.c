@@ -315,15 +315,27 @@ static int compare_address(const void *key, const void *element)
 	return (address > insn->address) - (address < insn->address);
 }
 
+const struct instruction *function__instruction_at(const struct function *function,
+						   uint64_t address, const struct listing **listing)
+{
+	const struct function_part *part = part_at(function, address);
+
+	if (!part)
+		return NULL;
+	*listing = &part->listing;
+	return bsearch(&address, part->listing.instructions, part->listing.count,
+		       sizeof(*part->listing.instructions), compare_address);
+}
+
 /* Either finding means that some of what was decoded is not what the CPU runs. */
 static const char *check_references(const struct function *function, const struct listing *listing)
 {
 	for (size_t i = 0; i < listing->count; i++) {
 		const struct instruction *insn = &listing->instructions[i];
-		const struct function_part *part = part_at(function, insn->target);
+		const struct listing *there;
 
-		if (part && !bsearch(&insn->target, part->listing.instructions, part->listing.count,
-				     sizeof(*insn), compare_address))
+		if (part_at(function, insn->target) &&
+		    !function__instruction_at(function, insn->target, &there))
 			return "it branches into the middle of an instruction";
 		/* The address of the function, or of the current place, is no sign of data. */
 		if (part_at(function, insn->data) && insn->data != function->parts[0].range.start &&

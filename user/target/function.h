@@ -46,3 +46,7 @@ void function__clear(struct function *function);
 
 /* Whether a direct jump or call of the function lands after @low and at or before @high. */
 bool function__branches_into(const struct function *function, uint64_t low, uint64_t high);
+/* The instruction that starts at @address, and the listing that holds it; or NULL. */
+const struct instruction *function__instruction_at(const struct function *function,
+						   uint64_t address,
+						   const struct listing **listing);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "target/function.h"
+#include "target/epilogue.h"
 #include "target/module_internal.h"
 #include "util/mem.h"
 
@@ -67,6 +67,23 @@ static void find_second_entry(const struct function *function, struct function_s
 	}
 }
 
+/* Returns false if they do not fit. Functions that overlap may have a return in common. */
+static bool add_returns(struct function_sites *sites, const struct function *function)
+{
+	for (size_t i = 0; i < function->return_count; i++) {
+		struct return_site site = epilogue__site(function, function->returns[i]);
+		size_t known = 0;
+
+		while (known < sites->return_count && sites->returns[known].address != site.address)
+			known++;
+		if (known == MAX_RETURN_SITES)
+			return false;
+		if (known == sites->return_count)
+			sites->returns[sites->return_count++] = site;
+	}
+	return true;
+}
+
 int sites__find(struct module *module, uint64_t address, uint64_t size,
 		struct function_sites *sites)
 {
@@ -85,10 +102,8 @@ int sites__find(struct module *module, uint64_t address, uint64_t size,
 		move_entry(&function, sites);
 		find_second_entry(&function, sites);
 	}
-	if (!function.problem) {
-		memcpy(sites->returns, function.returns, sizeof(sites->returns));
-		sites->return_count = function.return_count;
-	}
+	if (!function.problem)
+		add_returns(sites, &function);
 	function__clear(&function);
 	return 0;
 }
@@ -104,25 +119,25 @@ static void add_once(uint64_t *list, size_t *count, uint64_t address)
 void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
 			      struct function_sites *sites)
 {
-	uint64_t starts[2 * MAX_TAIL_TARGETS] = { address }, returns[2 * MAX_RETURN_SITES];
-	size_t start_count = 1, return_count = 0;
+	uint64_t starts[2 * MAX_TAIL_TARGETS] = { address };
+	struct function_sites all = *sites;
+	size_t start_count = 1;
 
 	for (size_t i = 0; i < start_count; i++) {
 		struct function function;
+		bool is_known;
 
 		function__analyze(&function, module, starts[i], i ? 0 : size);
+		is_known = !function.problem && !function.has_unknown_tail &&
+			   add_returns(&all, &function);
 		function__clear(&function);
 		for (size_t j = 0; j < function.tail_target_count; j++)
 			add_once(starts, &start_count, function.tail_targets[j]);
-		for (size_t j = 0; j < function.return_count; j++)
-			add_once(returns, &return_count, function.returns[j]);
-		if (function.problem || function.has_unknown_tail ||
-		    start_count > MAX_TAIL_TARGETS || return_count > MAX_RETURN_SITES)
+		if (!is_known || start_count > MAX_TAIL_TARGETS)
 			return;
 	}
-	memcpy(sites->returns, returns, return_count * sizeof(*returns));
-	sites->return_count = return_count;
-	sites->has_tail_jump = false;
+	all.has_tail_jump = false;
+	*sites = all;
 }
 
 struct ifunc_search {

@@ -12,6 +12,17 @@ struct module;
 #define MAX_RETURN_SITES 32
 #define MAX_IFUNC_TARGETS 8
 
+/* Where one return is seen: on its instruction, or at a cheaper place that stands for it. */
+struct return_site {
+	uint64_t address;
+	bool is_moved;
+	/* If it is moved, how to tell there what the registers will be at the return. */
+	bool cfa_from_fp;
+	uint16_t cfa_offset;
+	uint8_t result_register;
+	bool narrows_result;
+};
+
 struct function_sites {
 	/* The cheapest address that every call passes exactly once with the argument registers
 	 * and the frame pointer intact, and how far the stack pointer has dropped by then.
@@ -25,9 +36,8 @@ struct function_sites {
 	uint64_t second_entry;
 	uint32_t second_sp_drop;
 
-	/* Return instructions, those of split-off cold parts included. Empty if there is a problem.
-	 */
-	uint64_t returns[MAX_RETURN_SITES];
+	/* Those of split-off cold parts included. Empty if there is a problem. */
+	struct return_site returns[MAX_RETURN_SITES];
 	size_t return_count;
 	/* Some path leaves by a jump to another function, and so passes none of the returns. */
 	bool has_tail_jump;

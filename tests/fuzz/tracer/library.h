@@ -37,7 +37,7 @@ static inline void examine_function(struct module *module, uint64_t address, uin
 	assert(module__has_code(module, sites.entry, 1));
 	assert(!sites.second_entry || sites.second_entry > sites.flat_entry);
 	for (size_t i = 0; i < sites.return_count; i++)
-		assert(module__has_code(module, sites.returns[i], 1));
+		assert(module__has_code(module, sites.returns[i].address, 1));
 	sites__ifunc_targets(module, address, size, targets);
 }
 
