@@ -81,6 +81,24 @@ class Traces(AnswerTest):
         block(script, 5, 900, 60, state="live", pid=200)
         self.assertEqual(self.pools(self.saved(script)), [[0, "HAL", 5, 1350, 3, 1950]])
 
+    def test_blocks_too_many_for_memory_are_sorted_on_disk(self):
+        """Each block outlives those after it, so the lines run against the order of the starts."""
+        script, count = Script(emit=["block"]), 20_000
+        for i in range(count):
+            block(script, i + 1, i + 1, count - i, count + i + 1)
+        block(script, count + 1, 7, 1, state="live")
+        script.lines[-1] = script.lines[-1].replace("}", f', "owner": "{"x" * 50_000}"}}')
+        script.lines.insert(9000, script.lines.pop())
+        path = script.save(self.directory / "trace.jsonl", 2 * count + 1)
+        report = self.report(path, "--top=1", env={"TMPDIR": str(self.directory)})
+        self.assertEqual(
+            columns(report["pools"], "blocks", "peak_bytes", "peak_time_ns", "live_bytes"),
+            [(count + 1, count * (count + 1) // 2 + 7, ORIGIN + count, 7)],
+        )
+        self.assertEqual(columns(report["owners"], "owner"), [("x" * 50_000,)])
+        self.assertEqual(os.listdir(self.directory), [path.name])
+        self.assert_refused("TMPDIR", path, env={"TMPDIR": str(self.directory / "absent")})
+
     def test_events_and_blocks_count_once(self):
         for script in Script(), Script(emit=["event", "block"]):
             script.free(20, script.malloc(10, BASE, 100))

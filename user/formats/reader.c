@@ -87,17 +87,14 @@ static int refuse(const char *name, const char *problem)
 static int read_dump(struct reader *reader, struct lines *lines, bool is_file)
 {
 	const char *start = lines->buffer + lines->start;
-	int err = 0;
 
 	if (lines->start == lines->end)
 		return refuse(lines->name, "it is empty; did the trace start?");
 	if (!reader->dump) {
-		err = dump__new(&reader->catalog, &reader->dump);
+		reader->dump = dump__new(&reader->catalog);
 		reader->parts[reader->part_count++] =
 			(struct part){ .source = dump__source(reader->dump), .name = lines->name };
 	}
-	if (err)
-		return err;
 	if (!strcmp(start, SQLITE_MAGIC))
 		return is_file && gzdirect(lines->file) ?
 			       dump__read_sqlite(reader->dump, lines->name, &reader->progress) :

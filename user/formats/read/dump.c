@@ -304,17 +304,17 @@ static void free_dump(struct source *source)
 	free(dump);
 }
 
-int dump__new(struct catalog *catalog, struct dump **result)
+struct dump *dump__new(struct catalog *catalog)
 {
 	struct dump *dump = xcalloc(1, sizeof(*dump));
 
-	*result = dump;
 	dump->source = (struct source){
 		.next = next, .free = free_dump, .run.is_msmemscope = true, .is_complete = true
 	};
 	dump->catalog = catalog;
 	dump->json = json_line__new();
-	return spool__new(&dump->spool);
+	dump->spool = spool__new();
+	return dump;
 }
 
 struct source *dump__source(struct dump *dump)

@@ -35,8 +35,8 @@ struct dump_layout {
 
 struct dump;
 
-/* *result is to be freed, through its source, even on failure, for which it logs one line. */
-int dump__new(struct catalog *catalog, struct dump **result);
+/* It is freed through its source. */
+struct dump *dump__new(struct catalog *catalog);
 struct source *dump__source(struct dump *dump);
 
 /* Returns NULL, or the name of a column that is missing. */

@@ -1,90 +1,124 @@
+/* A merge sort. Records are packed into a batch, each full batch is sorted and appended to the
+ * file, and reading merges the batches through a heap. The last batch never leaves memory.
+ */
 #include "formats/read/spool.h"
 
 #include <errno.h>
-#include <sqlite3.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/log.h"
 #include "util/mem.h"
+#include "util/write_all.h"
 
-struct spool {
-	sqlite3 *db;
-	sqlite3_stmt *insert, *select;
-	char *packed; /* a record, its attributes, then their strings in the order of use */
+#define BATCH_BYTES (2U << 20)
+#define READ_BYTES (8U << 10)
+
+struct bytes {
+	char *data;
 	size_t length, capacity;
 };
 
-static int fail(const struct spool *spool)
-{
-	log_line("cannot sort the input by time: %s; point TMPDIR at a directory with room for it",
-		 sqlite3_errmsg(spool->db));
-	return -EIO;
-}
+/* In a sorted batch, it leads each packed record. */
+struct key {
+	uint64_t time_ns, rank, number;
+	uint32_t start, size; /* of the record, among the unsorted ones */
+};
 
-int spool__new(struct spool **result)
+struct batch {
+	struct key next;
+	struct bytes window; /* what has been read of it, with the record of `next` at `start` */
+	size_t start;
+	off_t offset, end; /* of the rest, in the file */
+};
+
+struct spool {
+	struct bytes keys, unsorted, sorted;
+	uint64_t added;
+	int fd;
+	off_t file_size;
+	struct batch *batches; /* once reading has begun, a heap with the earliest first */
+	size_t batch_count;
+	bool is_reading;
+	struct record record;
+	struct attr attrs[MAX_SAVED_ATTRS];
+};
+
+struct spool *spool__new(void)
 {
 	struct spool *spool = xcalloc(1, sizeof(*spool));
 
-	*result = spool;
-	if (sqlite3_open_v2("", &spool->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) ||
-	    sqlite3_exec(spool->db,
-			 "PRAGMA journal_mode = OFF; BEGIN; CREATE TABLE r (time, rank, packed)",
-			 NULL, NULL, NULL) ||
-	    sqlite3_prepare_v2(spool->db, "INSERT INTO r VALUES (?, ?, ?)", -1, &spool->insert,
-			       NULL) ||
-	    sqlite3_prepare_v2(spool->db, "SELECT packed FROM r ORDER BY time, rank, rowid", -1,
-			       &spool->select, NULL))
-		return fail(spool);
-	return 0;
+	spool->fd = -1;
+	return spool;
 }
 
 void spool__free(struct spool *spool)
 {
 	if (!spool)
 		return;
-	sqlite3_finalize(spool->insert);
-	sqlite3_finalize(spool->select);
-	sqlite3_close(spool->db);
-	free(spool->packed);
+	if (spool->fd >= 0)
+		close(spool->fd);
+	for (size_t i = 0; i < spool->batch_count; i++)
+		free(spool->batches[i].window.data);
+	free(spool->batches);
+	free(spool->keys.data);
+	free(spool->unsorted.data);
+	free(spool->sorted.data);
 	free(spool);
 }
 
-static void pack(struct spool *spool, const void *bytes, size_t size)
+static int fail(int err)
 {
-	if (spool->length + size > spool->capacity) {
-		spool->capacity = 2 * (spool->length + size);
-		spool->packed = xreallocarray(spool->packed, spool->capacity, 1);
+	log_line("cannot sort the input by time: %s; point TMPDIR at a directory with room for it",
+		 strerror(-err));
+	return -EIO;
+}
+
+static inline char *make_room(struct bytes *bytes, size_t size)
+{
+	if (!bytes->data || bytes->length + size > bytes->capacity) {
+		bytes->capacity = 2 * bytes->length + size;
+		bytes->data = xreallocarray(bytes->data, bytes->capacity, 1);
 	}
-	memcpy(spool->packed + spool->length, bytes, size);
-	spool->length += size;
+	return bytes->data + bytes->length;
 }
 
-static void pack_text(struct spool *spool, const char *text)
+static inline void pack(struct bytes *bytes, const void *data, size_t size)
 {
-	pack(spool, text, strlen(text) + 1);
+	memcpy(make_room(bytes, size), data, size);
+	bytes->length += size;
 }
 
-int spool__add(struct spool *spool, const struct record *record, uint64_t rank)
+static void pack_text(struct bytes *bytes, const char *text)
 {
-	const struct saved_attrs *attrs = &record->attrs;
+	pack(bytes, text, strlen(text) + 1);
+}
 
-	spool->length = 0;
-	pack(spool, record, sizeof(*record));
-	if (attrs->count)
-		pack(spool, attrs->items, attrs->count * sizeof(*attrs->items));
+/* The catalog's pointers stay valid, so only the name and the attributes need copying. */
+static void pack_record(struct bytes *bytes, const struct record *record)
+{
+	pack(bytes, record, sizeof(*record));
 	if (record->name)
-		pack_text(spool, record->name);
-	for (size_t i = 0; i < attrs->count; i++) {
-		pack_text(spool, attrs->items[i].key);
-		if (attrs->items[i].type == ATTR_TEXT)
-			pack_text(spool, attrs->items[i].as_text);
+		pack_text(bytes, record->name);
+	for (size_t i = 0; i < record->attrs.count; i++) {
+		const struct attr *attr = &record->attrs.items[i];
+
+		pack(bytes, &(char){ (char)attr->type }, 1);
+		pack_text(bytes, attr->key);
+		if (attr->type == ATTR_TEXT)
+			pack_text(bytes, attr->as_text);
+		else
+			pack(bytes, &attr->as_unsigned, sizeof(attr->as_unsigned));
 	}
-	sqlite3_bind_int64(spool->insert, 1, (int64_t)record->time_ns);
-	sqlite3_bind_int64(spool->insert, 2, (int64_t)rank);
-	sqlite3_bind_blob64(spool->insert, 3, spool->packed, spool->length, SQLITE_STATIC);
-	sqlite3_step(spool->insert);
-	return sqlite3_reset(spool->insert) ? fail(spool) : 0;
+}
+
+static void unpack(const char **cursor, void *data, size_t size)
+{
+	memcpy(data, *cursor, size);
+	*cursor += size;
 }
 
 static const char *unpack_text(const char **cursor)
@@ -95,30 +129,185 @@ static const char *unpack_text(const char **cursor)
 	return text;
 }
 
-int spool__next(struct spool *spool, struct record **result)
+static void unpack_record(const char *cursor, struct record *record, struct attr *attrs)
 {
-	int status = sqlite3_step(spool->select);
-	struct record *record;
-	struct attr *attrs;
-	const char *cursor;
-
-	*result = NULL;
-	if (status != SQLITE_ROW)
-		return status == SQLITE_DONE ? 0 : fail(spool);
-	spool->length = 0;
-	pack(spool, sqlite3_column_blob(spool->select, 0),
-	     (size_t)sqlite3_column_bytes(spool->select, 0));
-	record = (struct record *)spool->packed;
-	attrs = (struct attr *)(record + 1);
-	record->attrs.items = attrs;
-	cursor = (const char *)(attrs + record->attrs.count);
+	unpack(&cursor, record, sizeof(*record));
 	if (record->name)
 		record->name = unpack_text(&cursor);
-	for (size_t i = 0; i < record->attrs.count; i++) {
-		attrs[i].key = unpack_text(&cursor);
-		if (attrs[i].type == ATTR_TEXT)
-			attrs[i].as_text = unpack_text(&cursor);
+	record->attrs.items = attrs;
+	for (struct attr *attr = attrs; attr < attrs + record->attrs.count; attr++) {
+		attr->type = (enum attr_type)(unsigned char)*cursor++;
+		attr->key = unpack_text(&cursor);
+		if (attr->type == ATTR_TEXT)
+			attr->as_text = unpack_text(&cursor);
+		else
+			unpack(&cursor, &attr->as_unsigned, sizeof(attr->as_unsigned));
 	}
-	*result = record;
+}
+
+static bool is_before(const struct key *a, const struct key *b)
+{
+	if (a->time_ns != b->time_ns)
+		return a->time_ns < b->time_ns;
+	return a->rank != b->rank ? a->rank < b->rank : a->number < b->number;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	return is_before(left, right) ? -1 : is_before(right, left);
+}
+
+/* Moves the records from `unsorted` to `sorted`, and returns their new batch. */
+static struct batch *sort_batch(struct spool *spool)
+{
+	struct key *keys = (struct key *)spool->keys.data;
+	size_t count = spool->keys.length / sizeof(*keys);
+
+	qsort(keys, count, sizeof(*keys), compare_keys);
+	spool->sorted.length = 0;
+	for (const struct key *key = keys; key < keys + count; key++) {
+		pack(&spool->sorted, key, sizeof(*key));
+		pack(&spool->sorted, spool->unsorted.data + key->start, key->size);
+	}
+	spool->keys.length = spool->unsorted.length = 0;
+	spool->batches = array_grow(spool->batches, spool->batch_count, sizeof(struct batch));
+	spool->batches[spool->batch_count] = (struct batch){ 0 };
+	return &spool->batches[spool->batch_count++];
+}
+
+static int open_file(struct spool *spool)
+{
+	char *path = xasprintf("%s/.memscope-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
+	int err;
+
+	spool->fd = mkostemp(path, O_CLOEXEC);
+	err = spool->fd < 0 || unlink(path) ? -errno : 0;
+	free(path);
+	return err;
+}
+
+static int spill(struct spool *spool)
+{
+	struct batch *batch = sort_batch(spool);
+	int err = spool->fd < 0 ? open_file(spool) : 0;
+
+	batch->offset = spool->file_size;
+	batch->end = spool->file_size += (off_t)spool->sorted.length;
+	if (!err)
+		err = write_all(spool->fd, spool->sorted.data, spool->sorted.length);
+	return err ? fail(err) : 0;
+}
+
+int spool__add(struct spool *spool, const struct record *record, uint64_t rank)
+{
+	int err = spool->unsorted.length >= BATCH_BYTES ? spill(spool) : 0;
+	struct key key = { record->time_ns, rank, spool->added++,
+			   .start = (uint32_t)spool->unsorted.length };
+
+	pack_record(&spool->unsorted, record);
+	key.size = (uint32_t)spool->unsorted.length - key.start;
+	pack(&spool->keys, &key, sizeof(key));
+	return err;
+}
+
+/* Makes the window hold the next @size bytes of @batch. */
+static int read_ahead(const struct spool *spool, struct batch *batch, size_t size)
+{
+	struct bytes *window = &batch->window;
+	size_t wanted = size > READ_BYTES ? size : READ_BYTES;
+	ssize_t got;
+
+	if (window->length - batch->start >= size)
+		return 0;
+	window->length -= batch->start;
+	if (window->length)
+		memmove(window->data, window->data + batch->start, window->length);
+	batch->start = 0;
+	wanted -= window->length;
+	if ((off_t)wanted > batch->end - batch->offset)
+		wanted = (size_t)(batch->end - batch->offset);
+	got = pread(spool->fd, make_room(window, wanted), wanted, batch->offset);
+	if (got != (ssize_t)wanted)
+		return fail(got < 0 ? -errno : -EIO);
+	window->length += wanted;
+	batch->offset += got;
+	return 0;
+}
+
+static int load_next(const struct spool *spool, struct batch *batch)
+{
+	int err = read_ahead(spool, batch, sizeof(struct key));
+
+	if (err)
+		return err;
+	memcpy(&batch->next, batch->window.data + batch->start, sizeof(batch->next));
+	batch->start += sizeof(batch->next);
+	return read_ahead(spool, batch, batch->next.size);
+}
+
+static void sift_down(struct spool *spool, size_t at)
+{
+	struct batch *heap = spool->batches;
+
+	for (size_t child; (child = 2 * at + 1) < spool->batch_count; at = child) {
+		struct batch parent;
+
+		child += child + 1 < spool->batch_count &&
+			 is_before(&heap[child + 1].next, &heap[child].next);
+		if (is_before(&heap[at].next, &heap[child].next))
+			return;
+		parent = heap[at];
+		heap[at] = heap[child];
+		heap[child] = parent;
+	}
+}
+
+static int begin_reading(struct spool *spool)
+{
+	int err = 0;
+
+	spool->is_reading = true;
+	if (spool->keys.length) {
+		struct batch *last = sort_batch(spool);
+
+		last->window = spool->sorted;
+		spool->sorted = (struct bytes){ 0 };
+	}
+	free(spool->unsorted.data);
+	spool->unsorted = (struct bytes){ 0 };
+	for (size_t i = spool->batch_count; i-- && !err;) {
+		err = load_next(spool, &spool->batches[i]);
+		sift_down(spool, i);
+	}
+	return err;
+}
+
+/* Moves past the record that was given last. */
+static int advance(struct spool *spool)
+{
+	struct batch *first = spool->batches;
+	int err = 0;
+
+	first->start += first->next.size;
+	if (first->start < first->window.length || first->offset < first->end) {
+		err = load_next(spool, first);
+	} else {
+		free(first->window.data);
+		*first = spool->batches[--spool->batch_count];
+	}
+	sift_down(spool, 0);
+	return err;
+}
+
+int spool__next(struct spool *spool, struct record **result)
+{
+	int err = spool->is_reading ? advance(spool) : begin_reading(spool);
+	const struct batch *first = spool->batches;
+
+	*result = NULL;
+	if (err || !spool->batch_count)
+		return err;
+	unpack_record(first->window.data + first->start, &spool->record, spool->attrs);
+	*result = &spool->record;
 	return 0;
 }

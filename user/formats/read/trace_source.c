@@ -192,8 +192,9 @@ static int spool_end(struct trace_source *trace, const struct record *opening)
 static int sort(struct trace_source *trace)
 {
 	const struct record *record;
-	int err = spool__new(&trace->spool);
+	int err = 0;
 
+	trace->spool = spool__new();
 	trace->decoder.wants_whole_blocks = true;
 	while (!err && !(err = next_as_written(&trace->source, &record)) && record) {
 		trace->has_mallocs |= record->kind == RECORD_EVENT && !record->is_made_up &&
