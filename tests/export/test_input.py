@@ -263,6 +263,27 @@ class Dumps(AnswerTest):
         )
         self.assertEqual(self.report(path)["duration_ns"], 6000)
 
+    def test_two_devices_of_one_process_may_hold_one_address(self):
+        header = ",".join(dump_rows()[0][:10])
+        for device, expected in ("1", [(10, 0), (0, 0)]), ("N/A", [(0, 10), (0, 200)]):
+            rows = ("MALLOC", "0", 10), ("MALLOC", "1", 200), ("FREE", device, 200)
+            lines = [
+                f"{i},{event},HAL,N/A,{ORIGIN + i},41,41,{where},0x1000,{{size:{size}}}"
+                for i, (event, where, size) in enumerate(rows)
+            ]
+            pools = self.report(self.written("\n".join([header, *lines, ""])))["pools"]
+            self.assertEqual(columns(pools, "live_bytes", "unknown_bytes"), expected)
+
+    def test_an_exported_mark_counts_once_and_on_every_device(self):
+        script = Script()
+        for time in 1, 2, 3:
+            script.mark(10 * time, "epoch")
+            script.malloc(10 * time + 1, BASE + time * MIB, time, device=time % 2)
+        path = self.export("csv", script, "dump.csv")
+        for arguments, expected in ([], [(1,)]), (["--device=1"], [(1,)]), (["--device=0"], []):
+            leaks = self.report(path, "--mark=epoch", *arguments)["mark_leaks"]
+            self.assertEqual((columns(leaks, "bytes"), self.stderr), (expected, ""))
+
     def test_saved_again_it_gives_the_same(self):
         rows, expected = dump_rows(), self.report(FIXTURES / "dump.csv")
         for content in (

@@ -260,12 +260,15 @@ int dump__add_row(struct dump *dump, const struct dump_layout *layout, char *con
 	return row.problem ? -EINVAL : spool__add(dump->spool, &record, record.number);
 }
 
-/* Rows without a device are copied into the file of every device. */
+/* Rows without a device are copied into the file of every device, and `export` writes a mark once
+ * for each device.
+ */
 static bool is_repeat(const struct record *a, const struct record *b)
 {
-	return a->kind == RECORD_EVENT && a->device == NO_DEVICE && b->device == NO_DEVICE &&
-	       a->time_ns == b->time_ns && a->number == b->number && a->pid == b->pid &&
-	       a->event == b->event && a->type == b->type && a->address == b->address;
+	return a->kind == RECORD_EVENT && a->time_ns == b->time_ns && a->number == b->number &&
+	       a->pid == b->pid && a->event == b->event && a->type == b->type &&
+	       a->address == b->address &&
+	       ((a->device == NO_DEVICE && b->device == NO_DEVICE) || !strcmp(a->type, "Mark"));
 }
 
 static int next(struct source *source, const struct record **result)

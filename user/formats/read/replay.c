@@ -29,6 +29,8 @@ struct process {
 	struct saved_process saved; /* its id is 0 until the listeners know of it */
 	struct table blocks;
 	struct table by_allocation_id; /* for msMemScope, whose blocks go by address */
+	int *devices;		       /* on which those have been */
+	size_t device_count;
 	struct table used_since_doubt; /* by pool */
 	struct steps steps;
 	bool has_doubts, has_ended;
@@ -74,6 +76,7 @@ void replay__free(struct replay *replay)
 {
 	for (size_t i = 0; i < replay->process_count; i++) {
 		clear_process(replay->processes[i]);
+		free(replay->processes[i]->devices);
 		free(replay->processes[i]);
 	}
 	table__clear(&replay->running, NULL);
@@ -215,20 +218,65 @@ void replay__end_run(struct replay *replay, const struct saved_run *run)
 	}
 }
 
-/* msMemScope's early dumps number no blocks, and give a FREE no device. */
-static uint64_t address_key(const struct record *record)
+static bool opens_or_ends(const struct replay *replay, const struct record *record)
 {
-	return record->address ^ (uintptr_t)record->type * 0x9e3779b97f4a7c15ULL;
+	return record->event == replay->malloc_word || record->event == replay->free_word;
 }
 
-static struct live_block *find_block(struct process *process, const struct record *record,
-				     bool opens_or_ends)
+static uint64_t pool_key(const char *type, int device)
+{
+	return (uintptr_t)type + (uint32_t)device * 0xd6e8feb86659fd93ULL;
+}
+
+/* msMemScope's early dumps number no blocks, so all its blocks go by pool and address. */
+static uint64_t address_key(const struct record *record, int device)
+{
+	return record->address ^ pool_key(record->type, device) * 0x9e3779b97f4a7c15ULL;
+}
+
+static void note_device(struct process *process, int device)
+{
+	for (size_t i = 0; i < process->device_count; i++)
+		if (process->devices[i] == device)
+			return;
+	process->devices = array_grow(process->devices, process->device_count, sizeof(device));
+	process->devices[process->device_count++] = device;
+}
+
+/* Those dumps also give a FREE no device. If several hold its address, each is in doubt. */
+static struct live_block *find_on_any_device(struct replay *replay, struct process *process,
+					     const struct record *record)
+{
+	struct live_block *found = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < process->device_count; i++) {
+		struct live_block *block =
+			table__get(&process->blocks, address_key(record, process->devices[i]));
+
+		if (!block)
+			continue;
+		if (count++)
+			end_block(replay, process, found, BLOCK_UNKNOWN);
+		found = block;
+	}
+	if (count < 2)
+		return found;
+	end_block(replay, process, found, BLOCK_UNKNOWN);
+	return NULL;
+}
+
+static struct live_block *find_block(struct replay *replay, struct process *process,
+				     const struct record *record)
 {
 	bool by_address = process->saved.run->is_msmemscope;
 	uint64_t id = record->number;
 
-	if (by_address && opens_or_ends)
-		return table__get(&process->blocks, address_key(record));
+	if (by_address && record->event == replay->free_word && record->device == NO_DEVICE &&
+	    !record->is_on_host)
+		return find_on_any_device(replay, process, record);
+	if (by_address && opens_or_ends(replay, record))
+		return table__get(&process->blocks, address_key(record, record->device));
 	if (record->kind == RECORD_EVENT &&
 	    !saved_attrs__number(&record->attrs, "allocation_id", &id))
 		return NULL;
@@ -272,7 +320,8 @@ static struct live_block *open_block(struct replay *replay, struct process *proc
 	saved_attrs__number(&record->attrs, "allocation_id", &block->key);
 	if (process->saved.run->is_msmemscope) {
 		block->allocation_id = block->key;
-		block->key = address_key(record);
+		block->key = address_key(record, record->device);
+		note_device(process, record->device);
 		if (block->allocation_id)
 			table__put(&process->by_allocation_id, block->allocation_id, block);
 	}
@@ -292,7 +341,7 @@ static struct live_block *open_block(struct replay *replay, struct process *proc
 /* A block that was under way during a loss is in doubt from birth, and leaves `used` as it was. */
 static bool is_born_in_doubt(struct process *process, const struct record *record)
 {
-	uint64_t key = (uintptr_t)record->type ^ (uint64_t)record->device << 48, used, size;
+	uint64_t key = pool_key(record->type, record->device), used, size;
 	uint64_t *last = table__get(&process->used_since_doubt, key);
 	bool is_unchanged;
 
@@ -307,18 +356,22 @@ static bool is_born_in_doubt(struct process *process, const struct record *recor
 	return is_unchanged && saved_attrs__number(&record->attrs, "size", &size) && size;
 }
 
+/* msMemScope gives marks and ranges a device, but they are about the whole process. */
+static bool passes_filter(const struct replay *replay, const struct record *record)
+{
+	if (opens_or_ends(replay, record))
+		return filter__has_pool(replay->filter, record->type, record->device);
+	return record->device == NO_DEVICE || filter__has_device(replay->filter, record->device) ||
+	       !strcmp(record->event, "MSTX");
+}
+
 static void give_event(struct replay *replay, struct process *process, const struct record *record,
 		       const struct live_block *block)
 {
-	bool is_memory = record->event == replay->malloc_word || record->event == replay->free_word;
+	bool is_memory = opens_or_ends(replay, record);
 	struct saved_event event;
 
-	if (!has_begun(replay))
-		return;
-	if (block     ? block->is_filtered_out :
-	    is_memory ? !filter__has_pool(replay->filter, record->type, record->device) :
-			record->device != NO_DEVICE &&
-				!filter__has_device(replay->filter, record->device))
+	if (!has_begun(replay) || (block ? block->is_filtered_out : !passes_filter(replay, record)))
 		return;
 	event = (struct saved_event){
 		.id = ++replay->totals->events,
@@ -347,7 +400,7 @@ static void give_event(struct replay *replay, struct process *process, const str
 static void take_memory_event(struct replay *replay, struct process *process,
 			      const struct record *record)
 {
-	struct live_block *block = find_block(process, record, true);
+	struct live_block *block = find_block(replay, process, record);
 	bool is_in_doubt = process->has_doubts && is_born_in_doubt(process, record);
 
 	if (record->event == replay->free_word) {
@@ -377,7 +430,7 @@ static void take_other_event(struct replay *replay, struct process *process,
 		if (has_begun(replay) && announce(replay, process))
 			NOTIFY(replay, step_ended, &process->saved, replay->now_ns);
 	}
-	give_event(replay, process, record, find_block(process, record, false));
+	give_event(replay, process, record, find_block(replay, process, record));
 	if (change.begins) {
 		process->saved.step = change.begins;
 		if (has_begun(replay) && announce(replay, process))
@@ -445,13 +498,13 @@ static void take(struct replay *replay, struct process *process, const struct re
 
 	switch (record->kind) {
 	case RECORD_EVENT:
-		if (record->event == replay->malloc_word || record->event == replay->free_word)
+		if (opens_or_ends(replay, record))
 			take_memory_event(replay, process, record);
 		else
 			take_other_event(replay, process, record);
 		break;
 	case RECORD_BLOCK_END:
-		block = find_block(process, record, true);
+		block = find_block(replay, process, record);
 		if (block)
 			end_block(replay, process, block, record->state);
 		break;
