@@ -68,6 +68,22 @@ class Traces(AnswerTest):
         script.malloc(1, BASE, 2**53 + 1, novelty={"a": [1]})
         self.assertEqual(self.pools(self.saved(script)), [[0, "HAL", 1, 2**53 + 1, 1, 2**53 + 1]])
 
+    def test_sums_that_would_wrap_are_refused(self):
+        script = Script(emit=["event"])
+        script.malloc(1, BASE, 2**62)
+        script.malloc(2, BASE, 2**62 - 1, device=1)
+        self.assertEqual(
+            columns(self.report(script)["pools"], "live_bytes"), [(2**62,), (2**62 - 1,)]
+        )
+        script.malloc(3, BASE + MIB, 2**64 - 2**62 + 5)
+        self.assert_refused("8 EiB.*--max-size", script)
+        self.assert_refused("8 EiB", script, "--format=pprof", "-o-", command="export")
+        self.assertEqual(self.report(script, f"--max-size={2**62}")["pools"][0]["blocks"], 1)
+        script = Script(emit=["event"])
+        script.lose(1, 6)
+        script.lose(2, 2**64 - 1)
+        self.assert_refused("lost records add up", script)
+
     def test_a_long_trace_loses_no_line_between_batches(self):
         self.assertEqual(self.pools(self.saved(long_trace(5000))), [[0, "HAL", 5000, 5000, 0, 0]])
 

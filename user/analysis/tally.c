@@ -25,7 +25,10 @@ void tally__remove(struct tally *tally, const struct saved_block *block)
 
 void tally__merge(struct tally *tally, const struct tally *other)
 {
-	tally->bytes += other->bytes;
+	/* A pool's reserved bytes are the target's word, and the reader has not checked their sum.
+	 */
+	if (__builtin_add_overflow(tally->bytes, other->bytes, &tally->bytes))
+		tally->bytes = UINT64_MAX;
 	tally->blocks += other->blocks;
 	tally->variance += other->variance;
 }

@@ -269,6 +269,15 @@ static void enter_part(struct reader *reader, const struct part *part)
 	run->has_lost_an_ending = false;
 }
 
+static int refuse_overflow(const struct part *part)
+{
+	return refuse(
+		part->name,
+		part->record->kind == RECORD_LOSS ?
+			"its counts of lost records add up to 2^63; mend or delete its \"lost\" lines" :
+			"its blocks add up to 8 EiB, too much to count; leave the largest out with --max-size");
+}
+
 static int merge(struct reader *reader)
 {
 	struct part **competing = xcalloc(reader->part_count, sizeof(void *));
@@ -277,15 +286,17 @@ static int merge(struct reader *reader)
 
 	while (count && !err) {
 		struct part *first = competing[0];
+		enum replay_outcome outcome;
 
 		for (size_t i = 1; i < count; i++)
 			if (competing[i]->record->time_ns < first->record->time_ns)
 				first = competing[i];
 		if (!first->run->has_begun || first->run->part != first->source->part)
 			enter_part(reader, first);
-		if (!replay__record(reader->replay, &first->run->saved, first->record))
+		outcome = replay__record(reader->replay, &first->run->saved, first->record);
+		if (outcome == REPLAY_PAST_END)
 			break;
-		err = advance(reader, first);
+		err = outcome == REPLAY_TAKEN ? advance(reader, first) : refuse_overflow(first);
 		if (!first->record)
 			count = list_competing(reader, competing);
 	}

@@ -122,6 +122,16 @@ static void end_entry(struct perfetto *perfetto)
 	json->length = 0;
 }
 
+static void put_value(struct json *json, const struct attr *attr)
+{
+	if (attr->type == ATTR_TEXT)
+		json__put_text(json, attr->as_text);
+	else if (attr->type == ATTR_SIGNED)
+		json__put_signed(json, attr->as_signed);
+	else
+		json__put_unsigned(json, attr->as_unsigned);
+}
+
 static void write_with_attrs(struct perfetto *perfetto, struct entry entry,
 			     const struct saved_attrs *attrs)
 {
@@ -134,12 +144,7 @@ static void write_with_attrs(struct perfetto *perfetto, struct entry entry,
 			continue;
 		json__text(json, NULL, attr->key);
 		json__put_literal(json, ":");
-		if (attr->type == ATTR_TEXT)
-			json__put_text(json, attr->as_text);
-		else if (attr->type == ATTR_SIGNED)
-			json__put_signed(json, attr->as_signed);
-		else
-			json__put_unsigned(json, attr->as_unsigned);
+		put_value(json, attr);
 	}
 	end_entry(perfetto);
 }
@@ -218,7 +223,8 @@ static void write_snapshot(struct perfetto *perfetto, const struct saved_event *
 			continue;
 		json = begin_counter(perfetto, event->process, subject, event->device,
 				     event->time_ns);
-		json__signed(json, series[i], attr->as_signed);
+		json__key(json, series[i]);
+		put_value(json, attr);
 		end_entry(perfetto);
 	}
 	free(subject);

@@ -209,8 +209,10 @@ static const char *array_text(struct json_line *parser, const struct json_node *
 		if (length > ARRAY_TEXT_SIZE ||
 		    (item->attr.type != ATTR_UNSIGNED && item->attr.type != ATTR_SIGNED))
 			return NULL;
-		length += (size_t)snprintf(text + length, sizeof(text) - length, "%s%" PRId64,
-					   length > 1 ? "," : "", item->attr.as_signed);
+		length += (size_t)snprintf(text + length, sizeof(text) - length,
+					   item->attr.type == ATTR_SIGNED ? "%s%" PRId64 :
+									    "%s%" PRIu64,
+					   length > 1 ? "," : "", item->attr.as_unsigned);
 	}
 	text[length++] = ']';
 	return copy(parser, text, length);

@@ -49,6 +49,8 @@ struct replay {
 	size_t free_slot_count, free_slot_capacity, slot_count;
 	uint64_t known_processes, known_pools, known_stacks, known_blocks;
 	uint64_t from_ns, to_ns, now_ns;
+	uint64_t all_bytes;
+	bool has_overflowed;
 	const char *malloc_word, *free_word;
 };
 
@@ -106,6 +108,15 @@ void replay__begin(struct replay *replay)
 static bool has_begun(const struct replay *replay)
 {
 	return replay->now_ns >= replay->from_ns;
+}
+
+/* Every sum that a listener makes is part of one made here, so only these need a check. The limit
+ * leaves room for a signed difference, and for the two sides of a comparison.
+ */
+static void add_checked(struct replay *replay, uint64_t *sum, uint64_t value)
+{
+	replay->has_overflowed |= value > INT64_MAX - *sum;
+	*sum += value;
 }
 
 /* The listeners hear of a process only once something of it passes the filter. */
@@ -308,6 +319,7 @@ static void describe_block(struct replay *replay, const struct record *record,
 	    block->bytes < block->size)
 		block->bytes = block->size;
 	block->weight = block->size ? (double)block->bytes / (double)block->size : 1;
+	add_checked(replay, &replay->all_bytes, block->bytes);
 	replay->totals->is_sampled |= block->bytes != block->size;
 }
 
@@ -445,7 +457,7 @@ static void take_loss(struct replay *replay, struct process *process, const stru
 
 	if (has_begun(replay)) {
 		loss.process = process ? announce(replay, process) : NULL;
-		replay->totals->lost += loss.count;
+		add_checked(replay, &replay->totals->lost, loss.count);
 		NOTIFY(replay, loss, &loss);
 	}
 	if (!process || !loss.casts_doubt)
@@ -519,17 +531,18 @@ static void take(struct replay *replay, struct process *process, const struct re
 	}
 }
 
-bool replay__record(struct replay *replay, const struct saved_run *run, const struct record *record)
+enum replay_outcome replay__record(struct replay *replay, const struct saved_run *run,
+				   const struct record *record)
 {
 	if (record->time_ns > replay->now_ns)
 		replay->now_ns = record->time_ns < replay->to_ns ? record->time_ns : replay->to_ns;
 	if (replay->now_ns > replay->totals->end_ns)
 		replay->totals->end_ns = replay->now_ns;
 	if (record->time_ns > replay->to_ns)
-		return false;
+		return REPLAY_PAST_END;
 	if (record->kind == RECORD_LOSS && !record->pid)
 		take_loss(replay, NULL, record);
 	else if (record->kind > RECORD_TIME && filter__has_pid(replay->filter, record->pid))
 		take(replay, process_of(replay, run, record->pid), record);
-	return true;
+	return replay->has_overflowed ? REPLAY_OVERFLOWED : REPLAY_TAKEN;
 }

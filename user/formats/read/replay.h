@@ -4,6 +4,12 @@
 #include "formats/read/catalog.h"
 #include "formats/read/record.h"
 
+enum replay_outcome {
+	REPLAY_TAKEN,
+	REPLAY_PAST_END,  /* of the time filter */
+	REPLAY_OVERFLOWED /* the listeners' sums are now wrong */
+};
+
 struct replay;
 
 /* @filter and @totals must outlive it. */
@@ -13,9 +19,9 @@ void replay__free(struct replay *replay);
 void replay__listen(struct replay *replay, struct listener *listener);
 /* Once totals->origin_ns is known. */
 void replay__begin(struct replay *replay);
-/* Returns false once the time filter's end has passed. @run must outlive @replay. */
-bool replay__record(struct replay *replay, const struct saved_run *run,
-		    const struct record *record);
+/* @run must outlive @replay. */
+enum replay_outcome replay__record(struct replay *replay, const struct saved_run *run,
+				   const struct record *record);
 /* Some of @run is missing at this point, so none of its blocks is sure to be live. */
 void replay__gap(struct replay *replay, const struct saved_run *run);
 void replay__end_run(struct replay *replay, const struct saved_run *run);
