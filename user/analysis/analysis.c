@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/frames.h"
 #include "util/mem.h"
 
 void show_attr(struct view *view, const char *heading, enum cell_kind kind,
@@ -49,9 +50,7 @@ uint64_t stack_key(struct intern *shared, const struct saved_stack *stack)
 	uint64_t key = 0;
 
 	for (uint32_t i = 0; stack && i < stack->native_count + stack->python_count; i++) {
-		const struct saved_frame *frame = i < stack->native_count ?
-							  stack->native[i] :
-							  stack->python[i - stack->native_count];
+		const struct saved_frame *frame = saved_frame_at(stack, i);
 		const uint64_t link[] = { key,
 					  text_key(shared, frame->function),
 					  file_key(shared, frame->module),

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/export/frames.h"
+#include "formats/frames.h"
 #include "formats/html/history.h"
 #include "formats/html/page.h"
 #include "util/clock.h"

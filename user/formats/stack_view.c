@@ -2,51 +2,15 @@
 
 #include <stdlib.h>
 
+#include "formats/frames.h"
 #include "formats/terminal.h"
-#include "util/mem.h"
-
-/* A trace does not say which libraries were probed, so the usual ones go by name. */
-static bool is_in_allocator(const struct saved_frame *frame)
-{
-	static const char *const prefixes[] = {
-		"libascend", "libruntime", "libacl", "libcuda", "libc10", "libggml-base",
-	};
-
-	for (size_t i = 0; frame->module && i < ARRAY_SIZE(prefixes); i++)
-		if (!strncmp(basename(frame->module), prefixes[i], strlen(prefixes[i])))
-			return true;
-	return false;
-}
 
 void stack_view__print(FILE *out, const struct saved_stack *stack, bool whole)
 {
-	size_t count = stack ? stack->native_count + stack->python_count : 0;
-	struct frame *frames = xcalloc(count, sizeof(*frames));
-	const struct frame **list = xcalloc(count, sizeof(void *));
+	struct stack *live = as_live_stack(stack);
 
-	for (size_t i = 0; i < count; i++) {
-		const struct saved_frame *frame = i < stack->native_count ?
-							  stack->native[i] :
-							  stack->python[i - stack->native_count];
-
-		frames[i] = (struct frame){ .function = frame->function,
-					    .module = frame->module,
-					    .file = frame->file,
-					    .offset = frame->offset,
-					    .line = (uint32_t)frame->line,
-					    .is_entry = frame->is_entry,
-					    .in_allocator = is_in_allocator(frame) };
-		list[i] = &frames[i];
-	}
-	if (count)
-		terminal__stack(out,
-				&(struct stack){ .native = list,
-						 .native_count = stack->native_count,
-						 .python = list + stack->native_count,
-						 .python_count = stack->python_count },
-				whole);
-	free(list);
-	free(frames);
+	terminal__stack(out, live, whole);
+	free(live);
 }
 
 static void put_frames(struct json *json, const char *key, const struct saved_frame *const *frames,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/python_frames.h"
+#include "formats/frames.h"
 #include "model/telling.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -104,25 +104,13 @@ static void print_python_frames(FILE *out, const struct stack *stack)
 		print_frame(out, "by way of ", stack->python[0]);
 }
 
-static const struct frame *frame_at(const struct stack *stack, uint32_t index)
-{
-	return index < stack->native_count ? stack->native[index] :
-					     stack->python[index - stack->native_count];
-}
-
 static void print_merged_frames(FILE *out, const struct stack *stack)
 {
-	uint32_t total = stack->native_count + stack->python_count, count, *order;
-	struct merge_frame *frames = xcalloc(total, sizeof(*frames));
+	uint32_t count, *order = call_order(stack, &count);
 
-	for (uint32_t i = 0; i < total; i++)
-		frames[i] = (struct merge_frame){ frame_at(stack, i)->function,
-						  frame_at(stack, i)->is_entry };
-	order = merge_in_call_order(frames, stack->native_count, stack->python_count, &count);
 	for (uint32_t i = 0; i < count; i++)
 		print_frame(out, "", frame_at(stack, order[i]));
 	free(order);
-	free(frames);
 }
 
 void terminal__stack(FILE *out, const struct stack *stack, bool whole)

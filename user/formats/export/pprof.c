@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "formats/export.h"
-#include "formats/export/frames.h"
+#include "formats/frames.h"
 #include "util/containers.h"
 #include "util/log.h"
 #include "util/mem.h"
