@@ -26,6 +26,17 @@ const char *format_bytes(char text[BYTES_TEXT_SIZE], uint64_t bytes)
 	return text;
 }
 
+char *harmless_text(const char *text)
+{
+	char *shown;
+	size_t size;
+	FILE *stream = xmemstream(&shown, &size);
+
+	print_untrusted(stream, text);
+	fclose(stream);
+	return shown;
+}
+
 static const char *format_device(char text[BYTES_TEXT_SIZE], int device)
 {
 	if (device == NO_DEVICE)
@@ -60,13 +71,14 @@ static void print_pools(FILE *out, const struct model *model)
 		"LIVE BLOCKS", "PEAK", "UNKNOWN");
 	for (size_t i = 0; i < model->pool_count; i++) {
 		const struct pool_total *pool = model->pools[i];
-		char text[4][BYTES_TEXT_SIZE];
+		char text[4][BYTES_TEXT_SIZE], *type = harmless_text(pool->type);
 
 		fprintf(out, "%-6s  %-15s  %11s  %11" PRIu64 "  %11s  %11s\n",
-			format_device(text[0], pool->device), pool->type,
+			format_device(text[0], pool->device), type,
 			format_bytes(text[1], pool->live.bytes), pool->live.blocks,
 			format_bytes(text[2], pool->peak_bytes),
 			format_bytes(text[3], pool->unknown.bytes));
+		free(type);
 	}
 }
 
@@ -134,9 +146,10 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder, bo
 {
 	char text[BYTES_TEXT_SIZE];
 
-	fprintf(out, "  %zu. %s in %" PRIu64 " block%s, %s", rank,
+	fprintf(out, "  %zu. %s in %" PRIu64 " block%s, ", rank,
 		format_bytes(text, holder->live.bytes), holder->live.blocks,
-		holder->live.blocks == 1 ? "" : "s", holder->pool->type);
+		holder->live.blocks == 1 ? "" : "s");
+	print_untrusted(out, holder->pool->type);
 	if (holder->pool->device != NO_DEVICE)
 		fprintf(out, " on device %d", holder->pool->device);
 	if (holder->live.variance > 0)

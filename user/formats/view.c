@@ -9,7 +9,6 @@
 #include "formats/stack_view.h"
 #include "formats/terminal.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/mem.h"
 
 #define MAX_COLUMNS 16
@@ -219,23 +218,10 @@ bool view__row(struct view *view)
 	return true;
 }
 
-static char *harmless(const char *text)
-{
-	char *shown = NULL;
-	size_t size;
-	FILE *stream = open_memstream(&shown, &size);
-
-	if (stream) {
-		print_untrusted(stream, text);
-		fclose(stream);
-	}
-	return shown;
-}
-
 static void add_cell(struct view *view, const char *key, const char *text, bool is_text)
 {
 	struct column *column = &view->columns[view->column];
-	char *cell = text ? harmless(text) : NULL;
+	char *cell = text ? harmless_text(text) : NULL;
 	size_t width = cell ? strnlen(cell, MAX_PADDED_WIDTH) : 0;
 
 	view->rows[view->row_count - 1].cells[view->column++] = cell;
@@ -352,7 +338,7 @@ void view__note(struct view *view, const char *key, const char *text)
 	if (view->is_json)
 		json__text(&view->json, key, text);
 	else
-		view->rows[view->row_count - 1].note = harmless(text);
+		view->rows[view->row_count - 1].note = harmless_text(text);
 }
 
 void view__stack(struct view *view, const struct saved_stack *stack)
