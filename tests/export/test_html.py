@@ -3,10 +3,11 @@
 import shutil
 import unittest
 
+from answers import SECOND
 from browser import CTRL, SHIFT, Browser
 from scripted import BASE, HOSTILE, MIB, ExportTest, Script, native, python, sampled, two_workers
+from workloads import growing_pool
 
-SECOND = 10**9
 FREED, NEVER_FREED, UNKNOWN = [122, 158, 226, 255], [240, 170, 72, 255], [160, 166, 178, 255]
 SUSPECT, OOM, EMPTY = [214, 52, 68, 255], [201, 42, 58, 255], [0, 0, 0, 0]
 
@@ -165,6 +166,22 @@ class Html(ExportTest):
         self.assertEqual(self.pixel("#map", 0.9, 0.9), SUSPECT)
         self.browser.click("summary")
         self.assertEqual(self.pixel("#map", 0.9, 0.9), NEVER_FREED)
+
+    def test_a_fragmented_pool_is_a_suspect(self):
+        self.show(growing_pool(0))
+        self.assertEqual(self.text(".verdict"), "fragmentation|cache")
+        self.assertEqual(
+            self.browser.texts("summary .hint")[0], "Device 0, PTA, reserved and unused"
+        )
+
+    def test_failures_are_counted_whole_and_by_device(self):
+        script = Script()
+        script.malloc(1, BASE, 1)
+        for time, device, suppressed in (2, None, 0), (3, 0, 0), (4, 1, 0), (5, 0, 40):
+            attr = {"suppressed": suppressed}
+            script.event(time, "OOM_DETAIL", "OOM_TRIGGER", device=device, attr=attr)
+        self.show(script)
+        self.assertEqual(self.browser.texts("#figures dd")[-2:], ["42", "first at 3 ns"])
 
     def test_hostile_names_stay_text(self):
         name = " ".join(HOSTILE)

@@ -5,7 +5,7 @@ import os
 import workloads
 from answers import SECOND, AnswerTest, columns, top_function
 from scripted import BASE, MIB, Script, native
-from workloads import LEAKS, play, ticks, workload
+from workloads import LEAKS, growing_pool, play, ticks, workload
 
 # A larger set gives the figures in the manual.
 WORKLOADS = int(os.environ.get("MEMSCOPE_WORKLOADS", "49"))
@@ -13,23 +13,6 @@ WORKLOADS = int(os.environ.get("MEMSCOPE_WORKLOADS", "49"))
 
 def drip(rng, length, size):
     return ((time, None, 1000) for time in ticks(round(10 * length), 0, length))
-
-
-def growing_pool(used_per_tick):
-    """The pool takes another segment from the driver every half second."""
-    script = Script(emit=["event"])
-    segments, tensors = script.stack([native("segment")]), script.stack([native("tensor")])
-    used = 0
-    for i in range(1, 41):
-        time, total = i * SECOND // 2, i * MIB
-        script.malloc(time, BASE + total, MIB, stack=segments)
-        brief = script.malloc(time + 1, BASE, 64, "PTA", total=total, used=used + 64)
-        script.free(time + 2, brief)
-        if used_per_tick:
-            used += used_per_tick
-            attr = {"total": total, "used": used}
-            script.malloc(time + 3, BASE + total, used_per_tick, "PTA", stack=tensors, **attr)
-    return script
 
 
 class Verdicts(AnswerTest):

@@ -7,7 +7,7 @@ import math
 import random
 
 from answers import SECOND
-from scripted import BASE, Script, native
+from scripted import BASE, MIB, Script, native
 
 
 def arrivals(rng, rate, start, end):
@@ -150,6 +150,23 @@ def play(habits, length, rng=None, script=None, pool="PTA"):
         elif 0 <= time < length:
             script.free(int(time * SECOND), block)
     script.at(int(length * SECOND))
+    return script
+
+
+def growing_pool(used_per_tick):
+    """The pool takes another segment from the driver every half second."""
+    script = Script(emit=["event"])
+    segments, tensors = script.stack([native("segment")]), script.stack([native("tensor")])
+    used = 0
+    for i in range(1, 41):
+        time, total = i * SECOND // 2, i * MIB
+        script.malloc(time, BASE + total, MIB, stack=segments)
+        brief = script.malloc(time + 1, BASE, 64, "PTA", total=total, used=used + 64)
+        script.free(time + 2, brief)
+        if used_per_tick:
+            used += used_per_tick
+            attr = {"total": total, "used": used}
+            script.malloc(time + 3, BASE + total, used_per_tick, "PTA", stack=tensors, **attr)
     return script
 
 

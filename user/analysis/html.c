@@ -27,7 +27,8 @@ struct mark {
 	uint64_t time_ns;
 	int device; /* NO_DEVICE for all */
 	pid_t pid;
-	uint64_t number; /* the step, the bytes asked for, or the records lost */
+	uint64_t number;     /* the step, the bytes asked for, or the records lost */
+	uint64_t suppressed; /* more failures that an OOM stands for */
 };
 
 struct html {
@@ -100,21 +101,24 @@ static void add_mark(struct listener *self, struct mark mark)
 
 static void on_step(struct listener *self, const struct saved_process *process, uint64_t time_ns)
 {
-	add_mark(self, (struct mark){ "step", time_ns, NO_DEVICE, process->pid, process->step });
+	add_mark(self, (struct mark){ "step", time_ns, NO_DEVICE, process->pid,
+				      .number = process->step });
 }
 
 static void on_loss(struct listener *self, const struct saved_loss *loss)
 {
-	add_mark(self, (struct mark){ "loss", loss->time_ns, NO_DEVICE,
-				      loss->process ? loss->process->pid : 0, loss->count });
+	add_mark(self,
+		 (struct mark){ "loss", loss->time_ns, NO_DEVICE,
+				loss->process ? loss->process->pid : 0, .number = loss->count });
 }
 
 static void on_event(struct listener *self, const struct saved_event *event)
 {
-	struct mark mark = { "oom", event->time_ns, event->device, event->process->pid, 0 };
+	struct mark mark = { "oom", event->time_ns, event->device, event->process->pid, 0, 0 };
 
 	if (!strcmp(event->type, "OOM_TRIGGER")) {
 		saved_attrs__number(&event->attrs, "req_size", &mark.number);
+		saved_attrs__number(&event->attrs, "suppressed", &mark.suppressed);
 		add_mark(self, mark);
 	} else if (!strcmp(event->event, "MALLOC_FAILED")) {
 		mark.kind = "failure";
@@ -129,7 +133,7 @@ struct html *html__new(void)
 
 	html->listener = (struct listener){ .process = on_process,
 					    .stack = on_stack,
-					    .event = on_event,
+					    .rare_event = on_event,
 					    .block_opened = on_opened,
 					    .block_ended = on_ended,
 					    .step_began = on_step,
@@ -139,8 +143,6 @@ struct html *html__new(void)
 
 void html__free(struct html *html)
 {
-	if (!html)
-		return;
 	for (size_t i = 0; i < html->pools.count; i++)
 		history__clear(html->pools.items[i]);
 	keyed__clear(&html->pools);
@@ -238,6 +240,7 @@ static void write_marks(const struct html *html, const struct read_totals *total
 		json__signed(json, "device", mark->device);
 		json__signed(json, "pid", mark->pid);
 		json__unsigned(json, "number", mark->number);
+		json__unsigned(json, "suppressed", mark->suppressed);
 		json__close(json, '}');
 	}
 	json__close(json, ']');
@@ -248,7 +251,8 @@ static void write_suspect(const struct suspect *suspect, struct json *json)
 	json__open(json, NULL, '{');
 	json__text(json, "verdict", verdict__name(suspect->verdict));
 	json__text(json, "evidence", suspect->evidence);
-	json__unsigned(json, "pool", suspect->pool->id);
+	json__text(json, "type", suspect->pool->type);
+	json__signed(json, "device", suspect->pool->device);
 	json__unsigned(json, "stack", suspect->stack ? suspect->stack->id : 0);
 	json__unsigned(json, "bytes", suspect->bytes);
 	json__unsigned(json, "blocks", suspect->blocks);
@@ -275,8 +279,8 @@ static void write_about(const struct html *html, const struct read_totals *total
 	json__bool(json, "isCutShort", totals->is_cut_short);
 }
 
-int html__write(struct html *html, const struct read_totals *totals, const struct suspect *suspects,
-		size_t suspect_count, struct whole_file *out)
+void html__write(struct html *html, const struct read_totals *totals,
+		 const struct suspect *suspects, size_t suspect_count, FILE *out)
 {
 	struct json json = { 0 };
 
@@ -295,7 +299,6 @@ int html__write(struct html *html, const struct read_totals *totals, const struc
 		history__write(html->pools.items[i], totals, &json);
 	json__close(&json, ']');
 	json__close(&json, '}');
-	write_page(out->stream, &json);
+	write_page(out, &json);
 	json__clear(&json);
-	return 0;
 }

@@ -3,6 +3,7 @@
 #include "analysis/html.h"
 #include "analysis/report.h"
 #include "cli/commands.h"
+#include "formats/whole_file.h"
 
 static int run_with_page(const struct offline_options *options, struct reader *reader,
 			 struct report *report)
@@ -20,7 +21,7 @@ static int run_with_page(const struct offline_options *options, struct reader *r
 	err = reader__run(reader);
 	if (!err) {
 		suspects = suspects__rank(report__suspects(report), &count);
-		err = html__write(html, reader__totals(reader), suspects, count, &page);
+		html__write(html, reader__totals(reader), suspects, count, page.stream);
 	}
 	html__free(html);
 	return whole_file__close(&page, err);

@@ -140,7 +140,6 @@ static void write_changes(const struct history *history, const struct read_total
 void history__write(struct history *history, const struct read_totals *totals, struct json *json)
 {
 	json__open(json, NULL, '{');
-	json__unsigned(json, "id", history->pool->id);
 	json__text(json, "type", history->pool->type);
 	json__signed(json, "device", history->pool->device);
 	json__unsigned(json, "blocks", history->block_count);

@@ -41,13 +41,14 @@ function showFigures(pool) {
 	const figure = (name, value, note) => element("div", "", element("dt", "", name),
 		element("dd", "", value), element("dd", "", note));
 	const amount = (name, { bytes, blocks }) => figure(name, formatBytes(bytes), plural(blocks, "block"));
-	const ooms = view.marks.filter((mark) => mark.kind === "oom");
+	const ooms = view.marks.filter((mark) => mark.kind === "oom" && mark.device === pool.device);
+	const failures = ooms.reduce((sum, mark) => sum + 1 + mark.suppressed, 0);
 	byId("figures").replaceChildren(
 		figure(formatDevice(pool.device), pool.type, plural(pool.count, "block")),
 		figure("Peak", formatBytes(pool.peak), `at ${formatTime(peakOf(pool).time)}`),
 		amount("Never freed", pool.totals[LIVE]),
 		amount("Unknown fate", pool.totals[UNKNOWN]),
-		figure("Failed allocations", formatCount(ooms.length),
+		figure("Failed allocations", formatCount(failures),
 			ooms.length ? `first at ${formatTime(ooms[0].time)}` : "on this device"));
 }
 
@@ -99,6 +100,7 @@ function listPools() {
 
 function suspectCard(suspect) {
 	const pool = suspect.pool, [title] = tellingFrames(trace.stacks[suspect.stack]);
+	const blocks = suspect.blocks ? plural(suspect.blocks, "block") : "reserved and unused";
 	const doubts = (suspect.errorBytes ? `, ± ${formatBytes(suspect.errorBytes)}` : "") +
 		(suspect.unknownBytes ? `, ${formatBytes(suspect.unknownBytes)} more unknown` : "");
 	const verdict = element("span", "verdict", suspect.verdict);
@@ -106,8 +108,7 @@ function suspectCard(suspect) {
 	const summary = element("summary", "",
 		element("div", "row", verdict, element("strong", "clip", title?.name ?? pool.type),
 			formatBytes(suspect.bytes)),
-		element("p", "hint",
-			`${formatDevice(pool.device)}, ${pool.type}, ${plural(suspect.blocks, "block")}${doubts}`),
+		element("p", "hint", `${formatDevice(pool.device)}, ${pool.type}, ${blocks}${doubts}`),
 		element("p", "hint", suspect.evidence));
 	const card = element("details", "", summary);
 	summary.onclick = (event) => {

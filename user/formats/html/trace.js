@@ -21,7 +21,7 @@ class Pool {
 	constructor(packed, duration) {
 		const count = packed.blocks;
 		Object.assign(this, {
-			id: packed.id, device: packed.device, type: visible(packed.type), count,
+			device: packed.device, type: visible(packed.type), count,
 			segments: packed.segments, height: packed.height,
 			start: new Float64Array(count), end: new Float64Array(count).fill(duration),
 			size: new Float64Array(count), y: new Float64Array(count),
@@ -134,12 +134,13 @@ function loadTrace() {
 	// As unsigned numbers, the host's -1 sorts after every device.
 	const pools = data.pools.map((packed) => new Pool(packed, duration))
 		.sort((a, b) => (a.device >>> 0) - (b.device >>> 0) || b.peak - a.peak);
+	const poolOf = ({ type, device }) =>
+		pools.find((pool) => pool.type === visible(type) && pool.device === device);
 	return {
 		...data, duration, stacks, pools, marks: loadMarks(data.marks),
 		sites: data.sites.map(([stack, owner, pid]) =>
 			({ stack, owner: visible(owner ?? ""), pid })),
-		suspects: data.suspects.map((suspect) =>
-			({ ...suspect, pool: pools.find((pool) => pool.id === suspect.pool) }))
+		suspects: data.suspects.map((suspect) => ({ ...suspect, pool: poolOf(suspect) }))
 			.filter((suspect) => suspect.pool),
 	};
 }
