@@ -143,6 +143,8 @@ struct html *html__new(void)
 
 void html__free(struct html *html)
 {
+	if (!html)
+		return;
 	for (size_t i = 0; i < html->pools.count; i++)
 		history__clear(html->pools.items[i]);
 	keyed__clear(&html->pools);

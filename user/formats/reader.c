@@ -314,7 +314,6 @@ int reader__run(struct reader *reader)
 		err = start(reader);
 	if (!err)
 		err = merge(reader);
-	reader->totals.lines = reader->progress.lines;
 	log_status(NULL);
 	return err;
 }

@@ -9,10 +9,13 @@
 
 #include "model/trace.h"
 
+/* The name of a Range_end event, before the number of its range. */
+#define RANGE_END_PREFIX "Range end from id "
+
 /* One run of the tracer, in however many parts; or all of msMemScope's files together. */
 struct saved_run {
 	uint64_t id;
-	const char *host, *arch, *kernel, *version; /* each may be NULL */
+	const char *host; /* may be NULL */
 	bool is_msmemscope;
 };
 
@@ -64,8 +67,7 @@ struct saved_attrs {
 
 struct saved_block {
 	uint64_t id;
-	size_t slot; /* from 0, reused once the block has ended: indexes state kept per live block
-		      */
+	size_t slot; /* from 0, and reused after its end: indexes state kept per live block */
 	const struct saved_process *process;
 	const struct saved_site *site;
 	uint64_t address, size;
@@ -130,7 +132,7 @@ struct listener {
 			   uint64_t time_ns);
 	void (*step_ended)(struct listener *self, const struct saved_process *process,
 			   uint64_t time_ns);
-	/* Spans alone are in no particular order. */
+	/* Spans alone are in no particular order. Each has both its ends. */
 	void (*span)(struct listener *self, const struct saved_span *span);
 	void (*loss)(struct listener *self, const struct saved_loss *loss);
 	/* Comes for every process: at its exit, or at the end of its run. */
@@ -166,7 +168,7 @@ struct inputs {
 struct read_totals {
 	uint64_t origin_ns;	   /* what relative moments count from; set before any callback */
 	uint64_t start_ns, end_ns; /* of what passed the time filter */
-	uint64_t lines, events, lost;
+	uint64_t events, lost;
 	bool is_cut_short; /* some run lacks its summary, or ends in half a line */
 	bool is_sampled;
 };

@@ -15,7 +15,6 @@
 
 /* Above the kernel's PID_MAX_LIMIT, so that an id made up from it is nobody's. */
 #define SPARE_IDS (1 << 23)
-#define RANGE_END_PREFIX "Range end from id "
 
 struct process_track {
 	int64_t pid;
@@ -332,8 +331,6 @@ static void on_span(struct listener *self, const struct saved_span *span)
 	struct entry entry = { "X",	  "python",	  span->function,	 span->process,
 			       span->tid, span->start_ns, .end_ns = span->end_ns };
 
-	if (span->end_ns < span->start_ns)
-		return;
 	json__bool(begin_entry(of_listener(self), entry), "sampled", span->sampled);
 	end_entry(of_listener(self));
 }

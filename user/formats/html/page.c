@@ -33,8 +33,7 @@ void write_page(FILE *out, const struct json *data)
 	const char *rest = data->text, *end = rest + data->length, *bracket;
 
 	fputs(page_head, out);
-	/* Only a "<" can end the element or open a comment in it, and JSON has one only in strings.
-	 */
+	/* Only "<" can end the element or open a comment, and JSON has it only in strings. */
 	for (; (bracket = memchr(rest, '<', (size_t)(end - rest))); rest = bracket + 1) {
 		fwrite(rest, 1, (size_t)(bracket - rest), out);
 		fputs("\\u003c", out);

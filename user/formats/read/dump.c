@@ -288,8 +288,7 @@ static int next(struct source *source, const struct record **result)
 	if (record->kind != RECORD_EVENT || !is_synthetic(record) ||
 	    strcmp(record->event, "FREE") != 0)
 		return 0;
-	/* msMemScope invents a FREE for what is live at exit, and for a free that it did not trace.
-	 */
+	/* msMemScope invents a FREE for what is live at exit, and for a free that it missed. */
 	last_traced = table__get(&dump->last_traced, (uint64_t)record->pid);
 	record->kind = RECORD_BLOCK_END;
 	record->state = last_traced && record->time_ns <= *last_traced ? BLOCK_UNKNOWN : BLOCK_LIVE;

@@ -1,3 +1,4 @@
+/* msMemScope's CSV, as it wrote it or as a spreadsheet saved it again. */
 #include <csv.h>
 #include <errno.h>
 #include <stdio.h>

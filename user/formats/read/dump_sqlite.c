@@ -1,3 +1,4 @@
+/* msMemScope's database, which is read without changing it or its folder. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sqlite3.h>

@@ -1,3 +1,4 @@
+/* What the user's filter keeps. An empty list keeps all. */
 #pragma once
 
 #include "formats/reader.h"

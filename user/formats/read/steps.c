@@ -5,7 +5,6 @@
 #include "formats/read/values.h"
 
 #define STEP_RANGE "step start"
-#define RANGE_END_PREFIX "Range end from id "
 
 static struct step_change start_range(struct steps *steps, const struct record *event)
 {

@@ -272,12 +272,7 @@ int trace_source__open(struct lines *lines, struct catalog *catalog, struct sour
 	if (err || (err = check_format(trace)))
 		return err;
 	options = json_node__member(trace->line.header, "options");
-	trace->source.run = (struct saved_run){
-		.host = header_text(trace, "host"),
-		.arch = header_text(trace, "arch"),
-		.kernel = header_text(trace, "kernel"),
-		.version = header_text(trace, "version"),
-	};
+	trace->source.run.host = header_text(trace, "host");
 	trace->source.session = header_text(trace, "session");
 	trace->source.part = json_node__number(trace->line.header, "part");
 	trace->source.start_ns = trace->line.record.time_ns;
