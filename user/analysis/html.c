@@ -235,7 +235,9 @@ static void write_marks(const struct html *html, const struct read_totals *total
 			struct json *json)
 {
 	json__open(json, "marks", '[');
-	for (const struct mark *mark = html->marks; mark < html->marks + html->mark_count; mark++) {
+	for (size_t i = 0; i < html->mark_count; i++) {
+		const struct mark *mark = &html->marks[i];
+
 		json__open(json, NULL, '{');
 		json__text(json, "kind", mark->kind);
 		json__unsigned(json, "time", page_time(totals, mark->time_ns));
