@@ -296,8 +296,8 @@ class Dumps(AnswerTest):
             script.mark(10 * time, "epoch")
             script.malloc(10 * time + 1, BASE + time * MIB, time, device=time % 2)
         path = self.export("csv", script, "dump.csv")
-        for arguments, expected in ([], [(1,)]), (["--device=1"], [(1,)]), (["--device=0"], []):
-            leaks = self.report(path, "--mark=epoch", *arguments)["mark_leaks"]
+        for devices, expected in ("0,1", [(1,)]), ("1", [(1,)]), ("0", []):
+            leaks = self.report(path, "--mark=epoch", "--device", devices)["mark_leaks"]
             self.assertEqual((columns(leaks, "bytes"), self.stderr), (expected, ""))
 
     def test_saved_again_it_gives_the_same(self):

@@ -40,8 +40,9 @@ struct spool {
 	uint64_t added;
 	int fd;
 	off_t file_size;
-	struct batch *batches; /* once reading has begun, a heap with the earliest first */
+	struct batch *batches;
 	size_t batch_count;
+	size_t heap_count; /* those not read to their end come first, as a heap */
 	bool is_reading;
 	struct record record;
 	struct attr attrs[MAX_SAVED_ATTRS];
@@ -245,20 +246,24 @@ static int load_next(const struct spool *spool, struct batch *batch)
 	return read_ahead(spool, batch, batch->next.size);
 }
 
+static void swap(struct batch *a, struct batch *b)
+{
+	struct batch was_a = *a;
+
+	*a = *b;
+	*b = was_a;
+}
+
 static void sift_down(struct spool *spool, size_t at)
 {
 	struct batch *heap = spool->batches;
 
-	for (size_t child; (child = 2 * at + 1) < spool->batch_count; at = child) {
-		struct batch parent;
-
-		child += child + 1 < spool->batch_count &&
+	for (size_t child; (child = 2 * at + 1) < spool->heap_count; at = child) {
+		child += child + 1 < spool->heap_count &&
 			 is_before(&heap[child + 1].next, &heap[child].next);
 		if (is_before(&heap[at].next, &heap[child].next))
 			return;
-		parent = heap[at];
-		heap[at] = heap[child];
-		heap[child] = parent;
+		swap(&heap[at], &heap[child]);
 	}
 }
 
@@ -275,7 +280,8 @@ static int begin_reading(struct spool *spool)
 	}
 	free(spool->unsorted.data);
 	spool->unsorted = (struct bytes){ 0 };
-	for (size_t i = spool->batch_count; i-- && !err;) {
+	spool->heap_count = spool->batch_count;
+	for (size_t i = spool->heap_count; i-- && !err;) {
 		err = load_next(spool, &spool->batches[i]);
 		sift_down(spool, i);
 	}
@@ -289,12 +295,10 @@ static int advance(struct spool *spool)
 	int err = 0;
 
 	first->start += first->next.size;
-	if (first->start < first->window.length || first->offset < first->end) {
+	if (first->start < first->window.length || first->offset < first->end)
 		err = load_next(spool, first);
-	} else {
-		free(first->window.data);
-		*first = spool->batches[--spool->batch_count];
-	}
+	else
+		swap(first, &spool->batches[--spool->heap_count]);
 	sift_down(spool, 0);
 	return err;
 }
@@ -305,7 +309,7 @@ int spool__next(struct spool *spool, struct record **result)
 	const struct batch *first = spool->batches;
 
 	*result = NULL;
-	if (err || !spool->batch_count)
+	if (err || !spool->heap_count)
 		return err;
 	unpack_record(first->window.data + first->start, &spool->record, spool->attrs);
 	*result = &spool->record;
