@@ -68,6 +68,22 @@ class Traces(AnswerTest):
         script.malloc(1, BASE, 2**53 + 1, novelty={"a": [1]})
         self.assertEqual(self.pools(self.saved(script)), [[0, "HAL", 1, 2**53 + 1, 1, 2**53 + 1]])
 
+    def test_sums_that_would_wrap_are_refused(self):
+        script = Script(emit=["event"])
+        script.malloc(1, BASE, 2**62)
+        script.malloc(2, BASE, 2**62 - 1, device=1)
+        self.assertEqual(
+            columns(self.report(script)["pools"], "live_bytes"), [(2**62,), (2**62 - 1,)]
+        )
+        script.malloc(3, BASE + MIB, 2**64 - 2**62 + 5)
+        self.assert_refused("8 EiB.*--max-size", script)
+        self.assert_refused("8 EiB", script, "--format=pprof", "-o-", command="export")
+        self.assertEqual(self.report(script, f"--max-size={2**62}")["pools"][0]["blocks"], 1)
+        script = Script(emit=["event"])
+        script.lose(1, 6)
+        script.lose(2, 2**64 - 1)
+        self.assert_refused("lost records add up", script)
+
     def test_a_long_trace_loses_no_line_between_batches(self):
         self.assertEqual(self.pools(self.saved(long_trace(5000))), [[0, "HAL", 5000, 5000, 0, 0]])
 
@@ -80,6 +96,24 @@ class Traces(AnswerTest):
         script.exit(50, 100)
         block(script, 5, 900, 60, state="live", pid=200)
         self.assertEqual(self.pools(self.saved(script)), [[0, "HAL", 5, 1350, 3, 1950]])
+
+    def test_blocks_too_many_for_memory_are_sorted_on_disk(self):
+        """Each block outlives those after it, so the lines run against the order of the starts."""
+        script, count = Script(emit=["block"]), 20_000
+        for i in range(count):
+            block(script, i + 1, i + 1, count - i, count + i + 1)
+        block(script, count + 1, 7, 1, state="live")
+        script.lines[-1] = script.lines[-1].replace("}", f', "owner": "{"x" * 50_000}"}}')
+        script.lines.insert(9000, script.lines.pop())
+        path = script.save(self.directory / "trace.jsonl", 2 * count + 1)
+        report = self.report(path, "--top=1", env={"TMPDIR": str(self.directory)})
+        self.assertEqual(
+            columns(report["pools"], "blocks", "peak_bytes", "peak_time_ns", "live_bytes"),
+            [(count + 1, count * (count + 1) // 2 + 7, ORIGIN + count, 7)],
+        )
+        self.assertEqual(columns(report["owners"], "owner"), [("x" * 50_000,)])
+        self.assertEqual(os.listdir(self.directory), [path.name])
+        self.assert_refused("TMPDIR", path, env={"TMPDIR": str(self.directory / "absent")})
 
     def test_events_and_blocks_count_once(self):
         for script in Script(), Script(emit=["event", "block"]):
@@ -244,6 +278,27 @@ class Dumps(AnswerTest):
             ],
         )
         self.assertEqual(self.report(path)["duration_ns"], 6000)
+
+    def test_two_devices_of_one_process_may_hold_one_address(self):
+        header = ",".join(dump_rows()[0][:10])
+        for device, expected in ("1", [(10, 0), (0, 0)]), ("N/A", [(0, 10), (0, 200)]):
+            rows = ("MALLOC", "0", 10), ("MALLOC", "1", 200), ("FREE", device, 200)
+            lines = [
+                f"{i},{event},HAL,N/A,{ORIGIN + i},41,41,{where},0x1000,{{size:{size}}}"
+                for i, (event, where, size) in enumerate(rows)
+            ]
+            pools = self.report(self.written("\n".join([header, *lines, ""])))["pools"]
+            self.assertEqual(columns(pools, "live_bytes", "unknown_bytes"), expected)
+
+    def test_an_exported_mark_counts_once_and_on_every_device(self):
+        script = Script()
+        for time in 1, 2, 3:
+            script.mark(10 * time, "epoch")
+            script.malloc(10 * time + 1, BASE + time * MIB, time, device=time % 2)
+        path = self.export("csv", script, "dump.csv")
+        for devices, expected in ("0,1", [(1,)]), ("1", [(1,)]), ("0", []):
+            leaks = self.report(path, "--mark=epoch", "--device", devices)["mark_leaks"]
+            self.assertEqual((columns(leaks, "bytes"), self.stderr), (expected, ""))
 
     def test_saved_again_it_gives_the_same(self):
         rows, expected = dump_rows(), self.report(FIXTURES / "dump.csv")

@@ -87,17 +87,14 @@ static int refuse(const char *name, const char *problem)
 static int read_dump(struct reader *reader, struct lines *lines, bool is_file)
 {
 	const char *start = lines->buffer + lines->start;
-	int err = 0;
 
 	if (lines->start == lines->end)
 		return refuse(lines->name, "it is empty; did the trace start?");
 	if (!reader->dump) {
-		err = dump__new(&reader->catalog, &reader->dump);
+		reader->dump = dump__new(&reader->catalog);
 		reader->parts[reader->part_count++] =
 			(struct part){ .source = dump__source(reader->dump), .name = lines->name };
 	}
-	if (err)
-		return err;
 	if (!strcmp(start, SQLITE_MAGIC))
 		return is_file && gzdirect(lines->file) ?
 			       dump__read_sqlite(reader->dump, lines->name, &reader->progress) :
@@ -272,6 +269,15 @@ static void enter_part(struct reader *reader, const struct part *part)
 	run->has_lost_an_ending = false;
 }
 
+static int refuse_overflow(const struct part *part)
+{
+	return refuse(
+		part->name,
+		part->record->kind == RECORD_LOSS ?
+			"its counts of lost records add up to 2^63; mend or delete its \"lost\" lines" :
+			"its blocks add up to 8 EiB, too much to count; leave the largest out with --max-size");
+}
+
 static int merge(struct reader *reader)
 {
 	struct part **competing = xcalloc(reader->part_count, sizeof(void *));
@@ -280,15 +286,17 @@ static int merge(struct reader *reader)
 
 	while (count && !err) {
 		struct part *first = competing[0];
+		enum replay_outcome outcome;
 
 		for (size_t i = 1; i < count; i++)
 			if (competing[i]->record->time_ns < first->record->time_ns)
 				first = competing[i];
 		if (!first->run->has_begun || first->run->part != first->source->part)
 			enter_part(reader, first);
-		if (!replay__record(reader->replay, &first->run->saved, first->record))
+		outcome = replay__record(reader->replay, &first->run->saved, first->record);
+		if (outcome == REPLAY_PAST_END)
 			break;
-		err = advance(reader, first);
+		err = outcome == REPLAY_TAKEN ? advance(reader, first) : refuse_overflow(first);
 		if (!first->record)
 			count = list_competing(reader, competing);
 	}
@@ -306,7 +314,6 @@ int reader__run(struct reader *reader)
 		err = start(reader);
 	if (!err)
 		err = merge(reader);
-	reader->totals.lines = reader->progress.lines;
 	log_status(NULL);
 	return err;
 }

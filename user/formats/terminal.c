@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/python_frames.h"
+#include "formats/frames.h"
 #include "model/telling.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -24,6 +24,17 @@ const char *format_bytes(char text[BYTES_TEXT_SIZE], uint64_t bytes)
 		value /= 1024;
 	snprintf(text, BYTES_TEXT_SIZE, "%.*f %s", unit ? 2 : 0, value, units[unit]);
 	return text;
+}
+
+char *harmless_text(const char *text)
+{
+	char *shown;
+	size_t size;
+	FILE *stream = xmemstream(&shown, &size);
+
+	print_untrusted(stream, text);
+	fclose(stream);
+	return shown;
 }
 
 static const char *format_device(char text[BYTES_TEXT_SIZE], int device)
@@ -60,13 +71,14 @@ static void print_pools(FILE *out, const struct model *model)
 		"LIVE BLOCKS", "PEAK", "UNKNOWN");
 	for (size_t i = 0; i < model->pool_count; i++) {
 		const struct pool_total *pool = model->pools[i];
-		char text[4][BYTES_TEXT_SIZE];
+		char text[4][BYTES_TEXT_SIZE], *type = harmless_text(pool->type);
 
 		fprintf(out, "%-6s  %-15s  %11s  %11" PRIu64 "  %11s  %11s\n",
-			format_device(text[0], pool->device), pool->type,
+			format_device(text[0], pool->device), type,
 			format_bytes(text[1], pool->live.bytes), pool->live.blocks,
 			format_bytes(text[2], pool->peak_bytes),
 			format_bytes(text[3], pool->unknown.bytes));
+		free(type);
 	}
 }
 
@@ -104,25 +116,13 @@ static void print_python_frames(FILE *out, const struct stack *stack)
 		print_frame(out, "by way of ", stack->python[0]);
 }
 
-static const struct frame *frame_at(const struct stack *stack, uint32_t index)
-{
-	return index < stack->native_count ? stack->native[index] :
-					     stack->python[index - stack->native_count];
-}
-
 static void print_merged_frames(FILE *out, const struct stack *stack)
 {
-	uint32_t total = stack->native_count + stack->python_count, count, *order;
-	struct merge_frame *frames = xcalloc(total, sizeof(*frames));
+	uint32_t count, *order = call_order(stack, &count);
 
-	for (uint32_t i = 0; i < total; i++)
-		frames[i] = (struct merge_frame){ frame_at(stack, i)->function,
-						  frame_at(stack, i)->is_entry };
-	order = merge_in_call_order(frames, stack->native_count, stack->python_count, &count);
 	for (uint32_t i = 0; i < count; i++)
 		print_frame(out, "", frame_at(stack, order[i]));
 	free(order);
-	free(frames);
 }
 
 void terminal__stack(FILE *out, const struct stack *stack, bool whole)
@@ -146,9 +146,10 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder, bo
 {
 	char text[BYTES_TEXT_SIZE];
 
-	fprintf(out, "  %zu. %s in %" PRIu64 " block%s, %s", rank,
+	fprintf(out, "  %zu. %s in %" PRIu64 " block%s, ", rank,
 		format_bytes(text, holder->live.bytes), holder->live.blocks,
-		holder->live.blocks == 1 ? "" : "s", holder->pool->type);
+		holder->live.blocks == 1 ? "" : "s");
+	print_untrusted(out, holder->pool->type);
 	if (holder->pool->device != NO_DEVICE)
 		fprintf(out, " on device %d", holder->pool->device);
 	if (holder->live.variance > 0)

@@ -15,7 +15,6 @@
 
 /* Above the kernel's PID_MAX_LIMIT, so that an id made up from it is nobody's. */
 #define SPARE_IDS (1 << 23)
-#define RANGE_END_PREFIX "Range end from id "
 
 struct process_track {
 	int64_t pid;
@@ -122,6 +121,16 @@ static void end_entry(struct perfetto *perfetto)
 	json->length = 0;
 }
 
+static void put_value(struct json *json, const struct attr *attr)
+{
+	if (attr->type == ATTR_TEXT)
+		json__put_text(json, attr->as_text);
+	else if (attr->type == ATTR_SIGNED)
+		json__put_signed(json, attr->as_signed);
+	else
+		json__put_unsigned(json, attr->as_unsigned);
+}
+
 static void write_with_attrs(struct perfetto *perfetto, struct entry entry,
 			     const struct saved_attrs *attrs)
 {
@@ -134,12 +143,7 @@ static void write_with_attrs(struct perfetto *perfetto, struct entry entry,
 			continue;
 		json__text(json, NULL, attr->key);
 		json__put_literal(json, ":");
-		if (attr->type == ATTR_TEXT)
-			json__put_text(json, attr->as_text);
-		else if (attr->type == ATTR_SIGNED)
-			json__put_signed(json, attr->as_signed);
-		else
-			json__put_unsigned(json, attr->as_unsigned);
+		put_value(json, attr);
 	}
 	end_entry(perfetto);
 }
@@ -218,7 +222,8 @@ static void write_snapshot(struct perfetto *perfetto, const struct saved_event *
 			continue;
 		json = begin_counter(perfetto, event->process, subject, event->device,
 				     event->time_ns);
-		json__signed(json, series[i], attr->as_signed);
+		json__key(json, series[i]);
+		put_value(json, attr);
 		end_entry(perfetto);
 	}
 	free(subject);
@@ -326,8 +331,6 @@ static void on_span(struct listener *self, const struct saved_span *span)
 	struct entry entry = { "X",	  "python",	  span->function,	 span->process,
 			       span->tid, span->start_ns, .end_ns = span->end_ns };
 
-	if (span->end_ns < span->start_ns)
-		return;
 	json__bool(begin_entry(of_listener(self), entry), "sampled", span->sampled);
 	end_entry(of_listener(self));
 }

@@ -260,12 +260,15 @@ int dump__add_row(struct dump *dump, const struct dump_layout *layout, char *con
 	return row.problem ? -EINVAL : spool__add(dump->spool, &record, record.number);
 }
 
-/* Rows without a device are copied into the file of every device. */
+/* Rows without a device are copied into the file of every device, and `export` writes a mark once
+ * for each device.
+ */
 static bool is_repeat(const struct record *a, const struct record *b)
 {
-	return a->kind == RECORD_EVENT && a->device == NO_DEVICE && b->device == NO_DEVICE &&
-	       a->time_ns == b->time_ns && a->number == b->number && a->pid == b->pid &&
-	       a->event == b->event && a->type == b->type && a->address == b->address;
+	return a->kind == RECORD_EVENT && a->time_ns == b->time_ns && a->number == b->number &&
+	       a->pid == b->pid && a->event == b->event && a->type == b->type &&
+	       a->address == b->address &&
+	       ((a->device == NO_DEVICE && b->device == NO_DEVICE) || !strcmp(a->type, "Mark"));
 }
 
 static int next(struct source *source, const struct record **result)
@@ -285,8 +288,7 @@ static int next(struct source *source, const struct record **result)
 	if (record->kind != RECORD_EVENT || !is_synthetic(record) ||
 	    strcmp(record->event, "FREE") != 0)
 		return 0;
-	/* msMemScope invents a FREE for what is live at exit, and for a free that it did not trace.
-	 */
+	/* msMemScope invents a FREE for what is live at exit, and for a free that it missed. */
 	last_traced = table__get(&dump->last_traced, (uint64_t)record->pid);
 	record->kind = RECORD_BLOCK_END;
 	record->state = last_traced && record->time_ns <= *last_traced ? BLOCK_UNKNOWN : BLOCK_LIVE;
@@ -304,17 +306,17 @@ static void free_dump(struct source *source)
 	free(dump);
 }
 
-int dump__new(struct catalog *catalog, struct dump **result)
+struct dump *dump__new(struct catalog *catalog)
 {
 	struct dump *dump = xcalloc(1, sizeof(*dump));
 
-	*result = dump;
 	dump->source = (struct source){
 		.next = next, .free = free_dump, .run.is_msmemscope = true, .is_complete = true
 	};
 	dump->catalog = catalog;
 	dump->json = json_line__new();
-	return spool__new(&dump->spool);
+	dump->spool = spool__new();
+	return dump;
 }
 
 struct source *dump__source(struct dump *dump)

@@ -192,8 +192,9 @@ static int spool_end(struct trace_source *trace, const struct record *opening)
 static int sort(struct trace_source *trace)
 {
 	const struct record *record;
-	int err = spool__new(&trace->spool);
+	int err = 0;
 
+	trace->spool = spool__new();
 	trace->decoder.wants_whole_blocks = true;
 	while (!err && !(err = next_as_written(&trace->source, &record)) && record) {
 		trace->has_mallocs |= record->kind == RECORD_EVENT && !record->is_made_up &&
@@ -271,12 +272,7 @@ int trace_source__open(struct lines *lines, struct catalog *catalog, struct sour
 	if (err || (err = check_format(trace)))
 		return err;
 	options = json_node__member(trace->line.header, "options");
-	trace->source.run = (struct saved_run){
-		.host = header_text(trace, "host"),
-		.arch = header_text(trace, "arch"),
-		.kernel = header_text(trace, "kernel"),
-		.version = header_text(trace, "version"),
-	};
+	trace->source.run.host = header_text(trace, "host");
 	trace->source.session = header_text(trace, "session");
 	trace->source.part = json_node__number(trace->line.header, "part");
 	trace->source.start_ns = trace->line.record.time_ns;
