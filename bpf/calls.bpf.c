@@ -359,7 +359,8 @@ __noinline int meet_thread(__u64 pc)
 	return 0;
 }
 
-static __always_inline int enter(struct pt_regs *regs)
+SEC("uprobe")
+int on_entry(struct pt_regs *regs)
 {
 	struct thread *thread = find_thread();
 	struct space_state *space;
@@ -417,7 +418,8 @@ static __always_inline int leave(__u64 cfa, __u64 result, __u64 return_address)
 	return 0;
 }
 
-static __always_inline int leave_at_site(struct pt_regs *regs)
+SEC("uprobe")
+int on_return_site(struct pt_regs *regs)
 {
 	__u64 sp = regs->sp, cfa = sp + CALL_PUSH_SIZE, result = REG_RESULT(regs);
 #ifdef MOVES_RETURNS
@@ -437,6 +439,8 @@ static __always_inline int leave_at_site(struct pt_regs *regs)
 	return leave(cfa, result, 0);
 }
 
-UPROBE_PROGRAM(on_entry, enter(regs))
-UPROBE_PROGRAM(on_return_site, leave_at_site(regs))
-UPROBE_PROGRAM(on_uretprobe, leave(regs->sp, REG_RESULT(regs), REG_PC(regs)))
+SEC("uprobe")
+int on_uretprobe(struct pt_regs *regs)
+{
+	return leave(regs->sp, REG_RESULT(regs), REG_PC(regs));
+}

@@ -178,7 +178,8 @@ static __always_inline void send_new_libraries(struct space_state *space)
 }
 
 /* On _dl_debug_state, which the dynamic loader calls before and after it changes the mappings. */
-static __always_inline int note_loader(void)
+SEC("uprobe")
+int on_loader(struct pt_regs *regs)
 {
 	struct task_struct *task = current_task();
 	__u32 pid = pid_of(task), state = RT_CONSISTENT;
@@ -200,8 +201,6 @@ static __always_inline int note_loader(void)
 	hint(pid);
 	return 0;
 }
-
-UPROBE_PROGRAM(on_loader, note_loader())
 
 /* The driver keeps its books by host PID, which a tracer in a container cannot otherwise learn. */
 SEC("iter/task")

@@ -32,8 +32,17 @@ static __always_inline int send_span(enum span_kind kind, __u32 max_depth, __u64
 	return 0;
 }
 
-UPROBE_PROGRAM(on_span_enter, send_span(SPAN_ENTER, 1, 0))
-UPROBE_PROGRAM(on_span_leave, send_span(SPAN_LEAVE, 1, 0))
+SEC("uprobe")
+int on_span_enter(struct pt_regs *regs)
+{
+	return send_span(SPAN_ENTER, 1, 0);
+}
+
+SEC("uprobe")
+int on_span_leave(struct pt_regs *regs)
+{
+	return send_span(SPAN_LEAVE, 1, 0);
+}
 
 SEC("perf_event")
 int on_span_sample(void *context)

@@ -135,7 +135,8 @@ __noinline __u64 walk_python(__u32 space, __u64 native, __u32 max_depth, __u64 s
 	return id;
 }
 
-static __always_inline int count_death(struct pt_regs *regs)
+SEC("uprobe")
+int on_code_death(struct pt_regs *regs)
 {
 	__u64 arguments[6], *generation;
 
@@ -145,5 +146,3 @@ static __always_inline int count_death(struct pt_regs *regs)
 		__sync_fetch_and_add(generation, 1);
 	return 0;
 }
-
-UPROBE_PROGRAM(on_code_death, count_death(regs))

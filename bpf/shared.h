@@ -11,17 +11,6 @@
 
 #define MAX_PID_NAMESPACE_LEVEL 32
 
-/* A program can go on either multi-uprobe links or perf events, and one trace may need both. */
-#define UPROBE_PROGRAM(name, body)                           \
-	SEC("uprobe") int name(struct pt_regs *regs)         \
-	{                                                    \
-		return body;                                 \
-	}                                                    \
-	SEC("uprobe") int name##_multi(struct pt_regs *regs) \
-	{                                                    \
-		return body;                                 \
-	}
-
 /* Maps are weak so that the linker makes one of each object's copy. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);

@@ -77,6 +77,7 @@ int main(int argc, char **argv)
 	uint64_t offsets[ARRAY_SIZE(names)];
 	struct link_request request = { .offsets = offsets, .count = ARRAY_SIZE(offsets) };
 	struct kernel_features kernel;
+	struct anchor anchor = { .kernel = &kernel };
 	struct links links = { 0 };
 	struct module *driver;
 
@@ -87,15 +88,12 @@ int main(int argc, char **argv)
 	kernel__probe(&kernel);
 	driver = open_driver(argv[2]);
 	find_offsets(driver, offsets);
-	request.program.perf_fd = load_program(argv[1], kernel.multi_uprobe);
-	request.program.multi_fd = request.program.perf_fd;
+	request.program_fd = load_program(argv[1], kernel.multi_uprobe);
 	request.file_fd = module__fd(driver);
-	request.tid = (pid_t)strtol(argv[3], NULL, 10);
-	request.use_multi = kernel.multi_uprobe;
-	request.uprobe_pmu = kernel.uprobe_pmu;
-	check(links__attach(&links, &request), "place the entry probes");
+	anchor.pid = anchor.tid = (pid_t)strtol(argv[3], NULL, 10);
+	check(links__attach(&links, &anchor, &request), "place the entry probes");
 	request.is_uretprobe = true;
-	check(links__attach(&links, &request), "place the return probes");
+	check(links__attach(&links, &anchor, &request), "place the return probes");
 
 	puts("ready");
 	fflush(stdout);

@@ -15,9 +15,6 @@
 #include "util/mem.h"
 
 #define BATCH_RECORDS 4096
-#define PAUSE_US 200
-/* How long to wait for a thread that was preempted in the middle of writing a record. */
-#define STACK_WAIT_NS (500 * NS_PER_MS)
 /* How long a free that is under way at the stop gets to tell its result. */
 #define STOP_GRACE_NS (100 * NS_PER_MS)
 
@@ -48,7 +45,7 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 {
 	struct capture *capture = xcalloc(1, sizeof(*capture));
 	struct context *context = &capture->context;
-	int err = programs__load(&context->programs, kernel, &options->programs);
+	int err;
 
 	context->options = *options;
 	context->kernel = *kernel;
@@ -58,6 +55,7 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 	context->closer = link_closer__new();
 	context->timeline.ring = &context->programs.calls;
 	capture->tracker.context = context;
+	err = programs__load(&context->programs, &context->kernel, &options->programs);
 	if (err) {
 		log_load_failure(options, err);
 		capture__free(capture);
@@ -141,35 +139,8 @@ int capture__watch(struct capture *capture, int epoll_fd)
 
 void capture__track(struct capture *capture)
 {
-	struct context *context = &capture->context;
-
-	stack_reader__learn(context, ring__end(&context->programs.stacks));
-	if (!stack_reader__is_learning(&context->stack_reader))
-		stack_reader__name(context);
+	stack_reader__read(&capture->context, true);
 	tracker__update(&capture->tracker);
-}
-
-const struct stack *context__find_stack(struct context *context, struct space *space, uint64_t id)
-{
-	const struct stack *stack = unwinder__take(space->unwinder, id);
-	uint64_t end, deadline;
-
-	if (stack)
-		return stack;
-	end = ring__end(&context->programs.stacks);
-	deadline = now_ns() + STACK_WAIT_NS;
-	for (;;) {
-		bool is_read = stack_reader__learn(context, end);
-
-		stack_reader__name(context);
-		stack = unwinder__take(space->unwinder, id);
-		if (stack || is_read || now_ns() > deadline)
-			break;
-		usleep(PAUSE_US);
-	}
-	if (!stack)
-		__atomic_fetch_add(&space->state->lost[LOSS_STACK_OVERFLOW], 1, __ATOMIC_SEQ_CST);
-	return stack;
 }
 
 static void read_call(struct capture *capture, const struct call_record *record, size_t size)
@@ -187,7 +158,7 @@ static void read_call(struct capture *capture, const struct call_record *record,
 	space__account_losses(space, record->losses);
 	op.in_doubt = record->losses != space->losses_seen;
 	if (record->stack)
-		op.stack = context__find_stack(context, space, record->stack);
+		op.stack = stack_reader__find(space, record->stack);
 	registry__feed(&space->feed, record, size, &op);
 }
 
@@ -201,11 +172,9 @@ bool capture__read(struct capture *capture)
 	size_t size;
 
 	/* A call needs its stack's names. While the ring has room, they can wait for the rules. */
-	stack_reader__learn(context, ring__end(&context->programs.stacks));
-	if (!capture->stop_ns && end - ring->position < ring->size / 8 &&
-	    stack_reader__is_learning(&context->stack_reader))
+	if (!stack_reader__read(context,
+				!capture->stop_ns && end - ring->position < ring->size / 8))
 		return false;
-	stack_reader__name(context);
 	has_spans = python__read_spans(context, BATCH_RECORDS);
 	for (int i = 0; i < BATCH_RECORDS; i++) {
 		record = ring__next(ring, end, &size);
@@ -215,7 +184,7 @@ bool capture__read(struct capture *capture)
 			end = timeline__horizon(&context->timeline);
 		} else if (ring->position < end) {
 			/* Its writer needs a CPU more than we do. */
-			usleep(PAUSE_US);
+			usleep(RING_PAUSE_US);
 			return true;
 		} else {
 			return has_spans;
@@ -263,7 +232,7 @@ void capture__stop(struct capture *capture)
 			continue;
 		if (!has_calls_under_way(capture))
 			break;
-		usleep(PAUSE_US);
+		usleep(RING_PAUSE_US);
 	}
 	tracker__clear(&capture->tracker);
 }

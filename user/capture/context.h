@@ -8,8 +8,6 @@
 #include "capture/timeline.h"
 #include "providers/plan.h"
 
-struct space;
-
 struct context {
 	struct capture_options options;
 	struct kernel_features kernel;
@@ -25,7 +23,3 @@ struct context {
 	struct intern warned_pythons; /* by path */
 	uint32_t last_space_id;
 };
-
-/* A stack is sent before the first record that names it, but on another ring. NULL if it is lost.
- */
-const struct stack *context__find_stack(struct context *context, struct space *space, uint64_t id);

@@ -157,7 +157,7 @@ static void account_lost_spans(struct space *space, uint32_t lost, uint64_t time
 
 static void read_span(struct space *space, const struct span_record *record)
 {
-	const struct stack *stack = context__find_stack(space->context, space, record->stack);
+	const struct stack *stack = stack_reader__find(space, record->stack);
 	struct spans *spans = &space->python->spans;
 	pid_t tid = (pid_t)record->tid;
 

@@ -26,17 +26,22 @@ struct multi_uprobe_attr {
 	uint32_t count, uprobe_flags, pid, padding;
 };
 
-static int open_multi(const struct link_request *request, const char *path)
+bool anchor__uses_multi(const struct anchor *anchor)
+{
+	return anchor->kernel->multi_uprobe && anchor->tid == anchor->pid;
+}
+
+static int open_multi(const struct link_request *request, pid_t pid, const char *path)
 {
 	struct multi_uprobe_attr attr = {
-		.program_fd = (uint32_t)request->program.multi_fd,
+		.program_fd = (uint32_t)request->program_fd,
 		.attach_type = MULTI_UPROBE_ATTACH_TYPE,
 		.path = (uintptr_t)path,
 		.offsets = (uintptr_t)request->offsets,
 		.ref_ctr_offsets = (uintptr_t)request->semaphores,
 		.count = (uint32_t)request->count,
 		.uprobe_flags = request->is_uretprobe ? MULTI_UPROBE_RETURN : 0,
-		.pid = (uint32_t)request->tid,
+		.pid = (uint32_t)pid,
 	};
 	int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
 
@@ -58,19 +63,20 @@ static int open_event(const struct perf_event_attr *attr, pid_t tid, int program
 }
 
 /* Not libbpf's call, so that both kinds of link are bare descriptors that any thread can close. */
-static int open_perf(const struct link_request *request, const char *path, size_t index)
+static int open_perf(const struct link_request *request, const struct anchor *anchor,
+		     const char *path, size_t index)
 {
 	uint64_t semaphore = request->semaphores ? request->semaphores[index] : 0;
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
-		.type = (uint32_t)request->uprobe_pmu,
+		.type = (uint32_t)anchor->kernel->uprobe_pmu,
 		.config = semaphore << PERF_SEMAPHORE_SHIFT |
 			  (request->is_uretprobe ? PERF_UPROBE_RETURN : 0),
 		.uprobe_path = (uintptr_t)path,
 		.probe_offset = request->offsets[index],
 	};
 
-	return open_event(&attr, request->tid, request->program.perf_fd);
+	return open_event(&attr, anchor->tid, request->program_fd);
 }
 
 /* The first kernels with these links filtered by thread instead of by process. The fix ("bpf: fix
@@ -84,17 +90,16 @@ bool links__multi_works(void)
 	LIBBPF_OPTS(bpf_prog_load_opts, options,
 		    .expected_attach_type = (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
 	const uint64_t offset = 0;
-	struct link_request request = { .offsets = &offset, .count = 1, .tid = getpid() };
+	struct link_request request = { .offsets = &offset, .count = 1 };
 	bool works;
 
-	request.program.multi_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
-						 ARRAY_SIZE(nothing), &options);
-	if (request.program.multi_fd < 0)
+	request.program_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
+					   ARRAY_SIZE(nothing), &options);
+	if (request.program_fd < 0)
 		return false;
-	works = open_multi(&request, "/") == -EBADF;
-	request.tid = -1;
-	works = works && open_multi(&request, "/") == -EINVAL;
-	close(request.program.multi_fd);
+	works = open_multi(&request, getpid(), "/") == -EBADF &&
+		open_multi(&request, -1, "/") == -EINVAL;
+	close(request.program_fd);
 	return works;
 }
 
@@ -108,6 +113,7 @@ static int keep(struct links *links, int fd)
 }
 
 struct opening {
+	const struct anchor *anchor;
 	const struct link_request *request;
 	char path[32];
 	size_t index; /* without multi-uprobes */
@@ -117,19 +123,20 @@ static int open_link(void *argument)
 {
 	const struct opening *opening = argument;
 
-	if (opening->request->use_multi)
-		return open_multi(opening->request, opening->path);
-	return open_perf(opening->request, opening->path, opening->index);
+	if (anchor__uses_multi(opening->anchor))
+		return open_multi(opening->request, opening->anchor->pid, opening->path);
+	return open_perf(opening->request, opening->anchor, opening->path, opening->index);
 }
 
-int links__attach(struct links *links, const struct link_request *request)
+int links__attach(struct links *links, const struct anchor *anchor,
+		  const struct link_request *request)
 {
-	size_t count = request->use_multi && request->count ? 1 : request->count;
-	struct opening opening = { .request = request };
+	size_t count = anchor__uses_multi(anchor) && request->count ? 1 : request->count;
+	struct opening opening = { .anchor = anchor, .request = request };
 	int err = 0;
 
 	/* To the kernel, no PID means every process on the machine. */
-	if (request->tid <= 0)
+	if (anchor->tid <= 0)
 		return -ESRCH;
 	snprintf(opening.path, sizeof(opening.path), "/proc/self/fd/%d", request->file_fd);
 	for (; opening.index < count && !err; opening.index++)

@@ -1,10 +1,10 @@
 /* Per-process uprobes. Each lives in a descriptor, so none can outlast the tracer. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <sys/types.h>
+
+#include "capture/kernel.h"
 
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers predate. Programs must be loaded with it. */
 #define MULTI_UPROBE_ATTACH_TYPE 48
@@ -15,26 +15,28 @@ struct links {
 	size_t count;
 };
 
-/* One program, loaded once for each way of attaching. */
-struct uprobe_program {
-	int perf_fd, multi_fd;
+/* Where links go. They stop when the thread exits. */
+struct anchor {
+	const struct kernel_features *kernel;
+	pid_t pid, tid;
 };
 
+/* Whether it takes one link for many probes, and so programs that were loaded for that. */
+bool anchor__uses_multi(const struct anchor *anchor);
+
 struct link_request {
-	struct uprobe_program program;
+	int program_fd;
 	int file_fd;
 	const uint64_t *offsets;    /* in the file */
 	const uint64_t *semaphores; /* the file offset of each USDT probe's, or 0; may be NULL */
 	size_t count;
-	pid_t tid; /* the probes stop when this thread exits */
 	bool is_uretprobe;
-	bool use_multi; /* one link for all; only for a main thread */
-	int uprobe_pmu;
 };
 
 bool links__multi_works(void);
 /* On failure, @links may have gained some of the probes. */
-int links__attach(struct links *links, const struct link_request *request);
+int links__attach(struct links *links, const struct anchor *anchor,
+		  const struct link_request *request);
 /* Runs a program each time that @tid, or a thread that it starts, has used this much CPU time. */
 int links__start_timer(struct links *links, int program_fd, pid_t tid, uint64_t period_ns);
 void links__close(struct links *links);

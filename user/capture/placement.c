@@ -13,11 +13,6 @@ struct batch {
 	size_t count;
 };
 
-bool anchor__uses_multi(const struct anchor *anchor)
-{
-	return anchor->context->kernel.multi_uprobe && anchor->tid == anchor->pid;
-}
-
 static void add(struct batch *batch, uint64_t address, uint64_t semaphore)
 {
 	uint64_t offset;
@@ -32,31 +27,26 @@ static void add(struct batch *batch, uint64_t address, uint64_t semaphore)
 }
 
 /* Frees the batch. Attaches nothing if @err is set already, and returns the first error. */
-static int attach(struct batch *batch, const struct anchor *anchor, struct uprobe_program program,
+static int attach(struct batch *batch, const struct space *space, enum uprobe_program program,
 		  int err)
 {
 	const struct link_request request = {
-		.program = program,
 		.file_fd = module__fd(batch->placement->module),
 		.offsets = batch->offsets,
 		.semaphores = batch->semaphores,
 		.count = batch->count,
-		.tid = anchor->tid,
-		.is_uretprobe = batch->set == &batch->placement->uretprobes,
-		.use_multi = anchor__uses_multi(anchor),
-		.uprobe_pmu = anchor->context->kernel.uprobe_pmu,
+		.is_uretprobe = program == ON_URETPROBE,
 	};
 
 	if (!err)
-		err = links__attach(&batch->set->links, &request);
+		err = space__attach(space, program, &batch->set->links, request);
 	free(batch->offsets);
 	free(batch->semaphores);
 	return err;
 }
 
-int placement__link(struct placement *placement, const struct anchor *anchor)
+int placement__link(struct placement *placement, const struct space *space)
 {
-	const struct programs *programs = &anchor->context->programs;
 	struct batch entries = { placement, .set = &placement->entries };
 	struct batch return_sites = { placement, .set = &placement->return_sites };
 	struct batch uretprobes = { placement, .set = &placement->uretprobes };
@@ -76,18 +66,18 @@ int placement__link(struct placement *placement, const struct anchor *anchor)
 		     j++)
 			add(&return_sites, probe->sites.returns[j].address, 0);
 	}
-	err = attach(&return_sites, anchor, programs->on_return_site, 0);
-	err = attach(&uretprobes, anchor, programs->on_uretprobe, err);
-	err = attach(&uretprobe_entries, anchor, programs->on_entry, err);
-	return attach(&entries, anchor, programs->on_entry, err);
+	err = attach(&return_sites, space, ON_RETURN_SITE, 0);
+	err = attach(&uretprobes, space, ON_URETPROBE, err);
+	err = attach(&uretprobe_entries, space, ON_ENTRY, err);
+	return attach(&entries, space, ON_ENTRY, err);
 }
 
-int placement__link_loader(struct placement *placement, const struct anchor *anchor, uint64_t hook)
+int placement__link_loader(struct placement *placement, const struct space *space, uint64_t hook)
 {
 	struct batch batch = { placement, .set = &placement->entries };
 
 	add(&batch, hook, 0);
-	return attach(&batch, anchor, anchor->context->programs.on_loader, 0);
+	return attach(&batch, space, ON_LOADER, 0);
 }
 
 static void drop(struct link_set *set, struct link_closer *closer)

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "capture/context.h"
+#include "capture/space.h"
 
 /* Links, and the file offsets that they cover. */
 struct link_set {
@@ -24,17 +24,9 @@ struct placement {
 	bool failed;
 };
 
-/* Where the links go. */
-struct anchor {
-	struct context *context;
-	pid_t pid, tid;
-};
-
-bool anchor__uses_multi(const struct anchor *anchor);
-
 /* Adds the links that the plan has and the placement lacks. */
-int placement__link(struct placement *placement, const struct anchor *anchor);
-int placement__link_loader(struct placement *placement, const struct anchor *anchor, uint64_t hook);
+int placement__link(struct placement *placement, const struct space *space);
+int placement__link_loader(struct placement *placement, const struct space *space, uint64_t hook);
 
 /* These two leave the closing to @closer's threads. */
 void placement__drop_uretprobes(struct placement *placement, struct link_closer *closer);

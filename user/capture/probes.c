@@ -24,7 +24,8 @@ struct binding {
 };
 
 struct probes {
-	struct anchor anchor;
+	struct context *context;
+	pid_t pid;
 	struct placement *placements;
 	struct binding *bindings;
 	provider_mask unloaded; /* have lost a file, and with it perhaps their frees */
@@ -35,7 +36,8 @@ struct probes *probes__new(struct context *context, pid_t pid)
 {
 	struct probes *probes = xcalloc(1, sizeof(*probes));
 
-	probes->anchor = (struct anchor){ context, pid, 0 };
+	probes->context = context;
+	probes->pid = pid;
 	return probes;
 }
 
@@ -55,10 +57,10 @@ static bool has_address(const struct binding *binding, uint64_t address)
 /* Removes the sites of @old that @kept, which may be NULL, does not have. */
 static void remove_sites(struct probes *probes, struct binding *old, const struct binding *kept)
 {
-	const struct programs *programs = &probes->anchor.context->programs;
+	const struct programs *programs = &probes->context->programs;
 
 	for (size_t i = 0; i < old->address_count; i++) {
-		const struct site_key key = { old->addresses[i], (uint32_t)probes->anchor.pid, 0 };
+		const struct site_key key = { old->addresses[i], (uint32_t)probes->pid, 0 };
 
 		if (!kept || !has_address(kept, key.address))
 			bpf_map_delete_elem(programs->sites, &key);
@@ -71,12 +73,12 @@ static void remove_sites(struct probes *probes, struct binding *old, const struc
 static int write_site(struct probes *probes, struct binding *binding, uint64_t address,
 		      const struct site *site)
 {
-	const struct site_key key = { address + binding->bias, (uint32_t)probes->anchor.pid, 0 };
+	const struct site_key key = { address + binding->bias, (uint32_t)probes->pid, 0 };
 
 	binding->addresses =
 		array_grow(binding->addresses, binding->address_count, sizeof(*binding->addresses));
 	binding->addresses[binding->address_count++] = key.address;
-	return bpf_map_update_elem(probes->anchor.context->programs.sites, &key, site, BPF_ANY);
+	return bpf_map_update_elem(probes->context->programs.sites, &key, site, BPF_ANY);
 }
 
 static int write_moved_returns(struct probes *probes, struct binding *binding,
@@ -112,7 +114,7 @@ static int write_sites(struct probes *probes, struct binding *binding, struct si
 		if (probe->skipped)
 			continue;
 		site.sp_drop = (uint16_t)probe->sp_drop;
-		site.cost_ns = trap_costs__estimate(&probes->anchor.context->trap_costs, probe);
+		site.cost_ns = trap_costs__estimate(&probes->context->trap_costs, probe);
 		site.provider = (uint8_t)binding->placement->provider;
 		site.row = (uint16_t)probe->row;
 		site.flags = probe->site_flags;
@@ -151,7 +153,7 @@ static void unplace(struct probes *probes, provider_mask keep, bool keep_loader)
 			link = &placement->next;
 			continue;
 		}
-		placement__drop_links(placement, probes->anchor.context->closer);
+		placement__drop_links(placement, probes->context->closer);
 		plan__clear(&placement->plan);
 		module__release(placement->module);
 		*link = placement->next;
@@ -170,11 +172,13 @@ void probes__free(struct probes *probes)
 
 void probes__unlink(struct probes *probes, struct space *space)
 {
+	const struct anchor anchor = space__anchor(space);
+
 	space->state->generation = 0;
 	unbind(probes, true);
 	/* A multi-uprobe link may go on firing, and would then double its successor's entries. */
 	for (struct placement *at = probes->placements; at; at = at->next)
-		if (at->provider != LOADER && anchor__uses_multi(&probes->anchor))
+		if (at->provider != LOADER && anchor__uses_multi(&anchor))
 			placement__close_entries(at);
 	unplace(probes, 0, false);
 }
@@ -184,7 +188,7 @@ void probes__leave_space(struct probes *probes)
 	unbind(probes, true);
 	probes->unloaded = 0;
 	for (struct placement *at = probes->placements; at; at = at->next) {
-		placement__drop_uretprobes(at, probes->anchor.context->closer);
+		placement__drop_uretprobes(at, probes->context->closer);
 		at->is_planned = at->failed = false;
 	}
 }
@@ -217,7 +221,6 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 	bool added = false;
 	size_t cursor = 0;
 
-	probes->anchor.tid = space->tid;
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
 		uint64_t hook, state;
 		int err;
@@ -228,8 +231,8 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 			space->state->loader_state = state + mapping->bias;
 		if (find_placement(probes, mapping->module, LOADER))
 			continue;
-		err = placement__link_loader(add_placement(probes, mapping->module, LOADER),
-					     &probes->anchor, hook);
+		err = placement__link_loader(add_placement(probes, mapping->module, LOADER), space,
+					     hook);
 		if (err && err != -ESRCH)
 			log_line(
 				"pid %d: cannot probe %s (%s); libraries loaded later may be missed",
@@ -242,10 +245,10 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 /* A file gets all of a provider's probes or none: without its frees, every block would leak. */
 static void give_up(struct probes *probes, struct placement *placement, int err)
 {
-	pid_t pid = probes->anchor.pid;
+	pid_t pid = probes->pid;
 
 	placement->failed = true;
-	placement__drop_links(placement, probes->anchor.context->closer);
+	placement__drop_links(placement, probes->context->closer);
 	if (err != -ESRCH)
 		log_line("pid %d: no %s probes on %s: %s; `memscope-bpf doctor -p %d` tells more",
 			 pid, providers[placement->provider]->name, module__path(placement->module),
@@ -268,8 +271,8 @@ static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
 			log_line(
 				"pid %d: not every return of %s can be probed safely, so some of its blocks "
 				"may be missed; `memscope-bpf doctor -p %d` tells more",
-				probes->anchor.pid, registry__row(plan->probes[i].row)->symbol,
-				probes->anchor.pid);
+				probes->pid, registry__row(plan->probes[i].row)->symbol,
+				probes->pid);
 	}
 }
 
@@ -290,7 +293,7 @@ static bool place(struct probes *probes, struct space *space, struct placement *
 	placement->is_planned = !placement->plan.may_clear;
 	probes->is_waiting |= placement->plan.may_clear;
 	if (!placement->plan.declined)
-		err = placement__link(placement, &probes->anchor);
+		err = placement__link(placement, space);
 	if (err || (placement->plan.declined && !placement->plan.may_clear))
 		give_up(probes, placement, err);
 	else

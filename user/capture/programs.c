@@ -4,7 +4,6 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,12 +17,6 @@
 #define RULES_SIZE (RULE_BUCKETS * sizeof(struct rule_bucket))
 #define PYTHONS_SIZE (MAX_SPACES * sizeof(struct python_state))
 #define GENERATIONS_SIZE (CODE_GENERATIONS * sizeof(__u64))
-#define BOTH_VARIANTS(skeleton, name)                                   \
-	(struct uprobe_program)                                         \
-	{                                                               \
-		bpf_program__fd((skeleton)->progs.name),                \
-			bpf_program__fd((skeleton)->progs.name##_multi) \
-	}
 
 /* The stack lies at the top of user space, and a pointer's signature sits above that. */
 static uint64_t code_address_mask(void)
@@ -39,7 +32,6 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 		     const struct program_options *options)
 {
 	struct settings *settings = (struct settings *)&skeleton->rodata->settings;
-	struct bpf_program *program;
 
 	settings->code_address_mask = code_address_mask();
 	settings->wake_level = options->ring_size / 8;
@@ -50,25 +42,94 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 	settings->python_stacks = options->python_stacks;
 	settings->follow_children = options->follow_children;
 	registry__fill_specs(settings);
-	bpf_object__for_each_program(program, skeleton->obj) {
-		if (!strstr(bpf_program__name(program), "_multi"))
-			continue;
-		bpf_program__set_autoload(program, kernel->multi_uprobe);
-		bpf_program__set_expected_attach_type(
-			program, (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
-	}
-	bpf_object__for_each_program(program, skeleton->obj)
-		if (!options->python_trace && strstr(bpf_program__name(program), "on_span_"))
-			bpf_program__set_autoload(program, false);
 	bpf_map__set_max_entries(skeleton->maps.span_ring,
 				 options->python_trace ? SPAN_RING_SIZE : (uint32_t)getpagesize());
 	if (!options->sample_bytes)
 		bpf_map__set_max_entries(skeleton->maps.sampled, 1);
+	bpf_program__set_autoload(skeleton->progs.on_span_sample, options->python_trace);
 	/* An iterator is checked against the kernel's own BTF; a file will not do. */
 	bpf_program__set_autoload(skeleton->progs.find_host_pids,
 				  kernel->pid_namespace && kernel->btf);
 	return bpf_map__set_max_entries(skeleton->maps.call_ring, (uint32_t)options->ring_size) ?:
 		       bpf_map__set_max_entries(skeleton->maps.stack_ring, STACK_RING_SIZE);
+}
+
+static bool is_uprobe(const struct bpf_program *program)
+{
+	return bpf_program__type(program) == BPF_PROG_TYPE_KPROBE;
+}
+
+static int open_skeleton(const struct programs *programs, bool for_multi,
+			 struct memscope_bpf **result)
+{
+	const struct program_options *options = &programs->options;
+	LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = options->btf_path);
+	struct memscope_bpf *skeleton = memscope_bpf__open_opts(&open_options);
+	struct bpf_program *program;
+
+	*result = skeleton;
+	if (!skeleton)
+		return -errno;
+	bpf_program__set_autoload(skeleton->progs.on_span_enter, options->python_trace);
+	bpf_program__set_autoload(skeleton->progs.on_span_leave, options->python_trace);
+	bpf_object__for_each_program(program, skeleton->obj)
+		if (for_multi && is_uprobe(program))
+			bpf_program__set_expected_attach_type(
+				program, (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
+	return 0;
+}
+
+/* Only the uprobe programs again, on the first skeleton's maps. */
+static int load_for_perf_events(struct programs *programs)
+{
+	struct memscope_bpf *skeleton;
+	struct bpf_map *map, *first = NULL;
+	struct bpf_program *program;
+	int err = open_skeleton(programs, false, &skeleton);
+
+	if (err)
+		return err;
+	bpf_object__for_each_program(program, skeleton->obj)
+		if (!is_uprobe(program))
+			bpf_program__set_autoload(program, false);
+	bpf_object__for_each_map(map, skeleton->obj) {
+		first = bpf_object__next_map(programs->skeleton->obj, first);
+		err = err ?: bpf_map__reuse_fd(map, bpf_map__fd(first));
+	}
+	err = err ?: bpf_object__load(skeleton->obj);
+	if (err)
+		memscope_bpf__destroy(skeleton);
+	else
+		programs->perf_skeleton = skeleton;
+	return err;
+}
+
+static int uprobe_fd(const struct memscope_bpf *skeleton, enum uprobe_program program)
+{
+	const struct bpf_program *const all[] = {
+		[ON_ENTRY] = skeleton->progs.on_entry,
+		[ON_RETURN_SITE] = skeleton->progs.on_return_site,
+		[ON_URETPROBE] = skeleton->progs.on_uretprobe,
+		[ON_LOADER] = skeleton->progs.on_loader,
+		[ON_CODE_DEATH] = skeleton->progs.on_code_death,
+		[ON_SPAN_ENTER] = skeleton->progs.on_span_enter,
+		[ON_SPAN_LEAVE] = skeleton->progs.on_span_leave,
+	};
+
+	return bpf_program__fd(all[program]);
+}
+
+int programs__attach(struct programs *programs, enum uprobe_program program, struct links *links,
+		     const struct anchor *anchor, struct link_request request)
+{
+	bool needs_copy = programs->kernel->multi_uprobe && !anchor__uses_multi(anchor);
+	int err = needs_copy && !programs->perf_skeleton ? load_for_perf_events(programs) : 0;
+
+	if (err)
+		return err;
+	request.program_fd =
+		uprobe_fd(needs_copy ? programs->perf_skeleton : programs->skeleton, program);
+	return links__attach(links, anchor, &request);
 }
 
 static void *map_array(const struct bpf_map *map, size_t size)
@@ -86,28 +147,21 @@ static int open_ring(struct ring *ring, const struct bpf_map *map)
 int programs__load(struct programs *programs, const struct kernel_features *kernel,
 		   const struct program_options *options)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = options->btf_path);
 	struct memscope_bpf *skeleton;
 	int err;
 
 	/* libbpf reports a failure in pages, and we owe the user one line. */
 	if (!getenv("MEMSCOPE_LIBBPF_LOG"))
 		libbpf_set_print(NULL);
-	skeleton = memscope_bpf__open_opts(&open_options);
-	*programs = (struct programs){ skeleton, .code_address_mask = code_address_mask() };
-	if (!skeleton)
-		return -errno;
+	*programs = (struct programs){ *options, kernel, .code_address_mask = code_address_mask() };
+	err = open_skeleton(programs, kernel->multi_uprobe, &programs->skeleton);
+	if (err)
+		return err;
+	skeleton = programs->skeleton;
 	err = configure(skeleton, kernel, options) ?: memscope_bpf__load(skeleton);
 	if (err)
 		return err;
 
-	programs->on_entry = BOTH_VARIANTS(skeleton, on_entry);
-	programs->on_return_site = BOTH_VARIANTS(skeleton, on_return_site);
-	programs->on_uretprobe = BOTH_VARIANTS(skeleton, on_uretprobe);
-	programs->on_loader = BOTH_VARIANTS(skeleton, on_loader);
-	programs->on_code_death = BOTH_VARIANTS(skeleton, on_code_death);
-	programs->on_span_enter = BOTH_VARIANTS(skeleton, on_span_enter);
-	programs->on_span_leave = BOTH_VARIANTS(skeleton, on_span_leave);
 	programs->on_span_sample = bpf_program__fd(skeleton->progs.on_span_sample);
 	programs->sites = bpf_map__fd(skeleton->maps.sites);
 	programs->sampled = bpf_map__fd(skeleton->maps.sampled);
@@ -145,6 +199,7 @@ void programs__close(struct programs *programs)
 		munmap((void *)programs->pythons, PYTHONS_SIZE);
 	if (programs->code_generations)
 		munmap((void *)programs->code_generations, GENERATIONS_SIZE);
+	memscope_bpf__destroy(programs->perf_skeleton);
 	memscope_bpf__destroy(programs->skeleton);
 	*programs = (struct programs){ 0 };
 }

@@ -15,10 +15,24 @@ struct program_options {
 	uint64_t sample_bytes; /* at most 2^32; 0 to send everything */
 };
 
+enum uprobe_program {
+	ON_ENTRY,
+	ON_RETURN_SITE,
+	ON_URETPROBE,
+	ON_LOADER,
+	ON_CODE_DEATH,
+	ON_SPAN_ENTER,
+	ON_SPAN_LEAVE,
+};
+
 struct programs {
+	struct program_options options;
+	const struct kernel_features *kernel;
 	struct memscope_bpf *skeleton;
-	struct uprobe_program on_entry, on_return_site, on_uretprobe, on_loader;
-	struct uprobe_program on_code_death, on_span_enter, on_span_leave;
+	/* A program is loaded for one kind of link, and verifying it takes most of an attach. So
+	 * the copy for perf events waits until a kernel with multi-uprobe links has need of it.
+	 */
+	struct memscope_bpf *perf_skeleton;
 	int on_span_sample;
 	int sites, followed, sampled;
 	volatile struct control *control;
@@ -30,10 +44,16 @@ struct programs {
 	uint64_t code_address_mask;
 };
 
-/* Also starts following forks, execs and exits. @programs must be closed even on failure. */
+/* Also starts following forks, execs and exits. @programs must be closed even on failure, and
+ * @kernel must outlast it.
+ */
 int programs__load(struct programs *programs, const struct kernel_features *kernel,
 		   const struct program_options *options);
 void programs__close(struct programs *programs);
+
+/* As links__attach(), with @program in place of the request's. */
+int programs__attach(struct programs *programs, enum uprobe_program program, struct links *links,
+		     const struct anchor *anchor, struct link_request request);
 
 /* Fills in host_pid for every space. Only a tracer in a PID namespace of its own needs to. */
 int programs__find_host_pids(struct programs *programs);

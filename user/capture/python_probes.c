@@ -5,24 +5,17 @@
 
 #include "model/spans.h"
 
-static int attach(const struct space *space, struct module *module, struct uprobe_program program,
+static int attach(const struct space *space, struct module *module, enum uprobe_program program,
 		  const struct usdt_site *site, struct links *links)
 {
-	const struct kernel_features *kernel = &space->context->kernel;
 	uint64_t offset;
-	const struct link_request request = {
-		.program = program,
-		.file_fd = module__fd(module),
-		.offsets = &offset,
-		.semaphores = &site->semaphore,
-		.count = 1,
-		.tid = space->tid,
-		.use_multi = kernel->multi_uprobe && space->tid == space->pid,
-		.uprobe_pmu = kernel->uprobe_pmu,
-	};
+	const struct link_request request = { .file_fd = module__fd(module),
+					      .offsets = &offset,
+					      .semaphores = &site->semaphore,
+					      .count = 1 };
+	int err = module__code_offset(module, site->address, &offset);
 
-	return module__code_offset(module, site->address, &offset) ?:
-								     links__attach(links, &request);
+	return err ?: space__attach(space, program, links, request);
 }
 
 int python_probes__watch_code(const struct space *space, struct module *module,
@@ -30,7 +23,7 @@ int python_probes__watch_code(const struct space *space, struct module *module,
 {
 	const struct usdt_site site = { .address = interpreter->code_death };
 
-	return attach(space, module, space->context->programs.on_code_death, &site, links);
+	return attach(space, module, ON_CODE_DEATH, &site, links);
 }
 
 /* Threads that start later inherit their parent's timer. */
@@ -53,20 +46,17 @@ static int start_timers(const struct space *space, struct links *links)
 int python_probes__watch_calls(const struct space *space, struct module *module,
 			       const struct interpreter *interpreter, struct links *links)
 {
-	const struct programs *programs = &space->context->programs;
 	const struct call_probes *probes = &interpreter->calls;
 	int err = 0;
 
 	if (!probes->entries.count)
 		return start_timers(space, links);
 	for (size_t i = 0; i < probes->returns.count && !err; i++)
-		err = attach(space, module, programs->on_span_leave, &probes->returns.items[i],
-			     links);
+		err = attach(space, module, ON_SPAN_LEAVE, &probes->returns.items[i], links);
 	for (size_t i = 0; i < probes->entries.count && !err; i++)
-		err = attach(space, module, programs->on_span_enter, &probes->entries.items[i],
-			     links);
+		err = attach(space, module, ON_SPAN_ENTER, &probes->entries.items[i], links);
 	/* Any program will do, and a death too many does no harm. */
 	if (!err && probes->enabler.semaphore)
-		err = attach(space, module, programs->on_code_death, &probes->enabler, links);
+		err = attach(space, module, ON_CODE_DEATH, &probes->enabler, links);
 	return err;
 }

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* How long to yield to a writer that was preempted in the middle of a record. */
+#define RING_PAUSE_US 200
+
 struct ring {
 	int fd;
 	uint64_t position; /* of the next record to read */

@@ -81,6 +81,19 @@ struct space *space__find(const struct context *context, uint32_t id)
 	return space && space->id == id ? space : NULL;
 }
 
+struct anchor space__anchor(const struct space *space)
+{
+	return (struct anchor){ &space->context->kernel, space->pid, space->tid };
+}
+
+int space__attach(const struct space *space, enum uprobe_program program, struct links *links,
+		  struct link_request request)
+{
+	const struct anchor anchor = space__anchor(space);
+
+	return programs__attach(&space->context->programs, program, links, &anchor, request);
+}
+
 int space__read_layout(struct space *space)
 {
 	volatile struct space_state *state = space->state;

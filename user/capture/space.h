@@ -47,6 +47,10 @@ static inline bool space__is_probed(const struct space *space)
 	return space->providers | space->budget.suspended;
 }
 
+struct anchor space__anchor(const struct space *space);
+int space__attach(const struct space *space, enum uprobe_program program, struct links *links,
+		  struct link_request request);
+
 void space__get_stats(const struct space *space, struct process_stats *stats);
 int space__read_layout(struct space *space);
 void space__note_library(struct space *space, const struct library_record *record);

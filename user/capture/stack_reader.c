@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "capture/interpreters.h"
 #include "capture/space.h"
@@ -11,6 +12,8 @@
 #define QUIET_NS (40 * NS_PER_MS)
 /* Leaves room for a line to reach its reader within a quarter of a second. */
 #define MAX_WAIT_NS (150 * NS_PER_MS)
+/* How long to wait for a thread that was preempted in the middle of writing a record. */
+#define STACK_WAIT_NS (500 * NS_PER_MS)
 
 struct unnamed_record {
 	struct unnamed_record *next;
@@ -42,7 +45,8 @@ static void finish(struct stack_reader *reader, struct space *space,
 		reader->large_rule_ns = unwinder__large_rule_ns(space->unwinder);
 }
 
-bool stack_reader__learn(struct context *context, uint64_t end)
+/* Returns false if a record that is still being written keeps it from reaching @end. */
+static bool learn(struct context *context, uint64_t end)
 {
 	struct ring *ring = &context->programs.stacks;
 	const struct stack_record *record;
@@ -66,13 +70,13 @@ bool stack_reader__learn(struct context *context, uint64_t end)
 	return ring->position >= end;
 }
 
-bool stack_reader__is_learning(const struct stack_reader *reader)
+static bool is_learning(const struct stack_reader *reader)
 {
 	return reader->first && now_ns() - reader->large_rule_ns < QUIET_NS &&
 	       now_ns() - reader->waiting_ns < MAX_WAIT_NS;
 }
 
-void stack_reader__name(struct context *context)
+static void name_all(struct context *context)
 {
 	struct unnamed_record *next;
 
@@ -87,4 +91,37 @@ void stack_reader__name(struct context *context)
 			python__add_record(space, record, next->size);
 		free(next);
 	}
+}
+
+bool stack_reader__read(struct context *context, bool may_wait)
+{
+	learn(context, ring__end(&context->programs.stacks));
+	if (may_wait && is_learning(&context->stack_reader))
+		return false;
+	name_all(context);
+	return true;
+}
+
+const struct stack *stack_reader__find(struct space *space, uint64_t id)
+{
+	const struct stack *stack = unwinder__take(space->unwinder, id);
+	struct context *context = space->context;
+	uint64_t end, deadline;
+
+	if (stack)
+		return stack;
+	end = ring__end(&context->programs.stacks);
+	deadline = now_ns() + STACK_WAIT_NS;
+	for (;;) {
+		bool is_read = learn(context, end);
+
+		name_all(context);
+		stack = unwinder__take(space->unwinder, id);
+		if (stack || is_read || now_ns() > deadline)
+			break;
+		usleep(RING_PAUSE_US);
+	}
+	if (!stack)
+		__atomic_fetch_add(&space->state->lost[LOSS_STACK_OVERFLOW], 1, __ATOMIC_SEQ_CST);
+	return stack;
 }

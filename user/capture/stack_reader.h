@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 struct context;
+struct space;
 
 /* All zeroes is an empty reader. */
 struct stack_reader {
@@ -15,9 +16,10 @@ struct stack_reader {
 	uint64_t large_rule_ns; /* the latest of any process */
 };
 
-/* Returns false if a record that is still being written keeps it from reaching @end. */
-bool stack_reader__learn(struct context *context, uint64_t end);
-/* Whether naming had better wait a moment, because rules are still being learnt. */
-bool stack_reader__is_learning(const struct stack_reader *reader);
-/* Hands all that has been read to the processes' unwinders. */
-void stack_reader__name(struct context *context);
+/* Learns the new stacks' rules, and hands the stacks to their processes' unwinders. With @may_wait,
+ * it puts off the second step and returns false while rules are still being learnt.
+ */
+bool stack_reader__read(struct context *context, bool may_wait);
+/* A stack is sent before the first record that names it, but on another ring. NULL if it is lost.
+ */
+const struct stack *stack_reader__find(struct space *space, uint64_t id);

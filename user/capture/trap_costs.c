@@ -53,21 +53,15 @@ static int probe_self(struct context *context, const struct layout *layout, stru
 	const uintptr_t functions[] = { (uintptr_t)trap_emulated, (uintptr_t)trap_stepped };
 	const struct mapping *mapping = layout__find(layout, functions[0], 0);
 	uint64_t offsets[ARRAY_SIZE(functions)];
-	struct link_request request = {
-		.program = context->programs.on_entry,
-		.offsets = offsets,
-		.count = ARRAY_SIZE(offsets),
-		.tid = getpid(),
-		.use_multi = context->kernel.multi_uprobe,
-		.uprobe_pmu = context->kernel.uprobe_pmu,
-	};
+	struct link_request request = { .offsets = offsets, .count = ARRAY_SIZE(offsets) };
+	const struct anchor self = { &context->kernel, getpid(), getpid() };
 
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		if (!mapping || !mapping->module ||
 		    module__code_offset(mapping->module, functions[i] - mapping->bias, &offsets[i]))
 			return -1;
 	request.file_fd = module__fd(mapping->module);
-	return links__attach(links, &request);
+	return programs__attach(&context->programs, ON_ENTRY, links, &self, request);
 }
 
 struct trap_costs trap_costs__measure(struct context *context)
