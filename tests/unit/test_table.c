@@ -92,6 +92,29 @@ static void agrees_with_an_array(void **state)
 							   .stride = strides[s] });
 }
 
+static void a_large_table_stays_lean_and_keeps_every_value(void **state)
+{
+	const uintptr_t count = 300000;
+	struct table table = { 0 };
+	uintptr_t sum = 0;
+	void **values;
+
+	(void)state;
+	for (uintptr_t i = 1; i <= count; i++) {
+		assert_null(table__put(&table, i << 12, (void *)i));
+		assert_true(i < 50000 || table.capacity * 16 <= 26 * i);
+	}
+	for (uintptr_t i = 1; i <= count; i++)
+		assert_ptr_equal(i % 2 ? table__take(&table, i << 12) : table__get(&table, i << 12),
+				 i);
+	values = table__take_all(&table);
+	for (size_t i = 0; i < count / 2; i++)
+		sum += (uintptr_t)values[i];
+	assert_int_equal(sum, count / 2 * (count / 2 + 1));
+	assert_int_equal(table.count, 0);
+	free(values);
+}
+
 static void count_call(void *value)
 {
 	++*(int *)value;
@@ -120,6 +143,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(agrees_with_an_array),
+		cmocka_unit_test(a_large_table_stays_lean_and_keeps_every_value),
 		cmocka_unit_test(clear_frees_each_value_once_and_leaves_it_usable),
 	};
 

@@ -186,7 +186,7 @@ static void unmatched_free(struct books *books, const struct operation *op)
 
 static void drop_reference(struct books *books, struct entry *entry, const struct operation *op)
 {
-	if (entry && !--entry->references)
+	if (entry && ledger__drop_reference(&books->ledger, entry))
 		ledger__end(&books->ledger, entry, op);
 }
 
@@ -223,7 +223,7 @@ static void abandon(struct books *books, const struct release *release)
 	struct entry *entry = entry_of(books, release);
 
 	if (entry && release->op.layer >= entry->layer)
-		entry->free_interrupted = true;
+		entry->may_be_freed = true;
 }
 
 static struct release *find_release(struct books *books, const struct operation *op)
@@ -305,10 +305,10 @@ static void end_unseen(struct books *books, struct entry *entry)
 }
 
 /* Whether @op reports a block that is on the books already. */
-static bool is_repeat(struct entry *entry, const struct operation *op)
+static bool is_repeat(struct books *books, struct entry *entry, const struct operation *op)
 {
 	if (op->flags & OPERATION_REOPENS)
-		entry->references++;
+		ledger__add_reference(&books->ledger, entry);
 	if (op->flags & OPERATION_POOLED && entry->layer != op->layer)
 		return true;
 	return op->flags & OPERATION_REOPENS ||
@@ -330,7 +330,7 @@ static void allocate(struct books *books, const struct operation *op)
 		*best_route = op->layer;
 		parent = books__driver_block(books, op->address);
 	}
-	if (entry && is_repeat(entry, op))
+	if (entry && is_repeat(books, entry, op))
 		return;
 	/* A pool's block is replaced without a free when the pool regrows it in place. */
 	if (entry && op->flags & OPERATION_REPEATS)
@@ -361,7 +361,7 @@ static void settle_mapping(struct books *books, const struct operation *op)
 	}
 	mapping = mapping_around(books, op->address);
 	entry = mapping ? remove_mapping(books, mapping) : NULL;
-	if (entry && !--entry->references)
+	if (entry && ledger__drop_reference(&books->ledger, entry))
 		end_unseen(books, entry);
 }
 
@@ -383,7 +383,7 @@ static void map(struct books *books, const struct operation *op)
 	address_index__add(&books->mappings, &mapping->address);
 	if (!entry)
 		return;
-	entry->references++;
+	ledger__add_reference(&books->ledger, entry);
 	if (!entry->block.id)
 		ledger__open(&books->ledger, entry, op);
 }
@@ -436,7 +436,7 @@ void books__succeed(struct books *books, const struct operation *op)
 	case ACTION_RETAIN:
 		entry = ledger__find(&books->ledger, op->keyspace, op->key);
 		if (entry)
-			entry->references++;
+			ledger__add_reference(&books->ledger, entry);
 		break;
 	case ACTION_MAP:
 		map(books, op);

@@ -72,7 +72,7 @@ static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used,
 
 bool entry__is_in_doubt(const struct entry *entry)
 {
-	return entry->doubts != pool_of(entry)->doubts;
+	return entry->began_in_doubt || entry->serial <= pool_of(entry)->doubted_serial;
 }
 
 void ledger__event(struct ledger *ledger, const char *event, const struct operation *op,
@@ -126,7 +126,7 @@ static void block_event(struct ledger *ledger, const struct entry *entry,
 
 struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 {
-	struct entry *entry = xcalloc(1, sizeof(*entry));
+	struct entry *entry = slab__alloc(&ledger->slab, sizeof(*entry));
 	struct block_kind kind = op->kind;
 
 	kind.sample_bytes = op->sample_bytes;
@@ -135,8 +135,7 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 	entry->block.kind = intern_kind(ledger, &kind);
 	entry->serial = ++ledger->last_serial;
 	entry->key = op->key;
-	entry->doubts = pool_of(entry)->doubts - op->in_doubt;
-	entry->references = 1;
+	entry->began_in_doubt = op->in_doubt;
 	entry->keyspace = op->keyspace;
 	entry->layer = op->layer;
 	table__put(&ledger->entries[op->keyspace], op->key, entry);
@@ -181,10 +180,33 @@ static void write_block(struct ledger *ledger, const struct entry *entry, enum b
 	ledger->model->sink->block(ledger->model->sink, &end);
 }
 
-static void free_entry(struct entry *entry)
+void ledger__add_reference(struct ledger *ledger, const struct entry *entry)
 {
+	uint64_t *extra = table__get(&ledger->extra_references, entry->serial);
+
+	if (!extra) {
+		extra = xcalloc(1, sizeof(*extra));
+		table__put(&ledger->extra_references, entry->serial, extra);
+	}
+	++*extra;
+}
+
+bool ledger__drop_reference(struct ledger *ledger, const struct entry *entry)
+{
+	uint64_t *extra = table__get(&ledger->extra_references, entry->serial);
+
+	if (!extra)
+		return true;
+	if (!--*extra)
+		free(table__take(&ledger->extra_references, entry->serial));
+	return false;
+}
+
+static void free_entry(struct ledger *ledger, struct entry *entry)
+{
+	free(table__take(&ledger->extra_references, entry->serial));
 	label__release(entry->block.label);
-	free(entry);
+	slab__free(&ledger->slab, entry, sizeof(*entry));
 }
 
 void ledger__end(struct ledger *ledger, struct entry *entry, const struct operation *op)
@@ -205,7 +227,7 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 		write_block(ledger, entry, counted && op ? BLOCK_FREED : BLOCK_UNKNOWN,
 			    ledger->model->time_ns);
 	}
-	free_entry(entry);
+	free_entry(ledger, entry);
 }
 
 void ledger__doubt(struct ledger *ledger, const char *type)
@@ -215,7 +237,7 @@ void ledger__doubt(struct ledger *ledger, const char *type)
 
 		if (type && strcmp(pool->kind->type, type) != 0)
 			continue;
-		pool->doubts++;
+		pool->doubted_serial = ledger->last_serial;
 		pool->counted_blocks = 0;
 		if (pool->used)
 			set_used(ledger, pool, 0, NULL);
@@ -321,15 +343,14 @@ void ledger__restate(const struct ledger *ledger, struct sink *sink)
 void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace)
 {
 	struct table *table = &ledger->entries[keyspace];
-	void **entries = table__values(table);
 	size_t count = table->count;
+	void **entries = table__take_all(table);
 
-	table__clear(table, NULL);
 	address_index__clear(&ledger->indexes[keyspace]);
 	qsort(entries, count, sizeof(*entries), compare_age);
 	for (size_t i = 0; i < count; i++) {
 		struct entry *entry = entries[i];
-		bool unknown = entry->free_interrupted || entry__is_in_doubt(entry);
+		bool unknown = entry->may_be_freed || entry__is_in_doubt(entry);
 		enum block_state state = unknown ? BLOCK_UNKNOWN : BLOCK_LIVE;
 
 		if (entry->block.id) {
@@ -337,7 +358,7 @@ void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace)
 					      state);
 			write_block(ledger, entry, state, 0);
 		}
-		free_entry(entry);
+		free_entry(ledger, entry);
 	}
 	free(entries);
 }
@@ -346,6 +367,8 @@ void ledger__close(struct ledger *ledger)
 {
 	for (int i = 0; i < KEYSPACE_COUNT; i++)
 		ledger__close_keyspace(ledger, i);
+	slab__trim(&ledger->slab);
+	table__clear(&ledger->extra_references, NULL);
 	scopes__clear(&ledger->scopes);
 	for (size_t i = 0; i < ledger->pool_count; i++) {
 		if (ledger->pools[i]->total)

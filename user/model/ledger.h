@@ -7,18 +7,20 @@
 #include "model/operation.h"
 #include "model/scopes.h"
 #include "util/address_index.h"
+#include "util/slab.h"
 
+/* There is one for each live block, so this and a table slot are the tracer's memory. */
 struct entry {
 	struct block block; /* `id` is 0 until the block opens */
-	uint64_t serial;    /* tells it from earlier entries under the same key */
 	uint64_t key;
-	uint32_t doubts; /* it is in doubt unless this equals its pool's count */
-	uint32_t references : 22;
-	uint32_t keyspace : 5;
-	uint32_t layer : 4;
-	/* A free began and never reported; a later one still settles it. */
-	uint32_t free_interrupted : 1;
+	uint64_t serial : 53; /* its age, which tells it from earlier entries under the same key */
+	uint64_t keyspace : 5;
+	uint64_t layer : 4;
+	uint64_t began_in_doubt : 1;
+	/* A release may have taken it. It still counts, and a later one still settles it. */
+	uint64_t may_be_freed : 1;
 };
+_Static_assert(sizeof(struct entry) == 104, "docs/performance.md states the bytes for each block");
 
 /* A figure that the allocator itself gives, and its highest value so far. */
 struct gauge {
@@ -32,16 +34,18 @@ struct pool {
 	const struct block_kind *kind; /* any one of its kinds, for the device and type */
 	uint64_t used, peak;
 	uint64_t counted_blocks;
-	uint32_t doubts;
-	uint32_t keyspaces; /* a bit for each that its blocks have come from */
-	bool is_framework;  /* it hands out pieces of what it has reserved */
+	uint64_t doubted_serial; /* entries up to this one are in doubt */
+	uint32_t keyspaces;	 /* a bit for each that its blocks have come from */
+	bool is_framework;	 /* it hands out pieces of what it has reserved */
 	struct gauge allocated, reserved;
 };
 
 struct ledger {
 	struct model *model;
 	pid_t pid;
+	struct slab slab;
 	struct table entries[KEYSPACE_COUNT];
+	struct table extra_references; /* counts by serial: few entries have more than one */
 	struct address_index indexes[KEYSPACE_COUNT];
 	uint32_t indexed; /* a bit for each keyspace: most are never searched by address */
 	struct intern kinds;
@@ -65,6 +69,9 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op);
 void ledger__open(struct ledger *ledger, struct entry *entry, const struct operation *op);
 /* Ends and frees @entry: by the call @op, or, if that is NULL, by one that nobody saw. */
 void ledger__end(struct ledger *ledger, struct entry *entry, const struct operation *op);
+/* A new entry has one reference. Dropping returns true for the last, and leaves the entry there. */
+void ledger__add_reference(struct ledger *ledger, const struct entry *entry);
+bool ledger__drop_reference(struct ledger *ledger, const struct entry *entry);
 bool entry__is_in_doubt(const struct entry *entry);
 /* Takes the blocks of @type, or all if NULL, out of the totals: any may have been freed unseen. */
 void ledger__doubt(struct ledger *ledger, const char *type);

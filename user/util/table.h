@@ -19,5 +19,7 @@ void *table__take(struct table *table, uint64_t key);
 void *table__next(const struct table *table, size_t *cursor);
 /* Returns the table's `count` values in a new array, for callers that sort or remove as they go. */
 void **table__values(const struct table *table);
+/* The same, but empties the table, and so takes no more memory. */
+void **table__take_all(struct table *table);
 /* Empties the table. @free_value may be NULL. */
 void table__clear(struct table *table, void (*free_value)(void *));
