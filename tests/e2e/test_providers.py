@@ -33,6 +33,15 @@ class Ggml(TraceTest):
         )
         self.assertEqual(trace.pools(), {("GGML", None): (2, 525288, 1, 524288)})
 
+    def test_an_empty_buffer_is_no_block_and_no_event(self):
+        puppet = self.puppet_with(GGML)
+        tracer = self.attach(puppet)
+        puppet.result("ggml_backend_buffer_free", alloc_buffer(puppet, 0))
+        alloc_buffer(puppet, 0)
+
+        trace = tracer.stop()
+        self.assertEqual((trace.calls(), trace.blocks(), trace.pools()), ([], [], {}))
+
     def test_wrappers_and_mapped_files_are_not_allocations(self):
         puppet = self.puppet_with(GGML)
         tracer = self.attach(puppet)

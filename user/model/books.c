@@ -5,7 +5,6 @@
 #include "model/books.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "util/mem.h"
 
@@ -85,11 +84,8 @@ const struct block *books__driver_block(struct books *books, uint64_t address)
 	static const enum keyspace drivers[] = { KEYS_ASCEND_MEMORY, KEYS_CUDA_MEMORY };
 	const struct entry *entry = mapped_entry(books, mapping_around(books, address));
 
-	for (size_t i = 0; i < ARRAY_SIZE(drivers) && !entry; i++) {
-		entry = ledger__floor(&books->ledger, drivers[i], address);
-		if (entry && address - entry->block.address >= entry->block.size)
-			entry = NULL;
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(drivers) && !entry; i++)
+		entry = ledger__around(&books->ledger, drivers[i], address);
 	return entry && !entry__is_in_doubt(entry) ? &entry->block : NULL;
 }
 
@@ -139,13 +135,13 @@ static bool takes_from(struct books *books, const struct release *release,
 	return false;
 }
 
-/* The first entry that a free or an unmap would take a reference from. */
+/* The entry that a free would take a reference from; NULL for any other release. */
 static struct entry *entry_of(struct books *books, const struct release *release)
 {
 	const struct operation *op = &release->op;
-	struct entry *entry = op->action == ACTION_UNMAP ?
-				      mapped_entry(books, mapping_of(books, release, op->address)) :
-				      ledger__find(&books->ledger, op->keyspace, op->key);
+	struct entry *entry = op->action == ACTION_FREE ?
+				      ledger__find(&books->ledger, op->keyspace, op->key) :
+				      NULL;
 
 	return entry && takes_from(books, release, entry) ? entry : NULL;
 }
@@ -158,18 +154,35 @@ static bool is_closed_by(const struct entry *entry, const struct operation *op)
 	       entry->block.kind->device == op->kind.device;
 }
 
-static void close_many(struct books *books, const struct operation *op)
+/* Only the layer that counted a block can have freed it; an interrupted call above it did not. */
+static void suspect(struct entry *entry, const struct release *release)
 {
+	if (entry && release->op.layer >= entry->layer)
+		entry->may_be_freed = true;
+}
+
+/* A block that came while the close was under way may have come before it took effect, or after. */
+static void close_many(struct books *books, const struct release *release, bool has_succeeded)
+{
+	const struct operation *op = &release->op;
+
 	for (size_t keyspace = 0; keyspace < KEYSPACE_COUNT; keyspace++) {
 		struct table *table = &books->ledger.entries[keyspace];
 		void **entries = table__values(table);
 
-		for (size_t i = 0, count = table->count; i < count; i++)
-			if (is_closed_by(entries[i], op))
-				ledger__end(&books->ledger, entries[i], op);
+		for (size_t i = 0, count = table->count; i < count; i++) {
+			struct entry *entry = entries[i];
+
+			if (!is_closed_by(entry, op))
+				continue;
+			if (has_succeeded && entry->serial <= release->as_of)
+				ledger__end(&books->ledger, entry, op);
+			else
+				suspect(entry, release);
+		}
 		free(entries);
 	}
-	if (op->action == ACTION_CLOSE_GROUP)
+	if (has_succeeded && op->action == ACTION_CLOSE_GROUP)
 		free(table__take(&books->group_devices, op->kind.group));
 }
 
@@ -213,17 +226,31 @@ static void commit(struct books *books, struct release *release)
 	} else if (op->action == ACTION_CARVE) {
 		ledger__carve(&books->ledger, op, release->as_of);
 	} else {
-		close_many(books, op);
+		close_many(books, release, true);
 	}
 }
 
-/* Only the layer that counted a block can have freed it; an interrupted call above it did not. */
+/* @release began and will never report. */
 static void abandon(struct books *books, const struct release *release)
 {
-	struct entry *entry = entry_of(books, release);
+	const struct operation *op = &release->op;
+	const struct mapping *mapping;
+	struct entry *entry;
 
-	if (entry && release->op.layer >= entry->layer)
-		entry->may_be_freed = true;
+	if (op->action == ACTION_FREE) {
+		suspect(entry_of(books, release), release);
+	} else if (op->action == ACTION_UNMAP) {
+		for (uint64_t at = op->address; (mapping = mapping_of(books, release, at));
+		     at += mapping->size ?: 1)
+			suspect(mapped_entry(books, mapping), release);
+	} else if (op->action == ACTION_CARVE) {
+		for (uint64_t below = op->address + op->size;
+		     (entry = ledger__last_in(&books->ledger, op->keyspace, op->address, below));
+		     below = entry->block.address)
+			suspect(entry->serial <= release->as_of ? entry : NULL, release);
+	} else {
+		close_many(books, release, false);
+	}
 }
 
 static struct release *find_release(struct books *books, const struct operation *op)
@@ -296,11 +323,8 @@ static struct entry *settle(struct books *books, const struct operation *op)
 
 static void end_unseen(struct books *books, struct entry *entry)
 {
-	const struct loss loss = { "unseen_free",     1,     books->ledger.model->time_ns,
-				   books->ledger.pid, false, NULL };
-
-	if (!entry__is_in_doubt(entry))
-		model__loss(books->ledger.model, &loss);
+	if (entry->block.id && !entry__is_in_doubt(entry))
+		ledger__note_loss(&books->ledger, "unseen_free", NULL);
 	ledger__end(&books->ledger, entry, NULL);
 }
 
@@ -343,7 +367,7 @@ static void allocate(struct books *books, const struct operation *op)
 	}
 	entry = ledger__add(&books->ledger, &placed);
 	entry->block.parent_id = parent ? parent->id : 0;
-	if (!(op->flags & OPERATION_SIZED_BY_MAP))
+	if (!(op->flags & (OPERATION_SIZED_BY_MAP | OPERATION_EMPTY)))
 		ledger__open(&books->ledger, entry, op);
 }
 
@@ -375,8 +399,7 @@ static void map(struct books *books, const struct operation *op)
 		return;
 	settle_mapping(books, op);
 	entry = ledger__find(&books->ledger, op->keyspace, op->key);
-	/* Even that of a handle older than the attach, so that an unmap can be followed across it.
-	 */
+	/* Even for a handle older than the attach, so that an unmap can be followed across it. */
 	mapping = xcalloc(1, sizeof(*mapping));
 	*mapping = (struct mapping){ op->address,  op->size, ++books->ledger.last_serial,
 				     op->keyspace, op->key,  entry ? entry->serial : 0 };

@@ -11,7 +11,7 @@ struct pooled_kind {
 	struct pool *pool;
 };
 
-static struct pool *pool_of(const struct entry *entry)
+struct pool *entry__pool(const struct entry *entry)
 {
 	return ((const struct pooled_kind *)entry->block.kind)->pool;
 }
@@ -51,7 +51,10 @@ struct pool *ledger__pool(struct ledger *ledger, const struct block_kind *kind)
 
 void gauge__set(struct gauge *gauge, uint64_t value)
 {
-	*gauge = (struct gauge){ true, value, value > gauge->peak ? value : gauge->peak };
+	gauge->is_known = value <= MAX_BYTES;
+	gauge->now = value;
+	if (gauge->is_known && value > gauge->peak)
+		gauge->peak = value;
 }
 
 static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used,
@@ -72,7 +75,7 @@ static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used,
 
 bool entry__is_in_doubt(const struct entry *entry)
 {
-	return entry->began_in_doubt || entry->serial <= pool_of(entry)->doubted_serial;
+	return entry->began_in_doubt || entry->serial <= entry__pool(entry)->doubted_serial;
 }
 
 void ledger__event(struct ledger *ledger, const char *event, const struct operation *op,
@@ -94,6 +97,13 @@ void ledger__event(struct ledger *ledger, const char *event, const struct operat
 	model__event(ledger->model, &line);
 }
 
+void ledger__note_loss(struct ledger *ledger, const char *cause, const char *type)
+{
+	const struct loss loss = { cause, 1, ledger->model->time_ns, ledger->pid, false, type };
+
+	model__loss(ledger->model, &loss);
+}
+
 static void describe_change(struct attrs *attrs, const struct entry *entry, uint64_t used,
 			    bool opens)
 {
@@ -103,8 +113,8 @@ static void describe_change(struct attrs *attrs, const struct entry *entry, uint
 	attrs__unsigned(attrs, "size", block->size);
 	attrs__unsigned(attrs, "allocation_id", block->id);
 	attrs__unsigned(attrs, "used", used);
-	if (pool_of(entry)->reserved.is_known)
-		attrs__unsigned(attrs, "total", pool_of(entry)->reserved.now);
+	if (entry__pool(entry)->reserved.is_known)
+		attrs__unsigned(attrs, "total", entry__pool(entry)->reserved.now);
 	if (opens)
 		attrs__describe_block(attrs, block);
 	else if (block->kind->host_device != NO_DEVICE)
@@ -146,10 +156,16 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 
 void ledger__open(struct ledger *ledger, struct entry *entry, const struct operation *op)
 {
-	struct pool *pool = pool_of(entry);
+	struct pool *pool = entry__pool(entry);
 	bool counts = !entry__is_in_doubt(entry);
+	struct amount *allocated = &ledger->allocated[entry->keyspace];
 	uint64_t used;
 
+	if (size_sum(pool->total ? pool->total->current_bytes : 0, op->size) > MAX_BYTES) {
+		ledger__note_loss(ledger, "impossible_size", pool->kind->type);
+		ledger__end(ledger, entry, NULL);
+		return;
+	}
 	entry->block.id = ++ledger->model->last_block_id;
 	entry->block.size = op->size;
 	entry->block.requested_size = op->requested_size;
@@ -161,8 +177,8 @@ void ledger__open(struct ledger *ledger, struct entry *entry, const struct opera
 	if (!pool->total)
 		pool->total = model__pool(ledger->model, pool->kind->type, pool->kind->device);
 	used = pool->used + (counts ? block__weight(&entry->block) : 0);
-	ledger->allocated[entry->keyspace].blocks++;
-	ledger->allocated[entry->keyspace].bytes += op->size;
+	allocated->blocks++;
+	allocated->bytes = size_sum(allocated->bytes, op->size);
 	pool->total->blocks++;
 	pool->counted_blocks += counts;
 	pool->keyspaces |= 1U << entry->keyspace;
@@ -216,7 +232,7 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 		address_index__remove(&ledger->indexes[entry->keyspace], &entry->block.address);
 	if (entry->block.id) {
 		bool counted = !entry__is_in_doubt(entry);
-		struct pool *pool = pool_of(entry);
+		struct pool *pool = entry__pool(entry);
 		uint64_t used = pool->used - block__weight(&entry->block);
 
 		pool->counted_blocks -= counted;
@@ -244,7 +260,8 @@ void ledger__doubt(struct ledger *ledger, const char *type)
 	}
 }
 
-struct entry *ledger__floor(struct ledger *ledger, enum keyspace keyspace, uint64_t address)
+/* The entry with the greatest address up to @address. */
+static struct entry *find_floor(struct ledger *ledger, enum keyspace keyspace, uint64_t address)
 {
 	struct address_index *index = &ledger->indexes[keyspace];
 	const struct entry *entry;
@@ -262,26 +279,37 @@ struct entry *ledger__floor(struct ledger *ledger, enum keyspace keyspace, uint6
 static void keep_part(struct ledger *ledger, const struct entry *whole, struct operation op,
 		      uint64_t start, uint64_t end)
 {
+	struct entry *part;
+
 	if (start >= end)
 		return;
 	op.key = op.address = start;
 	op.size = op.requested_size = end - start;
 	op.kind = *whole->block.kind;
 	op.stack = whole->block.stack;
-	op.in_doubt = entry__is_in_doubt(whole);
-	ledger__open(ledger, ledger__add(ledger, &op), &op);
+	op.in_doubt = whole->began_in_doubt;
+	part = ledger__add(ledger, &op);
+	part->serial = whole->serial;
+	part->may_be_freed = whole->may_be_freed;
+	ledger__open(ledger, part, &op);
+}
+
+struct entry *ledger__last_in(struct ledger *ledger, enum keyspace keyspace, uint64_t start,
+			      uint64_t end)
+{
+	struct entry *entry = start < end ? find_floor(ledger, keyspace, end - 1) : NULL;
+
+	return entry && size_sum(entry->block.address, entry->block.size) > start ? entry : NULL;
 }
 
 void ledger__carve(struct ledger *ledger, const struct operation *op, uint64_t as_of)
 {
-	uint64_t end = op->address + op->size;
+	uint64_t end = op->address + op->size, below = end;
+	struct entry *entry;
 
-	for (uint64_t below = end; below > op->address;) {
-		struct entry *entry = ledger__floor(ledger, op->keyspace, below - 1), whole;
+	while ((entry = ledger__last_in(ledger, op->keyspace, op->address, below))) {
+		const struct entry whole = *entry;
 
-		if (!entry || entry->block.address + entry->block.size <= op->address)
-			return;
-		whole = *entry;
 		below = whole.block.address;
 		if (whole.serial > as_of)
 			continue;
@@ -302,7 +330,9 @@ static int compare_age(const void *left, const void *right)
 {
 	const struct entry *a = *(struct entry *const *)left, *b = *(struct entry *const *)right;
 
-	return (a->serial > b->serial) - (a->serial < b->serial);
+	if (a->serial != b->serial)
+		return a->serial > b->serial ? 1 : -1;
+	return (a->block.id > b->block.id) - (a->block.id < b->block.id);
 }
 
 void ledger__restate(const struct ledger *ledger, struct sink *sink)
@@ -330,7 +360,7 @@ void ledger__restate(const struct ledger *ledger, struct sink *sink)
 
 			if (!block->id || entry__is_in_doubt(entry))
 				continue;
-			while (ledger->pools[pool] != pool_of(entry))
+			while (ledger->pools[pool] != entry__pool(entry))
 				pool++;
 			used[pool] += block__weight(block);
 			describe_change(&attrs, entry, used[pool], true);
@@ -354,8 +384,8 @@ void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace)
 		enum block_state state = unknown ? BLOCK_UNKNOWN : BLOCK_LIVE;
 
 		if (entry->block.id) {
-			model__count_leftover(ledger->model, pool_of(entry)->total, &entry->block,
-					      state);
+			model__count_leftover(ledger->model, entry__pool(entry)->total,
+					      &entry->block, state);
 			write_block(ledger, entry, state, 0);
 		}
 		free_entry(ledger, entry);

@@ -37,6 +37,8 @@ struct pool {
 	uint64_t doubted_serial; /* entries up to this one are in doubt */
 	uint32_t keyspaces;	 /* a bit for each that its blocks have come from */
 	bool is_framework;	 /* it hands out pieces of what it has reserved */
+	bool has_stale_heaps; /* which of its mstx heaps went is not known, and so neither is their
+				 sum */
 	struct gauge allocated, reserved;
 };
 
@@ -65,7 +67,9 @@ static inline struct entry *ledger__find(const struct ledger *ledger, enum keysp
 
 /* The key must be free. */
 struct entry *ledger__add(struct ledger *ledger, const struct operation *op);
-/* Counts the block from now, and writes its MALLOC event. */
+/* Counts the block from now, and writes its MALLOC event. For an impossible size it writes a loss
+ * instead, and frees @entry.
+ */
 void ledger__open(struct ledger *ledger, struct entry *entry, const struct operation *op);
 /* Ends and frees @entry: by the call @op, or, if that is NULL, by one that nobody saw. */
 void ledger__end(struct ledger *ledger, struct entry *entry, const struct operation *op);
@@ -75,12 +79,26 @@ bool ledger__drop_reference(struct ledger *ledger, const struct entry *entry);
 bool entry__is_in_doubt(const struct entry *entry);
 /* Takes the blocks of @type, or all if NULL, out of the totals: any may have been freed unseen. */
 void ledger__doubt(struct ledger *ledger, const char *type);
-/* Frees op's range from the blocks up to the serial @as_of. What is left of one is a new block. */
+/* Frees op's range from the blocks up to the serial @as_of. What is left of one is a new block of
+ * the same age, so that a release that is under way still takes it.
+ */
 void ledger__carve(struct ledger *ledger, const struct operation *op, uint64_t as_of);
-/* The entry with the greatest address up to @address. Keys must be addresses in this keyspace. */
-struct entry *ledger__floor(struct ledger *ledger, enum keyspace keyspace, uint64_t address);
+/* The last entry that overlaps the range, or NULL. Keys must be addresses in this keyspace. */
+struct entry *ledger__last_in(struct ledger *ledger, enum keyspace keyspace, uint64_t start,
+			      uint64_t end);
+
+static inline struct entry *ledger__around(struct ledger *ledger, enum keyspace keyspace,
+					   uint64_t address)
+{
+	return ledger__last_in(ledger, keyspace, address, address + 1);
+}
+
+struct pool *entry__pool(const struct entry *entry);
 struct pool *ledger__pool(struct ledger *ledger, const struct block_kind *kind);
+/* An impossible @value makes it unknown. */
 void gauge__set(struct gauge *gauge, uint64_t value);
+/* Writes a loss of this process, at the present time, that puts no block in doubt. */
+void ledger__note_loss(struct ledger *ledger, const char *cause, const char *type);
 /* Writes an event about @op, on the device and of the type that @kind gives. */
 void ledger__event(struct ledger *ledger, const char *event, const struct operation *op,
 		   const struct block_kind *kind, const struct attrs *attrs);

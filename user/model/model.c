@@ -110,7 +110,7 @@ static void add_block(struct amount *amount, const struct block *block)
 	uint64_t weight = block__weight(block);
 
 	amount->blocks++;
-	amount->bytes += weight;
+	amount->bytes = size_sum(amount->bytes, weight);
 	/* Horvitz and Thompson's estimate. */
 	amount->variance += (double)weight * (double)(weight - block->size);
 }

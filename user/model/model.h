@@ -3,6 +3,7 @@
 
 #include "model/operation.h"
 #include "model/queues.h"
+#include "model/sizes.h"
 #include "model/stack_set.h"
 #include "model/trace.h"
 

@@ -55,6 +55,8 @@ enum operation_flag {
 	OPERATION_POOLED = 1 << 4,
 	/* It may be reported again: an ALLOC while it is live, a FREE once it is not. */
 	OPERATION_REPEATS = 1 << 5,
+	/* ALLOC: a handle with no memory behind it. Neither it nor its free is written. */
+	OPERATION_EMPTY = 1 << 6,
 };
 
 struct operation {

@@ -184,7 +184,7 @@ void ascend_pool_block(const __u64 *operands, struct operation *op)
 	place(op, SPACE_DEVICE, NO_DEVICE, "pool");
 	op->kind.owner = owner_of(MODULE_ASCENDCL);
 	op->kind.group = operands[OPERAND_AUX0];
-	op->size = (op->size + POOL_GRANULE - 1) & ~(POOL_GRANULE - 1);
+	op->size = size_rounded_up(op->size, POOL_GRANULE);
 }
 
 void ascend_pool(const __u64 *operands, struct operation *op)
@@ -201,7 +201,7 @@ void ascend_name_only(const __u64 *operands, struct operation *op)
 void ascend_feed_memory_info(struct feed *feed, const struct call *call, struct operation *op)
 {
 	const struct ascend_memory_info *info = call->payload;
-	uint64_t total = info->sizes.total + info->sizes.huge_total;
+	uint64_t total = size_sum(info->sizes.total, info->sizes.huge_total);
 	int device = device_of(call->operands[0]);
 	uint32_t type = (uint32_t)call->operands[1];
 	const struct device_memory *known = feed__device_memory(feed, device);
@@ -212,5 +212,5 @@ void ascend_feed_memory_info(struct feed *feed, const struct call *call, struct 
 	/* A chip has DDR alone, or HBM and a little DDR beside it. */
 	if (type == INFO_HBM || (type == INFO_DDR && (!known || known->total == total)))
 		feed__note_device_memory(feed, device, total,
-					 info->sizes.free + info->sizes.huge_free);
+					 size_sum(info->sizes.free, info->sizes.huge_free));
 }

@@ -52,8 +52,8 @@ PLACEMENT(imported, "device", "import")
 static void pitched(const __u64 *operands, struct operation *op)
 {
 	plain(operands, op);
-	op->requested_size = operands[OPERAND_SIZE] * operands[OPERAND_AUX0];
-	op->size = operands[OPERAND_AUX1] * operands[OPERAND_AUX0];
+	op->requested_size = size_product(operands[OPERAND_SIZE], operands[OPERAND_AUX0]);
+	op->size = size_product(operands[OPERAND_AUX1], operands[OPERAND_AUX0]);
 }
 
 static void physical(const __u64 *operands, struct operation *op)

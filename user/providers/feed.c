@@ -26,6 +26,8 @@ void feed__clear(struct feed *feed)
 void feed__forget_pending(struct feed *feed)
 {
 	table__clear(&feed->held_ooms, free);
+	table__clear(&feed->command_names, free);
+	table__clear(&feed->open_operators, free);
 	table__clear(&feed->gathered_tensors, free);
 	table__clear(&feed->open_stages, free);
 }
@@ -112,8 +114,11 @@ struct pool *feed__pool(struct feed *feed, const struct block_kind *kind)
 
 void feed__note_device_memory(struct feed *feed, int device, uint64_t total, uint64_t free_bytes)
 {
-	struct device_memory *memory = xcalloc(1, sizeof(*memory));
+	struct device_memory *memory;
 
+	if (total > MAX_BYTES || free_bytes > MAX_BYTES)
+		return;
+	memory = xcalloc(1, sizeof(*memory));
 	*memory = (struct device_memory){ total, free_bytes };
 	free(table__put(&feed->device_memory, (uint64_t)device, memory));
 }

@@ -21,6 +21,9 @@ static void owned(const __u64 *operands, struct operation *op)
 {
 	(void)operands;
 	op->kind.space = "backend";
+	/* A placeholder, as in the dry run by which llama.cpp fits a model to memory. */
+	if (!op->size)
+		op->flags |= OPERATION_EMPTY;
 }
 
 /* Someone else's memory, normally the model file. */

@@ -32,16 +32,13 @@ static void on_heap(const __u64 *operands, struct operation *op)
 static void counted(const __u64 *operands, struct operation *op)
 {
 	on_heap(operands, op);
-	if (__builtin_mul_overflow(operands[OPERAND_SIZE], operands[OPERAND_AUX0], &op->size))
-		op->size = UINT64_MAX;
-	op->requested_size = op->size;
+	op->size = op->requested_size =
+		size_product(operands[OPERAND_SIZE], operands[OPERAND_AUX0]);
 }
 
 static uint64_t whole_pages(uint64_t size)
 {
-	uint64_t page = (uint64_t)getpagesize();
-
-	return (size + page - 1) & ~(page - 1);
+	return size_rounded_up(size, (uint64_t)getpagesize());
 }
 
 static void in_pages(const __u64 *operands, struct operation *op)
@@ -118,9 +115,9 @@ static void feed_mremap(struct feed *feed, const struct call *call, struct opera
 	struct operation moved =
 		allocation(op, call->operands[OPERAND_AUX1], call->operands[OPERAND_AUX0]);
 	const struct entry *old =
-		ledger__floor(books__ledger(feed->books), op->keyspace, op->address);
+		ledger__around(books__ledger(feed->books), op->keyspace, op->address);
 
-	if (old && op->address - old->block.address < old->block.size)
+	if (old)
 		moved.kind = *old->block.kind;
 	if (call->kind == RECORD_RELEASING) {
 		books__begin(feed->books, op);

@@ -69,7 +69,6 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 			enum point point, int code)
 {
 	struct ledger *ledger = books__ledger(feed->books);
-	struct model *model = ledger->model;
 	const struct open_stage now = { key, op->time_ns };
 	const struct operation about = {
 		.name = stage_names[key.stage],
@@ -87,9 +86,8 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 	if (code)
 		attrs__signed(&attrs, "code", code);
 	feed__event(feed, "QUEUE", &about, &attrs);
-	if (is_span && !queues__add(&model->queues, key, duration_ns))
-		model__loss(model, &(struct loss){ "too_many_queues", 1, model->time_ns,
-						   .pid = ledger->pid });
+	if (is_span && !queues__add(&ledger->model->queues, key, duration_ns))
+		ledger__note_loss(ledger, "too_many_queues", NULL);
 }
 
 /* Operands: the point, the stage, the user's device and the queue; each is 32 bits wide. */

@@ -1,3 +1,4 @@
+/* Turns mstx's calls into marks, ranges, steps, and the blocks and totals of pools. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,13 +11,13 @@
 /* Each is a pool, and takes a byte of its blocks' keys. Any more share the pool of no domain. */
 #define MAX_CUSTOM_DOMAINS 255
 #define DOMAIN_KEY_SHIFT 56
+#define MAX_PLAUSIBLE_BATCH UINT32_MAX
 
 struct domain {
 	const char *name;
 	const char *type;
 	enum keyspace keyspace;
-	/* It registers its total reserved bytes as a "heap" at every call, and never unregisters.
-	 */
+	/* It registers its reserved bytes as a "heap" at every call, and never unregisters. */
 	bool heap_is_gauge;
 	uint64_t key_bits;
 };
@@ -182,21 +183,35 @@ void mstx_range_end(struct feed *feed, const struct call *call, struct operation
 	write_marker(feed, op, &marker);
 }
 
+static void lose_heaps(struct pool *pool)
+{
+	pool->has_stale_heaps = true;
+	pool->reserved.is_known = false;
+}
+
+static void sum_heaps(struct pool *pool, uint64_t gone, uint64_t added)
+{
+	uint64_t sum = size_sum(pool->reserved.now - gone, added);
+
+	if (pool->has_stale_heaps || sum > MAX_BYTES)
+		lose_heaps(pool);
+	else
+		gauge__set(&pool->reserved, sum);
+}
+
 void mstx_heap_register(struct feed *feed, const struct call *call, struct operation *op)
 {
 	const struct domain *domain = find_domain(feed, call, op->tid);
-	struct mstx_range range = ((const struct mstx_heap_payload *)call->payload)->range;
+	struct mstx_range range = { (__u32)call->operands[1], 0, call->operands[2],
+				    call->operands[3] };
 	struct block_kind kind;
 	struct heap *heap;
 	struct pool *pool;
 
-	if (call->row->variant == MSTX_USDT)
-		range = (struct mstx_range){ (__u32)call->operands[1], 0, call->operands[2],
-					     call->operands[3] };
-	else if (call->code)
+	if (!domain || call->code)
 		return;
-	if (!domain)
-		return;
+	if (call->row->variant != MSTX_USDT)
+		range = ((const struct mstx_heap_payload *)call->payload)->range;
 	kind = feed__pool_kind(feed, domain->type, (int)range.device, range.ptr);
 	pool = feed__pool(feed, &kind);
 	if (domain->heap_is_gauge) {
@@ -207,9 +222,9 @@ void mstx_heap_register(struct feed *feed, const struct call *call, struct opera
 	*heap = (struct heap){ pool, domain->type, range.ptr, range.size };
 	heap = table__put(&feed->mstx->heaps, range.ptr ^ domain->key_bits, heap);
 	if (heap)
-		heap->pool->reserved.now -= heap->size;
+		sum_heaps(heap->pool, heap->size, 0);
 	free(heap);
-	gauge__set(&pool->reserved, pool->reserved.now + range.size);
+	sum_heaps(pool, 0, range.size);
 }
 
 /* The stock library hands out no handles, so which heap is meant is known only if there is one. */
@@ -221,8 +236,10 @@ static struct heap *take_only_heap(struct table *heaps, const struct domain *dom
 	while ((heap = table__next(heaps, &cursor))) {
 		if (heap->type != domain->type)
 			continue;
-		if (found)
-			found->pool->reserved.is_known = heap->pool->reserved.is_known = false;
+		if (found) {
+			lose_heaps(found->pool);
+			lose_heaps(heap->pool);
+		}
 		found = heap;
 		count++;
 	}
@@ -254,8 +271,8 @@ void mstx_heap_unregister(struct feed *feed, const struct call *call, struct ope
 		return;
 	heap = is_named ? table__take(&feed->mstx->heaps, call->operands[1] ^ domain->key_bits) :
 			  take_only_heap(&feed->mstx->heaps, domain);
-	if (heap && heap->pool->reserved.is_known)
-		gauge__set(&heap->pool->reserved, heap->pool->reserved.now - heap->size);
+	if (heap)
+		sum_heaps(heap->pool, heap->size, 0);
 	entries = &ledger->entries[domain->keyspace];
 	all = table__values(entries);
 	for (size_t i = 0, count = entries->count; i < count; i++) {
@@ -273,14 +290,22 @@ void mstx_heap_unregister(struct feed *feed, const struct call *call, struct ope
 	free(heap);
 }
 
-/* The elements that were read. The first read is the domain's or the descriptor's, never theirs. */
-static size_t batch_size(const struct call *call)
+/* Returns the domain of a batch and how many of its elements were read; NULL if it is of no use. */
+static const struct domain *open_batch(struct feed *feed, const struct call *call, pid_t tid,
+				       size_t *count)
 {
+	const struct domain *domain = find_domain(feed, call, tid);
 	const struct mstx_batch_payload *payload = call->payload;
+	const struct ledger *ledger = books__ledger(feed->books);
+	const struct loss unread = { "unreadable_argument", 1, ledger->model->time_ns, ledger->pid,
+				     .casts_doubt = true };
 
-	if (call->code >> 1)
-		return 0;
-	return payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
+	*count = payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
+	if (domain && (call->code || payload->batch.count > MAX_PLAUSIBLE_BATCH)) {
+		books__lose(feed->books, &unread);
+		return NULL;
+	}
+	return domain;
 }
 
 static void aim(struct operation *op, const struct domain *domain, uint64_t address)
@@ -293,9 +318,9 @@ static void aim(struct operation *op, const struct domain *domain, uint64_t addr
 
 void mstx_regions_register(struct feed *feed, const struct call *call, struct operation *op)
 {
-	const struct domain *domain = find_domain(feed, call, op->tid);
 	const struct mstx_batch_payload *payload = call->payload;
-	size_t count = batch_size(call);
+	size_t count;
+	const struct domain *domain = open_batch(feed, call, op->tid, &count);
 
 	if (!domain)
 		return;
@@ -312,9 +337,9 @@ void mstx_regions_register(struct feed *feed, const struct call *call, struct op
 
 void mstx_regions_unregister(struct feed *feed, const struct call *call, struct operation *op)
 {
-	const struct domain *domain = find_domain(feed, call, op->tid);
 	const struct mstx_batch_payload *payload = call->payload;
-	size_t count = batch_size(call), by_handle = 0;
+	size_t count, by_handle = 0;
+	const struct domain *domain = open_batch(feed, call, op->tid, &count);
 
 	if (!domain)
 		return;
@@ -332,9 +357,9 @@ void mstx_regions_unregister(struct feed *feed, const struct call *call, struct 
 
 void mstx_permissions_assign(struct feed *feed, const struct call *call, struct operation *op)
 {
-	const struct domain *domain = find_domain(feed, call, op->tid);
 	const struct mstx_batch_payload *payload = call->payload;
-	size_t count = batch_size(call), by_handle = 0;
+	size_t count, by_handle = 0;
+	const struct domain *domain = open_batch(feed, call, op->tid, &count);
 
 	if (!domain)
 		return;

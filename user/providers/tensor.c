@@ -58,10 +58,9 @@ static const struct block *innermost_block(struct books *books, uint64_t address
 	static const enum keyspace pools[] = { KEYS_ATB, KEYS_TORCH_NPU, KEYS_MINDSPORE };
 
 	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
-		const struct entry *entry = ledger__floor(books__ledger(books), pools[i], address);
+		const struct entry *entry = ledger__around(books__ledger(books), pools[i], address);
 
-		if (entry && address - entry->block.address < entry->block.size &&
-		    !entry__is_in_doubt(entry))
+		if (entry && !entry__is_in_doubt(entry))
 			return &entry->block;
 	}
 	return books__driver_block(books, address);
