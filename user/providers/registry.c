@@ -152,14 +152,13 @@ bool probe_row__releases(const struct probe_row *row)
 	       action == ACTION_CLOSE_GROUP || action == ACTION_CARVE;
 }
 
-/* Not those whose blocks are shared, cut up or reported in batches; they are seldom the busy ones.
- */
+/* Not those whose blocks are shared, cut up or reported in batches: they are seldom busy. */
 #define SAMPLED_KEYSPACES                                                      \
 	(1U << KEYS_ASCEND_MEMORY | 1U << KEYS_CUDA_MEMORY | 1U << KEYS_GGML | \
 	 1U << KEYS_TORCH_CPU | 1U << KEYS_TORCH_NPU | 1U << KEYS_TORCH_CUDA | 1U << KEYS_LIBC)
 _Static_assert(KEYSPACE_COUNT <= MAX_KEYSPACES, "BPF has a counter for each keyspace");
 
-enum sampling probe_row__sampling(const struct probe_row *row)
+static enum sampling sampling_of(const struct probe_row *row)
 {
 	const struct probe_family *family = row->family;
 
@@ -174,7 +173,7 @@ static struct row_spec spec_of(const struct probe_row *row, size_t row_index)
 	struct row_spec spec = { .provider = (__u8)registry__provider_of(row_index),
 				 .flags = row->flags,
 				 .layer = row->layer,
-				 .sampling = (__u8)probe_row__sampling(row),
+				 .sampling = (__u8)sampling_of(row),
 				 .keyspace = (__u8)row->family->keyspace,
 				 .success = (__u8)row->family->success };
 
@@ -201,6 +200,7 @@ void registry__fill_specs(struct settings *settings)
 		spec->first_read = read_count;
 		for (const struct read_spec *read = row->reads; read && read->size; read++) {
 			assert(read_count < MAX_READS && spec->read_count < MAX_ROW_READS);
+			assert(read->to + read->size <= MAX_PAYLOAD);
 			settings->reads[read_count++] = *read;
 			spec->read_count++;
 		}
@@ -243,6 +243,17 @@ bool registry__decode(const struct call_record *record, struct operation *op)
 	return true;
 }
 
+/* BPF stops after the last byte that it read. The rest of what @row's reads can fill is zeroes. */
+static void copy_payload(char *payload, const struct probe_row *row, const void *sent, size_t size)
+{
+	size_t end = size;
+
+	for (const struct read_spec *read = row->reads; read && read->size; read++)
+		if ((size_t)read->to + read->size > end)
+			end = (size_t)read->to + read->size;
+	memset(mempcpy(payload, sent, size), 0, end - size + 1);
+}
+
 void registry__feed(struct feed *feed, const struct call_record *record, size_t size,
 		    struct operation *op)
 {
@@ -252,14 +263,12 @@ void registry__feed(struct feed *feed, const struct call_record *record, size_t 
 	enum sampling sampling;
 
 	assert(call.row); /* or it would not have been decoded */
-	sampling = probe_row__sampling(call.row);
+	sampling = sampling_of(call.row);
 	if (sampling != SAMPLE_EXEMPT && sampling != SAMPLE_ALWAYS)
 		op->sample_bytes = books__ledger(feed->books)->model->sample_bytes;
 
 	if (call.row->feed) {
-		size -= sizeof(*record);
-		memcpy(payload, record + 1, size);
-		memset(payload + size, 0, sizeof(payload) - size);
+		copy_payload(payload, call.row, record + 1, size - sizeof(*record));
 		call.row->feed(feed, &call, op);
 	} else {
 		feed__apply(feed, &call, op);

@@ -32,7 +32,6 @@ size_t registry__row_count(void);
 const struct probe_row *registry__row(size_t index);
 size_t registry__provider_of(size_t row_index);
 void registry__fill_specs(struct settings *settings);
-enum sampling probe_row__sampling(const struct probe_row *row);
 bool probe_row__releases(const struct probe_row *row);
 
 /* Fills all of @op but its stack and doubt. Returns false for a row that does not exist. */
