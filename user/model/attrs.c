@@ -1,7 +1,10 @@
+/* The keys and values under an event's or a block's `attr`. */
 #include <assert.h>
 #include <stdio.h>
 
 #include "model/trace.h"
+
+const struct attrs no_attrs;
 
 static struct attr *add(struct attrs *attrs, const char *key, enum attr_type type)
 {

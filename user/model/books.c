@@ -438,7 +438,6 @@ void books__withdraw(struct books *books, const struct operation *op)
 
 void books__succeed(struct books *books, const struct operation *op)
 {
-	static const struct attrs no_attrs;
 	struct entry *entry;
 
 	if (op->flags & OPERATION_NAME_ONLY) {

@@ -1,8 +1,8 @@
 #include "model/oom_record.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "util/containers.h"
 #include "util/mem.h"
 
 #define TOP_COUNT 10
@@ -20,9 +20,7 @@ struct ranking {
 
 struct census {
 	struct ranking largest, newest, holders;
-	struct intern holder_set;
-	struct ranked **all_holders;
-	size_t holder_count;
+	struct keyed all_holders; /* by pool and stack */
 };
 
 static bool outranks(const struct ranked *a, const struct ranked *b)
@@ -45,8 +43,7 @@ static bool is_on_host(const struct block_kind *kind)
 	return kind->space && !strncmp(kind->space, "host", strlen("host"));
 }
 
-/* Whether blocks of @kind take from the memory that ran out. A device that is not known may be any.
- */
+/* Whether blocks of @kind take from the memory that ran out. An unknown device may be any. */
 static bool competes(const struct block_kind *kind, const struct block_kind *failed)
 {
 	static const char *const borrowed[] = { "HOST_REGISTERED", "IPC_IMPORT", "GGML_MAPPED" };
@@ -59,20 +56,12 @@ static bool competes(const struct block_kind *kind, const struct block_kind *fai
 		failed->device == NO_DEVICE);
 }
 
-static void count_block(struct census *census, struct ledger *ledger, const struct block *block)
+static void count_block(struct census *census, const struct entry *entry)
 {
-	const void *key[] = { ledger__pool(ledger, block->kind), block->stack };
-	bool is_new;
-	struct ranked *holder =
-		(void *)((char *)intern__bytes(&census->holder_set, key, sizeof(key),
-					       sizeof(*holder), &is_new) +
-			 sizeof(key));
+	const struct block *block = &entry->block;
+	struct ranked *holder = keyed__at(&census->all_holders, (uintptr_t)entry__pool(entry),
+					  (uintptr_t)block->stack, 0, sizeof(*holder));
 
-	if (is_new) {
-		census->all_holders =
-			array_grow(census->all_holders, census->holder_count, sizeof(void *));
-		census->all_holders[census->holder_count++] = holder;
-	}
 	if (!holder->block || block->id < holder->block->id)
 		holder->block = block;
 	holder->score += block__weight(block);
@@ -118,15 +107,14 @@ void oom__write_details(const struct oom *oom, struct ledger *ledger)
 		while ((entry = table__next(&ledger->entries[keyspace], &cursor)))
 			if (entry->block.id && !entry__is_in_doubt(entry) &&
 			    competes(entry->block.kind, &oom->op.kind))
-				count_block(&census, ledger, &entry->block);
+				count_block(&census, entry);
 	}
-	for (size_t i = 0; i < census.holder_count; i++)
-		rank(&census.holders, *census.all_holders[i]);
+	for (size_t i = 0; i < census.all_holders.count; i++)
+		rank(&census.holders, *(struct ranked *)census.all_holders.items[i]);
 	write_ranking(oom, ledger, &census.largest, "OOM_TOP_ALLOC", "OOM_TopAlloc");
 	write_ranking(oom, ledger, &census.newest, "OOM_RECENT_ALLOC", "OOM_RecentAlloc");
 	write_ranking(oom, ledger, &census.holders, "OOM_TOP_HOLDER", "OOM_TopHolder");
-	free(census.all_holders);
-	intern__clear(&census.holder_set);
+	keyed__clear(&census.all_holders);
 }
 
 void oom__write_trigger(const struct oom *oom, struct ledger *ledger)

@@ -13,7 +13,7 @@ enum stage {
 	STAGE_COPY_TO_MBUF,
 	STAGE_ENQUEUE,
 	STAGE_DEQUEUE,
-	STAGE_COUNT = 9,
+	STAGE_COUNT = 9, /* only GE reports the rest, by number */
 };
 
 extern const char *const stage_names[STAGE_COUNT];

@@ -42,8 +42,7 @@ struct block_kind {
 	int device;
 	int host_device;
 	uint64_t group;	       /* the allocator's pool that it was taken from, or 0 */
-	uint64_t sample_bytes; /* a smaller block was kept by chance, and stands for this many; or 0
-				*/
+	uint64_t sample_bytes; /* what a smaller block, kept by chance, stands for; or 0 */
 };
 
 enum block_state {
@@ -120,6 +119,8 @@ struct attrs {
 	struct attr items[MAX_ATTRS];
 	char owner[MAX_OWNER_SIZE];
 };
+
+extern const struct attrs no_attrs;
 
 void attrs__null(struct attrs *attrs, const char *key);
 void attrs__unsigned(struct attrs *attrs, const char *key, uint64_t value);

@@ -93,7 +93,6 @@ bool aten_mark__parse(struct aten_mark *mark, const char *text)
 
 bool aten_mark__feed(struct feed *feed, const char *text, const struct operation *op)
 {
-	static const struct attrs no_attrs;
 	struct aten_mark mark;
 	struct operation about = { .tid = op->tid, .name = mark.name, .kind.device = NO_DEVICE };
 

@@ -1,9 +1,13 @@
-/* libstdc++'s strings and vectors, as they arrive in a payload. */
+/* C strings, and libstdc++'s strings and vectors, as they arrive in a payload. */
 #pragma once
 
 #include "providers/provider.h"
 
 #define MAX_NAME_SIZE 256
+
+struct text_payload {
+	char name[MAX_NAME_SIZE];
+};
 
 /* In either ABI its first word points at the text. The new one keeps the length in the next word,
  * the old one 24 bytes before the text.

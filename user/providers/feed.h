@@ -11,8 +11,7 @@ struct device_memory {
 	uint64_t total, free;
 };
 
-/* Functions that only the target's own calls reveal: run-time addresses, and when each was probed.
- */
+/* Functions that only the target's calls reveal: run-time addresses, and when each was probed. */
 struct learnt_functions {
 	size_t count;
 	uint64_t addresses[MAX_LOCATED];
@@ -23,9 +22,9 @@ struct learnt_functions {
 /* All zeroes but the books and the callback is an empty feed. */
 struct feed {
 	struct books *books;
-	struct device_ids *device_ids;		   /* NULL until a driver is probed */
-	int16_t logical_devices[MAX_USER_DEVICES]; /* plus one, by the user's number; 0 if the same
-						    */
+	struct device_ids *device_ids; /* NULL until a driver is probed */
+	/* By the user's number: the driver's plus one, or 0 if they are the same. */
+	int16_t logical_devices[MAX_USER_DEVICES];
 	struct table device_memory;
 	struct learnt_functions learnt;
 	struct mstx_state *mstx;

@@ -27,10 +27,6 @@ struct handle_payload {
 	struct cxx_string name;
 };
 
-struct text_payload {
-	char name[MAX_NAME_SIZE];
-};
-
 static const struct probe_family launches = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_AT_ENTRY,
 					      "KERNEL_LAUNCH", 0 };
 static const struct probe_family registrations = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_IF_ZERO,

@@ -28,10 +28,6 @@ struct name_payload {
 	struct cxx_string name;
 };
 
-struct text_payload {
-	char name[MAX_NAME_SIZE];
-};
-
 struct atb_list {
 	uint64_t count, heap, items;
 };
@@ -172,7 +168,6 @@ static void write_edge(struct feed *feed, const struct call *call, struct operat
 }
 
 static const char *const aten_types[] = { "ATEN_START", "ATEN_END" };
-static const struct attrs no_attrs;
 
 static void feed_op_api(struct feed *feed, const struct call *call, struct operation *op)
 {

@@ -1,3 +1,4 @@
+/* The symbol by which torch_npu is known. */
 #pragma once
 
 /* c10_npu::NPUCachingAllocator::allocator, which every release exports. */

@@ -1,4 +1,4 @@
-/* Where those who read a trace keep what they know of its ids. */
+/* Containers that make an item, all zeroes, when it is first asked for. */
 #pragma once
 
 #include "util/intern.h"
@@ -21,7 +21,6 @@ struct keyed {
 	size_t count;
 };
 
-/* A new item is all zeroes. */
 void *keyed__at(struct keyed *keyed, uint64_t first, uint64_t second, uint64_t third, size_t size);
 /* @compare is given two pointers to pointers to items. */
 void keyed__sort(struct keyed *keyed, int (*compare)(const void *, const void *));
