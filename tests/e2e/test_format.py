@@ -10,7 +10,7 @@ from pathlib import Path
 import abi
 from harness import C10, DRIVER, TraceTest, freed, live, unknown
 from puppet import OUT
-from settings import ROOT, TIMEOUT, eventually
+from settings import ROOT, STANDIN, TIMEOUT, eventually
 from traces import pick
 
 SMALL_RING = 64 * 1024
@@ -148,16 +148,18 @@ class Schema(TraceTest):
         self.environment["STANDIN_PROC_ROOT"] = str(self.directory)
         puppet = self.puppet()
         puppet.do("load", C10)
+        puppet.do("load", STANDIN / "events/libmbuf.so")
         old = puppet.alloc(4096)
         tracer = self.attach(
             puppet,
-            *("--emit", "event,block,allocation", "--probes", "ascend,torch-cpu"),
+            *("--emit", "event,block,allocation", "--probes", "ascend,torch-cpu,mbuf"),
             *("--proc-root", self.directory, "--ring-size", "4K"),
         )
         puppet.call("aclInit", 0)
         puppet.free(old)
         puppet.free(puppet.call("aclrtMallocHost", OUT, 64))
         puppet.alloc(1000)
+        puppet.call("halMbufAlloc", 100, OUT)
         puppet.status("halMemAlloc", OUT, abi.TOO_BIG, abi.flag())
         puppet.status("halMemFree", 1)
         puppet.status("halMemUnmap", 1)
@@ -173,7 +175,7 @@ class Schema(TraceTest):
             {record.get("event", record["type"]) for record in trace.records},
             {"header", "process", "stack", "block", "allocation", "lost", "summary", "SNAPSHOT"}
             | {"SYSTEM", "MALLOC", "FREE", "MALLOC_FAILED", "FREE_FAILED", "CALL_FAILED"}
-            | {"OOM_DETAIL"},
+            | {"OOM_DETAIL", "QUEUE"},
         )
         self.assertEqual(self.faults(trace.records), [])
 
