@@ -154,6 +154,20 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 	return entry;
 }
 
+static void unlist_entry(struct ledger *ledger, const struct entry *entry)
+{
+	table__take(&ledger->entries[entry->keyspace], entry->key);
+	if (ledger->indexed & 1U << entry->keyspace)
+		address_index__remove(&ledger->indexes[entry->keyspace], &entry->block.address);
+}
+
+static void free_entry(struct ledger *ledger, struct entry *entry)
+{
+	free(table__take(&ledger->extra_references, entry->serial));
+	label__release(entry->block.label);
+	slab__free(&ledger->slab, entry, sizeof(*entry));
+}
+
 void ledger__open(struct ledger *ledger, struct entry *entry, const struct operation *op)
 {
 	struct pool *pool = entry__pool(entry);
@@ -163,7 +177,8 @@ void ledger__open(struct ledger *ledger, struct entry *entry, const struct opera
 
 	if (size_sum(pool->total ? pool->total->current_bytes : 0, op->size) > MAX_BYTES) {
 		ledger__note_loss(ledger, "impossible_size", pool->kind->type);
-		ledger__end(ledger, entry, NULL);
+		unlist_entry(ledger, entry);
+		free_entry(ledger, entry);
 		return;
 	}
 	entry->block.id = ++ledger->model->last_block_id;
@@ -218,18 +233,9 @@ bool ledger__drop_reference(struct ledger *ledger, const struct entry *entry)
 	return false;
 }
 
-static void free_entry(struct ledger *ledger, struct entry *entry)
-{
-	free(table__take(&ledger->extra_references, entry->serial));
-	label__release(entry->block.label);
-	slab__free(&ledger->slab, entry, sizeof(*entry));
-}
-
 void ledger__end(struct ledger *ledger, struct entry *entry, const struct operation *op)
 {
-	table__take(&ledger->entries[entry->keyspace], entry->key);
-	if (ledger->indexed & 1U << entry->keyspace)
-		address_index__remove(&ledger->indexes[entry->keyspace], &entry->block.address);
+	unlist_entry(ledger, entry);
 	if (entry->block.id) {
 		bool counted = !entry__is_in_doubt(entry);
 		struct pool *pool = entry__pool(entry);
