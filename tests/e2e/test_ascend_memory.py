@@ -326,7 +326,7 @@ class DeviceClose(TraceTest):
         tracer = self.attach(puppet)
         other, host = puppet.alloc(512, device=1), puppet.alloc(256, space=abi.HOST)
         frees = []
-        for closer in "halDeviceClose", "drvMemDeviceClose":
+        for closer in "halDeviceClose", "drvMemDeviceClose", "halMemAgentClose":
             for size in 8192, 16384:
                 frees.append(Call("FREE", "HAL", closer, 0, puppet.alloc(size), size))
             puppet.call(closer, 0, 0)
@@ -337,13 +337,14 @@ class DeviceClose(TraceTest):
             trace.blocks(state="live"),
             [live(other, 512, 1), Block("HOST_PINNED", None, host, 256, "live")],
         )
-        self.assertEqual(trace.pools()["HAL", 0], (4, 24576, 0, 0))
+        self.assertEqual(trace.pools()["HAL", 0], (6, 24576, 0, 0))
 
-    def test_closing_the_scheduler_frees_nothing(self):
+    def test_closing_the_scheduler_or_for_a_snapshot_frees_nothing(self):
         puppet = self.puppet_with(DRIVER)
         tracer = self.attach(puppet)
         ptr = puppet.alloc(1024)
         puppet.call("drvDeviceClose", 0)
+        puppet.call("halDeviceClose", 0, abi.words(abi.CLOSE_HOST_USER | 7 << 32))
         self.assertEqual(tracer.stop().blocks(), [live(ptr, 1024)])
         puppet.free(ptr)
 

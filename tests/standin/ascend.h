@@ -204,7 +204,8 @@ STANDIN_API int halShmemOpenHandleByDevId(uint32_t device, const char *name, voi
 STANDIN_API int halShmemCloseHandle(void *va);
 STANDIN_API int halMemPoolCreate(struct drv_pool pool, struct drv_pool_prop prop);
 STANDIN_API int halMemPoolDestroy(struct drv_pool pool);
-STANDIN_API int halDeviceClose(uint32_t device, void *info);
+STANDIN_API int halDeviceClose(uint32_t device, const uint32_t *close_type);
+STANDIN_API int halMemAgentClose(uint32_t device, uint32_t side);
 STANDIN_API int drvDeviceClose(uint32_t device);
 STANDIN_API int drvMemDeviceClose(uint32_t device);
 

@@ -7,6 +7,7 @@
 
 #include "capture/interpreters.h"
 #include "capture/snapshot.h"
+#include "model/sizes.h"
 #include "providers/oom.h"
 #include "util/clock.h"
 #include "util/mem.h"
@@ -320,7 +321,7 @@ void space__get_stats(const struct space *space, struct process_stats *stats)
 		stats->allocated[i].blocks =
 			ledger->allocated[i].blocks + space->state->unsent[i].count;
 		stats->allocated[i].bytes =
-			ledger->allocated[i].bytes + space->state->unsent[i].bytes;
+			size_sum(ledger->allocated[i].bytes, space->state->unsent[i].bytes);
 	}
 }
 
@@ -334,7 +335,8 @@ static void add_to_totals(struct space *space)
 	model->covered_ns += stats.covered_ns;
 	for (int i = 0; i < KEYSPACE_COUNT; i++) {
 		model->allocated[i].blocks += stats.allocated[i].blocks;
-		model->allocated[i].bytes += stats.allocated[i].bytes;
+		model->allocated[i].bytes =
+			size_sum(model->allocated[i].bytes, stats.allocated[i].bytes);
 		forget_samples(space, i);
 	}
 }

@@ -6,7 +6,7 @@
 #include "target/proc.h"
 
 /* An entry in the books with its table slot, and a stack with its share of frames. Rough. */
-#define BLOCK_COST 160
+#define BLOCK_COST 130
 #define SITE_COST 512
 
 pid_t memory_cap__choose(const struct census *census, uint64_t max_memory, bool may_restart)

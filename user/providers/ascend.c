@@ -10,33 +10,33 @@ enum {
 	DRIVER
 };
 
-#define FAMILY(action, keyspace, type, flags)                                         \
-	{                                                                             \
-		ACTION_##action, KEYS_ASCEND_##keyspace, SUCCESS_IF_ZERO, type, flags \
-	}
-
-static const struct probe_family allocs = FAMILY(ALLOC, MEMORY, "HAL", 0);
-static const struct probe_family frees = FAMILY(FREE, MEMORY, "HAL", 0);
-static const struct probe_family creates = FAMILY(ALLOC, HANDLES, "HAL", 0);
-static const struct probe_family releases = FAMILY(FREE, HANDLES, "HAL", 0);
-static const struct probe_family retains = FAMILY(RETAIN, HANDLES, "HAL", 0);
-static const struct probe_family maps = FAMILY(MAP, HANDLES, "HAL", 0);
-static const struct probe_family unmaps = FAMILY(UNMAP, HANDLES, "HAL", 0);
+static const struct probe_family allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family frees = STATUS_FAMILY(FREE, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family creates = STATUS_FAMILY(ALLOC, ASCEND_HANDLES, "HAL", 0);
+static const struct probe_family releases = STATUS_FAMILY(FREE, ASCEND_HANDLES, "HAL", 0);
+static const struct probe_family retains = STATUS_FAMILY(RETAIN, ASCEND_HANDLES, "HAL", 0);
+static const struct probe_family maps = STATUS_FAMILY(MAP, ASCEND_HANDLES, "HAL", 0);
+static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, ASCEND_HANDLES, "HAL", 0);
 static const struct probe_family imports =
-	FAMILY(ALLOC, HANDLES, "IPC_IMPORT", OPERATION_SIZED_BY_MAP);
-static const struct probe_family registers = FAMILY(ALLOC, REGISTERED, "HOST_REGISTERED", 0);
-static const struct probe_family unregisters = FAMILY(FREE, REGISTERED, "HOST_REGISTERED", 0);
-static const struct probe_family ipc_opens = FAMILY(ALLOC, IPC, "IPC_IMPORT", OPERATION_REOPENS);
-static const struct probe_family ipc_closes = FAMILY(FREE, IPC, "IPC_IMPORT", 0);
-static const struct probe_family pool_allocs = FAMILY(ALLOC, MEMORY, "HAL", 0);
-static const struct probe_family pool_frees = FAMILY(FREE, MEMORY, "HAL", OPERATION_QUEUES);
-static const struct probe_family pool_devices = FAMILY(NOTE_DEVICE, MEMORY, "HAL", 0);
-static const struct probe_family pool_creates = FAMILY(OPEN_GROUP, MEMORY, "HAL", 0);
-static const struct probe_family pool_destroys = FAMILY(CLOSE_GROUP, MEMORY, "HAL", 0);
-static const struct probe_family closes = FAMILY(CLOSE_DEVICE, MEMORY, "HAL", 0);
-static const struct probe_family infos = FAMILY(NONE, MEMORY, "HAL", 0);
-static const struct probe_family inits = FAMILY(SYSTEM, MEMORY, "ACL_INIT", 0);
-static const struct probe_family finis = FAMILY(SYSTEM, MEMORY, "ACL_FINI", 0);
+	STATUS_FAMILY(ALLOC, ASCEND_HANDLES, "IPC_IMPORT", OPERATION_SIZED_BY_MAP);
+static const struct probe_family registers =
+	STATUS_FAMILY(ALLOC, ASCEND_REGISTERED, "HOST_REGISTERED", 0);
+static const struct probe_family unregisters =
+	STATUS_FAMILY(FREE, ASCEND_REGISTERED, "HOST_REGISTERED", 0);
+static const struct probe_family ipc_opens =
+	STATUS_FAMILY(ALLOC, ASCEND_IPC, "IPC_IMPORT", OPERATION_REOPENS);
+static const struct probe_family ipc_closes = STATUS_FAMILY(FREE, ASCEND_IPC, "IPC_IMPORT", 0);
+static const struct probe_family pool_allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family pool_frees =
+	STATUS_FAMILY(FREE, ASCEND_MEMORY, "HAL", OPERATION_QUEUES);
+static const struct probe_family pool_devices = STATUS_FAMILY(NOTE_DEVICE, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family pool_creates = STATUS_FAMILY(OPEN_GROUP, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family pool_destroys =
+	STATUS_FAMILY(CLOSE_GROUP, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family closes = STATUS_FAMILY(CLOSE_DEVICE, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family infos = STATUS_FAMILY(NONE, ASCEND_MEMORY, "HAL", 0);
+static const struct probe_family inits = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, "ACL_INIT", 0);
+static const struct probe_family finis = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, "ACL_FINI", 0);
 
 /* clang-format off */
 
@@ -166,7 +166,8 @@ static const struct probe_row rows[] = {
 	RT(rtMemPoolFreeAsync, pool_frees, NULL, ARG(0)),
 	ACLRT(aclrtMemPoolFreeAsync, pool_frees, NULL, ARG(0)),
 
-	HAL(halDeviceClose, closes, ascend_device, ON_DEVICE(0)),
+	HAL(halDeviceClose, closes, ascend_closed_device, ON_DEVICE(0), IN(1, 0)),
+	HAL(halMemAgentClose, closes, ascend_device, ON_DEVICE(0)),
 	HAL(drvMemDeviceClose, closes, ascend_device, ON_DEVICE(0)),
 
 	{ "halMemGetInfo", &infos, DRIVER, RETURN_URETPROBE, { ARG(0), ARG(1), ARG(2) },

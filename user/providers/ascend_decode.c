@@ -10,6 +10,7 @@
 #define FLAG_MODULE_SHIFT 56
 #define PROP_SIDE_DEVICE 1
 #define MODULE_ASCENDCL 48
+#define CLOSE_HOST_USER 2
 #define INFO_DDR 1
 #define INFO_HBM 2
 #define POOL_GRANULE (2ULL << 20)
@@ -131,6 +132,14 @@ void ascend_device(const __u64 *operands, struct operation *op)
 {
 	op->kind.device = device_of(operands[OPERAND_AUX0]);
 	if (op->kind.device == NO_DEVICE)
+		op->action = ACTION_NONE;
+}
+
+/* Restoring a process snapshot closes each device this way, and then brings its blocks back. */
+void ascend_closed_device(const __u64 *operands, struct operation *op)
+{
+	ascend_device(operands, op);
+	if ((uint32_t)operands[OPERAND_AUX1] == CLOSE_HOST_USER)
 		op->action = ACTION_NONE;
 }
 

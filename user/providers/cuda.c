@@ -8,25 +8,22 @@
 #define PROP_LOCATION 8 /* in CUmemAllocationProp: its type, then its id */
 #define KEYSPACES (1U << KEYS_CUDA_MEMORY | 1U << KEYS_CUDA_REGISTERED)
 
-#define FAMILY(action, keyspace, type, flags)                                       \
-	{                                                                           \
-		ACTION_##action, KEYS_CUDA_##keyspace, SUCCESS_IF_ZERO, type, flags \
-	}
-
-static const struct probe_family allocs = FAMILY(ALLOC, MEMORY, "CUDA", 0);
-static const struct probe_family frees = FAMILY(FREE, MEMORY, "CUDA", 0);
-static const struct probe_family host_allocs = FAMILY(ALLOC, MEMORY, "HOST_PINNED", 0);
-static const struct probe_family host_frees = FAMILY(FREE, MEMORY, "HOST_PINNED", 0);
-static const struct probe_family registers = FAMILY(ALLOC, REGISTERED, "HOST_REGISTERED", 0);
-static const struct probe_family unregisters = FAMILY(FREE, REGISTERED, "HOST_REGISTERED", 0);
-static const struct probe_family creates = FAMILY(ALLOC, HANDLES, "CUDA", 0);
+static const struct probe_family allocs = STATUS_FAMILY(ALLOC, CUDA_MEMORY, "CUDA", 0);
+static const struct probe_family frees = STATUS_FAMILY(FREE, CUDA_MEMORY, "CUDA", 0);
+static const struct probe_family host_allocs = STATUS_FAMILY(ALLOC, CUDA_MEMORY, "HOST_PINNED", 0);
+static const struct probe_family host_frees = STATUS_FAMILY(FREE, CUDA_MEMORY, "HOST_PINNED", 0);
+static const struct probe_family registers =
+	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, "HOST_REGISTERED", 0);
+static const struct probe_family unregisters =
+	STATUS_FAMILY(FREE, CUDA_REGISTERED, "HOST_REGISTERED", 0);
+static const struct probe_family creates = STATUS_FAMILY(ALLOC, CUDA_HANDLES, "CUDA", 0);
 static const struct probe_family imports =
-	FAMILY(ALLOC, HANDLES, "IPC_IMPORT", OPERATION_SIZED_BY_MAP);
-static const struct probe_family releases = FAMILY(FREE, HANDLES, "CUDA", 0);
-static const struct probe_family retains = FAMILY(RETAIN, HANDLES, "CUDA", 0);
-static const struct probe_family maps = FAMILY(MAP, HANDLES, "CUDA", 0);
-static const struct probe_family unmaps = FAMILY(UNMAP, HANDLES, "CUDA", 0);
-static const struct probe_family others = FAMILY(NONE, MEMORY, "CUDA", 0);
+	STATUS_FAMILY(ALLOC, CUDA_HANDLES, "IPC_IMPORT", OPERATION_SIZED_BY_MAP);
+static const struct probe_family releases = STATUS_FAMILY(FREE, CUDA_HANDLES, "CUDA", 0);
+static const struct probe_family retains = STATUS_FAMILY(RETAIN, CUDA_HANDLES, "CUDA", 0);
+static const struct probe_family maps = STATUS_FAMILY(MAP, CUDA_HANDLES, "CUDA", 0);
+static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, CUDA_HANDLES, "CUDA", 0);
+static const struct probe_family others = STATUS_FAMILY(NONE, CUDA_MEMORY, "CUDA", 0);
 
 static void place(struct operation *op, const char *space, const char *alloc_type)
 {

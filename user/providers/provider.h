@@ -25,6 +25,12 @@ struct probe_family {
 	uint8_t operation_flags;
 };
 
+/* For functions that return 0 on success. */
+#define STATUS_FAMILY(action, keyspace, type, flags)                           \
+	{                                                                      \
+		ACTION_##action, KEYS_##keyspace, SUCCESS_IF_ZERO, type, flags \
+	}
+
 struct feed;
 struct locator;
 
@@ -35,7 +41,8 @@ struct call {
 	int code;
 	bool unsampled;
 	const __u64 *operands;
-	const void *payload; /* MAX_PAYLOAD bytes and a NUL; zeroes after what was sent */
+	/* Zeroes follow what was sent, as far as the row's reads reach; then comes a NUL. */
+	const void *payload;
 };
 
 #define MAX_LOCATED 8

@@ -84,8 +84,16 @@ int drvMemDeviceClose(uint32_t device)
 	return close_device(device);
 }
 
-int halDeviceClose(uint32_t device, void *info)
+int halMemAgentClose(uint32_t device, uint32_t side)
 {
+	return side > 1 ? DRV_BAD_DEVICE : close_device(device);
+}
+
+int halDeviceClose(uint32_t device, const uint32_t *close_type)
+{
+	/* DEV_CLOSE_HOST_USER, the first step of restoring a snapshot. */
+	if (close_type && *close_type == 2)
+		return 0;
 	return close_device(device);
 }
 
