@@ -125,6 +125,7 @@ def under_bpftrace(workload: Child, pairs: int) -> Sample:
 
 EMPTY, MEMSCOPE, BPFTRACE, MEMLEAK = "empty probes", "memscope-bpf", "bpftrace", "BCC's memleak"
 HARDENED, LAYERED, SAMPLED = "  -fcf-protection", "  ACL to driver", "  --sample-bytes 512K"
+SHIFTING, PROTECTED = "  no stack repeats", "  ACL, stack protector"
 
 
 def collect(rounds: int, pairs: int, depth: int) -> dict[str, list[Sample]]:
@@ -140,6 +141,8 @@ def collect(rounds: int, pairs: int, depth: int) -> dict[str, list[Sample]]:
         MEMSCOPE: partial(run_one, under_memscope, STANDIN),
         HARDENED: partial(run_one, under_memscope, STANDIN.with_name("hardened")),
         LAYERED: partial(run_one, under_memscope, STANDIN, "acl"),
+        PROTECTED: partial(run_one, under_memscope, STANDIN.with_name("hardened"), "acl"),
+        SHIFTING: partial(run_one, under_memscope, STANDIN, "shifting"),
         SAMPLED: partial(run_one, sampling, STANDIN),
         BPFTRACE: partial(run_one, under_bpftrace, STANDIN),
     }
@@ -192,8 +195,11 @@ def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
 
     if MEMLEAK in samples:
         print("  memleak needs frame pointers too, streams no events and ignores a free's result.")
+        print(f"  The empty probes alone cost {ratio(empty, samples[MEMLEAK]):.2f} times memleak.")
 
-    missing = missing_events(ours + samples[HARDENED] + samples[LAYERED])
+    missing = sum(
+        missing_events(samples[name]) for name in (MEMSCOPE, HARDENED, LAYERED, PROTECTED, SHIFTING)
+    )
     frames = min(sample.frames or 0 for sample in ours + samples[HARDENED])
     return [
         at_most("against empty probes", ratio(ours, empty), MAX_RATIO_TO_EMPTY),

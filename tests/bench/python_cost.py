@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from child import TRACER, BenchError, Child, start, start_ready
-from overhead import DRIVER, EMPTY, Sample, measure, under_empty_probes
+from child import TRACER, BenchError, Child, start_ready
+from overhead import DRIVER, EMPTY, Sample, measure, tracing, under_empty_probes
 from verdict import Verdict
 
 MAX_RATIO_TO_EMPTY = 1.5
@@ -30,10 +30,8 @@ def traced(options: list[str], kind: str, workload: Child, count: int) -> tuple[
     """Also returns the trace's lines of one type."""
     with tempfile.TemporaryDirectory() as directory:
         trace = Path(directory, "trace.jsonl")
-        with start(TRACER, "-p", workload.pid, "-o", trace, *options) as tracer:
-            tracer.await_text('"header"', trace)
+        with tracing(workload.pid, trace, *options):
             sample = measure(workload, count)
-            tracer.interrupt()
         with trace.open() as lines:
             return sample, [json.loads(line) for line in lines if f'"type":"{kind}"' in line]
 

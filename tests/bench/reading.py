@@ -1,6 +1,5 @@
 """How fast `report` reads, and what its memory follows. Needs no root."""
 
-import os
 import random
 import subprocess
 import tempfile
@@ -9,10 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from child import BenchError
+from child import TRACER, BenchError
 from verdict import Verdict
 
-TRACER = Path(os.environ.get("MEMSCOPE_BUILD", "build")) / "memscope-bpf"
 START_NS = 1_800_000_000_000_000_000
 LIVE_BLOCKS = 10_000
 STACKS = 500

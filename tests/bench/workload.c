@@ -1,7 +1,10 @@
-/* usage: workload DEPTH [acl]
+/* usage: workload DEPTH [acl|shifting]
  *
  * Calls the driver at the bottom of a stack of DEPTH frames, the driver's and libc's included. With
- * `acl`, pairs go through ACL and the runtime, whose frames come on top. It obeys lines on stdin:
+ * `acl`, pairs go through ACL and the runtime, whose frames come on top. With `shifting`, one
+ * more frame changes size for each pair, so that no stack is where the tracer last saw it.
+ *
+ * It obeys lines on stdin:
  *
  *   N         allocates and frees N times, and prints the wall and CPU nanoseconds taken
  *   hold N    allocates N blocks and keeps them, and prints the same
@@ -27,13 +30,14 @@
 #define FLOOD_THREADS 2
 /* The stand-in has room for 65,536 blocks of each power of two from 4 KiB to 16 MiB. */
 #define SIZE_CLASSES 13
+#define SHIFTS 16384
 #define FLAG (hal_flag(SPACE_DEVICE, 0, MODULE_APP) | HAL_HBM)
 
 typedef void layer_fn(int remaining);
 static layer_fn *const layers[MAX_DEPTH];
 
 static int layer_count;
-static bool through_acl;
+static bool through_acl, is_shifting;
 static atomic_bool is_flooding;
 static atomic_uint_fast64_t flooded_pairs;
 static _Thread_local void (*bottom)(void);
@@ -47,6 +51,14 @@ static inline __attribute__((always_inline)) void make_pair(uint64_t number)
 	if (through_acl ? aclrtMalloc(&block, size, POLICY_NORMAL_ONLY) || aclrtFree(block) :
 			  halMemAlloc(&block, size, FLAG) || halMemFree(block))
 		abort();
+}
+
+STANDIN_FRAME static void make_shifted_pair(uint64_t number)
+{
+	void *hole = __builtin_alloca(16 * (1 + number % SHIFTS));
+
+	make_pair(number);
+	__asm__ volatile("" : : "r"(hole) : "memory");
 }
 
 static void hold(uint64_t count)
@@ -104,6 +116,9 @@ STANDIN_FRAME static void serve(void)
 		}
 		if (strstr(line, "hold"))
 			hold(count);
+		else if (is_shifting)
+			for (uint64_t i = 0; i < count; i++)
+				make_shifted_pair(i);
 		else
 			for (uint64_t i = 0; i < count; i++)
 				make_pair(i);
@@ -150,6 +165,7 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	through_acl = argc > 2 && !strcmp(argv[2], "acl");
+	is_shifting = argc > 2 && !strcmp(argv[2], "shifting");
 	if (through_acl && (aclInit(NULL) || aclrtSetDevice(0)))
 		abort();
 	layer_count = (int)(depth - least);

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import uuid
 from pathlib import Path
 
@@ -211,6 +212,30 @@ class Lifecycle(TraceTest):
             [process["state"] for process in trace.of_type("process", pid=pid)],
             ["attached", "exited", "attached"],
         )
+
+    def test_threads_whose_ids_name_one_slot(self):
+        """BPF looks for a thread first at its id modulo 1,024."""
+        parent = self.puppet_with(DRIVER)
+        tracer = self.attach(parent)
+        first = parent.fork()
+        alike = range(first.pid % 1024 + 2048, 32768, 1024)
+        ids = [pid for pid in alike if not os.path.exists(f"/proc/{pid}")]
+        second, third = parent.fork(ids[-1]), parent.fork(ids[-2])
+        for child in first, second, third:
+            tracer.wait_for_probes(child.pid, "ascend")
+        ptr = first.alloc(1024)
+        second.pause_in(abi.DRIVER_FREED, "halMemFree", second.alloc(2048))
+        # It leaves the slot with a call still open.
+        first.pause_in(abi.DRIVER_FREED, "halMemFree", ptr)
+        os.kill(first.pid, signal.SIGKILL)
+        tracer.wait_for("process", pid=first.pid, state="exited")
+        self.assertEqual(third.alloc(512), ptr)
+        second.resume()
+
+        trace = tracer.stop()
+        self.assertEqual(trace.blocks(pid=second.pid), [freed(ptr, 2048)])
+        self.assertEqual(trace.blocks(pid=third.pid), [live(ptr, 512)])
+        self.assertEqual([e["tid"] for e in trace.events(pid=third.pid)], [third.pid])
 
     def test_a_pid_reused_by_a_stranger(self):
         parent, outsider = self.puppet_with(DRIVER), self.puppet_with(DRIVER)
