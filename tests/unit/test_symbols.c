@@ -171,22 +171,43 @@ static void check_demangled(const char *name, const char *expected)
 	assert_string_equal(demangle(name, buffer), expected);
 }
 
-static void bounds_demangling(void **state)
+static char *repeat(char *end, const char *text, int count)
 {
-	char name[4097] = "_Z1f1AIiiE";
+	while (count--)
+		end = stpcpy(end, text);
+	return end;
+}
+
+/* Each type is the first template with the previous type twice over, which doubles the text. */
+static char *add_doublings(char *end)
+{
+	for (const char *id = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"; *id; id++)
+		end += sprintf(end, "S_IS%c_S%c_E", *id, *id);
+	return end;
+}
+
+static void a_name_that_costs_too_much_stays_mangled(void **state)
+{
+	char name[4097], *end;
 
 	(void)state;
-	check_demangled("_Z1fv.cold", "f() [clone .cold]");
+	add_doublings(stpcpy(name, "_Z1f1AIiiE"));
+	check_demangled(name, name);
+
+	/* A pack expansion is searched, for minutes, before any of it is printed. */
+	stpcpy(add_doublings(stpcpy(name, "_Z1fDpFv1AIiiE")), "E");
+	check_demangled(name, name);
+
+	stpcpy(repeat(stpcpy(name, "_Z1f"), "P", 4091), "i");
+	check_demangled(name, name);
+
+	/* Two function types, of templates and of references, then each again: 20 MB of stack. */
+	end = repeat(stpcpy(name, "_Z1fIiEvFv1AIiE"), "S_IE", 480);
+	stpcpy(repeat(stpcpy(end, "EFv"), "RT_", 660), "ESDE_S1E3_");
+	check_demangled(name, name);
+
 	check_demangled("_Z", "_Z");
-
-	/* Each parameter is A<previous, previous>, which doubles the text. */
-	for (const char *id = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"; *id; id++)
-		snprintf(name + strlen(name), 16, "S_IS%c_S%c_E", *id, *id);
-	check_demangled(name, name);
-
-	memset(name + 4, 'P', sizeof(name) - 5);
-	name[sizeof(name) - 2] = 'i';
-	check_demangled(name, name);
+	check_demangled("_Z1fv.cold", "f() [clone .cold]");
 }
 
 int main(void)
@@ -197,7 +218,7 @@ int main(void)
 		sandboxed_test(searches_each_place),
 		sandboxed_test(rejects_mismatched_files),
 		sandboxed_test(stays_in_the_root),
-		cmocka_unit_test(bounds_demangling),
+		cmocka_unit_test(a_name_that_costs_too_much_stays_mangled),
 	};
 
 	return cmocka_run_group_tests(tests, find_fixtures, NULL);
