@@ -68,14 +68,15 @@ class Files(FileTest):
             [str(paths[1]), str(paths[0])],
         )
 
-    def test_a_damaged_executable_mapping_is_passed_over(self):
-        damaged = self.directory / "libascend_hal.so"
-        damaged.write_bytes(DRIVER.read_bytes()[:200] + b"\xff" * 8000)
-        puppet = self.puppet_with(DRIVER)
-        descriptor = puppet.status("open", bytes(damaged), 0)
-        read_and_execute, private = 5, 2
-        puppet.result("mmap", 0, 8192, read_and_execute, private, descriptor, 0)
-        self.check_traced(puppet, DRIVER)
+    def test_a_library_overwritten_in_place_between_two_processes(self):
+        library = self.copy(V3_DRIVER, DRIVER.name)
+        first, second = self.puppet_with(library), self.puppet_with()
+        tracer = self.tracer("-p", f"{first.pid},{second.pid}")
+        first.do("unload")
+        self.copy(DRIVER, DRIVER.name)
+        second.do("load", library)
+        tracer.wait_for_probes(second.pid, "ascend")
+        self.check_traced(second, library, tracer)
 
 
 class Linking(TraceTest):

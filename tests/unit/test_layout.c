@@ -1,6 +1,8 @@
 /* The test maps files into itself, and reads its own layout. */
 #include "sandbox.h"
 
+#include <sys/sendfile.h>
+
 #include "target/layout.h"
 #include "target/module.h"
 #include "util/clock.h"
@@ -26,10 +28,8 @@ static void map_here(const char *path, int protection)
 
 static int set_up(void **state)
 {
-	static const char *const no_dirs[] = { NULL };
-
 	(void)state;
-	modules = module_set__new(no_dirs);
+	modules = module_set__new(NULL);
 	place = mmap(NULL, SPAN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	return place == MAP_FAILED;
 }
@@ -121,6 +121,43 @@ static void anonymous_code_comes_and_goes_within_an_epoch(void **state)
 	assert_string_equal(name_in(0), "names-dwarf4.so");
 }
 
+static void copy_over(const char *source, const char *path)
+{
+	int from = open(source, O_RDONLY), to = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+
+	assert_true(sendfile(to, from, NULL, SPAN) > 0);
+	close(from);
+	close(to);
+}
+
+static const struct module *module_in(uint32_t epoch)
+{
+	return layout__find(&layout, (uintptr_t)place, epoch)->module;
+}
+
+static void a_file_overwritten_between_two_epochs_is_read_again(void **state)
+{
+	int file = memfd_create("library", 0);
+	char *path = xasprintf("/proc/self/fd/%d", file);
+
+	(void)state;
+	copy_over(FIRST, path);
+	map_here(path, PROT_READ | PROT_EXEC);
+	update(1, 1);
+	assert_int_equal(fchmod(file, 0700), 0);
+	update(2, 1);
+	copy_over(SECOND, path);
+	update(3, 1);
+
+	assert_non_null(module_in(1));
+	assert_ptr_equal(module_in(2), module_in(1));
+	assert_non_null(module_in(3));
+	assert_ptr_not_equal(module_in(3), module_in(1));
+	assert_int_equal(modules_here(), 1);
+	close(file);
+	free(path);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -129,6 +166,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(an_unmapped_file_lingers_for_late_stacks, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(anonymous_code_comes_and_goes_within_an_epoch,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_file_overwritten_between_two_epochs_is_read_again,
 						set_up, tear_down),
 	};
 

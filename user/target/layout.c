@@ -63,8 +63,7 @@ bool layout__has_lost_code(const struct layout *layout, const struct layout_read
 
 static void clear_mapping(struct mapping *mapping)
 {
-	if (mapping->module)
-		module__release(mapping->module);
+	module__release(mapping->module);
 	free(mapping->where.path);
 }
 
@@ -98,9 +97,16 @@ static void add_mapping(struct layout *layout, const struct code_mapping *where,
 		return;
 	if (err == -EPERM || err == -EACCES || err == -EMFILE || err == -ENFILE)
 		layout->open_error = err;
-	mapping.where.path = xstrdup(where->path ? where->path : "");
+	mapping.where.path = xstrdup(where->path);
 	layout->mappings = array_grow(layout->mappings, layout->count, sizeof(mapping));
 	layout->mappings[layout->count++] = mapping;
+}
+
+/* A library that was unloaded, overwritten and loaded again looks unchanged in the maps file. */
+static bool was_replaced(const struct mapping *mapping, uint32_t epoch)
+{
+	return epoch != mapping->last_epoch && mapping->module &&
+	       module__is_rewritten(mapping->module);
 }
 
 void layout__update(struct layout *layout, const struct layout_reading *reading, uint32_t epoch,
@@ -114,8 +120,9 @@ void layout__update(struct layout *layout, const struct layout_reading *reading,
 	layout->read_ns = reading->time_ns;
 	for (size_t i = 0; i < layout->count; i++) {
 		struct mapping *old = &layout->mappings[i];
-		const struct code_mapping *same =
-			old->gone_ns ? NULL : find_same(reading, &old->where);
+		const struct code_mapping *same = old->gone_ns || was_replaced(old, epoch) ?
+							  NULL :
+							  find_same(reading, &old->where);
 
 		if (same) {
 			known[same - reading->mappings] = true;
@@ -131,8 +138,7 @@ void layout__update(struct layout *layout, const struct layout_reading *reading,
 	layout->count = kept;
 	for (size_t i = 0; i < reading->count; i++)
 		if (!known[i])
-			add_mapping(layout, &reading->mappings[i], modules, tid,
-				    root_fd < 0 ? -1 : root_fd);
+			add_mapping(layout, &reading->mappings[i], modules, tid, root_fd);
 	if (root_fd >= 0)
 		close(root_fd);
 	free(known);

@@ -32,8 +32,7 @@ struct module {
 	struct module_set *set;
 	struct module *next;
 	size_t references;
-	dev_t device;
-	ino_t inode;
+	struct stat status; /* as it was opened */
 	char *path;
 	struct root *root;
 	struct elf_file *file;
@@ -146,8 +145,7 @@ static int add_module(struct module_set *set, int fd, const struct stat *status,
 
 	module = xcalloc(1, sizeof(*module));
 	module->set = set;
-	module->device = status->st_dev;
-	module->inode = status->st_ino;
+	module->status = *status;
 	module->path = xstrdup(path);
 	module->file = file;
 	read_code_segments(module);
@@ -155,6 +153,20 @@ static int add_module(struct module_set *set, int fd, const struct stat *status,
 	set->modules = module;
 	*added = module;
 	return 0;
+}
+
+/* cp onto a file keeps its inode. The change time would not do: deleting a file moves that too. */
+static bool is_same_content(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+	       a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+bool module__is_rewritten(const struct module *module)
+{
+	struct stat status;
+
+	return !fstat(module->file->fd, &status) && !is_same_content(&module->status, &status);
 }
 
 int module_set__open(struct module_set *set, int fd, const char *path, int root_fd,
@@ -169,7 +181,7 @@ int module_set__open(struct module_set *set, int fd, const char *path, int root_
 		close(fd);
 		return err;
 	}
-	while (found && (found->device != status.st_dev || found->inode != status.st_ino))
+	while (found && !is_same_content(&found->status, &status))
 		found = found->next;
 	if (found) {
 		close(fd);

@@ -15,9 +15,9 @@ struct module_set *module_set__new(const char *const *debug_dirs);
 /* Every module must have been released. */
 void module_set__free(struct module_set *set);
 
-/* Takes @fd, also on failure. One file (device and inode) gives one module, shared by reference.
- * @path is the name that the target knows it by, and @root_fd that target's root directory (or
- * -1; duplicated if kept), under which debug files are looked for later. Reads only the headers.
+/* Takes @fd, also on failure. One file gives one module, shared by reference, until it is written
+ * to. @path is the name that the target knows it by, and @root_fd that target's root directory (or
+ * negative; duplicated if kept), under which debug files are looked for later. Reads only headers.
  * Returns -ENOEXEC for anything but a regular 64-bit ELF file for this CPU.
  */
 int module_set__open(struct module_set *set, int fd, const char *path, int root_fd,
@@ -25,6 +25,9 @@ int module_set__open(struct module_set *set, int fd, const char *path, int root_
 struct module *module__hold(struct module *module);
 void module__release(struct module *module);
 
+/* Whether the file has been written to since it was opened, which voids all that was read from it.
+ */
+bool module__is_rewritten(const struct module *module);
 int module__fd(const struct module *module);
 const char *module__path(const struct module *module);
 /* Total size of the executable segments. */
