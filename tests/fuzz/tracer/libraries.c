@@ -1,4 +1,4 @@
-/* Any bytes as a mapped file: headers, symbols, notes, unwind tables and line tables. */
+/* Any bytes as a mapped file: headers, symbols, notes, unwind and line tables, and CPython. */
 #include "library.h"
 #include "python/interpreter.h"
 #include "stacks/cfi.h"

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <assert.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "input.h"
 #include "target/module_internal.h"
@@ -41,7 +43,9 @@ static inline void examine_function(struct module *module, uint64_t address, uin
 	sites__ifunc_targets(module, address, size, targets);
 }
 
-/* Calls @examine if @bytes can be opened, as a file for whichever CPU they name. */
+/* Calls @examine if @bytes can be opened, as a file for whichever CPU they name. It lies among the
+ * fixtures, so that a link to a debug file can lead somewhere.
+ */
 static inline void with_library(const uint8_t *bytes, size_t size,
 				void (*examine)(struct module *, const struct functions *))
 {
@@ -49,13 +53,15 @@ static inline void with_library(const uint8_t *bytes, size_t size,
 	bool is_arm = size > machine && bytes[machine] == EM_AARCH64;
 	struct module_set *set = module_set__new(NULL);
 	struct functions functions = { .count = 0 };
+	int root = open(BUILD_DIR "/fixtures", O_PATH);
 	struct module *module;
 
 	module_set__set_machine(set, is_arm ? EM_AARCH64 : EM_X86_64);
-	if (!module_set__open(set, input__file(bytes, size), "/input.so", -1, &module)) {
+	if (!module_set__open(set, input__file(bytes, size), "/input.so", root, &module)) {
 		elf_file__for_each_symbol(module__file(module), note_function, &functions);
 		examine(module, &functions);
 		module__release(module);
 	}
 	module_set__free(set);
+	close(root);
 }

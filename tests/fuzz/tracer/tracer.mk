@@ -9,12 +9,22 @@ FUZZ_SHARED := $(patsubst %.c,$(FUZZ_OUT)/%.o,tests/fuzz/tracer/input.c tests/fu
 		$(LIB_SOURCES)))
 FUZZ_KEEPS := $(filter-out file,$(origin FUZZ_ARGS))
 
-FUZZ_SEEDS_libraries := $(CODE_FIXTURES) $(filter-out %-64k.so,$(NAMES_FIXTURES))
+FUZZ_INTERPRETERS := $(FUZZ_OUT)/python-11-184.so $(FUZZ_OUT)/python-13-200.so
+FUZZ_SEEDS_libraries := $(CODE_FIXTURES) $(filter-out %-64k.so,$(NAMES_FIXTURES)) \
+	$(SPLIT_FIXTURES) $(FUZZ_INTERPRETERS)
 FUZZ_SEEDS_proc_text := tests/fuzz/tracer/proc_text.seed
 $(FUZZ_OUT)/proc_text: FUZZ_LINK := -Wl,--wrap=fopen
-fuzz/instructions fuzz/libraries fuzz/stacks: $(CODE_FIXTURES) $(NAMES_FIXTURES)
+fuzz/instructions fuzz/stacks: $(CODE_FIXTURES)
+fuzz/libraries: $(FUZZ_SEEDS_libraries)
 
 .PHONY: $(FUZZERS:%=fuzz/%)
+
+# A name has the minor version and the size of its code objects.
+$(FUZZ_INTERPRETERS): $(FUZZ_OUT)/python-%.so: tests/fuzz/tracer/interpreter.S
+	$(call msg,FIXTURE,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) --target=x86_64-linux-gnu -fuse-ld=lld -shared -nostdlib -g \
+		-DMINOR=$(subst -, -DCODE_SIZE=,$*) $< -o $@
 
 $(FUZZ_OUT)/tests/fuzz/tracer/%.o: USER_FLAGS += $(UNIT_FLAGS)
 # Most of a run is spent in these. The others are not worth the time that optimising them takes.
