@@ -1,4 +1,6 @@
-#include "fixtures/fixture.h"
+#include "fixtures/resize.h"
+
+#include <dwarf.h>
 
 #include "stacks/cfi.h"
 
@@ -107,13 +109,45 @@ static void refuses_costly_programs(void **state)
 	free(bytes);
 }
 
+/* Gives no_cfi an FDE of @size bytes of instructions, which save and restore @states times. */
+static enum unwind_kind kind_with_program(size_t size, size_t states)
+{
+	static const char name[] = "code-x86_64-debugframe.so";
+	struct fixture fixture = fixture__open(name);
+	uint64_t address = fixture__address(fixture, "in_no_cfi");
+	const struct {
+		uint32_t length, cie;
+		uint64_t start, size;
+	} fde = { sizeof(fde) - sizeof(fde.length) + size, 0, address - 1, 1 };
+	struct resized resized = resized__new(name, ".debug_frame", sizeof(fde) + size, DW_CFA_nop);
+	uint8_t *program = mempcpy(resized.added, &fde, sizeof(fde));
+	enum unwind_kind kind;
+
+	while (states--) {
+		*program++ = DW_CFA_remember_state;
+		*program++ = DW_CFA_restore_state;
+	}
+	fixture__close(fixture);
+	fixture = resized__open(resized, name);
+	kind = cfi__rule_at(fixture.module, address).kind;
+	fixture__close(fixture);
+	return kind;
+}
+
+static void refuses_slow_programs(void **state)
+{
+	(void)state;
+	assert_int_equal(kind_with_program(MIB / 4, 4096), UNWIND_SP);
+	assert_int_equal(kind_with_program(MIB / 4, 4097), UNWIND_UNSUPPORTED);
+	assert_int_equal(kind_with_program(MIB / 4 + 1, 0), UNWIND_UNSUPPORTED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(derives_x86_64_rules),
-		cmocka_unit_test(derives_aarch64_rules),
-		cmocka_unit_test(understands_glibc),
-		cmocka_unit_test(refuses_costly_programs),
+		cmocka_unit_test(derives_x86_64_rules),	 cmocka_unit_test(derives_aarch64_rules),
+		cmocka_unit_test(understands_glibc),	 cmocka_unit_test(refuses_costly_programs),
+		cmocka_unit_test(refuses_slow_programs),
 	};
 
 	return cmocka_run_group_tests(tests, find_fixtures, NULL);

@@ -1,4 +1,4 @@
-#include "fixtures/fixture.h"
+#include "fixtures/resize.h"
 
 #include <errno.h>
 
@@ -140,6 +140,24 @@ static void recognizes_go(void **state)
 	free(bytes);
 }
 
+static bool has_sections_with_names_ending_in(uint8_t last)
+{
+	static const char name[] = "names-dwarf4.so";
+	struct fixture fixture = resized__open(resized__new(name, ".shstrtab", 1, last), name);
+	GElf_Shdr header;
+	bool found = elf_file__section(module__file(fixture.module), ".text", &header);
+
+	fixture__close(fixture);
+	return found;
+}
+
+static void refuses_section_names_without_an_end(void **state)
+{
+	(void)state;
+	assert_true(has_sections_with_names_ending_in('\0'));
+	assert_false(has_sections_with_names_ending_in('x'));
+}
+
 static void use_address(void *module, uint64_t address)
 {
 	uint64_t targets[MAX_IFUNC_TARGETS], offset;
@@ -228,6 +246,7 @@ int main(void)
 		cmocka_unit_test(finds_each_symbol_once),
 		cmocka_unit_test(translates_addresses),
 		cmocka_unit_test(recognizes_go),
+		cmocka_unit_test(refuses_section_names_without_an_end),
 		cmocka_unit_test(survives_damaged_files),
 	};
 

@@ -1,4 +1,6 @@
-#include "fixtures/fixture.h"
+#include "fixtures/resize.h"
+
+#include <dwarf.h>
 
 #include "stacks/demangle.h"
 #include "stacks/symbols.h"
@@ -56,6 +58,28 @@ static void never_gives_the_nearest_name(void **state)
 	assert_null(symbols__locate(fixture.module, 0)->function);
 	assert_null(symbols__locate(fixture.module, UINT64_MAX)->function);
 	fixture__close(fixture);
+}
+
+static uint32_t line_with_program_of(uint32_t size)
+{
+	struct resized resized =
+		resized__new("names-dwarf4.so", ".debug_line", size, DW_LNS_negate_stmt);
+	struct fixture fixture;
+	uint32_t line;
+
+	memcpy(resized.section, &size, sizeof(size));
+	fixture = resized__open(resized, "names-dwarf4.so");
+	assert_string_equal(locate(fixture, "plain")->function, "plain");
+	line = locate(fixture, "plain")->line;
+	fixture__close(fixture);
+	return line;
+}
+
+static void a_huge_line_program_costs_only_its_lines(void **state)
+{
+	(void)state;
+	assert_int_equal(line_with_program_of(8 * MIB), 100);
+	assert_int_equal(line_with_program_of(8 * MIB + 1), 0);
 }
 
 static void install(const char *fixture, const char *path)
@@ -215,6 +239,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(gives_names_and_lines),
 		cmocka_unit_test(never_gives_the_nearest_name),
+		cmocka_unit_test(a_huge_line_program_costs_only_its_lines),
 		sandboxed_test(searches_each_place),
 		sandboxed_test(rejects_mismatched_files),
 		sandboxed_test(stays_in_the_root),

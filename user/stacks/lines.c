@@ -12,8 +12,13 @@
 #include "target/debug_file.h"
 #include "target/module_internal.h"
 #include "util/mem.h"
+#include "util/table.h"
 
-#define MAX_INDEX_STEPS (UINT64_C(4) << 20)
+/* libdw takes about a kilobyte for a unit, and 100 bytes for a row, which one byte can add. */
+#define MAX_UNITS (UINT64_C(256) << 10)
+#define MAX_RANGES (UINT64_C(4) << 20)
+#define MAX_PROGRAM_BYTES (8 * MIB)
+#define MAX_ROWS (UINT64_C(16) << 20)
 
 struct unit_range {
 	uint64_t start;
@@ -26,6 +31,9 @@ struct lines {
 	struct elf_file *shared;
 	struct unit_range *ranges;
 	size_t count;
+	const Elf_Data *programs; /* .debug_line, inflated */
+	struct table decoded;	  /* libdw's rows, by unit */
+	uint64_t rows;
 };
 
 /* Left to itself, libdw would open and map whatever path the file names for its shared part. */
@@ -56,12 +64,12 @@ static int compare_ranges(const void *left, const void *right)
 static void index_units(struct lines *lines, const struct module *module)
 {
 	Dwarf_CU *unit = NULL;
-	uint64_t steps = 0;
+	uint64_t units = 0, ranges = 0;
 	Dwarf_Die die;
 	uint8_t type;
 
 	/* Asking for the sub-DIE would have libdw open the .dwo file that a unit names. */
-	while (steps++ < MAX_INDEX_STEPS &&
+	while (units++ < MAX_UNITS &&
 	       dwarf_get_units(lines->dwarf, unit, &unit, NULL, &type, &die, NULL) == 0) {
 		struct unit_range range;
 		ptrdiff_t next = 0;
@@ -70,7 +78,7 @@ static void index_units(struct lines *lines, const struct module *module)
 		if (type != DW_UT_compile && type != DW_UT_skeleton)
 			continue;
 		range.unit = dwarf_dieoffset(&die);
-		while (steps++ < MAX_INDEX_STEPS &&
+		while (ranges++ < MAX_RANGES &&
 		       (next = dwarf_ranges(&die, next, &base, &range.start, &range.end)) > 0) {
 			/* Linkers leave the ranges of discarded functions at address 0. */
 			if (!range.start || range.end <= range.start ||
@@ -84,15 +92,17 @@ static void index_units(struct lines *lines, const struct module *module)
 
 struct lines *lines__new(const struct module *module, struct elf_file *file)
 {
-	struct lines *lines;
 	GElf_Shdr header;
+	Elf_Scn *section = elf_file__section(file, ".debug_line", &header) ?:
+				   elf_file__section(file, ".zdebug_line", &header);
+	struct lines *lines;
 
-	if (!elf_file__section(file, ".debug_line", &header) &&
-	    !elf_file__section(file, ".zdebug_line", &header))
+	if (!section || !elf_file__dwarf(file))
 		return NULL;
 	lines = xcalloc(1, sizeof(*lines));
 	lines->dwarf = elf_file__dwarf(file);
-	if (lines->dwarf && attach_shared_part(lines, module))
+	lines->programs = elf_getdata(section, NULL);
+	if (lines->programs && attach_shared_part(lines, module))
 		index_units(lines, module);
 	if (!lines->count) {
 		lines__free(lines);
@@ -109,6 +119,7 @@ void lines__free(struct lines *lines)
 	if (lines->shared)
 		dwarf_setalt(lines->dwarf, NULL);
 	elf_file__close(lines->shared);
+	table__clear(&lines->decoded, NULL);
 	free(lines->ranges);
 	free(lines);
 }
@@ -137,7 +148,41 @@ static char *full_path(Dwarf_Die *unit, const char *name)
 	return xstrdup(name);
 }
 
-char *lines__find(const struct lines *lines, uint64_t address, uint32_t *line)
+/* UINT64_MAX if the unit has no line program. */
+static uint64_t program_size(const struct lines *lines, Dwarf_Die *unit)
+{
+	const char *bytes = lines->programs->d_buf;
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+	uint32_t size;
+	uint64_t long_size;
+
+	if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) ||
+	    offset > lines->programs->d_size ||
+	    lines->programs->d_size - offset < sizeof(size) + sizeof(long_size))
+		return UINT64_MAX;
+	memcpy(&size, bytes + offset, sizeof(size));
+	memcpy(&long_size, bytes + offset + sizeof(size), sizeof(long_size));
+	return size == DWARF3_LENGTH_64_BIT ? long_size : size;
+}
+
+/* libdw decodes all of a unit's rows at once, and keeps them. */
+static bool decode_unit(struct lines *lines, Dwarf_Die *unit)
+{
+	Dwarf_Lines *rows;
+	size_t count;
+
+	if (table__get(&lines->decoded, dwarf_dieoffset(unit)))
+		return true;
+	if (lines->rows > MAX_ROWS || program_size(lines, unit) > MAX_PROGRAM_BYTES ||
+	    dwarf_getsrclines(unit, &rows, &count))
+		return false;
+	table__put(&lines->decoded, dwarf_dieoffset(unit), rows);
+	lines->rows += count;
+	return true;
+}
+
+char *lines__find(struct lines *lines, uint64_t address, uint32_t *line)
 {
 	const struct unit_range *range =
 		bsearch(&address, lines->ranges, lines->count, sizeof(*range), compare_address);
@@ -147,7 +192,7 @@ char *lines__find(const struct lines *lines, uint64_t address, uint32_t *line)
 	char *path;
 	int number;
 
-	if (!range || !dwarf_offdie(lines->dwarf, range->unit, &unit))
+	if (!range || !dwarf_offdie(lines->dwarf, range->unit, &unit) || !decode_unit(lines, &unit))
 		return NULL;
 	row = dwarf_getsrc_die(&unit, address);
 	name = row ? dwarf_linesrc(row, NULL, NULL) : NULL;

@@ -12,4 +12,4 @@ struct lines *lines__new(const struct module *module, struct elf_file *file);
 void lines__free(struct lines *lines);
 
 /* Returns the file's name, for the caller to free, or NULL. */
-char *lines__find(const struct lines *lines, uint64_t address, uint32_t *line);
+char *lines__find(struct lines *lines, uint64_t address, uint32_t *line);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "target/debug_file.h"
 #include "stacks/demangle.h"
 #include "stacks/lines.h"
+#include "target/debug_file.h"
 #include "target/module_internal.h"
 #include "util/mem.h"
 #include "util/table.h"

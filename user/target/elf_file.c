@@ -10,6 +10,7 @@
 
 #include "util/mem.h"
 
+#define MAX_SEGMENTS 1024
 #define MAX_SECTION_NAME_BYTES MIB
 #define MAX_NOTE_BYTES MIB
 #define MAX_NOTE_AREAS 32
@@ -38,7 +39,7 @@ int elf_file__read(const struct elf_file *file, uint64_t offset, void *buffer, s
 static bool header_is_acceptable(const Elf64_Ehdr *header)
 {
 	/* Extended numbering would have libelf allocate for up to four billion entries. */
-	if (header->e_phnum == PN_XNUM || (header->e_shoff && !header->e_shnum))
+	if (header->e_phnum > MAX_SEGMENTS || (header->e_shoff && !header->e_shnum))
 		return false;
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
 	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB;
@@ -53,7 +54,8 @@ static size_t find_section_names(Elf *elf)
 		return 0;
 	if (header.sh_size > MAX_SECTION_NAME_BYTES || (header.sh_flags & SHF_COMPRESSED))
 		return 0;
-	return index;
+	/* Without a NUL at the end, libelf would search the table for one at every name. */
+	return elf_strptr(elf, index, header.sh_size - 1) ? index : 0;
 }
 
 static int read_headers(struct elf_file *file)

@@ -11,10 +11,12 @@
 #include "util/table.h"
 
 #define MAX_SECTION_BYTES (256 * MIB)
-#define MAX_PROGRAM_BYTES MIB
+/* Each look-up runs a whole program. Intel MKL's longest has 54 KB, with some 500 saved states. */
+#define MAX_PROGRAM_BYTES (MIB / 4)
+#define MAX_REMEMBERED_STATES 4096
+#define MAX_BLOCK_BYTES 1024
 #define MAX_ENTRIES (UINT64_C(4) << 20)
 #define MAX_REGISTER 255
-#define MAX_REMEMBERED_STATES 1024
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_BASE 0xf0
 
@@ -134,7 +136,7 @@ static bool skip_operand(char kind, const struct cie *cie, const uint8_t **at, c
 
 	if (kind == 'r' || kind == 'n')
 		return kind == 'n' || value <= MAX_REGISTER;
-	if (value > (uint64_t)(end - *at))
+	if (value > MAX_BLOCK_BYTES || value > (uint64_t)(end - *at))
 		return false;
 	*at += value;
 	return true;
@@ -157,8 +159,7 @@ static bool program_is_safe(const struct cie *cie, const uint8_t *at, const uint
 		for (; kind && *kind; kind++)
 			if (!skip_operand(*kind, cie, &at, end))
 				return false;
-		remembered += (opcode == DW_CFA_remember_state) - (opcode == DW_CFA_restore_state);
-		if (remembered > MAX_REMEMBERED_STATES)
+		if (opcode == DW_CFA_remember_state && ++remembered > MAX_REMEMBERED_STATES)
 			return false;
 	}
 	return true;
