@@ -23,7 +23,7 @@ alloc_cpu.argtypes = [ctypes.c_size_t]
 libc = ctypes.CDLL(None)
 sizes = itertools.count(1)
 seen: dict = {}
-KEPT = []
+KEPT: list = []
 
 
 def allocate():
@@ -237,6 +237,17 @@ def evicted():
     words[list(words).index(id(name))] = ctypes.addressof(ctypes.c_char.from_buffer(pages))
     KEPT.append((made, pages))
     made(functools.partial(alloc_cpu, 1))
+
+
+def bloated(count):
+    """Nested calls of functions that share one line table of 16 MB. From 3.10."""
+    made = compiled("made = lambda then: then()", "bloated.py")
+    table = made.__code__.co_linetable.ljust(16_000_000, b"\0")
+    call = functools.partial(alloc_cpu, 1)
+    for _ in range(int(count)):
+        call = functools.partial(type(made)(made.__code__.replace(co_linetable=table), {}), call)
+    KEPT.append(call)
+    call()
 
 
 def leave_main():

@@ -80,6 +80,14 @@ ctypes.CDLL("{DRIVER}").halMemAlloc(ctypes.byref(ctypes.c_void_p()), 4096, 0)"""
         tracer.wait_for("event", event="MALLOC")
         self.assertEqual(python_stacks(tracer.stop())[1][-1], ["<lambda>", "evicted.py", 1])
 
+    def test_line_tables_beyond_the_bound_cost_only_their_lines(self):
+        target = self.target()
+        tracer = self.attach(target)
+        self.ask(target, "bloated 6")
+        tracer.wait_for("event", event="MALLOC")
+        frames = python_stacks(tracer.stop())[1][-6:]
+        self.assertEqual(frames, [["<lambda>", "bloated.py", n] for n in (None, None, 1, 1, 1, 1)])
+
     def test_an_unknown_version_gets_native_stacks_and_one_warning(self):
         query = "import sys; print(sys.hexversion)"
         version = int(subprocess.check_output([DEBIAN_PYTHON, "-c", query]))

@@ -8,7 +8,6 @@
 #include "util/mem.h"
 
 #define MAX_TEXT_LENGTH 4096
-#define MAX_LINE_TABLE_SIZE (16UL << 20)
 #define MAX_UTF8_WIDTH 4
 #define REPLACEMENT_CHARACTER 0xfffd
 
@@ -17,6 +16,7 @@ struct python_code {
 	const struct python_version *version;
 	char *name, *file;
 	struct line_table lines; /* without bytes if unknown */
+	size_t *line_room;
 	int32_t first_traceable;
 	struct table frames; /* by position and flags */
 };
@@ -70,26 +70,27 @@ static char *read_text(const struct python_layout *layout, const struct target_m
 	return to_utf8(units, length, width);
 }
 
-static void read_lines(struct line_table *lines, const struct target_memory *memory, uint64_t field)
+static void read_lines(struct python_code *code, const struct target_memory *memory, uint64_t field)
 {
 	uint64_t object = read_number(memory, field, 8), size;
 	uint8_t *bytes;
 
 	if (!memory->read(memory->context, object + PY_OBJECT_LENGTH, &size, sizeof(size)) ||
-	    size > MAX_LINE_TABLE_SIZE)
+	    size > *code->line_room)
 		return;
 	bytes = xcalloc(size + 1, 1);
 	if (!memory->read(memory->context, object + PY_BYTES_DATA, bytes, size)) {
 		free(bytes);
 		return;
 	}
-	lines->bytes = bytes;
-	lines->size = size;
+	code->lines.bytes = bytes;
+	code->lines.size = size;
+	*code->line_room -= size;
 }
 
 struct python_code *python_code__read(const struct python_version *version,
 				      const struct target_memory *memory,
-				      const struct python_code_record *record)
+				      const struct python_code_record *record, size_t *line_room)
 {
 	const struct python_layout *layout = &version->layout;
 	struct python_code *code = xcalloc(1, sizeof(*code));
@@ -97,12 +98,13 @@ struct python_code *python_code__read(const struct python_version *version,
 
 	code->id = record->id;
 	code->version = version;
+	code->line_room = line_room;
 	code->name = read_text(layout, memory, address + layout->code_name);
 	code->file = read_text(layout, memory, address + layout->code_file);
 	code->lines.format = version->lines;
 	if (memory->read(memory->context, address + layout->code_first_line,
 			 &code->lines.first_line, sizeof(code->lines.first_line)))
-		read_lines(&code->lines, memory, address + layout->code_lines);
+		read_lines(code, memory, address + layout->code_lines);
 	if (layout->code_first_traceable)
 		code->first_traceable =
 			(int32_t)read_number(memory, address + layout->code_first_traceable, 4);
@@ -123,6 +125,7 @@ void python_code__free(void *value)
 	free(code->name);
 	free(code->file);
 	free(code->lines.bytes);
+	*code->line_room += code->lines.size;
 	table__clear(&code->frames, NULL);
 	free(code);
 }

@@ -11,10 +11,12 @@ struct target_memory {
 
 struct python_code;
 
-/* What cannot be read stays unknown. @version must outlive the result. */
+/* What cannot be read stays unknown. A line table is taken out of the bytes in @line_room, if it
+ * fits, and given back when the code is freed. That and @version must outlive the result.
+ */
 struct python_code *python_code__read(const struct python_version *version,
 				      const struct target_memory *memory,
-				      const struct python_code_record *record);
+				      const struct python_code_record *record, size_t *line_room);
 uint64_t python_code__id(const struct python_code *code);
 /* Takes a `struct python_code`, or NULL. */
 void python_code__free(void *value);

@@ -5,6 +5,9 @@
 
 #include "util/mem.h"
 
+/* For all code objects together, since any number of them can share one table in the target. */
+#define MAX_LINE_TABLE_BYTES (64UL << 20)
+
 struct piece {
 	struct piece *next;
 	uint64_t address;
@@ -16,6 +19,7 @@ struct python_stacks {
 	struct python_stacks_options options;
 	struct table pieces; /* lists, by the id of the code object that they wait for */
 	struct table codes;  /* by address */
+	size_t line_room;
 };
 
 struct python_stacks *python_stacks__new(const struct python_stacks_options *options)
@@ -23,6 +27,7 @@ struct python_stacks *python_stacks__new(const struct python_stacks_options *opt
 	struct python_stacks *python = xcalloc(1, sizeof(*python));
 
 	python->options = *options;
+	python->line_room = MAX_LINE_TABLE_BYTES;
 	return python;
 }
 
@@ -93,10 +98,12 @@ static void add_code(struct python_stacks *python, const struct python_code_reco
 	struct code_source source = { &python->options, record, pieces };
 	const struct target_memory memory = { read_code_bytes, &source };
 
-	if (!old || python_code__id(old) != record->id)
-		python_code__free(
-			table__put(&python->codes, record->address,
-				   python_code__read(&python->options.version, &memory, record)));
+	if (!old || python_code__id(old) != record->id) {
+		python_code__free(table__take(&python->codes, record->address));
+		table__put(&python->codes, record->address,
+			   python_code__read(&python->options.version, &memory, record,
+					     &python->line_room));
+	}
 	free_pieces(pieces);
 }
 
