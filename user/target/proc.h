@@ -46,6 +46,6 @@ struct code_mapping {
 int proc__code_mappings(pid_t tid, struct code_mapping **mappings, size_t *count);
 void code_mappings__free(struct code_mapping *mappings, size_t count);
 /* Opens the very file that is mapped, whatever became of its name. Returns -ENOENT if no file is
- * mapped any more, and -ENODEV for a device or FIFO, which it never opens.
+ * mapped any more, and -ENODEV for a device, FIFO or empty file, which it never opens.
  */
 int proc__open_mapping(pid_t tid, const struct code_mapping *mapping);

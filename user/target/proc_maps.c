@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "target/proc_file.h"
+#include "target/root_file.h"
 #include "util/mem.h"
 
 #define DELETED " (deleted)"
@@ -184,32 +185,12 @@ static int pin_file(pid_t tid, const struct code_mapping *mapping)
 	return pin_current_range(tid, mapping);
 }
 
-static int reopen_regular(int pinned)
-{
-	struct stat status;
-	char path[32];
-	int fd;
-
-	if (fstat(pinned, &status))
-		return -errno;
-	if (!S_ISREG(status.st_mode))
-		return -ENODEV;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", pinned);
-	/* Without O_NONBLOCK, a lease on the file would hold the tracer up. */
-	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return fd < 0 ? -errno : fd;
-}
-
 int proc__open_mapping(pid_t tid, const struct code_mapping *mapping)
 {
-	int pinned, fd;
+	int pinned;
 
 	if (!mapping->inode)
 		return -ENOENT;
 	pinned = pin_file(tid, mapping);
-	if (pinned < 0)
-		return pinned;
-	fd = reopen_regular(pinned);
-	close(pinned);
-	return fd;
+	return pinned < 0 ? pinned : root_file__open_pinned(pinned);
 }
