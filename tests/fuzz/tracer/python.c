@@ -7,6 +7,7 @@
 
 #define OBJECT_SIZE 512
 #define MAX_RECORDS 32
+#define NATIVE 2
 
 /* The target's memory starts at 0, and holds these in a row. */
 enum object {
@@ -72,11 +73,13 @@ static void add_piece(struct input *input, struct python_stacks *python, uint8_t
 	python_stacks__add(python, &piece, offsetof(struct python_piece_record, bytes) + size);
 }
 
+/* Its native stack is none, NATIVE, or one that was lost. */
 static void add_stack(struct input *input, struct python_stacks *python, uint8_t choice)
 {
 	struct python_stack_record stack = { RECORD_PYTHON_STACK, choice & 1,
 					     choice == 255 ? MAX_PYTHON_FRAMES : choice % 8,
-					     .id = STACK_ID_ONCE };
+					     .id = STACK_ID_ONCE,
+					     .native = choice / 8 % 3 * NATIVE };
 
 	for (struct python_frame *at = stack.frames; at < stack.frames + stack.depth; at++) {
 		uint8_t flags = input__byte(input);
@@ -100,7 +103,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		unwinder__new(&(struct unwinder_options){ 0 }), read_late
 	};
 	struct python_stacks *python = python_stacks__new(&options);
+	const struct frame *evaluator = stack_set__frame(
+		&model->stacks, &(struct frame){ .function = "_PyEval_EvalFrameDefault" });
 
+	unwinder__define(options.unwinder, NATIVE,
+			 stack_set__stack(&model->stacks, &evaluator, 1, false));
 	memset(memory, 0, sizeof(memory));
 	for (int i = 0; i < MAX_RECORDS && input.size; i++) {
 		uint8_t choice = input__byte(&input);
