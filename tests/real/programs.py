@@ -4,7 +4,15 @@ import os
 from pathlib import Path
 
 
-def program(name: str) -> Path:
-    if not (environment := os.environ.get("MEMSCOPE_REAL")):
+def environment() -> Path:
+    if not (path := os.environ.get("MEMSCOPE_REAL")):
         raise AssertionError("MEMSCOPE_REAL names no environment: run `make test-real`")
-    return Path(environment, "bin", name)
+    return Path(path)
+
+
+def program(name: str) -> Path:
+    return environment() / "bin" / name
+
+
+def python_home(version: str) -> Path:
+    return environment().with_name(f"python-{version}")

@@ -1,10 +1,9 @@
 """Each supported CPython, as conda-forge builds it, and the layouts against its own headers."""
 
-import os
 import subprocess
-from pathlib import Path
 
 from harness import C10, error_lines
+from programs import python_home
 from python_checks import PythonTest, python_stacks
 from settings import ROOT
 from traces import Trace
@@ -135,12 +134,6 @@ def facts(minor):
         yield "PY_OWNED_BY_C == FRAME_OWNED_BY_" + since(v12="CSTACK", v14="INTERPRETER")
 
 
-def prefix(version):
-    if not (real := os.environ.get("MEMSCOPE_REAL")):
-        raise AssertionError("MEMSCOPE_REAL names no environment: run `make test-real`")
-    return Path(real).with_name(f"python-{version}")
-
-
 class CPython(PythonTest):
     def compile(self, compiler, source, *options):
         command = [compiler, "-O2", "-xc", "-", *options]
@@ -150,7 +143,7 @@ class CPython(PythonTest):
     def test_layouts_match_the_headers_on_both_cpus(self):
         self.need(*COMPILERS)
         for minor in MINORS:
-            headers = prefix(f"3.{minor}") / f"include/python3.{minor}"
+            headers = python_home(f"3.{minor}") / f"include/python3.{minor}"
             checks = "".join(
                 f'#line 1 "{fact}"\nif (!({fact})) differs();\n' for fact in facts(minor)
             )
@@ -162,7 +155,7 @@ class CPython(PythonTest):
     def test_static_interpreters(self):
         for minor in MINORS:
             with self.subTest(minor=minor):
-                trace = self.check_interpreter(prefix(f"3.{minor}") / "bin/python")
+                trace = self.check_interpreter(python_home(f"3.{minor}") / "bin/python")
                 for stack in trace.of_type("stack", truncated=False):
                     names = (frame["function"] or "" for frame in stack["native"])
                     self.assertEqual(
@@ -173,12 +166,12 @@ class CPython(PythonTest):
     def test_builds_without_probes_are_sampled(self):
         for minor in MINORS[1::2]:
             with self.subTest(minor=minor):
-                self.check_sampling(prefix(f"3.{minor}") / "bin/python")
+                self.check_sampling(python_home(f"3.{minor}") / "bin/python")
 
     def test_stripped_shared_libraries(self):
         for minor in (MINORS[0], MINORS[-1]):
             with self.subTest(minor=minor):
-                home, name = prefix(f"3.{minor}"), f"libpython3.{minor}.so.1.0"
+                home, name = python_home(f"3.{minor}"), f"libpython3.{minor}.so.1.0"
                 library, program = self.directory / name, self.directory / f"embeds-{minor}"
                 subprocess.run(["strip", "-o", library, home / "lib" / name], check=True)
                 self.compile(
@@ -191,14 +184,14 @@ class CPython(PythonTest):
         self.compile("gcc", ALTERNATOR, "-shared", "-fPIC", "-o", library)
         for minor in MINORS[::2]:
             with self.subTest(minor=minor):
-                target = self.target(prefix(f"3.{minor}") / "bin/python")
+                target = self.target(python_home(f"3.{minor}") / "bin/python")
                 tracer = self.attach(target)
                 expected = self.ask(target, f"alternate {library}")
                 outside: dict = {1000 + i: [] for i in range(40) if i % 4 < 2}
                 self.assert_stacks(tracer.stop(), expected | outside)
 
     def test_an_interpreter_that_comes_by_dlopen(self):
-        home, program = prefix("3.12"), self.directory / "embeds"
+        home, program = python_home("3.12"), self.directory / "embeds"
         library = home / "lib/libpython3.12.so.1.0"
         self.compile("gcc", LATE_EMBEDDER, f'-DLIBPYTHON="{library}"', "-o", program)
         script = "import ctypes, sys\nctypes.CDLL(sys.argv[1])._ZN3c109alloc_cpuEm(7)"
@@ -207,7 +200,7 @@ class CPython(PythonTest):
         self.assertEqual(python_stacks(trace), {7: [["<module>", "<string>", 2]]})
 
     def test_a_free_threaded_build_gets_native_stacks_and_one_warning(self):
-        targets = [self.target(prefix("3.13t") / "bin/python") for _ in range(2)]
+        targets = [self.target(python_home("3.13t") / "bin/python") for _ in range(2)]
         tracer = self.tracer("-p", ",".join(str(target.pid) for target in targets))
         self.ask(targets[0], "deep 1")
 

@@ -25,7 +25,7 @@ void unwinder__free(struct unwinder *unwinder);
 /* Learns the rules of small files ahead of need, so that a burst of first calls sends little. */
 void unwinder__preload(struct unwinder *unwinder);
 
-/* For both, @size is as it came from the ring. */
+/* Here and below, @size is as it came from the ring. */
 void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_record *record,
 			size_t size);
 /* Learns what @record lacks, and copies it, complete, to @stack. That is quick, whereas adding a
@@ -33,9 +33,9 @@ void unwinder__add_page(struct unwinder *unwinder, const struct stack_page_recor
  */
 size_t unwinder__finish(struct unwinder *unwinder, const struct stack_record *record, size_t size,
 			struct stack_record *stack);
+void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size);
 /* When it last learnt a rule of a file whose names are slow to load; 0 if never. */
 uint64_t unwinder__large_rule_ns(const struct unwinder *unwinder);
-void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size);
 /* Makes @id name a stack that was put together elsewhere. */
 void unwinder__define(struct unwinder *unwinder, uint64_t id, const struct stack *stack);
 /* NULL if no such stack has been added. */
