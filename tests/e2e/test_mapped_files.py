@@ -1,11 +1,13 @@
 """Probing the file that the target really mapped, wherever it is and however it was linked."""
 
+import mmap
+import os
 import shutil
 
 import abi
 from harness import BARE_PUPPET, DRIVER, GGML, TraceTest, freed, live
 from puppet import OUT
-from settings import STANDIN
+from settings import STANDIN, eventually
 from traces import pick
 
 V3_DRIVER = STANDIN / "v3/libascend_hal.so"
@@ -77,6 +79,29 @@ class Files(FileTest):
         second.do("load", library)
         tracer.wait_for_probes(second.pid, "ascend")
         self.check_traced(second, library, tracer)
+
+    def wait_for_no_breakpoints(self, puppet, path):
+        """The kernel puts a file's breakpoints into every private mapping of it, code or not."""
+        content = path.read_bytes()
+        file = puppet.status("open", bytes(path), os.O_RDONLY)
+        address = puppet.result("mmap", 0, len(content), mmap.PROT_READ, mmap.MAP_PRIVATE, file, 0)
+        with open(f"/proc/{puppet.pid}/mem", "rb", buffering=0) as memory:
+            eventually(
+                lambda: os.pread(memory.fileno(), len(content), address) == content,
+                "the probes to leave an unloaded file",
+            )
+        puppet.result("munmap", address, len(content))
+
+    def test_a_library_overwritten_in_place_and_loaded_again(self):
+        library = self.copy(V3_DRIVER, DRIVER.name)
+        puppet = self.puppet_with(library)
+        tracer = self.attach(puppet)
+        puppet.do("unload")
+        self.wait_for_no_breakpoints(puppet, library)
+        self.copy(DRIVER, DRIVER.name)
+        puppet.do("load", library)
+        tracer.wait_for_probes(puppet.pid, "ascend", count=2)
+        self.check_traced(puppet, library, tracer)
 
 
 class Linking(TraceTest):

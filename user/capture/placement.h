@@ -1,5 +1,5 @@
 /* One provider's links on one file, for one process. They do not depend on where the file is
- * mapped, so they survive an exec or a reload.
+ * mapped, so they last for as long as each look at the process finds it.
  */
 #pragma once
 

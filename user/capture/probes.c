@@ -143,13 +143,27 @@ static provider_mask unbind(struct probes *probes, bool all)
 	return dropped;
 }
 
-/* Drops the placements of the providers outside @keep, and with @keep_loader false, the loader's.
+static bool has_module(const struct layout *layout, const struct module *module)
+{
+	const struct mapping *mapping;
+	size_t cursor = 0;
+
+	while ((mapping = layout__next_module(layout, &cursor)))
+		if (mapping->module == module)
+			return true;
+	return false;
+}
+
+/* Keeps only the loader's placements and those of the providers in @keep, on files that @layout
+ * has; with no layout, none. A file that has been unloaded may be overwritten, and the kernel
+ * would put the old breakpoints into the new code.
  */
-static void unplace(struct probes *probes, provider_mask keep, bool keep_loader)
+static void unplace(struct probes *probes, provider_mask keep, const struct layout *layout)
 {
 	for (struct placement **link = &probes->placements, *placement; (placement = *link);) {
-		if (placement->provider == LOADER ? keep_loader :
-						    keep & 1U << placement->provider) {
+		if (layout &&
+		    (placement->provider == LOADER ||
+		     (keep & 1U << placement->provider && has_module(layout, placement->module)))) {
 			link = &placement->next;
 			continue;
 		}
@@ -166,7 +180,7 @@ void probes__free(struct probes *probes)
 	if (!probes)
 		return;
 	unbind(probes, true);
-	unplace(probes, 0, false);
+	unplace(probes, 0, NULL);
 	free(probes);
 }
 
@@ -180,7 +194,7 @@ void probes__unlink(struct probes *probes, struct space *space)
 	for (struct placement *at = probes->placements; at; at = at->next)
 		if (at->provider != LOADER && anchor__uses_multi(&anchor))
 			placement__close_entries(at);
-	unplace(probes, 0, false);
+	unplace(probes, 0, NULL);
 }
 
 void probes__leave_space(struct probes *probes)
@@ -383,7 +397,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	/* Old sites go first: a new file may have taken their addresses. */
 	mark_mapped(probes, space, survey.providers);
 	probes->unloaded |= unbind(probes, false) & ~paused;
-	unplace(probes, survey.providers, true);
+	unplace(probes, survey.providers, &space->layout);
 	probes->is_waiting = false;
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
 		provider_mask here = planner__providers_in(planner, mapping->module);
