@@ -46,7 +46,7 @@ static __always_inline int send(struct thread *thread, struct space_state *space
 	bpf_ringbuf_submit(record,
 			   kind == RECORD_FAILED && row_at(call->own.row)->flags & ROW_ALLOCATES ?
 				   BPF_RB_FORCE_WAKEUP :
-				   wake_flag(sizeof(*record)));
+				   wake_flag(thread, sizeof(*record)));
 	return 0;
 }
 
@@ -157,13 +157,16 @@ static __always_inline long finish_operands(struct call *call, __u64 result)
 
 #pragma unroll
 	for (int i = 0; i < OPERAND_COUNT; i++) {
-		__u64 *operand = &call->own.operands[i];
+		__u64 *operand = &call->own.operands[i], word;
 
 		if (row->operands[i].source == SOURCE_RETURN)
 			*operand = result;
-		if (row->operands[i].load == LOAD_AT_RETURN)
-			err |= bpf_probe_read_user(operand, sizeof(*operand),
-						   (void *)(*operand + row->operands[i].offset));
+		if (row->operands[i].load != LOAD_AT_RETURN)
+			continue;
+		/* The kernel checks a copy to its own stack far more quickly than one to a map. */
+		err |= bpf_probe_read_user(&word, sizeof(word),
+					   (void *)(*operand + row->operands[i].offset));
+		*operand = word;
 	}
 	return err;
 }

@@ -17,8 +17,8 @@ struct step {
 /* What remember_stack() has made of the steps so far. */
 struct survey {
 	__u64 proof;
-	__u32 leg_count, stop_count;
-	__u32 next_word;
+	__u32 leg_count;
+	__u32 stop_count, first, end; /* of the last leg */
 	__u32 knows_fp;
 };
 
@@ -47,10 +47,6 @@ struct {
 	__type(value, struct walk);
 } walks SEC(".maps") __weak;
 
-/* Returns the id of a stack that has been walked and sent before, or 0. Needs only walk->salt. */
-__u64 recall_stack(__u32 slot, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
-/* For the walk that followed a recall_stack() in vain, once it has been sent. */
-int remember_stack(__u32 slot);
 /* Sends the stack from @sp up. Returns non-zero if the ring had no room for some of it. */
 int send_pages(__u32 slot, __u64 sp);
 

@@ -3,6 +3,8 @@
 
 #include "threads.h"
 
+#define LEVEL_CHECK_BYTES 1024
+
 static __always_inline struct call *call_at(struct thread *thread, __u64 index)
 {
 	/* Keeps the compiler from dropping a mask that only the verifier needs. */
@@ -16,15 +18,20 @@ static __always_inline const volatile struct row_spec *row_at(__u64 index)
 	return &settings.rows[index % MAX_ROWS];
 }
 
-/* A wake-up costs an interrupt, so only the record that crosses the level sends one. The loader's
- * timer covers a missed crossing.
+/* A wake-up costs an interrupt, so the loader gets one only when the ring has filled to a level,
+ * and a thread asks for the level only now and then. The loader's timer covers the rest.
  */
-static __always_inline __u64 wake_flag(__u64 record_size)
+static __always_inline __u64 wake_flag(struct thread *thread, __u64 record_size)
 {
-	__u64 level = bpf_ringbuf_query(&call_ring, BPF_RB_AVAIL_DATA) + record_size;
-
-	return level - settings.wake_level < 2 * record_size ? BPF_RB_FORCE_WAKEUP :
-							       BPF_RB_NO_WAKEUP;
+	thread->unchecked_bytes += record_size;
+	if (thread->unchecked_bytes < LEVEL_CHECK_BYTES)
+		return BPF_RB_NO_WAKEUP;
+	thread->unchecked_bytes = 0;
+	if (!control.wants_waking ||
+	    bpf_ringbuf_query(&call_ring, BPF_RB_AVAIL_DATA) < settings.wake_level)
+		return BPF_RB_NO_WAKEUP;
+	control.wants_waking = 0;
+	return BPF_RB_FORCE_WAKEUP;
 }
 
 /* Leaves the kind, code, losses, time and stack to the caller. */

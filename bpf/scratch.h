@@ -24,7 +24,7 @@ static __always_inline int claim(__u32 *users)
 }
 
 /* @map is a per-CPU array of SCRATCH_SLOTS values that open with a __u32 count. Returns the slot,
- * or -1 if all are taken. Call it from a global function, or the caller is verified per slot.
+ * or -1 if all are taken. The caller is verified once for each slot, so it had better be small.
  */
 static __always_inline int scratch_claim(void *map)
 {

@@ -1,7 +1,7 @@
 /* Walks the native stack by the rules that the loader has learnt so far, and names it by a hash.
  * A stack is sent once.
  */
-#include "native_walk.h"
+#include "stack_memo.h"
 
 #define KNOWN_STACKS 65536
 
@@ -225,11 +225,6 @@ static __always_inline __u64 walk_stack(struct walk *walk, __u32 slot, struct sp
 	return publish(walk, slot, space);
 }
 
-__noinline int claim_walk(void)
-{
-	return scratch_claim(&walks);
-}
-
 __noinline __u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa,
 				   __u64 fp)
 {
@@ -240,15 +235,18 @@ __noinline __u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_a
 
 	if (!space)
 		return 0;
-	slot = claim_walk();
+	slot = scratch_claim(&walks);
 	walk = walk_at(slot);
 	if (walk) {
 		walk->stack.space = space_and_tid >> 32;
 		walk->stack.tid = (__u32)space_and_tid;
 		walk->stack.epoch = space->epoch;
 		walk->salt = epoch_salt(space->salt, walk->stack.epoch);
-		id = recall_stack(slot, pc, return_address, cfa, fp) ?:
-			     walk_stack(walk, slot, space, pc, return_address);
+		walk->start =
+			unwind_mix(unwind_mix(unwind_mix(walk->salt ^ pc) ^ return_address) ^ cfa);
+		walk->first_sp = cfa;
+		walk->first_fp = fp;
+		id = recall_stack(walk, slot) ?: walk_stack(walk, slot, space, pc, return_address);
 		release(&walk->users);
 	}
 	if (!id)

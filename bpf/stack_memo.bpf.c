@@ -1,88 +1,9 @@
-/* Knows a stack again without walking it.
- *
- * A walk depends on nothing but its first registers and the stack words that it follows. So the
- * hash of those, each with its place, proves which stack this is. A route says where to find the
- * words, which then need no rule and few reads. It is only a guess: one that is wrong, stale or
- * half written gives a hash that no walk has given, and costs time alone. Nothing needs a lock.
- */
-#include "native_walk.h"
+#include "stack_memo.h"
 
-#define ROUTES 2048
-#define PROOFS 16384
-/* A return address and a frame pointer for each frame. */
-#define MAX_STOPS (2 * MAX_FRAMES)
-#define MAX_LEGS 16
-#define MAX_LEG_STOPS 64
-#define MAX_ROUTE_WORDS 65536
 /* Copying more than this costs as much as another read. Being less than a page, it also keeps
  * reads off the untouched pages of a big frame.
  */
-#define MAX_GAP_WORDS 384
-
-/* One read of the stack. Places are in words, counted up from the first stack pointer. */
-struct leg {
-	__u16 first, size;
-	__u16 first_stop, stop_count;
-};
-
-struct route {
-	__u64 start;
-	__u64 leg_count;
-	struct leg legs[MAX_LEGS];
-	__u16 stops[MAX_STOPS]; /* the places of the words that the walk followed */
-};
-
-/* `check` is proof ^ id, so a half-written entry matches nothing. */
-struct proven_stack {
-	__u64 check;
-	__u64 id;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, ROUTES);
-	__type(key, __u32);
-	__type(value, struct route);
-} routes SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, PROOFS);
-	__type(key, __u32);
-	__type(value, struct proven_stack);
-} proven_stacks SEC(".maps");
-
-static __always_inline struct route *route_of(const struct walk *walk)
-{
-	__u32 index = (walk->start >> 32) % ROUTES;
-
-	return bpf_map_lookup_elem(&routes, &index);
-}
-
-static __always_inline volatile struct proven_stack *entry_of(__u64 proof)
-{
-	__u32 index = (proof >> 32) % PROOFS;
-
-	return bpf_map_lookup_elem(&proven_stacks, &index);
-}
-
-static __always_inline __u64 extend_proof(__u64 proof, __u64 word, __u64 value)
-{
-	return unwind_mix((proof + (word << 48)) ^ value);
-}
-
-/* Code without frame pointers keeps its own ever-changing data in that register. So it is part of
- * a proof only if it points into this stack, and a walk that follows any other is not remembered.
- */
-static __always_inline int is_in_reach(const struct walk *walk, __u64 address)
-{
-	return address - walk->first_sp < 8ULL * MAX_ROUTE_WORDS;
-}
-
-static __always_inline __u64 first_proof(const struct walk *walk)
-{
-	return unwind_mix(walk->start ^ (is_in_reach(walk, walk->first_fp) ? walk->first_fp : 0));
-}
+#define MAX_GAP 3072
 
 static __always_inline struct leg *leg_at(struct route *route, __u64 index)
 {
@@ -90,92 +11,75 @@ static __always_inline struct leg *leg_at(struct route *route, __u64 index)
 	return &route->legs[index % MAX_LEGS];
 }
 
-static __always_inline __u16 *stop_at(struct route *route, __u64 index)
+static __always_inline __u64 begin_leg(__u64 proof, __u64 first)
 {
-	barrier_var(index);
-	return &route->stops[index % MAX_STOPS];
+	return unwind_mix(proof + first + 1);
 }
 
-/* Returns @proof extended by one leg's words, or 0. */
+static __always_inline __u64 pass_stop(__u64 proof, __u64 stop, __u64 word)
+{
+	return unwind_mix(proof ^ (word + (stop << 48)));
+}
+
+/* Another thread may be writing the route, so each field is read once and then checked. */
 __noinline __u64 follow_leg(__u32 slot, __u64 index, __u64 proof)
 {
 	struct walk *walk = walk_at(slot);
 	struct route *route = walk ? route_of(walk) : NULL;
 	const volatile struct leg *leg;
-	__u64 first, size, stop, end;
+	__u64 first, size, count;
 
 	if (!route)
 		return 0;
 	leg = leg_at(route, index);
 	first = leg->first;
 	size = leg->size;
-	stop = leg->first_stop;
-	end = stop + leg->stop_count;
+	count = leg->stop_count;
 	barrier_var(size);
-	if (size > WINDOW_WORDS ||
-	    bpf_probe_read_user(walk->window, 8 * size, (const void *)(walk->first_sp + 8 * first)))
+	if (size > sizeof(walk->window) || size % 8 ||
+	    bpf_probe_read_user(walk->window, size, (const void *)(walk->first_sp + first)))
 		return 0;
-	for (int i = 0; i < MAX_LEG_STOPS && stop < end; i++) {
-		__u64 word = *(volatile __u16 *)stop_at(route, stop++);
+	proof = begin_leg(proof, first);
+	for (__u64 i = 0; i < MAX_LEG_STOPS && i < count; i++) {
+		__u64 stop = leg->stops[i] & (sizeof(walk->window) - 8);
 
 		/* The rest of the window is left from some other stack. */
-		if (word - first >= size)
+		if (stop >= size)
 			return 0;
-		proof = extend_proof(proof, word, walk->window[(word - first) % WINDOW_WORDS]);
+		proof = pass_stop(proof, stop, *(__u64 *)((char *)walk->window + stop));
 	}
 	return proof;
 }
 
-__noinline __u64 recall_stack(__u32 slot, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp)
-{
-	struct walk *walk = walk_at(slot);
-	const volatile struct proven_stack *entry;
-	const struct route *route;
-	__u64 proof, id;
-
-	if (!walk)
-		return 0;
-	walk->start = unwind_mix(unwind_mix(unwind_mix(walk->salt ^ pc) ^ return_address) ^ cfa);
-	walk->first_sp = cfa;
-	walk->first_fp = fp;
-	route = route_of(walk);
-	if (!route || route->start != walk->start)
-		return 0;
-	proof = first_proof(walk);
-	for (__u64 i = 0; i < MAX_LEGS && i < route->leg_count; i++) {
-		proof = follow_leg(slot, i, proof);
-		if (!proof)
-			return 0;
-	}
-	entry = entry_of(proof);
-	if (!entry)
-		return 0;
-	id = entry->id;
-	return (entry->check ^ id) == proof ? id : 0;
-}
-
 /* Returns non-zero if no route can go to @address from the last stop. */
 static __always_inline int add_stop(struct walk *walk, struct route *route, __u64 address,
-				    __u64 value)
+				    __u64 word)
 {
 	struct survey *survey = &walk->survey;
-	struct leg *leg = leg_at(route, survey->leg_count - 1);
-	__u64 word = (address - walk->first_sp) / 8;
+	__u64 place = address - walk->first_sp, stop, count;
+	struct leg *leg;
 
-	if (!is_in_reach(walk, address) || word < survey->next_word)
+	if (!is_in_reach(walk, address) || place < survey->end || place % 8)
 		return 1;
-	if (!survey->leg_count || word - survey->next_word > MAX_GAP_WORDS ||
-	    word - leg->first >= WINDOW_WORDS || leg->stop_count >= MAX_LEG_STOPS) {
-		if (survey->leg_count >= MAX_LEGS)
-			return 1;
-		leg = leg_at(route, survey->leg_count++);
-		*leg = (struct leg){ .first = word, .first_stop = survey->stop_count };
+	if (!survey->leg_count || place - survey->end > MAX_GAP ||
+	    place - survey->first >= sizeof(walk->window) || survey->stop_count >= MAX_LEG_STOPS) {
+		survey->leg_count++;
+		survey->stop_count = 0;
+		survey->first = place;
+		survey->proof = begin_leg(survey->proof, place);
 	}
-	leg->size = word - leg->first + 1;
-	leg->stop_count++;
-	*stop_at(route, survey->stop_count++) = word;
-	survey->next_word = word + 1;
-	survey->proof = extend_proof(survey->proof, word, value);
+	stop = place - survey->first;
+	count = survey->stop_count;
+	barrier_var(count);
+	if (survey->leg_count > MAX_LEGS || count >= MAX_LEG_STOPS)
+		return 1;
+	leg = leg_at(route, survey->leg_count - 1);
+	leg->first = survey->first;
+	leg->size = stop + 8;
+	leg->stops[count] = stop;
+	leg->stop_count = survey->stop_count = count + 1;
+	survey->end = place + 8;
+	survey->proof = pass_stop(survey->proof, stop, word);
 	return 0;
 }
 

@@ -48,6 +48,7 @@ struct thread {
 	__u32 tid;
 	__u32 space;
 	__u32 depth;
+	__u64 unchecked_bytes;	     /* sent since it last looked at the ring's level */
 	__u64 sources[SOURCE_COUNT]; /* by enum operand_source; 5.10 cannot index the BPF stack */
 	struct call calls[MAX_CALL_DEPTH];
 	struct recent_site recent_sites[1 << RECENT_SITE_BITS];

@@ -228,4 +228,6 @@ struct control {
 	__u32 hints_lost;
 	__u32 children_lost;
 	__u32 sites_version; /* the loader counts it up after each change to the sites */
+	__u32 wants_waking;  /* set by the loader, and cleared by the wake-up */
+	__u32 padding;
 };

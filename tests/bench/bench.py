@@ -18,12 +18,12 @@ from child import BenchError
 from verdict import Verdict
 
 SECTIONS: dict[str, Callable[[argparse.Namespace], list[Verdict]]] = {
-    # A ratio near 1 takes more rounds to rise out of a shared machine's drift.
-    "overhead": lambda o: overhead.run(2 * o.rounds + 1, o.pairs, o.depth),
+    "overhead": lambda o: overhead.run(o.rounds, o.pairs, o.depth),
     "latency": lambda o: latency.run(o.rounds),
     "python": lambda o: python_cost.run(o.python, o.rounds, o.pairs, o.depth),
     "report": lambda o: reading.run(o.rounds),
     "llama": lambda o: inference.llama(o.rounds, o.passes),
+    # A ratio near 1 takes more rounds to rise out of a shared machine's drift.
     "torch": lambda o: inference.pytorch(4 * o.rounds + 1, o.passes),
     "replay": lambda o: loader.speed(o.rounds, 5 * o.pairs),
     "memory": lambda o: loader.memory(o.blocks, o.depth),

@@ -13,9 +13,9 @@ from pathlib import Path
 from statistics import median
 
 from child import CACHE, PATIENCE_S, REAL_PYTHON, BenchError, start, start_ready
-from overhead import tracing
 from rounds import interleave, median_ratio
 from verdict import Verdict, at_most
+from watchers import tracing
 
 HERE = Path(__file__).resolve().parent
 MIN_TOKEN_RATIO = 0.99

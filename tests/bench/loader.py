@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from child import BUILD, TRACER, Child, start, start_ready
-from overhead import WORKLOAD
 from verdict import Verdict
+from watchers import WORKLOAD
 
 REPLAY = BUILD / "bench/replay"
 MIB = 1 << 20

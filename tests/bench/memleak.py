@@ -1,7 +1,7 @@
 """Points BCC's memleak, which knows only libc's names, at the stand-in driver."""
 
-import shutil
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,11 +36,11 @@ def gather_headers(destination: Path) -> None:
     merge(sorted(common.parent.glob(common.name.removesuffix("common") + "*")), destination)
 
 
-def prepare(driver: Path, directory: Path) -> None:
-    """Fills the directory with kernel headers, and a copy of the driver that has libc's names."""
+def prepare(driver: Path) -> None:
+    """Gives this copy of the driver libc's names, and puts kernel headers beside it."""
     if not PROGRAM.exists():
         raise BenchError("install bpfcc-tools and Debian's linux-headers package")
-    gather_headers(directory / "headers")
+    gather_headers(driver.with_name("headers"))
     symbols = subprocess.check_output(["nm", "-DP", "--defined-only", driver], text=True)
     addresses = {words[0]: words[2] for words in map(str.split, symbols.splitlines())}
     # Local symbols, so that they take no call away from libc.
@@ -48,13 +48,12 @@ def prepare(driver: Path, directory: Path) -> None:
         f"--add-symbol={alias}=0x{addresses[name]},local,function"
         for alias, name in ALIASES.items()
     ]
-    subprocess.run(["objcopy", *additions, shutil.copy(driver, directory)], check=True)
+    subprocess.run(["objcopy", *additions, driver], check=True)
 
 
 @contextmanager
-def watching(workload: Child, directory: Path) -> Iterator[None]:
-    (driver,) = directory.glob("*.so")
-    env = {"BCC_KERNEL_SOURCE": str(directory / "headers"), "PYTHONUNBUFFERED": "1"}
+def watching(workload: Child, driver: Path) -> Iterator[None]:
+    env = {"BCC_KERNEL_SOURCE": str(driver.with_name("headers")), "PYTHONUNBUFFERED": "1"}
     with start(PROGRAM, "-p", workload.pid, "-O", driver, "--older", 0, 1, env=env) as memleak:
         # Its first report is the only sign that the probes are in place.
         while "outstanding allocations" not in memleak.read_line():
@@ -62,5 +61,7 @@ def watching(workload: Child, directory: Path) -> Iterator[None]:
         yield
         # A memleak that saw nothing would be cheap too.
         workload.ask("hold 7")
-        if not any("in 7 allocations" in memleak.read_line() for _ in range(20)):
-            raise memleak.failure("missed the blocks that were leaked for it")
+        deadline = time.monotonic() + 10
+        while "in 7 allocations" not in memleak.read_line():
+            if time.monotonic() > deadline:
+                raise memleak.failure("missed the blocks that were leaked for it")

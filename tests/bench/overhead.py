@@ -1,208 +1,144 @@
-"""What one alloc + free costs the target, under each way of watching it."""
+"""What one alloc + free costs the target, under each way of watching it.
 
-import json
-import mmap
+A shared machine's speed drifts by a quarter within seconds. So every case has a process of its own
+that stays attached, and they take turns at short bursts.
+"""
+
+import shutil
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 import memleak
-from child import BUILD, STANDIN, TRACER, BenchError, Child, start, start_ready
+from child import STANDIN, BenchError, Child, start_ready
 from rounds import interleave, median_ratio
 from verdict import Verdict, at_most
+from watchers import (
+    DRIVER,
+    WARM_UP_PAIRS,
+    WORKLOAD,
+    Sample,
+    Stream,
+    bpftrace,
+    empty_probes,
+    measure,
+    memscope,
+)
 
-WORKLOAD = BUILD / "bench/workload"
-DRIVER = STANDIN / "libascend_hal.so"
-WARM_UP_PAIRS = 2000
 MAX_RATIO_TO_EMPTY = 1.4
 MAX_RATIO_TO_PEER = 0.65
 MAX_RATIO_HARDENED = 1.15
-BPFTRACE_BYTES_PER_PAIR = 256
-BPFTRACE_READY = "__BPFTRACE_NOTIFY_PROBES_ATTACHED"
-
-
-@dataclass(frozen=True)
-class Sample:
-    wall_us: float
-    cpu_us: float
-    events: int
-    delivered: int | None = None
-    frames: int | None = None  # of the last allocation delivered
-
-
-def measure(workload: Child, pairs: int) -> Sample:
-    workload.ask(WARM_UP_PAIRS)
-    wall_ns, cpu_ns = workload.ask(pairs)
-    return Sample(wall_ns / pairs / 1000, cpu_ns / pairs / 1000, 2 * (WARM_UP_PAIRS + pairs))
-
-
-def under_empty_probes(workload: Child, pairs: int) -> Sample:
-    bench = BUILD / "bench"
-    with start_ready(bench / "empty-probes", bench / "empty.bpf.o", DRIVER, workload.pid):
-        return measure(workload, pairs)
-
-
-@contextmanager
-def tracing(pid: int, trace: Path, *options: str) -> Iterator[None]:
-    with start(TRACER, "-p", pid, "-o", trace, *options) as tracer:
-        tracer.await_text('"header"', trace)
-        yield
-        tracer.interrupt()
-
-
-def read_trace(path: Path) -> tuple[int, int]:
-    """Returns the number of MALLOC and FREE events, and the depth of the last MALLOC's stack."""
-    # Parsing every line would take longer than the measurement.
-    data = path.read_bytes()
-
-    def last_record(text: bytes) -> dict:
-        found = data.rindex(text)
-        return json.loads(data[data.rfind(b"\n", 0, found) + 1 : data.index(b"\n", found)])
-
-    malloc, free = b'"event":"MALLOC"', b'"event":"FREE"'
-    stack = last_record(malloc).get("stack") if malloc in data else None
-    frames = last_record(b'"type":"stack","id":%d,' % stack)["native"] if stack else []
-    return data.count(malloc) + data.count(free), len(frames)
-
-
-def under_memscope(workload: Child, pairs: int, options: tuple[str, ...] = ()) -> Sample:
-    with tempfile.TemporaryDirectory() as directory:
-        trace = Path(directory, "trace.jsonl")
-        with tracing(workload.pid, trace, *options):
-            sample = measure(workload, pairs)
-        delivered, frames = read_trace(trace)
-    return replace(sample, delivered=delivered, frames=frames)
-
-
-def under_memleak(directory: Path, workload: Child, pairs: int) -> Sample:
-    with memleak.watching(workload, directory):
-        return measure(workload, pairs)
-
-
-def read_bpftrace_output(path: Path) -> tuple[int, int]:
-    delivered, frames, in_malloc = 0, 0, False
-    with path.open("rb") as lines:
-        for line in lines:
-            if line.startswith((b"MALLOC ", b"FREE ")):
-                delivered += 1
-                in_malloc = line.startswith(b"MALLOC ")
-                frames = 0 if in_malloc else frames
-            elif in_malloc and line.startswith(b" "):
-                frames += 1
-    return delivered, frames
-
-
-def await_quiet(path: Path) -> None:
-    """On SIGINT, bpftrace throws away what it has not yet printed."""
-    size = -1
-    while size != (size := path.stat().st_size):
-        time.sleep(0.3)
-
-
-def under_bpftrace(workload: Child, pairs: int) -> Sample:
-    script = Path(__file__).with_name("same_job.bt").read_text().replace("DRIVER", f'"{DRIVER}"')
-    with tempfile.TemporaryDirectory() as directory:
-        output = Path(directory, "events.txt")
-        command = ("bpftrace", "-p", workload.pid, "-o", output, "-e", script)
-        # Without its cache, bpftrace would read the symbol tables again for every event.
-        env = {BPFTRACE_READY: "1", "BPFTRACE_CACHE_USER_SYMBOLS": "1"}
-        # Each CPU's buffer holds the whole round, so that it need lose nothing.
-        pages = (WARM_UP_PAIRS + pairs) * BPFTRACE_BYTES_PER_PAIR // mmap.PAGESIZE
-        env["BPFTRACE_PERF_RB_PAGES"] = str(1 << pages.bit_length())
-        with start(*command, env=env) as bpftrace:
-            bpftrace.await_text(BPFTRACE_READY)
-            sample = measure(workload, pairs)
-            await_quiet(output)
-            bpftrace.interrupt()
-        delivered, frames = read_bpftrace_output(output)
-    return replace(sample, delivered=delivered, frames=frames)
-
+BURSTS_A_ROUND = 10
+# Over two of the tracer's ticks, so that one case's reader is done before the next case starts.
+QUIET_S = 0.06
 
 EMPTY, MEMSCOPE, BPFTRACE, MEMLEAK = "empty probes", "memscope-bpf", "bpftrace", "BCC's memleak"
-HARDENED, LAYERED, SAMPLED = "  -fcf-protection", "  ACL to driver", "  --sample-bytes 512K"
-SHIFTING, PROTECTED = "  no stack repeats", "  ACL, stack protector"
+HARDENED, SAMPLED = "  -fcf-protection", "  --sample-bytes 512K"
+# Name: the stand-in libraries, the workload's arguments and the tracer's.
+OUR_CASES: dict[str, tuple[str, list[str], list[str]]] = {
+    MEMSCOPE: ("v2", [], []),
+    HARDENED: ("hardened", [], []),
+    "  no stack repeats": ("v2", ["shifting"], []),
+    SAMPLED: ("v2", [], ["--sample-bytes", "512K"]),
+    "  ACL to driver": ("v2", ["acl"], []),
+    "  ACL, stack protector": ("hardened", ["acl"], []),
+}
 
 
-def collect(rounds: int, pairs: int, depth: int) -> dict[str, list[Sample]]:
-    def run_one(watch: Callable[[Child, int], Sample], libraries: Path, *words: str) -> Sample:
-        env = {"LD_LIBRARY_PATH": str(libraries)}
-        with start_ready(WORKLOAD, depth, *words, env=env) as workload:
-            return watch(workload, pairs)
+@dataclass
+class Case:
+    workload: Child
+    pairs: int
+    stream: Stream | None = None
+    events: int = 0
 
-    sampling = partial(under_memscope, options=("--sample-bytes", "512K"))
-    runs: dict[str, Callable[[], Sample]] = {
-        "untraced": partial(run_one, measure, STANDIN),
-        EMPTY: partial(run_one, under_empty_probes, STANDIN),
-        MEMSCOPE: partial(run_one, under_memscope, STANDIN),
-        HARDENED: partial(run_one, under_memscope, STANDIN.with_name("hardened")),
-        LAYERED: partial(run_one, under_memscope, STANDIN, "acl"),
-        PROTECTED: partial(run_one, under_memscope, STANDIN.with_name("hardened"), "acl"),
-        SHIFTING: partial(run_one, under_memscope, STANDIN, "shifting"),
-        SAMPLED: partial(run_one, sampling, STANDIN),
-        BPFTRACE: partial(run_one, under_bpftrace, STANDIN),
-    }
-    with tempfile.TemporaryDirectory() as name:
-        directory = Path(name)
-        try:
-            memleak.prepare(DRIVER, directory)
-            runs[MEMLEAK] = partial(run_one, partial(under_memleak, directory), directory)
-        except BenchError as error:
-            print(f"  *** {MEMLEAK} NOT MEASURED: {error} ***\n")
-        return interleave(runs, rounds)
+    def __call__(self) -> Sample:
+        sample = measure(self.workload, self.pairs)
+        self.events += 2 * (WARM_UP_PAIRS + self.pairs)
+        if self.stream:
+            self.stream.await_quiet(QUIET_S)
+        return sample
+
+
+def start_cases(stack: ExitStack, pairs: int, depth: int) -> dict[str, Case]:
+    def copy_of(libraries: str) -> Path:
+        """The kernel would go through every case's probes on a file that they shared."""
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for library in STANDIN.with_name(libraries).glob("*.so"):
+            shutil.copy(library, directory)
+        return directory / DRIVER.name
+
+    def case_on(driver: Path, *words: str) -> Case:
+        env = {"LD_LIBRARY_PATH": str(driver.parent)}
+        return Case(stack.enter_context(start_ready(WORKLOAD, depth, *words, env=env)), pairs)
+
+    cases = {"untraced": case_on(copy_of("v2"))}
+    case = cases[EMPTY] = case_on(driver := copy_of("v2"))
+    stack.enter_context(empty_probes(case.workload, driver))
+    for name, (libraries, words, options) in OUR_CASES.items():
+        case = cases[name] = case_on(copy_of(libraries), *words)
+        case.stream = stack.enter_context(memscope(case.workload, *options))
+    case = cases[BPFTRACE] = case_on(driver := copy_of("v2"))
+    case.stream = stack.enter_context(bpftrace(case.workload, driver, BURSTS_A_ROUND * pairs))
+    try:
+        memleak.prepare(driver := copy_of("v2"))
+    except BenchError as error:
+        print(f"  *** {MEMLEAK} NOT MEASURED: {error} ***\n")
+        return cases
+    case = cases[MEMLEAK] = case_on(driver)
+    stack.enter_context(memleak.watching(case.workload, driver))
+    return cases
 
 
 def ratio(samples: list[Sample], baseline: list[Sample]) -> float:
     return median_ratio([s.wall_us for s in samples], [s.wall_us for s in baseline])
 
 
-def missing_events(samples: list[Sample]) -> int:
-    return sum(abs(sample.events - (sample.delivered or 0)) for sample in samples)
-
-
-def format_row(name: str, samples: list[Sample], empty: list[Sample]) -> str:
-    walls = [sample.wall_us for sample in samples]
-    spread = f"{min(walls):.2f}-{max(walls):.2f}"
-    row = f"  {name:<22}{median(walls):>8.2f}{spread:>15}"
+def format_row(name: str, case: Case, samples: list[Sample], empty: list[Sample]) -> str:
+    low, wall, high = quantiles((sample.wall_us for sample in samples), n=4)
+    row = f"  {name:<22}{wall:>8.2f}{f'{low:.2f}-{high:.2f}':>15}"
     row += f"{median(sample.cpu_us for sample in samples):>9.2f}{ratio(samples, empty):>10.2f}"
-    if samples[0].delivered is None:
+    if not case.stream:
         return f"{row}{'-':>11}{'-':>8}"
-    delivered = sum(sample.delivered or 0 for sample in samples)
     # Rounded down, so that 100% means all.
-    share = delivered * 10000 // sum(sample.events for sample in samples) / 100
-    return f"{row}{share:>10.2f}%{min(sample.frames or 0 for sample in samples):>8}"
+    share = case.stream.delivered * 10000 // case.events / 100
+    return f"{row}{share:>10.2f}%{case.stream.frames:>8}"
 
 
-def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
-    print(f"Cost to the target of one alloc + free with a {depth}-frame stack")
-    print(f"(medians of {rounds} interleaved rounds of {pairs:,} pairs on one thread)\n")
-    samples = collect(rounds, pairs, depth)
-    ours, empty, peer = samples[MEMSCOPE], samples[EMPTY], samples[BPFTRACE]
-    if not all(sample.delivered for sample in peer):
-        raise BenchError("bpftrace delivered no events, so there is nothing to compare with")
-
-    print(f"{'wall us':>32}{'range':>15}{'CPU us':>9}{'x empty':>10}{'delivered':>11}{'frames':>8}")
-    for name, row in samples.items():
-        print(format_row(name, row, empty))
-    if any((sample.frames or 0) < depth // 2 for sample in peer):
-        print("  bpftrace's stacks stop short: it needs frame pointers, and this code has none.")
+def print_table(cases: dict[str, Case], samples: dict[str, list[Sample]]) -> None:
+    empty = samples[EMPTY]
+    print(f"{'wall us':>32}{'quartiles':>15}{'CPU us':>9}", end="")
+    print(f"{'x empty':>10}{'delivered':>11}{'frames':>8}")
+    for name, case in cases.items():
+        print(format_row(name, case, samples[name], empty))
+    print("  bpftrace and memleak need frame pointers, and this code has none.")
+    if MEMLEAK in samples:
+        print("  memleak streams no events and ignores a free's result.")
+        print(f"  The empty probes alone cost {ratio(empty, samples[MEMLEAK]):.2f} times memleak.")
     if median(sample.wall_us / sample.cpu_us for sample in empty) > 1.1:
         print("  Other work took the target's CPU, so wall times mislead: use an idle machine.")
 
-    if MEMLEAK in samples:
-        print("  memleak needs frame pointers too, streams no events and ignores a free's result.")
-        print(f"  The empty probes alone cost {ratio(empty, samples[MEMLEAK]):.2f} times memleak.")
 
-    missing = sum(
-        missing_events(samples[name]) for name in (MEMSCOPE, HARDENED, LAYERED, PROTECTED, SHIFTING)
-    )
-    frames = min(sample.frames or 0 for sample in ours + samples[HARDENED])
+def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
+    bursts, pairs = rounds * BURSTS_A_ROUND, max(pairs // BURSTS_A_ROUND, 1)
+    print(f"Cost to the target of one alloc + free with a {depth}-frame stack")
+    print(f"(medians of {bursts} interleaved bursts of {pairs:,} pairs on one thread)\n")
+    with ExitStack() as stack:
+        cases = start_cases(stack, pairs, depth)
+        samples = interleave(cases, bursts)
+    streams = {name: case.stream for name, case in cases.items() if case.stream}
+    if not streams[BPFTRACE].delivered:
+        raise BenchError("bpftrace delivered no events, so there is nothing to compare with")
+    print_table(cases, samples)
+
+    ours = samples[MEMSCOPE]
+    exact = OUR_CASES.keys() - {SAMPLED}
+    missing = sum(abs(cases[name].events - streams[name].delivered) for name in exact)
+    frames = min(streams[MEMSCOPE].frames, streams[HARDENED].frames)
     return [
-        at_most("against empty probes", ratio(ours, empty), MAX_RATIO_TO_EMPTY),
+        at_most("against empty probes", ratio(ours, samples[EMPTY]), MAX_RATIO_TO_EMPTY),
         *(
             at_most(f"against {name}", ratio(ours, samples[name]), MAX_RATIO_TO_PEER)
             for name in (BPFTRACE, MEMLEAK)

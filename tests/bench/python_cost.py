@@ -4,17 +4,16 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from child import TRACER, BenchError, Child, start_ready
-from overhead import DRIVER, EMPTY, Sample, measure, tracing, under_empty_probes
 from verdict import Verdict
+from watchers import DRIVER, Sample, empty_probes, measure, tracing
 
 MAX_RATIO_TO_EMPTY = 1.5
-UNTRACED, NATIVE, BOTH = "untraced", "native stacks", "and Python's"
+UNTRACED, EMPTY, NATIVE, BOTH = "untraced", "empty probes", "native stacks", "and Python's"
 CALLER = """
 import sys, time
 def leaf(): pass
@@ -36,12 +35,20 @@ def traced(options: list[str], kind: str, workload: Child, count: int) -> tuple[
             return sample, [json.loads(line) for line in lines if f'"type":"{kind}"' in line]
 
 
-def with_stacks(kinds: str, workload: Child, pairs: int) -> Sample:
-    sample, stacks = traced(["--stacks", kinds], "stack", workload, pairs)
-    return replace(sample, frames=len(stacks[-1]["python"]))
+def under_empty_probes(workload: Child, pairs: int) -> Sample:
+    with empty_probes(workload, DRIVER):
+        return measure(workload, pairs)
 
 
 def stack_costs(python: str, rounds: int, pairs: int, depth: int) -> list[Verdict]:
+    depths = []
+
+    def with_stacks(kinds: str, workload: Child, pairs: int) -> Sample:
+        sample, stacks = traced(["--stacks", kinds], "stack", workload, pairs)
+        if "python" in kinds:
+            depths.append(len(stacks[-1]["python"]))
+        return sample
+
     watchers: dict[str, Callable[[Child, int], Sample]] = {
         UNTRACED: measure,
         EMPTY: under_empty_probes,
@@ -60,7 +67,7 @@ def stack_costs(python: str, rounds: int, pairs: int, depth: int) -> list[Verdic
         (both.cpu_us - native.cpu_us) / (empty.cpu_us - untraced.cpu_us)
         for untraced, empty, native, both in zip(*samples.values(), strict=True)
     )
-    frames = min(sample.frames or 0 for sample in samples[BOTH])
+    frames = min(depths)
     return [
         Verdict(
             "Python frames against empty probes",

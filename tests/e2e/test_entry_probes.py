@@ -33,6 +33,10 @@ def work(puppet):
     assert puppet.status("aclrtFree", 0x1000)
 
 
+def plan_of(puppet):
+    return subprocess.check_output([TRACER, "doctor", "-p", str(puppet.pid)], text=True)
+
+
 def timeless(trace):
     events = [
         (
@@ -47,12 +51,13 @@ def timeless(trace):
 class EntryProbes(TraceTest):
     def test_moved_and_second_entries_give_the_trace_of_the_symbol(self):
         libraries = {name: self.private_copy(name) for name in ("v2", "hardened")}
-        traces, places = {}, {}
+        traces, places, moves = {}, {}, {}
         for key in PLACEMENTS:
             search = ("env", f"LD_LIBRARY_PATH={libraries[key[0]]}")
             puppet = self.puppet(STANDIN / "v2" / key[1], prefix=search)
             function = puppet.result("dlsym", 0, b"halMemAllocInner")
             original = peek(puppet, function, PROLOGUE)
+            moves[key] = "probe rtMalloc: entry at +4, 1 return site, 1 moved" in plan_of(puppet)
             tracer = self.attach(puppet)
             probed = peek(puppet, function, PROLOGUE)
             places[key] = next(i for i, byte in enumerate(probed) if byte != original[i])
@@ -61,6 +66,7 @@ class EntryProbes(TraceTest):
 
         if platform.machine() == "x86_64":
             self.assertEqual(places, PLACEMENTS)
+            self.assertEqual(moves, {key: key[0] == "hardened" for key in PLACEMENTS})
         events, blocks, _ = at_symbol = traces["v2", "puppet"]
         self.assertEqual((len(events), len(blocks)), (22, 12))
         for key, trace in traces.items():
@@ -83,5 +89,4 @@ if platform.machine() == "x86_64":
                 [(address, size) for size, address in given.items()],
             )
             self.assertEqual({trace.functions(event)[-1] for event in trace.events()}, {"_start"})
-            plan = subprocess.check_output([TRACER, "doctor", "-p", str(puppet.pid)], text=True)
-            self.assertIn("16 return sites, 16 moved", plan)
+            self.assertIn("16 return sites, 16 moved", plan_of(puppet))

@@ -17,6 +17,8 @@ SI_PLAIN_x86_64 := -fomit-frame-pointer -fcf-protection=none
 SI_PLAIN_aarch64 := -mbranch-protection=none
 SI_HARDENED_x86_64 := -fomit-frame-pointer -fcf-protection=full
 SI_HARDENED_aarch64 := -mbranch-protection=standard
+# A jump table would keep return probes off the protector's branch.
+SI_PROTECTED := -fstack-protector-all -fno-jump-tables
 SI_FLAGS := -O2 -g -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -pthread -D_GNU_SOURCE \
 	-U_FORTIFY_SOURCE -Wall -Wextra -Wno-unused-parameter -MMD -MP
 SI_LINK = -pthread -Wl,--no-as-needed,--enable-new-dtags,-rpath,'$$ORIGIN'
@@ -62,7 +64,7 @@ endef
 
 $(eval $(call si_flavour,plain,$(SI_PLAIN_$(ARCH))))
 $(eval $(call si_flavour,v3,$(SI_PLAIN_$(ARCH)) -DSTANDIN_GENERATION=3))
-$(eval $(call si_flavour,hardened,$(SI_HARDENED_$(ARCH)),-fstack-protector-all))
+$(eval $(call si_flavour,hardened,$(SI_HARDENED_$(ARCH)),$(SI_PROTECTED)))
 
 # $(call si_upper_layers,DIRECTORY,FLAVOUR,DRIVER LIBRARY)
 define si_upper_layers

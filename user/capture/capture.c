@@ -171,6 +171,7 @@ bool capture__read(struct capture *capture)
 	bool has_spans;
 	size_t size;
 
+	context->programs.control->wants_waking = 1;
 	/* A call needs its stack's names. While the ring has room, they can wait for the rules. */
 	if (!stack_reader__read(context,
 				!capture->stop_ns && end - ring->position < ring->size / 8))
