@@ -104,7 +104,9 @@ def bpftrace(workload: Child, driver: Path, pairs: int) -> Iterator[Stream]:
     env["BPFTRACE_PERF_RB_PAGES"] = str(1 << pages.bit_length())
     with tempfile.TemporaryDirectory() as directory:
         stream = Stream(Path(directory, "events.txt"))
-        with start("bpftrace", "-p", workload.pid, "-o", stream.path, "-e", script, env=env) as tool:
+        with start(
+            "bpftrace", "-p", workload.pid, "-o", stream.path, "-e", script, env=env
+        ) as tool:
             tool.await_text(BPFTRACE_READY)
             yield stream
             # On SIGINT, it throws away what it has not yet printed.

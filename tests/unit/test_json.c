@@ -105,6 +105,9 @@ static void writes_numbers_of_every_length(void **state)
 		}
 		decimal *= 10;
 	}
+	/* Each lane of the conversion takes four digits. */
+	for (uint64_t digits = 0; digits < 10000; digits++)
+		assert_like_printf(digits * 100010001 + (9999 - digits) * 1000000000000);
 }
 
 int main(void)

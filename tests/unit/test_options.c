@@ -83,7 +83,7 @@ static void reads_seconds_and_sizes(void **state)
 	assert_int_equal(options.capture.programs.ring_size, getpagesize());
 	accept_line("-p 1 --ring-size 65537");
 	assert_int_equal(options.capture.programs.ring_size, 128 << 10);
-	accept_line("-p 1 --ring-size 3mb");
+	accept_line("-p 1 --ring-size 2.5mb");
 	assert_int_equal(options.capture.programs.ring_size, 4 << 20);
 	accept_line("-p 1 --ring-size 1GiB");
 	assert_int_equal(options.capture.programs.ring_size, 1 << 30);
@@ -146,7 +146,7 @@ static void refuses_in_one_line_that_names_the_fault(void **state)
 		{ "--no-children=1", "--no-children takes no value" },
 		{ "-o -- true", "-o needs a value" },
 		{ "-p 1 --record dir", "--record is an option of the agent" },
-		{ "agent --max-memory 1.5G", "a whole number" },
+		{ "agent --max-memory 1,5G", "a size from" },
 		{ "docter", "unexpected argument 'docter'; put a command to start after --" },
 		{ "-p 7 8", "'8'; give process ids after -p" },
 		{ "doctor 8", "'8'; give process ids after -p" },

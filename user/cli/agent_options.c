@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/options.h"
+#include "cli/size.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -51,7 +52,7 @@ static int set_match(struct agent_options *agent, const char *pattern)
 static int set_cap(const char *option, const char *text, uint64_t least, const char *expected,
 		   uint64_t *cap)
 {
-	return options__read_size(text, MAX_CAP, cap) && *cap >= least ?
+	return size__read(text, cap) && *cap >= least && *cap <= MAX_CAP ?
 		       0 :
 		       options__refuse(option, text, expected);
 }
@@ -71,11 +72,11 @@ int agent_options__apply(struct options *options, int option, const char *value)
 	case OPT_MATCH:
 		return set_match(agent, value);
 	case OPT_RECORD_SIZE:
-		return set_cap("--record-size", value, MIN_RECORD_SIZE,
-			       "a whole number of M or G, from 16M to 1024G", &agent->record_size);
+		return set_cap("--record-size", value, MIN_RECORD_SIZE, "a size from 16M to 1024G",
+			       &agent->record_size);
 	case OPT_MAX_MEMORY:
-		return set_cap("--max-memory", value, MIN_MEMORY,
-			       "a whole number of M or G, from 64M to 1024G", &agent->max_memory);
+		return set_cap("--max-memory", value, MIN_MEMORY, "a size from 64M to 1024G",
+			       &agent->max_memory);
 	case OPT_TLS_CERT:
 		agent->http.certificate = value;
 		break;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/size.h"
 #include "formats/read/values.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -54,21 +55,6 @@ static bool parse_pair(const char *text, char separator, uint64_t *first, uint64
 	is_valid = rest && parse_number(copy, first) && parse_number(rest, second);
 	free(copy);
 	return is_valid;
-}
-
-static bool parse_size(const char *text, uint64_t *size)
-{
-	static const char units[] = "KMGT";
-	char *end;
-	double bytes = strtod(text, &end);
-	const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-
-	if (unit) {
-		bytes *= (double)(1ULL << 10 * (unit - units + 1));
-		end += 1 + !strcasecmp(end + 1, "iB");
-	}
-	*size = to_bytes(bytes);
-	return isdigit((unsigned char)*text) && (!*end || !strcasecmp(end, "B"));
 }
 
 static bool parse_moment(const char *text, struct moment *moment)
@@ -219,9 +205,9 @@ static bool apply_filter(struct filter *filter, enum option_id id, const char *v
 	if (id == OPT_FROM || id == OPT_TO)
 		return parse_moment(value, id == OPT_FROM ? &filter->from : &filter->to);
 	if (id == OPT_MIN_SIZE)
-		return parse_size(value, &filter->min_size);
+		return size__read(value, &filter->min_size);
 	if (id == OPT_MAX_SIZE)
-		return parse_size(value, &filter->max_size) && filter->max_size;
+		return size__read(value, &filter->max_size) && filter->max_size;
 	copy = xstrdup(value);
 	item = strtok_r(copy, ",\n", &rest);
 	for (is_valid = item; item && is_valid; item = strtok_r(NULL, ",\n", &rest))

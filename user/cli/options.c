@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/offline.h"
+#include "cli/size.h"
 #include "formats/jsonl.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -137,29 +138,11 @@ static int parse_seconds(const char *option, const char *text, bool may_be_zero,
 	return options__refuse(option, text, "a number of seconds, such as 30 or 0.5");
 }
 
-bool options__read_size(const char *text, uint64_t most, uint64_t *size)
-{
-	static const char units[] = "KMG";
-	char *end;
-	unsigned long long bytes = strtoull(text, &end, 10);
-	const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-
-	if (unit && bytes <= MAX_SIZE) {
-		bytes <<= 10 * (unit - units + 1);
-		end += 1 + (!strcasecmp(end + 1, "iB") ? 2 : !strcasecmp(end + 1, "B"));
-	}
-	if (!isdigit((unsigned char)*text) || *end || !bytes || bytes > most)
-		return false;
-	*size = bytes;
-	return true;
-}
-
 static int parse_size(const char *option, const char *text, uint64_t *size)
 {
-	if (options__read_size(text, MAX_SIZE, size))
+	if (size__read(text, size) && *size && *size <= MAX_SIZE)
 		return 0;
-	return options__refuse(option, text,
-			       "a whole number of bytes, K or M, from 1 to 1G, such as 64M");
+	return options__refuse(option, text, "a size from 1 to 1G, such as 64M");
 }
 
 static int parse_sample_bytes(const char *text, uint64_t *bytes)

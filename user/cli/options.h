@@ -41,5 +41,3 @@ void options__clear(struct options *options);
 
 /* Logs that @option needs @expected, and returns -EINVAL. */
 int options__refuse(const char *option, const char *value, const char *expected);
-/* Takes a whole number, with K, M or G, of 1 to @most bytes. */
-bool options__read_size(const char *text, uint64_t most, uint64_t *size);

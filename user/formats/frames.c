@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/python_frames.h"
 #include "util/mem.h"
 
 const struct frame *frame_at(const struct stack *stack, uint32_t index)
@@ -19,16 +18,33 @@ const struct saved_frame *saved_frame_at(const struct saved_stack *stack, uint32
 					     stack->python[index - stack->native_count];
 }
 
+static bool is_evaluator(const struct frame *frame)
+{
+	return frame->function && strstr(frame->function, "PyEval_EvalFrameDefault");
+}
+
+/* Each native call of the evaluator gives way to the Python frames that it runs, up to the next
+ * entry. Those left over, as under a truncated or nameless native stack, go outermost.
+ */
 uint32_t *call_order(const struct stack *stack, uint32_t *count)
 {
-	uint32_t total = stack->native_count + stack->python_count, *order;
-	struct merge_frame *frames = xcalloc(total, sizeof(*frames));
+	uint32_t end = stack->native_count + stack->python_count, python = stack->native_count;
+	uint32_t *order = xcalloc(end, sizeof(*order));
 
-	for (uint32_t i = 0; i < total; i++)
-		frames[i] = (struct merge_frame){ frame_at(stack, i)->function,
-						  frame_at(stack, i)->is_entry };
-	order = merge_in_call_order(frames, stack->native_count, stack->python_count, count);
-	free(frames);
+	*count = 0;
+	for (uint32_t native = 0; native < stack->native_count; native++) {
+		if (!stack->python_count || !is_evaluator(stack->native[native])) {
+			order[(*count)++] = native;
+			continue;
+		}
+		while (python < end) {
+			order[(*count)++] = python;
+			if (frame_at(stack, python++)->is_entry)
+				break;
+		}
+	}
+	while (python < end)
+		order[(*count)++] = python++;
 	return order;
 }
 

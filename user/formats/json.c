@@ -1,11 +1,13 @@
 #include "formats/json.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 #include "util/mem.h"
 #include "util/utf8.h"
 
 #define MAX_DIGITS 20
+#define EIGHT_DIGITS 100000000
 #define LONGEST_ESCAPE 6
 
 static const char hex_digits[] = "0123456789abcdef";
@@ -22,42 +24,40 @@ void json__clear(struct json *json)
 	*json = (struct json){ 0 };
 }
 
-void json__put_literal(struct json *json, const char *literal)
+/* The eight digits of @value, as bytes from 0 to 9 in the order that they are stored in. Each
+ * multiplication divides all the lanes at once: by 100, and then by 10.
+ */
+static uint64_t spread_digits(uint64_t value)
 {
-	size_t length = strlen(literal);
+	uint64_t fours = value / 10000 | value % 10000 << 32;
+	uint64_t hundreds = fours * 10486 >> 20 & 0x7f0000007f;
+	uint64_t pairs = hundreds | (fours - hundreds * 100) << 16;
+	uint64_t tens = pairs * 103 >> 10 & 0x000f000f000f000f;
 
-	memcpy(json__room(json, length), literal, length);
-	json->length += length;
+	return tens | (pairs - tens * 10) << 8;
 }
 
-static size_t count_digits(uint64_t value)
+static char *put_digits(char *out, uint64_t digits, unsigned int skipped)
 {
-	size_t count = 1;
-
-	for (; value >= 100000000; value /= 100000000)
-		count += 8;
-	for (uint32_t limit = 10; value >= limit; limit *= 10)
-		count++;
-	return count;
+	digits = htole64((digits | 0x3030303030303030) >> 8 * skipped);
+	memcpy(out, &digits, sizeof(digits));
+	return out + sizeof(digits) - skipped;
 }
 
-/* Straight into the buffer: copying bytes that were just stored one by one stalls the CPU. */
+/* A trace is mostly numbers, and printf would take longer over them than all the rest. */
 void json__put_unsigned(struct json *json, uint64_t value)
 {
-#define DECADE(tens) \
-	tens "0" tens "1" tens "2" tens "3" tens "4" tens "5" tens "6" tens "7" tens "8" tens "9"
-	static const char pairs[] = DECADE("0") DECADE("1") DECADE("2") DECADE("3") DECADE("4")
-		DECADE("5") DECADE("6") DECADE("7") DECADE("8") DECADE("9");
-	size_t count = count_digits(value);
-	char *out = json__room(json, MAX_DIGITS) + count;
+	char *out = json__room(json, MAX_DIGITS + sizeof(value));
+	uint64_t groups[2], digits;
+	size_t count = 0;
 
-	json->length += count;
-	for (; value >= 10; value /= 100) {
-		out -= 2;
-		memcpy(out, pairs + value % 100 * 2, 2);
-	}
-	if (count % 2)
-		out[-1] = (char)('0' + value);
+	for (; value >= EIGHT_DIGITS; value /= EIGHT_DIGITS)
+		groups[count++] = value % EIGHT_DIGITS;
+	digits = spread_digits(value);
+	out = put_digits(out, digits, (unsigned int)__builtin_ctzll(digits | 1ULL << 56) / 8);
+	while (count)
+		out = put_digits(out, spread_digits(groups[--count]), 0);
+	json->length = (size_t)(out - json->text);
 }
 
 void json__put_signed(struct json *json, int64_t value)
@@ -105,6 +105,11 @@ static char *put_unusual(char *out, const char **text)
 	return out;
 }
 
+static bool is_plain(unsigned char c)
+{
+	return c >= 0x20 && c < 0x7f && c != '"' && c != '\\';
+}
+
 void json__put_text(struct json *json, const char *text)
 {
 	char *out;
@@ -115,13 +120,17 @@ void json__put_text(struct json *json, const char *text)
 	}
 	out = json__room(json, strlen(text) * LONGEST_ESCAPE + 2);
 	*out++ = '"';
-	while (*text) {
-		unsigned char c = (unsigned char)*text;
+	for (char c; (c = *text);) {
+		if (is_plain((unsigned char)c)) {
+			*out++ = c;
+			text++;
+		} else {
+			/* A copy, so that @text can stay in a register. */
+			const char *rest = text;
 
-		if (c >= 0x20 && c < 0x7f && c != '"' && c != '\\')
-			*out++ = *text++;
-		else
-			out = put_unusual(out, &text);
+			out = put_unusual(out, &rest);
+			text = rest;
+		}
 	}
 	*out++ = '"';
 	json->length = (size_t)(out - json->text);

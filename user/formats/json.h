@@ -45,7 +45,14 @@ static inline void json__key(struct json *json, const char *key)
 }
 
 /* Values, each after json__key(). */
-void json__put_literal(struct json *json, const char *literal);
+static inline void json__put_literal(struct json *json, const char *literal)
+{
+	size_t length = strlen(literal);
+
+	memcpy(json__room(json, length), literal, length);
+	json->length += length;
+}
+
 void json__put_unsigned(struct json *json, uint64_t value);
 void json__put_signed(struct json *json, int64_t value);
 void json__put_hex(struct json *json, uint64_t value);
