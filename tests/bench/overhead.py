@@ -58,7 +58,7 @@ class Case:
         sample = measure(self.workload, self.pairs)
         self.events += 2 * (WARM_UP_PAIRS + self.pairs)
         if self.stream:
-            self.stream.await_quiet(QUIET_S)
+            self.stream.drain(QUIET_S)
         return sample
 
 

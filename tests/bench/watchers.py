@@ -2,8 +2,11 @@
 
 import json
 import mmap
+import re
+import subprocess
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,18 +33,58 @@ def measure(workload: Child, pairs: int) -> Sample:
     return Sample(wall_ns / pairs / 1000, cpu_ns / pairs / 1000)
 
 
-@dataclass
-class Stream:
-    """The events that a watcher writes. The counts are filled in when it has stopped."""
+class Stream(ABC):
+    """The events that a watcher writes to a file."""
 
-    path: Path
-    delivered: int = 0
-    frames: int = 0  # of the last allocation
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.delivered = 0
+        self.frames = 0  # of the last allocation
+        self._offset = 0
 
-    def await_quiet(self, seconds: float) -> None:
+    @abstractmethod
+    def count(self, lines: bytes) -> None: ...
+
+    def drain(self, quiet_s: float) -> None:
+        """Waits for the writer to rest, counts the new lines, and gives their pages back.
+
+        All the cases' files together would be gigabytes, and the kernel's writing of them to disk
+        would fall on whichever case was running.
+        """
         size = -1
         while size != (size := self.path.stat().st_size):
-            time.sleep(seconds)
+            time.sleep(quiet_s)
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            data = file.read()
+        if lines := data[: data.rfind(b"\n") + 1]:
+            self.count(lines)
+            self._offset += len(lines)
+            subprocess.run(["fallocate", "-p", "-l", str(self._offset), self.path], check=True)
+
+
+class TraceStream(Stream):
+    MALLOC, FREE = b'"event":"MALLOC"', b'"event":"FREE"'
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._depths: dict[int, int] = {}
+
+    def count(self, lines: bytes) -> None:
+        # Parsing every line would take longer than the measurement.
+        self.delivered += lines.count(self.MALLOC) + lines.count(self.FREE)
+        for stack in map(json.loads, re.findall(rb'{"type":"stack".*', lines)):
+            self._depths[stack["id"]] = len(stack["native"])
+        if (found := lines.rfind(self.MALLOC)) >= 0:
+            event = json.loads(lines[lines.rfind(b"\n", 0, found) + 1 : lines.index(b"\n", found)])
+            self.frames = self._depths.get(event["stack"], 0)
+
+
+class BpftraceStream(Stream):
+    def count(self, lines: bytes) -> None:
+        self.delivered += len(re.findall(rb"(?m)^(?:MALLOC|FREE) ", lines))
+        if stacks := re.findall(rb"(?m)^MALLOC .*\n((?: .*\n)*)\n*FREE ", lines[-8192:]):
+            self.frames = stacks[-1].count(b"\n")
 
 
 @contextmanager
@@ -59,39 +102,13 @@ def tracing(pid: int, trace: Path, *options: str) -> Iterator[None]:
         tracer.interrupt()
 
 
-def count_trace(stream: Stream) -> None:
-    # Parsing every line would take longer than the measurement.
-    data = stream.path.read_bytes()
-
-    def last_record(text: bytes) -> dict:
-        found = data.rindex(text)
-        return json.loads(data[data.rfind(b"\n", 0, found) + 1 : data.index(b"\n", found)])
-
-    malloc, free = b'"event":"MALLOC"', b'"event":"FREE"'
-    stream.delivered = data.count(malloc) + data.count(free)
-    if stack := malloc in data and last_record(malloc).get("stack"):
-        stream.frames = len(last_record(b'"type":"stack","id":%d,' % stack)["native"])
-
-
 @contextmanager
 def memscope(workload: Child, *options: str) -> Iterator[Stream]:
     with tempfile.TemporaryDirectory() as directory:
-        stream = Stream(Path(directory, "trace.jsonl"))
+        stream = TraceStream(Path(directory, "trace.jsonl"))
         with tracing(workload.pid, stream.path, *options):
             yield stream
-        count_trace(stream)
-
-
-def count_bpftrace_output(stream: Stream) -> None:
-    in_malloc = False
-    with stream.path.open("rb") as lines:
-        for line in lines:
-            if line.startswith((b"MALLOC ", b"FREE ")):
-                stream.delivered += 1
-                in_malloc = line.startswith(b"MALLOC ")
-                stream.frames = 0 if in_malloc else stream.frames
-            elif in_malloc and line.startswith(b" "):
-                stream.frames += 1
+        stream.drain(0)
 
 
 @contextmanager
@@ -103,13 +120,13 @@ def bpftrace(workload: Child, driver: Path, pairs: int) -> Iterator[Stream]:
     pages = pairs * BPFTRACE_BYTES_PER_PAIR // mmap.PAGESIZE
     env["BPFTRACE_PERF_RB_PAGES"] = str(1 << pages.bit_length())
     with tempfile.TemporaryDirectory() as directory:
-        stream = Stream(Path(directory, "events.txt"))
+        stream = BpftraceStream(Path(directory, "events.txt"))
         with start(
             "bpftrace", "-p", workload.pid, "-o", stream.path, "-e", script, env=env
         ) as tool:
             tool.await_text(BPFTRACE_READY)
             yield stream
             # On SIGINT, it throws away what it has not yet printed.
-            stream.await_quiet(0.5)
+            stream.drain(0.5)
             tool.interrupt()
-        count_bpftrace_output(stream)
+        stream.drain(0)

@@ -1,6 +1,5 @@
 #include "cli/offline.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
