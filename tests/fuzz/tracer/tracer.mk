@@ -2,7 +2,7 @@
 # `make fuzz/NAME`. Inputs that reach new code are kept in $(FUZZ_OUT)/NAME.corpus only when
 # FUZZ_ARGS is given, so that the short run is the same every time.
 
-FUZZERS := calls instructions libraries proc_text python stacks
+FUZZERS := calls instructions libraries marks proc_text python stacks
 FUZZ_SHARED := $(patsubst %.c,$(FUZZ_OUT)/%.o,tests/fuzz/tracer/input.c tests/fuzz/tracer/trace.c \
 	user/formats/json.c user/formats/jsonl.c \
 	$(filter $(foreach folder,model providers python stacks target util,user/$(folder)/%), \
@@ -12,6 +12,7 @@ FUZZ_KEEPS := $(filter-out file,$(origin FUZZ_ARGS))
 FUZZ_INTERPRETERS := $(FUZZ_OUT)/python-11-184.so $(FUZZ_OUT)/python-13-200.so
 FUZZ_SEEDS_libraries := $(CODE_FIXTURES) $(filter-out %-64k.so,$(NAMES_FIXTURES)) \
 	$(SPLIT_FIXTURES) $(FUZZ_INTERPRETERS)
+FUZZ_SEEDS_marks := tests/fuzz/tracer/marks.seed
 FUZZ_SEEDS_proc_text := tests/fuzz/tracer/proc_text.seed
 $(FUZZ_OUT)/proc_text: FUZZ_LINK := -Wl,--wrap=fopen
 fuzz/instructions fuzz/stacks: $(CODE_FIXTURES)
