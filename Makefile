@@ -1,9 +1,10 @@
 # make                    the tracer, $(BUILD)/memscope-bpf
 # sudo make demo          trace the stand-in server and show its leak
-# sudo make test          test-unit and test-e2e
+# sudo make test          test-unit, test-e2e, test-export and fuzz
 # sudo make test-real     trace llama.cpp and PyTorch (needs micromamba)
 # sudo make test-package  trace with the tarball, the .deb and an installed clone
 # make test-kernels       the end-to-end subset on older kernels, under QEMU
+# sudo make bench         every figure against its target
 # make lint, format       (need micromamba, for ruff)
 # make install, dist, clean
 #

@@ -102,13 +102,25 @@ static __always_inline int can_enclose(const struct call *outer, __u16 row_index
 	       (above->layer <= row->layer && outer->pc != pc);
 }
 
+static __always_inline int is_void(const struct space_state *space, const struct call *call)
+{
+	__u64 provider = row_at(call->own.row)->provider;
+
+	return call->generation < space->oldest_generation[provider % MAX_PROVIDERS];
+}
+
 /* Drops the open calls that cannot enclose a new one. */
-static __always_inline void drop_stale_calls(struct thread *thread, __u16 row, __u64 pc, __u64 cfa,
-					     __u64 return_address, __u64 fp)
+static __always_inline void drop_stale_calls(struct thread *thread, const struct space_state *space,
+					     __u16 row, __u64 pc, __u64 cfa, __u64 return_address,
+					     __u64 fp)
 {
 	for (int i = 0; i < MAX_CALL_DEPTH && thread->depth; i++) {
 		const struct call *top = call_at(thread, thread->depth - 1);
 
+		if (is_void(space, top)) {
+			pop_call();
+			continue;
+		}
 		if (top->cfa > cfa && can_enclose(top, row, pc) &&
 		    is_running(top->cfa, top->return_address, fp))
 			return;
@@ -288,7 +300,7 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	struct call *call;
 	int is_wanted;
 
-	drop_stale_calls(thread, row_index, pc, cfa, return_address, fp);
+	drop_stale_calls(thread, space, row_index, pc, cfa, return_address, fp);
 	if (is_hidden(thread, row))
 		return 0;
 	if (thread->depth >= MAX_CALL_DEPTH) {
@@ -303,6 +315,7 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	call->fp = fp;
 	call->own.row = row_index;
 	call->site_flags = site->flags;
+	call->generation = site->generation;
 	call->family = row->family;
 	call->has_attempt = call->reported = call->unannounced = 0;
 	call->is_sampled = call->unsampled = 0;
@@ -404,7 +417,7 @@ __noinline int end_call(__u64 cfa, __u64 result, __u64 return_address)
 	if (!call->return_address)
 		call->return_address = return_address;
 	space = find_space(thread->space);
-	if (space && call->cfa == cfa && !call->reported)
+	if (space && call->cfa == cfa && !call->reported && !is_void(space, call))
 		report(thread, space, thread->depth - 1, result);
 	pop(thread);
 	return thread->depth && call_at(thread, thread->depth - 1)->cfa <= cfa;

@@ -15,7 +15,7 @@ struct step {
 };
 
 /* What remember_stack() has made of the steps so far. */
-struct survey {
+struct route_draft {
 	__u64 proof;
 	__u32 leg_count;
 	__u32 stop_count, first, end; /* of the last leg */
@@ -29,7 +29,7 @@ struct walk {
 	__u64 window_page;
 	__u64 start; /* a hash of the salt and the first registers */
 	__u64 first_sp, first_fp;
-	struct survey survey;
+	struct route_draft draft;
 	struct stack_record stack;
 	struct step steps[MAX_FRAMES]; /* by the index of the frame that each leaves */
 	union {

@@ -152,6 +152,6 @@ __noinline int send_with_payload(__u32 index, __u32 kind, __u64 stack)
 		err = bpf_ringbuf_output(&call_ring, &message->record, size,
 					 row->flags & ROW_RAISES ? BPF_RB_FORCE_WAKEUP :
 								   wake_flag(thread, size));
-	release(&message->users);
+	unclaim(&message->users);
 	return err != 0;
 }

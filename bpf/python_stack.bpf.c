@@ -131,7 +131,7 @@ __noinline __u64 walk_python(__u32 space, __u64 native, __u32 max_depth, __u64 s
 	walk->stack.space = space;
 	walk->stack.native = native;
 	id = walk_in_slot(walk, slot);
-	release(&walk->users);
+	unclaim(&walk->users);
 	return id;
 }
 

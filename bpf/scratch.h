@@ -8,7 +8,7 @@
 
 #define SCRATCH_SLOTS 4
 
-static __always_inline void release(__u32 *users)
+static __always_inline void unclaim(__u32 *users)
 {
 	__sync_fetch_and_add(users, -1);
 }
@@ -19,7 +19,7 @@ static __always_inline int claim(__u32 *users)
 	__sync_fetch_and_add(users, 1);
 	if (*(volatile __u32 *)users == 1)
 		return 1;
-	release(users);
+	unclaim(users);
 	return 0;
 }
 

@@ -247,7 +247,7 @@ __noinline __u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_a
 		walk->first_sp = cfa;
 		walk->first_fp = fp;
 		id = recall_stack(walk, slot) ?: walk_stack(walk, slot, space, pc, return_address);
-		release(&walk->users);
+		unclaim(&walk->users);
 	}
 	if (!id)
 		count_loss(space, LOSS_STACK_OVERFLOW);

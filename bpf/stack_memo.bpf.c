@@ -55,31 +55,31 @@ __noinline __u64 follow_leg(__u32 slot, __u64 index, __u64 proof)
 static __always_inline int add_stop(struct walk *walk, struct route *route, __u64 address,
 				    __u64 word)
 {
-	struct survey *survey = &walk->survey;
+	struct route_draft *draft = &walk->draft;
 	__u64 place = address - walk->first_sp, stop, count;
 	struct leg *leg;
 
-	if (!is_in_reach(walk, address) || place < survey->end || place % 8)
+	if (!is_in_reach(walk, address) || place < draft->end || place % 8)
 		return 1;
-	if (!survey->leg_count || place - survey->end > MAX_GAP ||
-	    place - survey->first >= sizeof(walk->window) || survey->stop_count >= MAX_LEG_STOPS) {
-		survey->leg_count++;
-		survey->stop_count = 0;
-		survey->first = place;
-		survey->proof = begin_leg(survey->proof, place);
+	if (!draft->leg_count || place - draft->end > MAX_GAP ||
+	    place - draft->first >= sizeof(walk->window) || draft->stop_count >= MAX_LEG_STOPS) {
+		draft->leg_count++;
+		draft->stop_count = 0;
+		draft->first = place;
+		draft->proof = begin_leg(draft->proof, place);
 	}
-	stop = place - survey->first;
-	count = survey->stop_count;
+	stop = place - draft->first;
+	count = draft->stop_count;
 	barrier_var(count);
-	if (survey->leg_count > MAX_LEGS || count >= MAX_LEG_STOPS)
+	if (draft->leg_count > MAX_LEGS || count >= MAX_LEG_STOPS)
 		return 1;
-	leg = leg_at(route, survey->leg_count - 1);
-	leg->first = survey->first;
+	leg = leg_at(route, draft->leg_count - 1);
+	leg->first = draft->first;
 	leg->size = stop + 8;
 	leg->stops[count] = stop;
-	leg->stop_count = survey->stop_count = count + 1;
-	survey->end = place + 8;
-	survey->proof = pass_stop(survey->proof, stop, word);
+	leg->stop_count = draft->stop_count = count + 1;
+	draft->end = place + 8;
+	draft->proof = pass_stop(draft->proof, stop, word);
 	return 0;
 }
 
@@ -89,11 +89,11 @@ static __always_inline int add_step(struct walk *walk, struct route *route, cons
 	__u64 fp_from_ra = rule_fp_from_ra(step->rule);
 
 	if (rule_kind(step->rule) != UNWIND_SP &&
-	    (rule_kind(step->rule) != UNWIND_FP || !walk->survey.knows_fp))
+	    (rule_kind(step->rule) != UNWIND_FP || !walk->draft.knows_fp))
 		return 1;
 	if (fp_from_ra) {
-		walk->survey.knows_fp = is_in_reach(walk, step->fp);
-		if (walk->survey.knows_fp &&
+		walk->draft.knows_fp = is_in_reach(walk, step->fp);
+		if (walk->draft.knows_fp &&
 		    add_stop(walk, route, return_slot + fp_from_ra, step->fp))
 			return 1;
 	}
@@ -127,17 +127,17 @@ __noinline int remember_stack(__u32 slot)
 	    (walk->stack.status != WALK_COMPLETE && walk->stack.depth != MAX_FRAMES))
 		return 0;
 	route->start = 0;
-	walk->survey = (struct survey){ .proof = first_proof(walk),
-					.knows_fp = is_in_reach(walk, walk->first_fp) };
+	walk->draft = (struct route_draft){ .proof = first_proof(walk),
+					    .knows_fp = is_in_reach(walk, walk->first_fp) };
 	for (__u32 i = 1; i < MAX_FRAMES && i < walk->stack.depth; i += FRAMES_PER_CALL)
 		if (add_steps(slot, i))
 			return 0;
-	entry = entry_of(walk->survey.proof);
+	entry = entry_of(walk->draft.proof);
 	if (!entry)
 		return 0;
 	entry->id = walk->stack.id;
-	entry->check = walk->survey.proof ^ walk->stack.id;
-	route->leg_count = walk->survey.leg_count;
+	entry->check = walk->draft.proof ^ walk->stack.id;
+	route->leg_count = walk->draft.leg_count;
 	route->start = walk->start;
 	return 0;
 }

@@ -25,11 +25,10 @@ __noinline int drop_thread(__u32 host_tid)
 {
 	struct thread *thread = home_of(host_tid);
 
-	if (thread && thread->host_tid == host_tid) {
-		thread->host_tid = 0;
-		release(&thread->users);
-	} else {
+	/* Both at once: on arm64 a separate store could land after the next thread's. */
+	if (thread && thread->host_tid == host_tid)
+		__sync_fetch_and_add(&thread->tenancy, -((__u64)host_tid << 32 | 1));
+	else
 		bpf_map_delete_elem(&other_threads, &host_tid);
-	}
 	return 0;
 }

@@ -10,6 +10,7 @@
 
 #define MAX_CALL_DEPTH 8
 #define HOME_SLOTS 1024
+#define OTHER_THREADS 8192
 #define RECENT_SITE_BITS 4
 
 struct outcome {
@@ -25,6 +26,7 @@ struct call {
 	struct outcome own;
 	/* In a chain's first call: the innermost one that failed, which alone knows the device. */
 	struct outcome attempt;
+	__u32 generation; /* of its site */
 	__u8 has_attempt;
 	__u8 site_flags;
 	__u8 family;
@@ -42,8 +44,13 @@ struct recent_site {
 
 /* Only its own thread touches it, so preemption does no harm. */
 struct thread {
-	__u32 users;	/* of a home slot */
-	__u32 host_tid; /* its id in the initial namespace; 0 in a free home slot */
+	union {
+		struct {
+			__u32 users;	/* of a home slot */
+			__u32 host_tid; /* its id in the initial namespace; 0 in a free home slot */
+		};
+		__u64 tenancy;
+	};
 	__u32 pid;
 	__u32 tid;
 	__u32 space;
@@ -63,7 +70,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_THREADS);
+	__uint(max_entries, OTHER_THREADS);
 	__type(key, __u32);
 	__type(value, struct thread);
 } other_threads SEC(".maps") __weak;

@@ -10,7 +10,6 @@
 #define MAX_ROW_READS 64
 #define MAX_SPACES 4096
 #define MAX_SITES 65536
-#define MAX_THREADS 8192
 #define MAX_SAMPLED_BLOCKS 262144
 #define MAX_KEYSPACES 24
 #define MAX_PROVIDERS 32
@@ -135,7 +134,9 @@ struct moved_return {
 	__u8 padding[3];
 };
 
-/* An entry probe. Linux 5.10 has no attach cookies, so it is found by process and address. */
+/* An entry probe, or a moved return. Linux 5.10 has no attach cookies, so it is found by process
+ * and address.
+ */
 struct site {
 	union {
 		struct {
@@ -183,6 +184,10 @@ struct space_state {
 	__u64 loader_state; /* address of r_debug.r_state, or 0 */
 	__u32 anchor;	    /* the thread that the links hang on */
 	__u32 may_hold;
+	/* A call that began at an older site is void: its provider's probes have been off since,
+	 * so the next return on its frame may be another call's.
+	 */
+	__u32 oldest_generation[MAX_PROVIDERS];
 
 	/* Written by BPF. */
 	__u32 exited;
@@ -206,7 +211,7 @@ struct space_state {
 	struct tally_pair
 		unsent[MAX_KEYSPACES]; /* allocations that sampling or a full ring kept back */
 };
-_Static_assert(sizeof(struct space_state) == 768, "space_state has hidden padding");
+_Static_assert(sizeof(struct space_state) == 896, "space_state has hidden padding");
 
 /* Fixed between open and load. */
 struct settings {

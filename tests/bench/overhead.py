@@ -6,6 +6,7 @@ that stays attached, and they take turns at short bursts.
 
 import shutil
 import tempfile
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,7 @@ HARDENED, SAMPLED = "  -fcf-protection", "  --sample-bytes 512K"
 OUR_CASES: dict[str, tuple[str, list[str], list[str]]] = {
     MEMSCOPE: ("v2", [], []),
     HARDENED: ("hardened", [], []),
-    "  no stack repeats": ("v2", ["shifting"], []),
+    "  memo always misses": ("v2", ["shifting"], []),
     SAMPLED: ("v2", [], ["--sample-bytes", "512K"]),
     "  ACL to driver": ("v2", ["acl"], []),
     "  ACL, stack protector": ("hardened", ["acl"], []),
@@ -59,6 +60,9 @@ class Case:
         self.events += 2 * (WARM_UP_PAIRS + self.pairs)
         if self.stream:
             self.stream.drain(QUIET_S)
+        else:
+            # So that every case starts on a machine that has rested alike.
+            time.sleep(QUIET_S)
         return sample
 
 

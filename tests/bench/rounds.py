@@ -1,5 +1,6 @@
 """Comparing runs on a machine whose speed drifts."""
 
+import random
 from collections.abc import Callable, Mapping
 from statistics import median
 from typing import TypeVar
@@ -10,10 +11,10 @@ Result = TypeVar("Result")
 def interleave(runs: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str, list[Result]]:
     names = list(runs)
     results: dict[str, list[Result]] = {name: [] for name in names}
-    for number in range(rounds):
-        # Rotating the order keeps the drift from favouring anyone.
-        first = number % len(names)
-        for name in names[first:] + names[:first]:
+    order = random.Random(1)
+    for _ in range(rounds):
+        # Neither the drift nor what ran just before may favour anyone.
+        for name in order.sample(names, len(names)):
             results[name].append(runs[name]())
     return results
 

@@ -1,8 +1,9 @@
 /* usage: workload DEPTH [acl|shifting]
  *
  * Calls the driver at the bottom of a stack of DEPTH frames, the driver's and libc's included. With
- * `acl`, pairs go through ACL and the runtime, whose frames come on top. With `shifting`, one
- * more frame changes size for each pair, so that no stack is where the tracer last saw it.
+ * `acl`, pairs go through ACL and the runtime, whose frames come on top. With `shifting`, two
+ * more frames swap sizes for each pair. That is the worst case for the tracer's memo of stacks:
+ * each starts where the last did, so the memo is always tried, and always in vain.
  *
  * It obeys lines on stdin:
  *
@@ -30,7 +31,7 @@
 #define FLOOD_THREADS 2
 /* The stand-in has room for 65,536 blocks of each power of two from 4 KiB to 16 MiB. */
 #define SIZE_CLASSES 13
-#define SHIFTS 16384
+#define SHIFT 16UL
 #define FLAG (hal_flag(SPACE_DEVICE, 0, MODULE_APP) | HAL_HBM)
 
 typedef void layer_fn(int remaining);
@@ -53,11 +54,20 @@ static inline __attribute__((always_inline)) void make_pair(uint64_t number)
 		abort();
 }
 
-STANDIN_FRAME static void make_shifted_pair(uint64_t number)
+STANDIN_FRAME static void make_pair_below(size_t bytes, uint64_t number)
 {
-	void *hole = __builtin_alloca(16 * (1 + number % SHIFTS));
+	void *hole = __builtin_alloca(bytes);
 
 	make_pair(number);
+	__asm__ volatile("" : : "r"(hole) : "memory");
+}
+
+STANDIN_FRAME static void make_shifted_pair(uint64_t number)
+{
+	size_t bytes = number % 2 ? SHIFT : 3 * SHIFT;
+	void *hole = __builtin_alloca(bytes);
+
+	make_pair_below(4 * SHIFT - bytes, number);
 	__asm__ volatile("" : : "r"(hole) : "memory");
 }
 

@@ -4,7 +4,7 @@ import random
 
 import abi
 from harness import C10, DRIVER, TraceTest
-from pools import DEBUG, TORCH_NPU, delete_tensor, new_tensor
+from pools import DEBUG, TORCH_NPU, delete_tensor, new_tensor, peek
 from puppet import OUT
 
 STRIDE = 65536
@@ -120,4 +120,35 @@ class Budget(TraceTest):
         self.assertEqual(
             [(b.addr, b.state) for b in trace.blocks(event_type="TORCH_CPU")],
             [(tensor, "live"), (during, "live")],
+        )
+
+    def test_a_call_that_was_open_at_a_pause_lends_nothing_to_one_at_the_resume(self):
+        """The first call's return goes unseen, and so does the second's entry, on the same frame."""
+        puppets = {point: self.puppet() for point in (abi.RUNTIME_ALLOC, abi.RUNTIME_ALLOCATED)}
+        code = {p: (p.result("dlsym", 0, b"rtMalloc"), "512B") for p in puppets.values()}
+        unprobed = {puppet: peek(puppet, *place) for puppet, place in code.items()}
+        pids = ",".join(str(puppet.pid) for puppet in puppets.values())
+        tracer = self.tracer("-p", pids, "--probes", "ascend", "--max-overhead", "5")
+        for puppet in puppets.values():
+            puppet.pause_in(abi.RUNTIME_ALLOC, "rtMalloc", OUT, 1111, 0, abi.APP)
+        probed = dict(puppets)
+        while probed:
+            for point, puppet in list(probed.items()):
+                puppet.ask("thread", "churn", 500, 64)
+                if peek(puppet, *code[puppet]) == unprobed[puppet]:
+                    del probed[point]
+                    puppet.resume()
+                    puppet.pause_in(point, "rtMalloc", OUT, 2222, 0, abi.APP)
+        for puppet in puppets.values():
+            tracer.wait_for_probes(puppet.pid, "ascend", count=2)
+            # The line is written just before the probes go live.
+            tracer.snapshot(puppet.pid)
+            puppet.resume()
+
+        calls = [
+            e for e in tracer.stop(lossy=True).events(event="MALLOC") if e["attr"]["size"] > 64
+        ]
+        self.assertEqual(
+            [(e["pid"], e["name"], e["attr"]["requested_size"]) for e in calls],
+            [(puppets[abi.RUNTIME_ALLOC].pid, "halMemAlloc", 2240)],
         )

@@ -52,7 +52,10 @@ def userland(arch: str) -> Path:
             write_cpio(out, walk(tree, Path()))
         shutil.rmtree(tree)
 
-    return debian.cached(f"userland-{arch}", (USERLAND, UNUSED), fill) / "userland.cpio"
+    return (
+        debian.cached(f"userland-{arch}", (debian.RELEASE, USERLAND, UNUSED), fill)
+        / "userland.cpio"
+    )
 
 
 def precompile(tree: Path) -> None:

@@ -275,7 +275,6 @@ STANDIN_API int rtIpcCloseMemory(void *ptr);
 STANDIN_API int rtIpcDestroyMemoryName(const char *name);
 STANDIN_API int rtMemPoolCreate(void **pool, const struct rt_pool_props *props);
 STANDIN_API int rtMemPoolDestroy(void *pool);
-STANDIN_API int rtMemPoolTrimTo(void *pool, uint64_t keep);
 STANDIN_API int rtMemPoolMallocAsync(void **ptr, uint64_t size, void *pool, void *stream);
 STANDIN_API int rtMemPoolFreeAsync(void *ptr, void *stream);
 STANDIN_API int rtStreamSynchronize(void *stream);
@@ -352,7 +351,6 @@ STANDIN_API int rtDeviceResetForce(int32_t device);
 	X(aclrtIpcMemClose, (const char *key), (key)) \
 	X(aclrtMemPoolCreate, (void **pool, const struct rt_pool_props *props), (pool, props)) \
 	X(aclrtMemPoolDestroy, (void *pool), (pool)) \
-	X(aclrtMemPoolTrimTo, (void *pool, uint64_t keep), (pool, keep)) \
 	X(aclrtMemPoolMallocAsync, (void **ptr, uint64_t size, void *pool, void *stream), \
 	  (ptr, size, pool, stream)) \
 	X(aclrtMemPoolFreeAsync, (void *ptr, void *stream), (ptr, stream))

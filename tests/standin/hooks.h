@@ -26,8 +26,6 @@ STANDIN_API void standin_visit(enum standin_point point);
 STANDIN_API void standin_fail_allocs(unsigned int count, int code);
 /* The calling thread's next `count` driver frees, releases or unmaps fail as busy. */
 STANDIN_API void standin_fail_frees(unsigned int count);
-/* How many of the calling thread's injected failures have yet to happen. */
-STANDIN_API unsigned int standin_pending_failures(void);
 
 /* The sizes passed to the driver, summed over the blocks that it holds. */
 STANDIN_API uint64_t standin_live_bytes(void);

@@ -5,7 +5,8 @@
 #               and with the stack protector in its C++ layers
 #   nohal/      the runtime with the driver inside it, so that no hal* symbol is exported
 #   ifunc/ versioned/   drivers whose entry points are IFUNCs, or have two versions
-#   host/       libggml-base.so, libc10.so, and a `puppet` that maps no allocator at its start
+#   host/       libggml-base.so, libc10.so, on x86_64 libepilogues.so, and a `puppet` that maps no
+#               allocator at its start
 #   debug/      the debug file of v2/puppet-stripped
 
 SI_SRC := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))

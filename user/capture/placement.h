@@ -1,5 +1,5 @@
 /* One provider's links on one file, for one process. They do not depend on where the file is
- * mapped, so they last for as long as each look at the process finds it.
+ * mapped, so they can survive an exec or a reload.
  */
 #pragma once
 
@@ -20,6 +20,7 @@ struct placement {
 	struct link_set entries, return_sites;
 	/* These go if the process turns out to be at risk from uretprobes. */
 	struct link_set uretprobes, uretprobe_entries;
+	uint64_t absent_ns; /* since when the process has not mapped the file, or 0 */
 	bool is_planned;
 	bool failed;
 };

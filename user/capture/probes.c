@@ -12,6 +12,7 @@
 #include "util/mem.h"
 
 #define LOADER MAX_PROVIDERS /* in place of a provider's number */
+#define MAX_ABSENCE_NS (5 * NS_PER_SECOND)
 
 /* A placement's sites at one load address. */
 struct binding {
@@ -99,7 +100,9 @@ static int write_moved_returns(struct probes *probes, struct binding *binding,
 	return err;
 }
 
-/* New sites go in before old ones go out; an entry that fires twice for a while does no harm. */
+/* New sites go in before old ones go out. Only an entry that reports at its return can change its
+ * place, and if that fires twice for a while, the second call just replaces the first.
+ */
 static int write_sites(struct probes *probes, struct binding *binding, struct site site)
 {
 	const struct plan *plan = &binding->placement->plan;
@@ -154,16 +157,36 @@ static bool has_module(const struct layout *layout, const struct module *module)
 	return false;
 }
 
-/* Keeps only the loader's placements and those of the providers in @keep, on files that @layout
- * has; with no layout, none. A file that has been unloaded may be overwritten, and the kernel
- * would put the old breakpoints into the new code.
+/* A file that has been unloaded may be overwritten, and the kernel would put the old breakpoints
+ * into the new code. But it may also be back in a moment, as after an exec, and a perf event on it
+ * could not be made until all the old ones had closed, which can take many seconds.
  */
-static void unplace(struct probes *probes, provider_mask keep, const struct layout *layout)
+static bool is_still_needed(struct probes *probes, const struct space *space,
+			    struct placement *placement)
+{
+	const struct anchor anchor = space__anchor(space);
+
+	if (has_module(&space->layout, placement->module)) {
+		placement->absent_ns = 0;
+		return true;
+	}
+	placement->absent_ns = placement->absent_ns ?: now_ns();
+	if (anchor__uses_multi(&anchor) || module__is_rewritten(placement->module) ||
+	    now_ns() - placement->absent_ns > MAX_ABSENCE_NS)
+		return false;
+	probes->is_waiting = true;
+	return true;
+}
+
+/* Keeps the loader's placements, and those of the providers in @keep that @space still needs. With
+ * no space, it keeps none.
+ */
+static void unplace(struct probes *probes, provider_mask keep, const struct space *space)
 {
 	for (struct placement **link = &probes->placements, *placement; (placement = *link);) {
-		if (layout &&
-		    (placement->provider == LOADER ||
-		     (keep & 1U << placement->provider && has_module(layout, placement->module)))) {
+		if (space && (placement->provider == LOADER ||
+			      (keep & 1U << placement->provider &&
+			       is_still_needed(probes, space, placement)))) {
 			link = &placement->next;
 			continue;
 		}
@@ -190,7 +213,9 @@ void probes__unlink(struct probes *probes, struct space *space)
 
 	space->state->generation = 0;
 	unbind(probes, true);
-	/* A multi-uprobe link may go on firing, and would then double its successor's entries. */
+	/* A multi-uprobe link may go on firing, and calls that report at their entry would then
+	 * do so twice.
+	 */
 	for (struct placement *at = probes->placements; at; at = at->next)
 		if (at->provider != LOADER && anchor__uses_multi(&anchor))
 			placement__close_entries(at);
@@ -383,6 +408,25 @@ static void note_learnt_probes(const struct probes *probes, struct learnt_functi
 	}
 }
 
+static provider_mask bound_providers(const struct probes *probes)
+{
+	provider_mask bound = 0;
+
+	for (const struct binding *binding = probes->bindings; binding; binding = binding->next)
+		bound |= 1U << binding->placement->provider;
+	return bound;
+}
+
+/* Of each provider that has no site now, before it gets any again. */
+static void void_open_calls(const struct probes *probes, struct space *space)
+{
+	provider_mask bound = bound_providers(probes);
+
+	for (size_t i = 0; i < provider_count; i++)
+		if (!(bound & 1U << i))
+			space->state->oldest_generation[i] = space->generation + 1;
+}
+
 bool probes__fit(struct probes *probes, struct space *space)
 {
 	struct planner *planner = space->context->planner;
@@ -397,8 +441,9 @@ bool probes__fit(struct probes *probes, struct space *space)
 	/* Old sites go first: a new file may have taken their addresses. */
 	mark_mapped(probes, space, survey.providers);
 	probes->unloaded |= unbind(probes, false) & ~paused;
-	unplace(probes, survey.providers, &space->layout);
+	void_open_calls(probes, space);
 	probes->is_waiting = false;
+	unplace(probes, survey.providers, space);
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
 		provider_mask here = planner__providers_in(planner, mapping->module);
 
@@ -417,9 +462,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	if (gained & probes->unloaded)
 		space__note_gap(space, "library_reloaded", gained & probes->unloaded);
 	probes->unloaded &= ~gained;
-	space->providers = 0;
-	for (const struct binding *binding = probes->bindings; binding; binding = binding->next)
-		space->providers |= 1U << binding->placement->provider;
+	space->providers = bound_providers(probes);
 	return gained;
 }
 

@@ -18,7 +18,9 @@ bool probes__watch_loader(struct probes *probes, struct space *space);
  */
 bool probes__fit(struct probes *probes, struct space *space);
 void probes__activate(struct space *space);
-/* Whether a provider waits for the target to set something up, and fitting is worth another try. */
+/* Whether fitting is worth another try: a provider waits for the target to set something up, or
+ * links wait for their file to come back.
+ */
 bool probes__is_waiting(const struct probes *probes);
 
 /* For the end of a space: forgets its addresses, and what was safe only for its program. */

@@ -123,10 +123,11 @@ int programs__attach(struct programs *programs, enum uprobe_program program, str
 		     const struct anchor *anchor, struct link_request request)
 {
 	bool needs_copy = programs->kernel->multi_uprobe && !anchor__uses_multi(anchor);
-	int err = needs_copy && !programs->perf_skeleton ? load_for_perf_events(programs) : 0;
 
-	if (err)
-		return err;
+	if (needs_copy && !programs->perf_skeleton && !programs->perf_error)
+		programs->perf_error = load_for_perf_events(programs);
+	if (needs_copy && programs->perf_error)
+		return programs->perf_error;
 	request.program_fd =
 		uprobe_fd(needs_copy ? programs->perf_skeleton : programs->skeleton, program);
 	return links__attach(links, anchor, &request);

@@ -33,6 +33,7 @@ struct programs {
 	 * the copy for perf events waits until a kernel with multi-uprobe links has need of it.
 	 */
 	struct memscope_bpf *perf_skeleton;
+	int perf_error;
 	int on_span_sample;
 	int sites, followed, sampled;
 	volatile struct control *control;

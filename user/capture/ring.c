@@ -45,7 +45,8 @@ uint64_t ring__end(const struct ring *ring)
 	return __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
 }
 
-void ring__release(struct ring *ring)
+/* Hands the space of the records read so far back to the producers. */
+static void release(struct ring *ring)
 {
 	__atomic_store_n(ring->consumer, ring->position, __ATOMIC_RELEASE);
 }
@@ -54,7 +55,7 @@ const void *ring__next(struct ring *ring, uint64_t end, size_t *size)
 {
 	/* Producers read this word for every record, so it is written seldom. */
 	if (ring->position - *ring->consumer >= ring->size / 64)
-		ring__release(ring);
+		release(ring);
 	while (ring->position < end) {
 		const char *header = ring->data + (ring->position & (ring->size - 1));
 		uint32_t length = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
@@ -66,6 +67,6 @@ const void *ring__next(struct ring *ring, uint64_t end, size_t *size)
 		if (!(length & BPF_RINGBUF_DISCARD_BIT))
 			return header + BPF_RINGBUF_HDR_SZ;
 	}
-	ring__release(ring);
+	release(ring);
 	return NULL;
 }

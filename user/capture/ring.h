@@ -29,5 +29,3 @@ uint64_t ring__end(const struct ring *ring);
  * until the next call.
  */
 const void *ring__next(struct ring *ring, uint64_t end, size_t *size);
-/* Hands the space of the records read so far back to the producers. */
-void ring__release(struct ring *ring);

@@ -34,11 +34,6 @@ void standin_fail_frees(unsigned int count)
 	faults.frees = count;
 }
 
-unsigned int standin_pending_failures(void)
-{
-	return faults.allocs + faults.frees;
-}
-
 int injected_alloc_error(void)
 {
 	if (!faults.allocs)

@@ -256,11 +256,6 @@ int aclrtMemPoolDestroyImpl(void *pool)
 	return logged(rtMemPoolDestroy(pool));
 }
 
-int aclrtMemPoolTrimToImpl(void *pool, uint64_t keep)
-{
-	return logged(rtMemPoolTrimTo(pool, keep));
-}
-
 int aclrtMemPoolMallocAsyncImpl(void **ptr, uint64_t size, void *pool, void *stream)
 {
 	if (!ptr || !size)

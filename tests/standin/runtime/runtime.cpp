@@ -335,11 +335,6 @@ int rtMemPoolDestroy(void *pool)
 	return to_runtime(the_chip().pool_destroy(pool));
 }
 
-int rtMemPoolTrimTo(void *pool, uint64_t keep)
-{
-	return pool ? 0 : RT_BAD_PARAMETER;
-}
-
 int rtMemPoolMallocAsync(void **ptr, uint64_t size, void *pool, void *stream)
 {
 	return to_runtime(the_chip().pool_alloc(ptr, size, pool));
