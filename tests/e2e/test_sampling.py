@@ -123,18 +123,20 @@ class Budget(TraceTest):
         )
 
     def test_a_call_that_was_open_at_a_pause_lends_nothing_to_one_at_the_resume(self):
-        """The first call's return goes unseen, and so does the second's entry, on the same frame."""
+        """The first call's return goes unseen, and so does the second's entry on that frame."""
         puppets = {point: self.puppet() for point in (abi.RUNTIME_ALLOC, abi.RUNTIME_ALLOCATED)}
         code = {p: (p.result("dlsym", 0, b"rtMalloc"), "512B") for p in puppets.values()}
         unprobed = {puppet: peek(puppet, *place) for puppet, place in code.items()}
         pids = ",".join(str(puppet.pid) for puppet in puppets.values())
-        tracer = self.tracer("-p", pids, "--probes", "ascend", "--max-overhead", "5")
+        # Sampling keeps the two large blocks, and spares this test the parsing of the small ones.
+        options = ("--probes", "ascend", "--max-overhead", "5", "--sample-bytes", "1024")
+        tracer = self.tracer("-p", pids, *options)
         for puppet in puppets.values():
             puppet.pause_in(abi.RUNTIME_ALLOC, "rtMalloc", OUT, 1111, 0, abi.APP)
         probed = dict(puppets)
         while probed:
             for point, puppet in list(probed.items()):
-                puppet.ask("thread", "churn", 500, 64)
+                puppet.ask("thread", "churn", 5000, 1)
                 if peek(puppet, *code[puppet]) == unprobed[puppet]:
                     del probed[point]
                     puppet.resume()
@@ -146,7 +148,7 @@ class Budget(TraceTest):
             puppet.resume()
 
         calls = [
-            e for e in tracer.stop(lossy=True).events(event="MALLOC") if e["attr"]["size"] > 64
+            e for e in tracer.stop(lossy=True).events(event="MALLOC") if e["attr"]["size"] > 1024
         ]
         self.assertEqual(
             [(e["pid"], e["name"], e["attr"]["requested_size"]) for e in calls],

@@ -9,11 +9,8 @@
 void ascend_by_flag(const __u64 *operands, struct operation *op);    /* halMemAlloc's flag */
 void ascend_physical(const __u64 *operands, struct operation *op);   /* drv_mem_prop's two words */
 void ascend_registered(const __u64 *operands, struct operation *op); /* device */
-void ascend_closed_device(const __u64 *operands, struct operation *op);	  /* device, close type */
-void ascend_imported(const __u64 *operands, struct operation *op);	  /* device */
-void ascend_closed_device(const __u64 *operands, struct operation *op);	  /* device, close type */
+void ascend_imported(const __u64 *operands, struct operation *op);   /* device */
 void ascend_imported_handle(const __u64 *operands, struct operation *op); /* device */
-void ascend_closed_device(const __u64 *operands, struct operation *op);	  /* device, close type */
 void ascend_device(const __u64 *operands, struct operation *op);	  /* device */
 void ascend_closed_device(const __u64 *operands, struct operation *op);	  /* device, close type */
 void ascend_mapping(const __u64 *operands, struct operation *op);	  /* handle */
