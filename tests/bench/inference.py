@@ -32,11 +32,15 @@ def real_program(name: str) -> Path:
     return path
 
 
-def traced(pid: int, run: Callable[[], float], records: list[dict]) -> float:
-    """Leaves the trace in `records`."""
+def traced(pid: int, run: Callable[[], float], records: list[dict], named: str = "") -> float:
+    """Leaves the trace in `records`. Timing waits for the text `named` in it, if given."""
     with tempfile.TemporaryDirectory() as directory:
         trace = Path(directory, "trace.jsonl")
-        with tracing(pid, trace):
+        with tracing(pid, trace) as tracer:
+            if named:
+                # The tracer first spends about a second on a large library's names.
+                run()
+                tracer.await_text(named, trace)
             figure = run()
         records[:] = map(json.loads, trace.read_bytes().splitlines())
     if records[-1]["lost"]:
@@ -114,7 +118,7 @@ def pytorch(rounds: int, passes: int) -> list[Verdict]:
 
         runs: dict[str, Callable[[], float]] = {
             UNTRACED: partial(infer, "none"),
-            TRACED: partial(traced, workload.pid, partial(infer, "none"), records),
+            TRACED: partial(traced, workload.pid, partial(infer, "none"), records, '"MALLOC"'),
             "PyTorch's profiler": partial(infer, "profiler"),
         }
         if memray:

@@ -95,10 +95,10 @@ def empty_probes(workload: Child, driver: Path) -> Iterator[None]:
 
 
 @contextmanager
-def tracing(pid: int, trace: Path, *options: str) -> Iterator[None]:
+def tracing(pid: int, trace: Path, *options: str) -> Iterator[Child]:
     with start(TRACER, "-p", pid, "-o", trace, *options) as tracer:
         tracer.await_text('"header"', trace)
-        yield
+        yield tracer
         tracer.interrupt()
 
 
