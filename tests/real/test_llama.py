@@ -69,8 +69,7 @@ class LlamaServer(TraceTest):
 
     def only_block(self, trace, event_type, caller):
         """The one block of this type that was allocated under this function."""
-        # The dry run makes the same calls, but for empty buffers.
-        blocks = [block for block in trace.block_records(event_type=event_type) if block["size"]]
+        blocks = trace.block_records(event_type=event_type)
         found = [block for block in blocks if caller in trace.functions(block)]
         self.assertEqual(len(found), 1, [(b["size"], trace.functions(b)) for b in blocks])
         return found[0]

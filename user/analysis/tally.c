@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "model/sizes.h"
+
 /* Horvitz and Thompson's estimate, for a block that was kept with a chance of 1 / weight. */
 static double variance_of(const struct saved_block *block)
 {
@@ -27,8 +29,7 @@ void tally__merge(struct tally *tally, const struct tally *other)
 {
 	/* A pool's reserved bytes are the target's word, and the reader has not checked their sum.
 	 */
-	if (__builtin_add_overflow(tally->bytes, other->bytes, &tally->bytes))
-		tally->bytes = UINT64_MAX;
+	tally->bytes = size_sum(tally->bytes, other->bytes);
 	tally->blocks += other->blocks;
 	tally->variance += other->variance;
 }

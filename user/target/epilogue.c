@@ -37,11 +37,12 @@ static bool checks_canary(const struct listing *listing, const struct instructio
 {
 	if (!branch->jumps_if_unequal || !branch->emulated)
 		return false;
-	for (const struct instruction *at = branch; at > listing->instructions &&
-						    branch - at < MAX_CANARY_DISTANCE &&
-						    (--at)->kind == INSN_PLAIN;)
-		if (at->reads_canary)
+	for (ptrdiff_t back = 1; back <= MAX_CANARY_DISTANCE; back++) {
+		if (back > branch - listing->instructions || branch[-back].kind != INSN_PLAIN)
+			break;
+		if (branch[-back].reads_canary)
 			return true;
+	}
 	return false;
 }
 

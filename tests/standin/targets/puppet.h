@@ -26,6 +26,12 @@ words tail(const words &command, size_t first);
 
 /* puppet_calls.cpp */
 void *find(const std::string &name);
+
+template <typename Function> Function *find_as(const std::string &name)
+{
+	return reinterpret_cast<Function *>(find(name));
+}
+
 std::string load(const words &arguments);
 std::string unload(const words &arguments);
 std::string keep_bytes(const words &arguments);

@@ -24,11 +24,6 @@ std::atomic<int> armed_point{ -1 };
 std::string armed_action;
 thread_local jmp_buf escape;
 
-template <typename Function> Function *find_as(const std::string &name)
-{
-	return reinterpret_cast<Function *>(find(name));
-}
-
 void on_point(standin_point point)
 {
 	int expected = point;

@@ -65,7 +65,7 @@ step_function step_for(const char *path)
  */
 std::string paths(const words &arguments)
 {
-	allocate = reinterpret_cast<decltype(allocate)>(find("halMemAlloc"));
+	allocate = find_as<decltype(halMemAlloc)>("halMemAlloc");
 	for (const std::string &path : arguments) {
 		next_size++;
 		step_for(path.c_str())(path.c_str());
