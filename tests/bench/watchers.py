@@ -39,8 +39,12 @@ class Stream(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.delivered = 0
-        self.frames = 0  # of the last allocation
+        self.last_depths: list[int] = []  # of each burst's last allocation
         self._offset = 0
+
+    @property
+    def frames(self) -> int:
+        return min(self.last_depths, default=0)
 
     @abstractmethod
     def count(self, lines: bytes) -> None: ...
@@ -77,14 +81,14 @@ class TraceStream(Stream):
             self._depths[stack["id"]] = len(stack["native"])
         if (found := lines.rfind(self.MALLOC)) >= 0:
             event = json.loads(lines[lines.rfind(b"\n", 0, found) + 1 : lines.index(b"\n", found)])
-            self.frames = self._depths.get(event["stack"], 0)
+            self.last_depths.append(self._depths.get(event["stack"], 0))
 
 
 class BpftraceStream(Stream):
     def count(self, lines: bytes) -> None:
         self.delivered += len(re.findall(rb"(?m)^(?:MALLOC|FREE) ", lines))
         if stacks := re.findall(rb"(?m)^MALLOC .*\n((?: .*\n)*)\n*FREE ", lines[-8192:]):
-            self.frames = stacks[-1].count(b"\n")
+            self.last_depths.append(stacks[-1].count(b"\n"))
 
 
 @contextmanager

@@ -76,7 +76,7 @@ class Agreement(unittest.TestCase):
         for option in CHOICES:
             for value in complete(option, ""):
                 with self.subTest(option=option, value=value):
-                    command = [TRACER, option, value, "--version"]
+                    command = [TRACER, option, value, "--", "true"]
                     result = subprocess.run(
                         command, capture_output=True, text=True, timeout=TIMEOUT
                     )

@@ -83,6 +83,8 @@ static void reads_seconds_and_sizes(void **state)
 	assert_int_equal(options.capture.programs.ring_size, getpagesize());
 	accept_line("-p 1 --ring-size 65537");
 	assert_int_equal(options.capture.programs.ring_size, 128 << 10);
+	accept_line("-p 1 --ring-size 3mb");
+	assert_int_equal(options.capture.programs.ring_size, 4 << 20);
 	accept_line("-p 1 --ring-size 2.5mb");
 	assert_int_equal(options.capture.programs.ring_size, 4 << 20);
 	accept_line("-p 1 --ring-size 1GiB");
