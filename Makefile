@@ -170,7 +170,7 @@ include user/mstx/mstx.mk
 
 include tests/standin/standin.mk
 include tests/standin/pools/pools.mk
-include tests/standin/events/events.mk
+include $(filter-out %/pools.mk,$(sort $(wildcard tests/standin/*/*.mk)))
 include tests/bench/bench.mk
 include tests/bench/mstx.mk
 include tests/bench/events.mk
