@@ -1,6 +1,7 @@
 /* The runtime's retries end inside one chain of calls, so a failure that gets here is final as far
  * as the runtime goes. PyTorch's pools go on: they empty their cache, ask again, and only then
  * throw. So a failed request for a segment is held until the thread gets its memory or throws.
+ * MindSpore's pool goes on too, and describes itself for the log when it gives up.
  */
 #include "providers/oom.h"
 
@@ -82,9 +83,27 @@ static bool has_npu_pool(const struct feed *feed)
 	       feed__has(feed, &torch_npu_report_provider);
 }
 
-/* Whether it is one of the calls by which a pool in this process gets its segments. */
-static bool may_be_retried(const struct feed *feed, const char *call)
+/* Whether MindSpore's pool asked. Without a stack, it is by far the likeliest to have. */
+static bool is_mindspores(const struct feed *feed, const struct operation *op)
 {
+	if (!feed__has(feed, &mindspore_provider) || strcmp(op->name, "aclrtMallocPhysical") != 0)
+		return false;
+	for (uint32_t i = 0; op->stack && i < op->stack->native_count; i++) {
+		const struct frame *frame = op->stack->native[i];
+
+		if (frame->module && strstr(frame->module, "libmindspore"))
+			return true;
+	}
+	return !op->stack || !op->stack->native_count;
+}
+
+/* Whether it is one of the calls by which a pool in this process gets its segments. */
+static bool may_be_retried(const struct feed *feed, const struct operation *op)
+{
+	const char *call = op->name;
+
+	if (is_mindspores(feed, op))
+		return true;
 	if (!strcmp(call, "aclrtMallocAlign32") || !strcmp(call, "aclrtMallocPhysical"))
 		return has_npu_pool(feed);
 	return (!strcmp(call, "cuMemAlloc_v2") || !strcmp(call, "cuMemCreate")) &&
@@ -98,10 +117,13 @@ static bool makes_up_for(const struct operation *op, const struct operation *fai
 	return op->keyspace == failed->keyspace && op->requested_size >= failed->requested_size;
 }
 
-/* Under sampling, the success of a small request goes unseen, so silence proves nothing. */
+/* Silence proves nothing where a success can go unseen: that of a small request under sampling,
+ * and MindSpore's, which may find an idle block once its streams have caught up.
+ */
 static bool is_unanswered(struct feed *feed, const struct oom *held)
 {
-	return held && held->op.requested_size >= model_of(feed)->sample_bytes;
+	return held && held->op.requested_size >= model_of(feed)->sample_bytes &&
+	       !is_mindspores(feed, &held->op);
 }
 
 void ooms__observe(struct feed *feed, const struct call *call, const struct operation *op)
@@ -110,13 +132,17 @@ void ooms__observe(struct feed *feed, const struct call *call, const struct oper
 	struct oom *held = table__get(&feed->held_ooms, tid);
 	const struct oom oom = { *op, .code = call->code };
 
+	/* MindSpore unmaps what is idle and maps the same handles again, and so asks for none. */
+	if (op->action == ACTION_MAP && call->kind == RECORD_SUCCEEDED && held &&
+	    is_mindspores(feed, &held->op))
+		free(table__take(&feed->held_ooms, tid));
 	if (op->action != ACTION_ALLOC)
 		return;
 	if (call->kind == RECORD_SUCCEEDED && held && makes_up_for(op, &held->op))
 		free(table__take(&feed->held_ooms, tid));
 	if (call->kind != RECORD_FAILED || !means_no_memory(call, op))
 		return;
-	if (!may_be_retried(feed, op->name)) {
+	if (!may_be_retried(feed, op)) {
 		raise_oom(feed, oom);
 		return;
 	}
@@ -240,3 +266,29 @@ static const struct provider *const throwers[] = { &torch_npu_report_provider,
 
 const struct provider throw_provider = { "out-of-memory exceptions", rows, ARRAY_SIZE(rows),
 					 .serves = throwers };
+
+/* The pool also describes itself when it is taken down, so it takes a failed request to tell. */
+static void feed_pool_state(struct feed *feed, const struct call *call, struct operation *op)
+{
+	const struct oom *held = table__get(&feed->held_ooms, (uint64_t)op->tid);
+
+	(void)call;
+	if (!held || !is_mindspores(feed, &held->op))
+		return;
+	raise_oom(feed, *held);
+	free(table__take(&feed->held_ooms, (uint64_t)op->tid));
+}
+
+static const struct probe_family pool_states = { ACTION_NONE, KEYS_MINDSPORE, SUCCESS_AT_ENTRY,
+						 "MINDSPORE", 0 };
+
+static const struct probe_row mindspore_rows[] = {
+	{ "_ZNK9mindspore6device22AbstractDynamicMemPool23DynamicMemPoolStateInfoEv", &pool_states,
+	  .mode = RETURN_NONE, .feed = feed_pool_state },
+};
+
+static const struct provider *const below_mindspore[] = { &ascend_provider, NULL };
+
+const struct provider mindspore_provider = { "MindSpore's failures", mindspore_rows,
+					     ARRAY_SIZE(mindspore_rows),
+					     .serves = below_mindspore };

@@ -3,6 +3,8 @@
 
 #include "providers/feed.h"
 
+extern const struct provider mindspore_provider;
+
 /* Takes every failed call, and while any failure is held, every other call too. */
 void ooms__observe(struct feed *feed, const struct call *call, const struct operation *op);
 /* A pool has given up on @op. What @op does not know is taken from the thread's held failure. */
