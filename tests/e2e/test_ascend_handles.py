@@ -109,8 +109,51 @@ class Physical(TraceTest):
         self.assertEqual(create(puppet, 2 * MIB), old)
         self.assertEqual(tracer.stop().blocks(), [live(old, 2 * MIB)])
 
+    def test_unmapping_and_freeing_an_older_handle_is_one_free(self):
+        puppet = self.puppet()
+        va, old = reserve(puppet), create(puppet)
+        puppet.call("aclrtMapMem", va, SIZE, 0, old, 0)
+        tracer = self.attach(puppet)
+        puppet.call("aclrtUnmapMem", va)
+        puppet.call("aclrtFreePhysical", old)
+        self.assertEqual(
+            tracer.stop().calls(), [Call("FREE", "HAL", "aclrtFreePhysical", None, old, None)]
+        )
+
+    def test_a_failed_unmap_is_one_failure_and_keeps_the_mapping(self):
+        puppet = self.puppet()
+        tracer = self.attach(puppet)
+        va, handle = reserve(puppet), create(puppet)
+        puppet.call("aclrtMapMem", va, SIZE, 0, handle, 0)
+        puppet.call("aclrtFreePhysical", handle)
+        puppet.result("standin_fail_frees", 1)
+        for unmapped in va, va + SIZE:
+            self.assertNotEqual(puppet.status("halMemUnmap", unmapped), 0)
+
+        trace = tracer.stop()
+        self.assertEqual(
+            [pick(e, "event", "name") for e in trace.events()],
+            [("MALLOC", "halMemCreate")] + [("CALL_FAILED", "halMemUnmap")] * 2,
+        )
+        self.assertEqual(trace.blocks(), [live(handle, SIZE)])
+
 
 class Borrowed(TraceTest):
+    def test_device_memory_mapped_to_the_host_is_only_a_device_block(self):
+        puppet = self.puppet_with(DRIVER)
+        tracer = self.attach(puppet)
+        block = puppet.alloc(SIZE)
+        for flag in abi.DEV_SVM_MAP_HOST, abi.DEV_MEM_MAP_HOST | abi.REGISTER_READ_ONLY:
+            puppet.call("halHostRegister", block, SIZE, flag, 0, OUT)
+            puppet.call("halHostUnregister", block, 0)
+        puppet.call("halHostRegister", block, SIZE, abi.DEV_SVM_MAP_HOST, 0, OUT)
+        puppet.call("halHostUnregisterEx", block, 0, 0)
+        puppet.call("halHostRegister", block, SIZE, abi.DEV_SVM_MAP_HOST, 0, OUT)
+
+        trace = tracer.stop()
+        self.assertEqual(trace.calls(), [Call("MALLOC", "HAL", "halMemAlloc", 0, block, SIZE)])
+        self.assertEqual(trace.pools(), {("HAL", 0): (1, SIZE, 1, SIZE)})
+
     def test_host_registration_is_apart_from_owned_memory(self):
         puppet = self.puppet()
         tracer = self.attach(puppet)

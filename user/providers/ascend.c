@@ -40,18 +40,17 @@ static const struct probe_family finis = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, "A
 
 /* clang-format off */
 
-/* The driver is C, and these calls run none of their caller's code: nothing unwinds through them. */
 #define HAL(symbol, family, meaning, ...) \
-	{ #symbol, &(family), DRIVER, RETURN_URETPROBE, { __VA_ARGS__ }, .describe = (meaning) }
+	{ #symbol, &(family), DRIVER, RETURN_ALL_SITES, { __VA_ARGS__ }, .describe = (meaning) }
 /* The public function always calls its Inner twin, which msMemScope's hook calls directly. */
 #define HAL_INNER(symbol, family, meaning, ...) \
-	{ #symbol "Inner", &(family), DRIVER, RETURN_URETPROBE, { __VA_ARGS__ }, (meaning), \
+	{ #symbol "Inner", &(family), DRIVER, RETURN_ALL_SITES, { __VA_ARGS__ }, (meaning), \
 	  .name = #symbol }, \
-	{ #symbol, &(family), DRIVER, RETURN_URETPROBE, { __VA_ARGS__ }, (meaning), \
+	{ #symbol, &(family), DRIVER, RETURN_ALL_SITES, { __VA_ARGS__ }, (meaning), \
 	  .unless = #symbol "Inner" }
-/* These are C++, and let std::bad_alloc through. Most ACL calls are one jump and have no return. */
 #define RT(symbol, family, meaning, ...) \
 	{ #symbol, &(family), RUNTIME, RETURN_SITES, { __VA_ARGS__ }, .describe = (meaning) }
+/* Most ACL calls are one jump and have no return. */
 #define ACLRT(symbol, family, meaning, ...) \
 	{ #symbol, &(family), ACL, RETURN_SITES, { __VA_ARGS__ }, (meaning), .flags = ROW_TOP_LAYER }
 /* With no runtime call under it, the result has to come from the function that ACL jumps to. */
@@ -117,7 +116,8 @@ static const struct probe_row rows[] = {
 	ACLRT(aclrtMapMem, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
 	ACLRT(aclrtMemMapNoAccess, maps, ascend_mapping, ARG(0), ARG(1), ARG(3)),
 
-	HAL(halMemUnmap, unmaps, NULL, ARG(0)),
+	/* The 910B's finds the handle by retaining it, and then releases it again. */
+	{ "halMemUnmap", &unmaps, DRIVER, RETURN_ALL_SITES, { ARG(0) }, .flags = ROW_HIDES_INNER },
 	RT(rtUnmapMem, unmaps, NULL, ARG(0)),
 	RT(rtsMemUnmap, unmaps, NULL, ARG(0)),
 	ACLRT(aclrtUnmapMem, unmaps, NULL, ARG(0)),
@@ -131,13 +131,13 @@ static const struct probe_row rows[] = {
 	ACLRT(aclrtMemImportFromShareableHandle, imports, ascend_runtime_imported_handle, OUT(2)),
 	ACLRT(aclrtMemImportFromShareableHandleV2, imports, ascend_runtime_imported_handle, OUT(3)),
 
-	HAL(halHostRegister, registers, ascend_registered, ARG(0), ARG(1), ARG(3)),
+	HAL(halHostRegister, registers, ascend_registered, ARG(0), ARG(1), ARG(3), ARG(2)),
 	RT(rtsHostRegister, registers, ascend_runtime_registered, ARG(0), ARG(1)),
 	RT(rtHostRegisterV2, registers, ascend_runtime_registered, ARG(0), ARG(1)),
 	ACLRT(aclrtHostRegister, registers, ascend_runtime_registered, ARG(0), ARG(1)),
 	ACLRT(aclrtHostRegisterV2, registers, ascend_runtime_registered, ARG(0), ARG(1)),
 
-	HAL(halHostUnregisterEx, unregisters, ascend_registered, ARG(0), NO_OPERAND, ARG(1)),
+	HAL(halHostUnregisterEx, unregisters, ascend_registered, ARG(0), NO_OPERAND, ARG(1), ARG(2)),
 	HAL(halHostUnregister, unregisters, ascend_registered, ARG(0), NO_OPERAND, ARG(1)),
 	RT(rtsHostUnregister, unregisters, NULL, ARG(0)),
 	ACLRT(aclrtHostUnregister, unregisters, NULL, ARG(0)),
@@ -170,7 +170,7 @@ static const struct probe_row rows[] = {
 	HAL(halMemAgentClose, closes, ascend_device, ON_DEVICE(0)),
 	HAL(drvMemDeviceClose, closes, ascend_device, ON_DEVICE(0)),
 
-	{ "halMemGetInfo", &infos, DRIVER, RETURN_URETPROBE, { ARG(0), ARG(1), ARG(2) },
+	{ "halMemGetInfo", &infos, DRIVER, RETURN_ALL_SITES, { ARG(0), ARG(1), ARG(2) },
 	  .reads = READS(COPY_BYTES(FROM_OPERAND(2), 0, struct ascend_memory_info, sizes)),
 	  .feed = ascend_feed_memory_info },
 

@@ -11,6 +11,9 @@
 #define PROP_SIDE_DEVICE 1
 #define MODULE_ASCENDCL 48
 #define CLOSE_HOST_USER 2
+#define REGISTER_TYPE_MASK 0xffff
+#define DEV_SVM_MAP_HOST 2
+#define DEV_MEM_MAP_HOST 4
 #define INFO_DDR 1
 #define INFO_HBM 2
 #define POOL_GRANULE (2ULL << 20)
@@ -97,7 +100,17 @@ void ascend_runtime_registered(const __u64 *operands, struct operation *op)
 
 void ascend_registered(const __u64 *operands, struct operation *op)
 {
+	uint64_t type = operands[OPERAND_AUX1] & REGISTER_TYPE_MASK;
+
 	ascend_runtime_registered(operands, op);
+	/* Device memory that is mapped to the host is a device block already. It is remembered all
+	 * the same, because an unregistration need not give the type.
+	 */
+	if (type == DEV_SVM_MAP_HOST || type == DEV_MEM_MAP_HOST) {
+		op->flags |= OPERATION_EMPTY;
+		op->kind.type = ASCEND_DEVICE_TYPE;
+		op->kind.space = space_names[SPACE_DEVICE];
+	}
 	op->kind.device = device_of(operands[OPERAND_AUX0]);
 	/* The same memory can be registered once with each device. */
 	op->key ^= (uint64_t)(op->kind.device + 1) << 52;

@@ -142,11 +142,11 @@ static void feed_stage(struct feed *feed, const struct call *call, struct operat
 
 /* clang-format off */
 
-/* The driver is C, and these run none of their caller's code. They do use one another. */
+/* These use one another. */
 #define BLOCK(symbol, family, ...) \
-	{ #symbol, &(family), 0, RETURN_URETPROBE, { __VA_ARGS__ }, on_host, .flags = ROW_HIDES_INNER }
+	{ #symbol, &(family), 0, RETURN_ALL_SITES, { __VA_ARGS__ }, on_host, .flags = ROW_HIDES_INNER }
 #define STAGE(symbol, family, stage, replaced_by, ...) \
-	{ #symbol, &(family), 0, RETURN_URETPROBE, { __VA_ARGS__ }, on_host, .unless = (replaced_by), \
+	{ #symbol, &(family), 0, RETURN_ALL_SITES, { __VA_ARGS__ }, on_host, .unless = (replaced_by), \
 	  .flags = ROW_HIDES_INNER | ROW_SPANS, .variant = STAGE_##stage, .feed = feed_stage }
 #define OF_QUEUE NO_OPERAND, ARG(0), ARG(1)
 

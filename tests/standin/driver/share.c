@@ -9,6 +9,7 @@
 
 #define TABLE_SIZE 256
 #define NAME_SIZE 64
+#define REGISTER_TYPE_MASK 0xffff
 #define DEVICE_ALIAS_BIT ((uintptr_t)1 << 50)
 
 struct opened {
@@ -21,6 +22,7 @@ struct opened {
 struct registration {
 	void *ptr;
 	uint32_t device;
+	uint32_t type;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -45,7 +47,7 @@ static int replace_registered(struct registration old, struct registration repla
 
 int halHostRegister(void *ptr, uint64_t size, uint32_t flag, uint32_t device, void **device_ptr)
 {
-	const struct registration entry = { ptr, device };
+	const struct registration entry = { ptr, device, flag & REGISTER_TYPE_MASK };
 	int err = injected_alloc_error();
 
 	if (!err)
@@ -57,14 +59,21 @@ int halHostRegister(void *ptr, uint64_t size, uint32_t flag, uint32_t device, vo
 
 int halHostUnregisterEx(void *ptr, uint32_t device, uint32_t flag)
 {
-	const struct registration entry = { ptr, device };
+	const struct registration entry = { ptr, device, flag };
 
 	return ptr ? replace_registered(entry, vacant) : DRV_BAD_VALUE;
 }
 
 int halHostUnregister(void *ptr, uint32_t device)
 {
-	return halHostUnregisterEx(ptr, device, 0);
+	uint32_t type = 0;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < TABLE_SIZE; i++)
+		if (registered[i].ptr == ptr && registered[i].device == device)
+			type = registered[i].type;
+	pthread_mutex_unlock(&lock);
+	return halHostUnregisterEx(ptr, device, type);
 }
 
 /* The name holds the size, so that any process can open it. */

@@ -163,7 +163,7 @@ int halMemMap(void *va, uint64_t size, uint64_t offset, void *handle, uint64_t f
 	return err;
 }
 
-int halMemUnmap(void *va)
+static int unmap(void *va)
 {
 	int err = injected_free_error();
 	struct mapping *mapping;
@@ -178,6 +178,22 @@ int halMemUnmap(void *va)
 	}
 	pthread_mutex_unlock(&lock);
 	return mapping ? 0 : DRV_BAD_VALUE;
+}
+
+/* The 910B's holds the handle meanwhile, and does so through the exported functions. */
+int halMemUnmap(void *va)
+{
+	void *handle;
+	int err;
+
+	if (STANDIN_GENERATION == 3)
+		return unmap(va);
+	err = halMemRetainAllocationHandle(&handle, va);
+	if (err)
+		return err;
+	err = unmap(va);
+	halMemRelease(handle);
+	return err;
 }
 
 int halMemRetainAllocationHandle(void **handle, void *va)
