@@ -133,6 +133,40 @@ static void a_closed_stderr_raises_no_signal(void **state)
 	assert_false(sigismember(&signals, SIGPIPE));
 }
 
+/* Far more than the queue and a pipe hold. */
+#define FLOOD 20000
+
+static void every_message_is_written_or_counted(void **state)
+{
+	unsigned long written = 0, dropped = 0;
+	static const char notice[] = "memscope-bpf: dropped ";
+	char line[128];
+	int ends[2], saved, err;
+	FILE *reader;
+
+	(void)state;
+	assert_int_equal(pipe(ends), 0);
+	saved = swap_descriptor(STDERR_FILENO, ends[1]);
+	reader = fdopen(ends[0], "r");
+	err = log_stop_blocking();
+	for (int i = 0; i < FLOOD; i++)
+		log_line("a message that nobody reads");
+	log_flush();
+	while (written + dropped < FLOOD && fgets(line, sizeof(line), reader)) {
+		written += !strcmp(line, "memscope-bpf: a message that nobody reads\n");
+		if (!strncmp(line, notice, strlen(notice)))
+			dropped += strtoul(line + strlen(notice), NULL, 10);
+	}
+	log_flush();
+	close(swap_descriptor(STDERR_FILENO, saved));
+
+	assert_int_equal(err, 0);
+	assert_null(fgets(line, sizeof(line), reader));
+	assert_int_equal(written + dropped, FLOOD);
+	assert_in_range(dropped, 1, FLOOD - 1);
+	fclose(reader);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -142,7 +176,11 @@ int main(void)
 		cmocka_unit_test(a_long_message_is_cut_visibly),
 		cmocka_unit_test(the_status_fits_and_makes_way_for_messages),
 		cmocka_unit_test(a_closed_stderr_raises_no_signal),
+		/* Last, because its thread stays. */
+		cmocka_unit_test(every_message_is_written_or_counted),
 	};
 
+	/* A message that blocks would otherwise hang the suite. */
+	alarm(300);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

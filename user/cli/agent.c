@@ -222,16 +222,25 @@ static void run(struct agent *agent)
 	}
 }
 
+static int open_pages(struct agent *agent)
+{
+	int err = pages__new(&agent->pages);
+
+	if (err)
+		log_line("cannot start: %s; check the limit on files", strerror(-err));
+	return err ?: http__new(&agent->options->agent.http, agent->pages, &agent->http);
+}
+
 static int open_events(struct agent *agent)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-	int err = runtime__watch_signals(&agent->runtime) ?: pages__new(&agent->pages);
+	int err = runtime__watch_signals(&agent->runtime);
 
 	if (!err &&
 	    epoll_ctl(agent->runtime.epoll_fd, EPOLL_CTL_ADD, pages__fd(agent->pages), &event))
 		err = -errno;
 	if (err)
-		log_line("cannot start: %s; check the limit on files", strerror(-err));
+		log_line("cannot start: %s; check the limits on tasks and files", strerror(-err));
 	return err;
 }
 
@@ -252,24 +261,19 @@ static int set_up(struct agent *agent)
 	const struct discovery_options filter = { options->cgroup, options->agent.match,
 						  options->capture.providers };
 	const struct follower follower = { follows, follow, drop, agent };
-	int err = runtime__check(&agent->runtime, options);
+	int err = runtime__check(&agent->runtime, options) ?: open_pages(agent);
 
-	if (!err)
-		err = open_events(agent);
-	if (!err)
-		err = http__new(&options->agent.http, agent->pages, &agent->http);
 	if (err)
 		return err;
 	runtime__claim_resources();
+	/* Before any thread starts: each has capabilities of its own. */
 	err = privileges__drop();
 	if (err) {
 		log_line("cannot drop capabilities (%s); allow capset and prctl", strerror(-err));
 		return err;
 	}
 	agent->discovery = discovery__new(&filter, &follower);
-	err = open_recorder(agent);
-	if (!err)
-		err = open_pipeline(agent);
+	err = open_events(agent) ?: open_recorder(agent) ?: open_pipeline(agent);
 	return err ?: http__start(agent->http);
 }
 

@@ -50,7 +50,8 @@ int main(int argc, char **argv)
 	}
 	if (fflush(stdout) || ferror(stdout)) {
 		log_line("cannot write to stdout; check where it leads");
-		return EXIT_FAILED;
+		status = EXIT_FAILED;
 	}
+	log_flush();
 	return status;
 }

@@ -47,6 +47,7 @@ int runtime__watch_signals(struct runtime *runtime)
 	struct epoll_event event = { .events = EPOLLIN };
 	struct sigaction hangup;
 	sigset_t *stop = &runtime->stop_signals, all;
+	int err;
 
 	sigemptyset(stop);
 	sigaddset(stop, SIGINT);
@@ -58,6 +59,9 @@ int runtime__watch_signals(struct runtime *runtime)
 	sigaddset(&all, SIGCHLD);
 	/* stderr may be a closed pipe too, and that must not cost the end of the trace. */
 	signal(SIGPIPE, SIG_IGN);
+	err = log_stop_blocking();
+	if (err)
+		return err;
 	sigprocmask(SIG_BLOCK, &all, NULL);
 	runtime->signal_fd = signalfd(-1, &all, SFD_CLOEXEC);
 	runtime->epoll_fd = epoll_create1(EPOLL_CLOEXEC);

@@ -16,7 +16,9 @@ struct runtime {
 
 /* Tries the kernel, and checks the paths and ids in @options. Logs one line on failure. */
 int runtime__check(struct runtime *runtime, const struct options *options);
-/* Blocks the signals, and opens both descriptors. */
+/* Blocks the signals, and opens both descriptors. A signal is now seen only if the loop turns, so
+ * messages stop blocking too.
+ */
 int runtime__watch_signals(struct runtime *runtime);
 /* False if no signal is waiting. */
 bool runtime__next_signal(const struct runtime *runtime, struct signalfd_siginfo *info);

@@ -12,6 +12,7 @@
 #include "target/proc.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/mem.h"
 
 #define TICK_MS 25
 #define BACKLOG_RETRY_MS 2
@@ -199,6 +200,18 @@ static int set_up(struct trace *trace)
 	return runtime__open_capture(&trace->runtime, options, trace->model, &trace->capture);
 }
 
+static void print_summary(const struct trace *trace)
+{
+	char *text;
+	size_t size;
+	FILE *stream = xmemstream(&text, &size);
+
+	terminal__summary(stream, trace->model, trace->options->whole_stacks);
+	fclose(stream);
+	log_closing_text(text);
+	free(text);
+}
+
 int command_trace(const struct options *options)
 {
 	struct trace trace = { options, .runtime.signal_fd = -1 };
@@ -212,7 +225,7 @@ int command_trace(const struct options *options)
 		finish(&trace, !err);
 	write_err = output__close(trace.output);
 	if (!err && !write_err)
-		terminal__summary(stderr, trace.model, options->whole_stacks);
+		print_summary(&trace);
 	capture__free(trace.capture);
 	model__free(trace.model);
 	jsonl__free(trace.jsonl);

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -12,8 +11,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "util/stderr_queue.h"
 #include "util/utf8.h"
-#include "util/write_all.h"
 
 #define PREFIX "memscope-bpf: "
 #define ERASE_LINE "\r\033[K"
@@ -21,11 +20,14 @@
 #define MAX_STATUS 512
 #define DEFAULT_COLUMNS 80
 #define ESCAPE_LENGTH 4
+#define MAX_ESCAPED (MAX_MESSAGE * ESCAPE_LENGTH)
 #define MAX_SHOWN_CHARACTER (4 * ESCAPE_LENGTH + 1)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* What the terminal's last line shows; empty if nothing. */
 static char status[MAX_STATUS];
+/* Messages that found no room, and have not been owned up to yet. */
+static unsigned long dropped;
 
 void log_reserve_stderr(void)
 {
@@ -84,23 +86,54 @@ static void escape(char *out, size_t size, const char *text)
 	out[used] = '\0';
 }
 
-/* With `2>&1 | head`, reporting the closed pipe would itself raise SIGPIPE. */
-static void write_stderr(const char *text)
+/* Call it under the lock. */
+static bool add_line(const char *message)
 {
-	sigset_t pipe_signal, old;
+	static char line[sizeof(ERASE_LINE PREFIX) + MAX_ESCAPED + sizeof(status)];
 
-	sigemptyset(&pipe_signal);
-	sigaddset(&pipe_signal, SIGPIPE);
-	pthread_sigmask(SIG_BLOCK, &pipe_signal, &old);
-	if (write_all(STDERR_FILENO, text, strlen(text)) == -EPIPE)
-		sigtimedwait(&pipe_signal, NULL, &(struct timespec){ 0 });
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	snprintf(line, sizeof(line), "%s" PREFIX "%s\n%s", status[0] ? ERASE_LINE : "", message,
+		 status);
+	return stderr_queue__add(line);
+}
+
+static void report_dropped(void)
+{
+	char message[128];
+
+	pthread_mutex_lock(&lock);
+	snprintf(message, sizeof(message), "dropped %lu message%s while stderr was not being read",
+		 dropped, dropped == 1 ? "" : "s");
+	if (dropped && add_line(message))
+		dropped = 0;
+	pthread_mutex_unlock(&lock);
+}
+
+int log_stop_blocking(void)
+{
+	return stderr_queue__start(report_dropped);
+}
+
+void log_flush(void)
+{
+	stderr_queue__drain();
+}
+
+void log_closing_text(const char *text)
+{
+	char piece[MAX_MESSAGE];
+
+	for (; *text && stderr_queue__drain(); text += strlen(piece)) {
+		snprintf(piece, sizeof(piece), "%s", text);
+		stderr_queue__add(piece);
+	}
+	pthread_mutex_lock(&lock);
+	dropped += *text != '\0';
+	pthread_mutex_unlock(&lock);
 }
 
 void log_line(const char *format, ...)
 {
-	static char message[MAX_MESSAGE], escaped[MAX_MESSAGE * ESCAPE_LENGTH];
-	static char line[sizeof(ERASE_LINE PREFIX) + sizeof(escaped) + sizeof(status)];
+	static char message[MAX_MESSAGE], escaped[MAX_ESCAPED];
 	int saved_errno = errno;
 	va_list args;
 
@@ -110,9 +143,7 @@ void log_line(const char *format, ...)
 		memcpy(message + sizeof(message) - sizeof("..."), "...", sizeof("..."));
 	va_end(args);
 	escape(escaped, sizeof(escaped), message);
-	snprintf(line, sizeof(line), "%s" PREFIX "%s\n%s", status[0] ? ERASE_LINE : "", escaped,
-		 status);
-	write_stderr(line);
+	dropped += !add_line(escaped);
 	pthread_mutex_unlock(&lock);
 	errno = saved_errno;
 }
@@ -137,18 +168,17 @@ void log_status(const char *text)
 	char line[sizeof(ERASE_LINE) + sizeof(status)];
 	int saved_errno = errno;
 	size_t columns = status_columns();
-	bool was_shown;
+	char next[MAX_STATUS] = "";
 
-	pthread_mutex_lock(&lock);
-	was_shown = status[0];
-	status[0] = '\0';
 	/* A wrapped line cannot be erased. No character has more columns than bytes. */
 	if (text && columns)
-		escape(status, columns < sizeof(status) ? columns : sizeof(status), text);
-	if (columns && (was_shown || status[0])) {
-		snprintf(line, sizeof(line), ERASE_LINE "%s", status);
-		write_stderr(line);
-	}
+		escape(next, columns < sizeof(next) ? columns : sizeof(next), text);
+	snprintf(line, sizeof(line), ERASE_LINE "%s", next);
+	pthread_mutex_lock(&lock);
+	/* A status that has to queue would be stale, and would take the room of messages. */
+	if (!columns ||
+	    ((next[0] ? stderr_queue__is_empty() : status[0]) && stderr_queue__add(line)))
+		memcpy(status, next, sizeof(status));
 	pthread_mutex_unlock(&lock);
 	errno = saved_errno;
 }

@@ -8,6 +8,14 @@
  */
 void log_reserve_stderr(void);
 
+/* From here on no message waits for stderr: those that find no room are dropped, and counted in a
+ * later one. It starts a thread, and log_flush() must then come before the exit.
+ */
+int log_stop_blocking(void);
+/* Both wait for as long as stderr is being read, so they are for when the capture is over. */
+void log_flush(void);
+void log_closing_text(const char *text);
+
 /* One line, prefixed with the program's name. Control characters in it are made harmless. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

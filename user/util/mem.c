@@ -11,6 +11,7 @@
 void out_of_memory(void)
 {
 	log_line("out of memory; trace fewer processes or raise the tracer's memory limit");
+	log_flush();
 	_exit(1);
 }
 
