@@ -152,6 +152,9 @@ class Owners(PythonTest):
                     "vllm@warmup@graph_pool"
                 ),
                 f"{WORKER}:execute_model {RUNNER}:execute_model": "vllm@serve",
+                f"{WORKER}:sample_tokens {RUNNER}:sample_tokens": "vllm@serve",
+                f"{WORKER}:execute_dummy_batch {RUNNER}:_dummy_run": "vllm@serve",
+                f"{WORKER}:wake_up": "vllm@wake_up",
                 "/app/engine.py:execute_model /app/engine.py:step": None,
             }
         )
@@ -171,6 +174,8 @@ class Owners(PythonTest):
     def test_bad_rules_are_refused(self):
         rules = self.directory / "rules"
         self.assert_refused(self.run_tracer("--owners", rules, "--", "true"), 2, "No such file")
+        rules.write_text("cache fill app.py\n", encoding="utf-16")
+        self.assert_refused(self.run_tracer("--owners", rules, "--", "true"), 2, "UTF-16")
         for text in ("a b c\nlabel\n", "a b c\nlabel function \n"):
             rules.write_text(text)
             run = self.run_tracer("--owners", rules, "--", "true")

@@ -9,11 +9,15 @@
 #include "util/log.h"
 #include "util/mem.h"
 
-#define BLANKS " \t\r\n"
+#define BLANKS " \t"
+#define UTF8_MARK "\xef\xbb\xbf"
 /* vllm/worker, vllm/v1/worker and vllm_ascend/worker: the workers and their model runners. */
 #define VLLM_WORKER "*/vllm*/worker/*.py"
+#define FSDP1(file) "*/torch/distributed/fsdp/" file
+/* In fsdp/_fully_shard, and before PyTorch 2.6 in _composable/fsdp. */
+#define FSDP2(file) "*/torch/distributed/*/_fsdp_" file
 
-/* The labels are msMemScope's. */
+/* The labels are msMemScope's, which has none for waking up. */
 static const struct owner_rule built_in[] = {
 	{ "optimizer_state", "step", "*/torch/optim/*.py", NULL },
 	/* Optimizer wraps the step of every subclass, wherever that is defined, in this. */
@@ -26,52 +30,125 @@ static const struct owner_rule built_in[] = {
 	{ "vllm@graph_pool", "capture_model", VLLM_WORKER, NULL },
 	/* The V0 engine's profiling run goes through it. */
 	{ "vllm@serve", "execute_model", VLLM_WORKER, "@profile@" },
+	/* The second half of a step, and the step of a data-parallel rank that has no request. */
+	{ "vllm@serve", "sample_tokens", VLLM_WORKER, NULL },
+	{ "vllm@serve", "execute_dummy_batch", VLLM_WORKER, NULL },
+	{ "vllm@wake_up", "wake_up", VLLM_WORKER, NULL },
+
+	{ "fsdp1@activation", "forward", FSDP1("fully_sharded_data_parallel.py"), NULL },
+	{ "fsdp1@backward", "_pre_backward_hook", FSDP1("_runtime_utils.py"), NULL },
+	{ "fsdp1@backward", "_post_backward_hook", FSDP1("_runtime_utils.py"), NULL },
+	{ "fsdp1@gradient", "_reduce_grad", FSDP1("_runtime_utils.py"), NULL },
+	{ "fsdp1@sharded_weight", "_init_flat_param_and_metadata", FSDP1("_flat_param.py"), NULL },
+	/* It copies out this rank's share, which is what stays. */
+	{ "fsdp1@sharded_weight", "shard", FSDP1("_flat_param.py"), NULL },
+	{ "fsdp1@all_gather", "_alloc_padded_unsharded_flat_param", FSDP1("_flat_param.py"), NULL },
+
+	{ "fsdp2@activation", "_pre_forward", FSDP2("state.py"), NULL },
+	{ "fsdp2@activation", "_post_forward", FSDP2("state.py"), NULL },
+	{ "fsdp2@backward", "_pre_backward", FSDP2("state.py"), NULL },
+	{ "fsdp2@backward", "post_backward", FSDP2("param_group.py"), NULL },
+	{ "fsdp2@gradient", "foreach_reduce", FSDP2("collectives.py"), NULL },
+	{ "fsdp2@sharded_weight", "_init_sharded_param", FSDP2("param.py"), NULL },
+	{ "fsdp2@all_gather_output", "foreach_all_gather*", FSDP2("collectives.py"), NULL },
+	{ "fsdp2@all_gather_output", "*_all_gather_outputs", FSDP2("param.py"), NULL },
 };
 
-/* The file's pattern is the rest of the line, so that it may hold spaces. */
-static bool add_line(struct owner_rules *rules, char *line)
+/* Cuts the next field off *@rest; NULL if there is none, or its quote stays open. Without quotes,
+ * the last field runs up to a comment, so that a path may hold spaces.
+ */
+static char *take_field(char **rest, bool is_last)
 {
-	char *rest, *label = strtok_r(line, BLANKS, &rest), *function, *file;
-	size_t length;
+	char *start = *rest + strspn(*rest, BLANKS), *end;
 
-	if (!label || *label == '#')
-		return true;
-	function = strtok_r(NULL, BLANKS, &rest);
-	file = rest + strspn(rest, BLANKS);
-	if (!function || !*file)
-		return false;
-	for (length = strlen(file); strchr(BLANKS, file[length - 1]); length--)
-		file[length - 1] = '\0';
+	if (!*start || *start == '#')
+		return NULL;
+	if (*start == '"' || *start == '\'') {
+		end = strchr(start + 1, *start);
+		start++;
+	} else {
+		end = start + strcspn(start, BLANKS);
+		for (char *next; is_last && *(next = end + strspn(end, BLANKS)) && *next != '#';)
+			end = next + strcspn(next, BLANKS);
+	}
+	if (!end || end == start)
+		return NULL;
+	*rest = end + (*end != '\0');
+	*end = '\0';
+	return start;
+}
+
+static bool is_blank(const char *text)
+{
+	text += strspn(text, BLANKS);
+	return !*text || *text == '#';
+}
+
+/* Returns what is wrong with the line, or NULL. */
+static const char *add_line(struct owner_rules *rules, char *line)
+{
+	const char *label, *function, *file;
+
+	/* On any line, as files may have been joined. */
+	if (!strncmp(line, UTF8_MARK, strlen(UTF8_MARK)))
+		line += strlen(UTF8_MARK);
+	if (is_blank(line))
+		return NULL;
+	if (strchr(line, '\033'))
+		return "it has a terminal's colour codes; save it as plain text";
+	label = take_field(&line, false);
+	function = take_field(&line, false);
+	file = take_field(&line, true);
+	if (!label || !function || !file || !is_blank(line))
+		return "not a rule; write LABEL FUNCTION FILE, as in `cache fill */app.py`";
+	if (strpbrk(function, "./(,:"))
+		return "no function has such a name; give it bare, as in `cache fill */app.py`";
+	if (!strncmp(file, "./", 2))
+		file += 2;
 	rules->items = array_grow(rules->items, rules->count, sizeof(*rules->items));
 	rules->items[rules->count++] =
 		(struct owner_rule){ xstrdup(label), xstrdup(function), xstrdup(file), NULL };
-	return true;
+	return NULL;
+}
+
+static int add_lines(struct owner_rules *rules, const char *path, char *text)
+{
+	for (size_t number = 1; *text; number++) {
+		char *line = text, *end = text + strcspn(text, "\r\n");
+		const char *problem;
+
+		text = end + (*end != '\0') + !strncmp(end, "\r\n", 2);
+		*end = '\0';
+		problem = add_line(rules, line);
+		if (problem) {
+			log_line("%s:%zu: %s", path, number, problem);
+			return -EINVAL;
+		}
+	}
+	return 0;
 }
 
 int owner_rules__load(struct owner_rules *rules, const char *path)
 {
 	FILE *file = fopen(path, "re");
-	size_t capacity = 0, number = 0;
-	bool is_valid = true;
-	char *line = NULL;
-	int err;
+	size_t capacity = 0;
+	char *text = NULL;
+	ssize_t size = file ? getdelim(&text, &capacity, '\0', file) : -1;
+	int err = !file || ferror(file) ? -errno : 0;
 
-	while (file && is_valid && getline(&line, &capacity, file) >= 0) {
-		number++;
-		is_valid = add_line(rules, line);
-	}
-	err = !file || ferror(file) ? -errno : 0;
-	if (err)
+	if (err) {
 		log_line("--owners: cannot read %s (%s); give a file of rules", path,
 			 strerror(-err));
-	else if (!is_valid)
-		log_line(
-			"%s:%zu: not a rule; write LABEL FUNCTION FILE, as in `cache fill */app.py`",
-			path, number);
-	free(line);
+	} else if (size > 0 && !text[size - 1]) {
+		log_line("--owners: %s is UTF-16 or binary; save it as text in UTF-8", path);
+		err = -EINVAL;
+	} else if (size > 0) {
+		err = add_lines(rules, path, text);
+	}
+	free(text);
 	if (file)
 		fclose(file);
-	return is_valid ? err : -EINVAL;
+	return err;
 }
 
 void owner_rules__clear(struct owner_rules *rules)
@@ -85,12 +162,24 @@ void owner_rules__clear(struct owner_rules *rules)
 	*rules = (struct owner_rules){ 0 };
 }
 
+/* A pattern such as app.py or myapp/cache.py stands for that file in any directory. */
+static bool matches_file(const char *pattern, const char *path)
+{
+	while (fnmatch(pattern, path, 0)) {
+		path = strchr(path, '/');
+		if (!path || *pattern == '/' || *pattern == '*')
+			return false;
+		path++;
+	}
+	return true;
+}
+
 static const struct owner_rule *rule_for(const struct owner_rule *rules, size_t count,
 					 const struct frame *frame)
 {
 	for (size_t i = 0; i < count && frame->function && frame->file; i++)
 		if (!fnmatch(rules[i].function, frame->function, 0) &&
-		    !fnmatch(rules[i].file, frame->file, 0))
+		    matches_file(rules[i].file, frame->file))
 			return &rules[i];
 	return NULL;
 }
