@@ -15,7 +15,7 @@ from pathlib import Path
 import abi
 from harness import BARE_PUPPET, DRIVER, TraceTest, error_lines, live, representative
 from puppet import OUT
-from settings import STANDIN, TIMEOUT, TRACER
+from settings import STANDIN, TIMEOUT, TRACER, eventually
 from traces import Trace
 
 NOBODY = 65534
@@ -143,6 +143,32 @@ class OutputFile(TraceTest):
         trace = Trace(gzip.decompress(path.read_bytes()).splitlines()).check()
         self.assertEqual(sizes(trace), [(4096, "live")])
         self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o600)
+
+    def test_an_earlier_trace_is_kept_and_a_failed_run_loses_nothing(self):
+        path, old = self.directory / "trace", self.directory / "trace.old"
+        traces = []
+        for _ in range(3):
+            self.assertEqual(self.run_tracer("-o", path, *LEAKY_COMMAND).returncode, 0)
+            traces.append(path.read_bytes())
+        junk = self.directory / "junk"
+        junk.write_text("neither BTF nor a program")
+        for failing in ("-p", unused_pid()), ("--", junk), ("--btf", junk, *LEAKY_COMMAND):
+            self.assertNotEqual(self.run_tracer("-o", path, *failing).returncode, 0)
+        self.assertEqual([old.read_bytes(), path.read_bytes()], traces[1:])
+
+    def test_not_while_another_tracer_writes_it(self):
+        path, puppet = self.directory / "trace.old", self.puppet_with(DRIVER)
+        path.write_text("earlier")
+        first = self.start(TRACER, "-p", puppet.pid, "-o", path, stderr=subprocess.DEVNULL)
+        eventually(path.with_name("trace.old.old").exists, "the earlier file's move")
+        eventually(lambda: path.exists() and path.stat().st_size, "the header")
+        self.assert_refused(self.run_tracer("-o", path, *LEAKY_COMMAND), 1, "another tracer")
+        (beside := self.directory / "trace").write_text("earlier")
+        self.assert_refused(self.run_tracer("-o", beside, *LEAKY_COMMAND), 1, "a tracer is writing")
+        ptr = puppet.alloc(64)
+        first.terminate()
+        self.assertEqual(first.wait(TIMEOUT), 0)
+        self.assertEqual(Trace(path.read_text().splitlines()).check().blocks(), [live(ptr, 64)])
 
     def test_gets_no_message_when_stderr_is_closed(self):
         path, detached = self.directory / "trace", ("sh", "-c", 'exec "$@" <&- 2>&-', "sh")

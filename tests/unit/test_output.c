@@ -74,6 +74,19 @@ static void new_and_old_files_become_the_sudo_users_alone(void **state)
 	write_trace("old", "two\n");
 	assert_string_equal(file_text("old"), "two\n");
 	assert_owner("old", user, group, 0600);
+	assert_string_equal(file_text("old.old"), "a much longer trace\n");
+}
+
+static void only_a_trace_pushes_out_a_kept_trace(void **state)
+{
+	(void)state;
+	put_file("x", "notes\n");
+	put_file("x.old", "{\"type\":\"header\"}\n");
+	assert_refused("x", -EEXIST,
+		       "memscope-bpf: cannot keep the earlier x as x.old: it is a trace; move one "
+		       "away, or choose another name\n");
+	assert_string_equal(file_text("x"), "notes\n");
+	assert_string_equal(file_text("x.old"), "{\"type\":\"header\"}\n");
 }
 
 static void a_run_that_writes_nothing_leaves_no_mark(void **state)
@@ -323,6 +336,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		sandboxed_test(new_and_old_files_become_the_sudo_users_alone),
+		sandboxed_test(only_a_trace_pushes_out_a_kept_trace),
 		sandboxed_test(a_run_that_writes_nothing_leaves_no_mark),
 		sandboxed_test(refuses_links_and_bad_paths),
 		sandboxed_test(follows_only_trusted_directory_symlinks),

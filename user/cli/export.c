@@ -9,9 +9,12 @@ int command_export(const struct offline_options *options)
 		[EXPORT_PPROF] = export_pprof,
 		[EXPORT_PERFETTO] = export_perfetto,
 	};
+	enum file_kind kind = options->format == EXPORT_INSIGHT ? FILE_DATABASE :
+			      options->format == EXPORT_CSV	? FILE_CSV_DUMP :
+								  FILE_OTHER;
 	struct whole_file out;
 	struct reader *reader;
-	int err = whole_file__open(&out, options->output, &options->inputs);
+	int err = whole_file__open(&out, options->output, kind, &options->inputs);
 
 	if (err)
 		return EXIT_FAILED;

@@ -12,7 +12,7 @@ static int run_with_page(const struct offline_options *options, struct reader *r
 	struct whole_file page;
 	struct html *html;
 	size_t count;
-	int err = whole_file__open(&page, options->output, &options->inputs);
+	int err = whole_file__open(&page, options->output, FILE_OTHER, &options->inputs);
 
 	if (err)
 		return err;

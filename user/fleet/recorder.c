@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "fleet/parts.h"
+#include "formats/file_kind.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -97,6 +98,7 @@ static int begin_part(struct recorder *recorder, uint64_t now)
 	recorder->fd = parts__create(recorder->directory, recorder->session, recorder->part, name);
 	if (recorder->fd < 0)
 		return recorder->fd;
+	claim_for_trace(recorder->fd);
 	err = output__compress_to(recorder->fd, SPARE_SHARES * share(recorder), &recorder->output);
 	if (err) {
 		unlinkat(recorder->directory, name, 0);

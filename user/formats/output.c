@@ -206,7 +206,7 @@ static int destroy(struct output *output, int err)
 
 	if (!err)
 		err = close_err;
-	if (err && !output->limit)
+	if (err && err != -ECANCELED && !output->limit)
 		report(output, err);
 	for (size_t i = 0; i < output->spare_count; i++)
 		free(output->spares[i]);

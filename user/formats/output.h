@@ -8,8 +8,8 @@
 struct output;
 
 /* NULL or "-" is stdout; a name ending in .gz compresses. A file is private, belongs to the user
- * who ran sudo, and is not opened through a symlink. Its old content stays until the first write.
- * Logs one line on failure.
+ * who ran sudo, and is not opened through a symlink. An earlier one stays until the first write,
+ * and then becomes PATH.old. Logs one line on failure.
  */
 int output__open(const char *path, struct output **output);
 /* Compresses onto a file that stays the caller's, and fails with -EFBIG rather than let it pass

@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "formats/file_kind.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -123,6 +124,23 @@ static int walk_to_parent(struct walk *walk)
 	return err;
 }
 
+static bool still_has_name(const struct private_file *file)
+{
+	struct stat ours, named;
+
+	return !fstat(file->fd, &ours) &&
+	       !fstatat(file->directory, file->name, &named, AT_SYMLINK_NOFOLLOW) &&
+	       ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
+}
+
+static int claim(struct walk *walk, const struct private_file *file)
+{
+	/* Its last holder may have moved it aside since we opened it. */
+	if (claim_for_trace(file->fd) && still_has_name(file))
+		return 0;
+	return refuse(walk, "another tracer is writing it; stop that one or choose another name");
+}
+
 static int check_existing(struct walk *walk, struct private_file *file)
 {
 	struct stat status, parent;
@@ -136,7 +154,7 @@ static int check_existing(struct walk *walk, struct private_file *file)
 	if ((parent.st_mode & S_ISVTX) && (parent.st_mode & S_IWOTH) && !is_trusted(status.st_uid))
 		return refuse(walk,
 			      "another user left it in a shared directory; choose another name");
-	return 0;
+	return file->is_regular ? claim(walk, file) : 0;
 }
 
 int make_private(int fd)
@@ -159,6 +177,8 @@ static int open_last(struct walk *walk, struct private_file *file)
 	file->fd =
 		openat(walk->directory, file->name, WRITE_FLAGS | O_CREAT | O_EXCL, PRIVATE_MODE);
 	if (file->fd >= 0) {
+		if (claim(walk, file))
+			return -EPERM;
 		file->is_regular = file->is_placeholder = true;
 		if (make_private(file->fd))
 			return refuse(walk,
@@ -174,6 +194,13 @@ static int open_last(struct walk *walk, struct private_file *file)
 	return errno == ELOOP ? refuse(walk, "it is a symlink; name the file itself") : -errno;
 }
 
+static bool has_content(const struct private_file *file)
+{
+	struct stat status;
+
+	return file->is_regular && (fstat(file->fd, &status) || status.st_size);
+}
+
 int private_file__open(const char *path, struct private_file *file)
 {
 	struct walk walk = { .directory = AT_FDCWD, .path = xstrdup(path) };
@@ -182,48 +209,47 @@ int private_file__open(const char *path, struct private_file *file)
 
 	walk.rest = walk.path;
 	err = walk_to_parent(&walk);
+	opened.directory = walk.directory;
 	if (!err) {
 		opened.name = xstrdup(walk.rest[0] ? walk.rest : ".");
 		err = open_last(&walk, &opened);
 	}
-	opened.directory = walk.directory;
 	free(walk.path);
-	if (!err) {
-		*file = opened;
-		return 0;
-	}
 	if (walk.refusal)
 		log_line("will not write to %s: %s", path, walk.refusal);
-	else
+	else if (err)
 		log_line("cannot write to %s: %s; choose another path with -o", path,
 			 strerror(-err));
-	private_file__close(&opened);
+	else if (has_content(&opened))
+		err = check_keeping_as_old(opened.directory, opened.name);
+	if (err)
+		private_file__close(&opened);
+	else
+		*file = opened;
+	return err;
+}
+
+/* The new file takes the descriptor's number, which the caller has handed on. */
+static int start_afresh(struct private_file *file)
+{
+	int fd, err;
+
+	if (keep_as_old(file->directory, file->name))
+		return -ECANCELED;
+	fd = openat(file->directory, file->name, WRITE_FLAGS | O_CREAT | O_EXCL, PRIVATE_MODE);
+	if (fd < 0)
+		return -errno;
+	err = !claim_for_trace(fd) ? -EBUSY : dup3(fd, file->fd, O_CLOEXEC) < 0 ? -errno : 0;
+	close(fd);
 	return err;
 }
 
 int private_file__begin(struct private_file *file)
 {
-	int err;
-
 	if (!file->is_regular)
 		return 0;
-	if (file->is_placeholder) {
-		file->is_placeholder = false;
-		return 0;
-	}
-	err = make_private(file->fd);
-	if (err)
-		return err;
-	return ftruncate(file->fd, 0) ? -errno : 0;
-}
-
-static bool still_has_name(const struct private_file *file)
-{
-	struct stat ours, named;
-
-	return !fstat(file->fd, &ours) &&
-	       !fstatat(file->directory, file->name, &named, AT_SYMLINK_NOFOLLOW) &&
-	       ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
+	file->is_placeholder = false;
+	return (has_content(file) ? start_afresh(file) : 0) ?: make_private(file->fd);
 }
 
 int private_file__close(struct private_file *file)

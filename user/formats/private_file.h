@@ -11,9 +11,12 @@ struct private_file {
 	bool is_placeholder; /* created by us, and not yet written */
 };
 
-/* Leaves an existing file as it is. Logs one line on failure. */
+/* Leaves an existing file as it is, and refuses one that another tracer has open. Logs one line on
+ * failure. */
 int private_file__open(const char *path, struct private_file *file);
-/* Call before the first write: makes a regular file private, the sudo user's, and empty. */
+/* Call before the first write: makes a regular file private, the sudo user's, and empty. What it
+ * held is kept as NAME.old; if that fails, so does this, with -ECANCELED after one line.
+ */
 int private_file__begin(struct private_file *file);
 /* Removes the file if it was created and never begun. */
 int private_file__close(struct private_file *file);

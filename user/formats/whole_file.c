@@ -62,14 +62,45 @@ static char *temporary_name(const struct whole_file *file)
 			 file->path);
 }
 
-int whole_file__open(struct whole_file *file, const char *path, const struct inputs *inputs)
+/* An export can look just like a dump of msMemScope's, and must be repeatable. So one of the same
+ * kind gives way, but is kept. Returns 1 for that, and logs one line on failure.
+ */
+static int check_replaced(const struct whole_file *file)
+{
+	enum file_kind kind = file->is_copied ? FILE_OTHER : file_kind(AT_FDCWD, file->path);
+
+	if (kind == FILE_OTHER || kind == file->kind)
+		return kind != FILE_OTHER;
+	log_line("will not write to %s: %s; give the output a name of its own", file->path,
+		 file_kind__describe(kind));
+	return -EEXIST;
+}
+
+static int check_path(const struct whole_file *file, const struct inputs *inputs)
+{
+	char *old = xasprintf("%s" OLD_SUFFIX, file->path);
+	int result = check_replaced(file);
+	struct stat status;
+
+	if (result > 0 && !stat(old, &status) && is_input(&status, inputs)) {
+		log_line("will not write to %s: it would be kept as %s, which is an input; choose "
+			 "another path",
+			 file->path, old);
+		result = -EEXIST;
+	}
+	free(old);
+	return result < 0 ? result : 0;
+}
+
+int whole_file__open(struct whole_file *file, const char *path, enum file_kind kind,
+		     const struct inputs *inputs)
 {
 	bool is_stdout = !strcmp(path, "-");
 	struct stat status;
 	bool exists = !(is_stdout ? fstat(STDOUT_FILENO, &status) : stat(path, &status));
 	int fd, err;
 
-	*file = (struct whole_file){ .path = path, .is_copied = is_stdout };
+	*file = (struct whole_file){ .path = path, .is_copied = is_stdout, .kind = kind };
 	if (exists && is_input(&status, inputs)) {
 		log_line("will not write to %s: it is an input; choose another path", path);
 		return -EEXIST;
@@ -81,6 +112,9 @@ int whole_file__open(struct whole_file *file, const char *path, const struct inp
 		log_line("will not write to %s: it is a symlink; name the file itself", path);
 		return -ELOOP;
 	}
+	err = check_path(file, inputs);
+	if (err)
+		return err;
 	file->temporary = temporary_name(file);
 	fd = mkostemp(file->temporary, O_CLOEXEC);
 	if (fd < 0) {
@@ -110,7 +144,7 @@ static int copy_out(const struct whole_file *file)
 	return ferror(file->stream) ? -EIO : err;
 }
 
-static int commit(const struct whole_file *file)
+static int complete(const struct whole_file *file)
 {
 	if (fflush(file->stream))
 		return -errno;
@@ -121,16 +155,29 @@ static int commit(const struct whole_file *file)
 	if (make_private(fileno(file->stream)))
 		log_line("%s cannot be made yours alone there; check its owner and mode",
 			 file->path);
-	return fsync(fileno(file->stream)) || rename(file->temporary, file->path) ? -errno : 0;
+	return fsync(fileno(file->stream)) ? -errno : 0;
+}
+
+/* Logs one line on failure. */
+static int commit(const struct whole_file *file)
+{
+	int result = complete(file);
+
+	if (result || file->is_copied)
+		return result ? refuse(file->path, result) : 0;
+	/* A tracer may have taken the name while the inputs were read. */
+	result = check_replaced(file);
+	if (result > 0)
+		result = keep_as_old(AT_FDCWD, file->path);
+	if (!result && rename(file->temporary, file->path))
+		result = refuse(file->path, -errno);
+	return result;
 }
 
 int whole_file__close(struct whole_file *file, int err)
 {
-	if (!err) {
+	if (!err)
 		err = commit(file);
-		if (err)
-			refuse(file->path, err);
-	}
 	if (err || file->is_copied)
 		unlink(file->temporary);
 	unfinished = NULL;
