@@ -156,15 +156,13 @@ $(TRACER): $(BUILD)/obj/$(MAIN_SOURCE:.c=.o) $(BUILD)/obj/libmemscope.a
 install: $(TRACER)
 	$(call msg,INSTALL,$(DESTDIR)$(PREFIX))
 	$(Q)install -D -m 755 $(TRACER) '$(DESTDIR)$(PREFIX)/bin/memscope-bpf'
-	$(Q)install -D -m 644 docs/memscope-bpf.8 '$(DESTDIR)$(PREFIX)/share/man/man8/memscope-bpf.8'
-	$(Q)install -D -m 644 user/cli/memscope-bpf.bash \
-		'$(DESTDIR)$(PREFIX)/share/bash-completion/completions/memscope-bpf'
 	$(Q)install -D -m 644 README.md '$(DESTDIR)$(PREFIX)/share/doc/memscope-bpf/README.md'
 
 clean:
 	$(Q)rm -rf $(BUILD)
 
 include user/mstx/mstx.mk
+include user/cli/cli.mk
 
 # --- Tests
 
