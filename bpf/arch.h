@@ -22,6 +22,8 @@ static __always_inline __u64 read_user_word(__u64 address)
 
 #define REG_PC(regs) ((regs)->ip)
 #define REG_FP(regs) ((regs)->bp)
+#define REG_LINK(regs) 0
+#define REG_X6(regs) 0
 #define REG_RESULT(regs) ((regs)->ax)
 #define REG_RESULT_SLOT(regs) ((regs)->di)
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
@@ -37,7 +39,18 @@ static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *ar
 }
 
 #define MOVES_RETURNS
-#define COMPARED_EQUAL(regs) ((regs)->flags & 0x40)
+
+/* Whether a conditional jump with this condition code is taken. Each odd one negates the last. */
+static __always_inline int is_taken(const struct pt_regs *regs, __u64 code)
+{
+	__u64 flags = regs->flags, carry = flags & 1, parity = flags >> 2 & 1,
+	      zero = flags >> 6 & 1;
+	__u64 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+	__u64 truths = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+		       parity << 5 | less << 6 | (less | zero) << 7;
+
+	return (truths >> code % 16 / 2 ^ code) & 1;
+}
 
 /* The register that machine code calls @number. The verifier allows no indexing of @regs. */
 static __always_inline __u64 numbered_register(const struct pt_regs *regs, __u64 number)
@@ -54,8 +67,10 @@ static __always_inline __u64 numbered_register(const struct pt_regs *regs, __u64
 	return value;
 }
 
-static __always_inline __u64 entry_return_address(const struct pt_regs *regs, __u64 cfa)
+/* At the start or the end of a call. @link is REG_LINK(). */
+static __always_inline __u64 current_return_address(__u64 cfa, __u64 link)
 {
+	barrier_var(link);
 	return read_user_word(cfa - 8);
 }
 
@@ -74,6 +89,8 @@ static __always_inline __u64 stored_return_address(__u64 cfa, __u64 fp)
 
 #define REG_PC(r) ((r)->pc)
 #define REG_FP(r) ((r)->regs[29])
+#define REG_LINK(r) ((r)->regs[30])
+#define REG_X6(r) ((r)->regs[6])
 #define REG_RESULT(r) ((r)->regs[0])
 #define REG_RESULT_SLOT(r) ((r)->regs[8])
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)
@@ -88,9 +105,9 @@ static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *ar
 	args[5] = regs->regs[5];
 }
 
-static __always_inline __u64 entry_return_address(const struct pt_regs *regs, __u64 cfa)
+static __always_inline __u64 current_return_address(__u64 cfa, __u64 link)
 {
-	return regs->regs[30];
+	return link;
 }
 
 /* The link register has no fixed slot: it is in the last frame record below @cfa. Returns 0 if

@@ -1,10 +1,11 @@
 /* The one program behind every probed function. Rows say where its operands are and what success
- * means; this keeps each thread's open calls, joins nested layers into chains, and reports one
- * outcome for each chain.
+ * means; this joins nested layers into chains, and reports one outcome for each chain.
  *
- * Returns are matched by CFA and pop their call, so a return probe that runs twice is harmless.
- * An exception, a longjmp or a tail jump leaves a call open for ever, so no open call is believed
- * before it has been checked against the real stack.
+ * Returns are seen by plain probes, never by a uretprobe. That one replaces the return address and
+ * assumes one stack for each thread, so it kills a target that throws through the call, or that
+ * switches stacks in a signal handler or a coroutine. Nothing can rule those out from outside.
+ *
+ * Returns are matched by CFA and close their call, so a return probe that runs twice is harmless.
  */
 #include "report.h"
 #include "take_stack.h"
@@ -50,101 +51,12 @@ static __always_inline int send(struct thread *thread, struct space_state *space
 	return 0;
 }
 
-/* Whether the call that ends at @cfa is still on the stack. */
-__noinline int is_running(__u64 cfa, __u64 return_address, __u64 fp)
+static __always_inline void close_own_call(struct thread *thread, __u32 index)
 {
-	__u64 stored = stored_return_address(cfa, fp) & settings.code_address_mask;
-
-	if (CALL_PUSH_SIZE == 0 && !stored)
-		return 1;
-	return stored == return_address || stored == uretprobe_trampoline();
-}
-
-/* Whether a call further out in the chain will see its own result, and may retry first. */
-static __always_inline int outer_call_decides(struct thread *thread, const struct call *call)
-{
-	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < thread->depth; i++)
-		if (i >= call->chain && thread->calls[i].site_flags & SITE_SEES_RETURN)
-			return 1;
-	return 0;
-}
-
-/* Pops the innermost call. A call above it whose return goes unseen passes down only once, so it
- * is over too, and nothing else would ever pop it.
- */
-__noinline int pop_call(void)
-{
-	struct thread *thread = find_thread();
-	const struct call *call;
-
-	if (!thread || !thread->depth)
-		return 0;
-	call = call_at(thread, --thread->depth);
-	if (!outer_call_decides(thread, call))
-		thread->depth = call->chain;
-	return 0;
-}
-
-static __always_inline void pop(struct thread *thread)
-{
-	if (call_at(thread, thread->depth - 1)->chain == thread->depth - 1)
-		thread->depth--;
+	if (thread->open & (thread->open - 1))
+		close_call(index);
 	else
-		pop_call();
-}
-
-/* The slot of a call that has been unwound can lie untouched in the middle of a later frame. */
-static __always_inline int can_enclose(const struct call *outer, __u16 row_index, __u64 pc)
-{
-	const volatile struct row_spec *row = row_at(row_index), *above = row_at(outer->own.row);
-
-	return above->family != row->family || above->flags & ROW_HIDES_INNER ||
-	       (above->layer <= row->layer && outer->pc != pc);
-}
-
-static __always_inline int is_void(const struct space_state *space, const struct call *call)
-{
-	__u64 provider = row_at(call->own.row)->provider;
-
-	return call->generation < space->oldest_generation[provider % MAX_PROVIDERS];
-}
-
-/* Drops the open calls that cannot enclose a new one. */
-static __always_inline void drop_stale_calls(struct thread *thread, const struct space_state *space,
-					     __u16 row, __u64 pc, __u64 cfa, __u64 return_address,
-					     __u64 fp)
-{
-	for (int i = 0; i < MAX_CALL_DEPTH && thread->depth; i++) {
-		const struct call *top = call_at(thread, thread->depth - 1);
-
-		if (is_void(space, top)) {
-			pop_call();
-			continue;
-		}
-		if (top->cfa > cfa && can_enclose(top, row, pc) &&
-		    is_running(top->cfa, top->return_address, fp))
-			return;
-		if (top->cfa == cfa && top->site_flags & SITE_TAIL_JUMPS && top->own.row != row &&
-		    !(row_at(row)->flags & ROW_TOP_LAYER) &&
-		    (top->return_address == return_address ||
-		     return_address == uretprobe_trampoline()))
-			return;
-		pop_call();
-	}
-}
-
-static __always_inline int continues_chain(const struct call *outer, const struct call *call)
-{
-	__u64 asked = outer->own.operands[OPERAND_SIZE], passed = call->own.operands[OPERAND_SIZE];
-
-	if (outer->family != call->family || outer->reported)
-		return 0;
-	if (outer->site_flags & SITE_SEES_RETURN || !(row_at(call->own.row)->flags & ROW_ALLOCATES))
-		return 1;
-	/* The outer call may have rejected its arguments and returned unseen, and a caller such
-	 * as libffi makes the next call from the very same place. Layers only round sizes up.
-	 */
-	return asked ? passed >= asked : !passed;
+		thread->open = thread->seeing = 0;
 }
 
 static __always_inline void read_operands(struct thread *thread, struct call *call)
@@ -194,8 +106,20 @@ static __always_inline __u64 stack_of(struct thread *thread, const struct call *
 			  call->cfa, call->fp);
 }
 
-/* Gives the outcome of the call at @index, which is the innermost, unless it is a failure that a
- * call further out may still retry.
+__noinline int settle_outer_calls(__u32 slots)
+{
+	struct thread *thread = find_thread();
+
+	if (!thread)
+		return 0;
+#pragma unroll
+	for (int i = 0; i < MAX_OPEN_CALLS; i++)
+		thread->calls[i].reported |= slots >> i & 1;
+	return 0;
+}
+
+/* Gives the outcome of the call at @index, unless it is a failure that a call further out may
+ * still retry.
  */
 static __always_inline void report(struct thread *thread, struct space_state *space, __u32 index,
 				   __u64 result)
@@ -208,18 +132,16 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 	int is_wanted = !settings.sample_bytes || unreadable || sample_outcome(index, failed);
 	__u64 stack;
 
-	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < index; i++) {
-		if (i < call->chain)
-			continue;
-		if (!failed) {
-			thread->calls[i].reported = 1;
-		} else if (thread->calls[i].site_flags & SITE_SEES_RETURN) {
-			if (!outer->has_attempt)
-				outer->attempt = call->own;
-			outer->has_attempt = 1;
-			return;
+	if (failed && call->outer_calls & thread->seeing) {
+		if (!outer->has_attempt) {
+			outer->attempt = call->own;
+			outer->attempt_code = code;
 		}
+		outer->has_attempt = 1;
+		return;
 	}
+	if (!failed && call->outer_calls)
+		settle_outer_calls(call->outer_calls);
 	if (unreadable && !failed) {
 		count_loss(space, LOSS_UNREADABLE_ARGUMENT);
 		return;
@@ -241,94 +163,67 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 		count_unsent(index);
 }
 
-/* Reports the innermost call at its entry. */
-__noinline int report_entry(void)
+/* Reports and closes the call at @index. Returns 1 if the thread has others open. */
+__noinline int end_call(__u32 index, __u64 result)
 {
 	struct thread *thread = find_thread();
 	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	const struct call *call;
 
 	if (!space)
 		return 0;
-	report(thread, space, thread->depth - 1, 0);
-	pop(thread);
-	return 0;
-}
-
-static __always_inline int is_hidden(struct thread *thread, const volatile struct row_spec *row)
-{
-	const struct call *top = call_at(thread, thread->depth - 1);
-	const volatile struct row_spec *outer = row_at(top->own.row);
-
-	return thread->depth && top->site_flags & SITE_SEES_RETURN &&
-	       outer->flags & ROW_HIDES_INNER && outer->provider == row->provider;
-}
-
-/* Makes the call that has been filled in above the innermost one a part of the stack. */
-static __always_inline struct call *join_chain(struct thread *thread, struct call *call)
-{
-	struct call *outer = call_at(thread, thread->depth - 1);
-
-	if (thread->depth && continues_chain(outer, call)) {
-		call->chain = outer->chain;
-	} else {
-		/* It did not jump here, so it has returned unseen. */
-		if (thread->depth && outer->cfa == call->cfa &&
-		    !(outer->site_flags & SITE_SEES_RETURN)) {
-			pop_call();
-			outer = call_at(thread, thread->depth);
-			*outer = *call;
-			call = outer;
-		}
-		call->chain = thread->depth;
-		call->reported = !!(row_at(call->own.row)->flags & ROW_NEEDS_OUTER);
-	}
-	thread->depth++;
-	return call;
+	call = call_at(thread, index);
+	if (!call->reported && !is_void(space, call))
+		report(thread, space, index, result);
+	close_own_call(thread, index);
+	return thread->open != 0;
 }
 
 static __always_inline int begin_call(struct pt_regs *regs, struct thread *thread,
 				      struct space_state *space, const struct site *site)
 {
-	__u64 pc = REG_PC(regs), fp = REG_FP(regs), cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
-	/* Reading the target costs as much as all else here, and a uretprobe will bring this along.
-	 */
-	__u64 return_address = site->flags & SITE_URETPROBE && !thread->depth ?
-				       0 :
-				       entry_return_address(regs, cfa) & settings.code_address_mask;
-	__u16 row_index = site->row;
-	const volatile struct row_spec *row = row_at(row_index);
+	__u64 pc = REG_PC(regs), cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
+	__u64 return_address =
+		current_return_address(cfa, REG_LINK(regs)) & settings.code_address_mask;
+	const volatile struct row_spec *row = row_at(site->row);
+	__u32 index = 0, slot;
 	struct call *call;
 	int is_wanted;
 
-	drop_stale_calls(thread, space, row_index, pc, cfa, return_address, fp);
-	if (is_hidden(thread, row))
-		return 0;
-	if (thread->depth >= MAX_CALL_DEPTH) {
-		count_loss(space, LOSS_NESTING_TOO_DEEP);
-		return 0;
-	}
-
-	call = call_at(thread, thread->depth);
+	if (thread->open || thread->has_forgotten)
+		index = make_room(cfa, return_address, site->row, pc) % (__u32)MAX_OPEN_CALLS;
+	call = call_at(thread, index);
 	call->cfa = cfa;
 	call->return_address = return_address;
 	call->pc = pc;
-	call->fp = fp;
-	call->own.row = row_index;
+	call->fp = REG_FP(regs);
+	call->serial = ++thread->serial;
+	call->code_start = pc - site->code_before;
+	call->code_size = site->code_size;
+	call->own.row = site->row;
 	call->site_flags = site->flags;
 	call->generation = site->generation;
 	call->family = row->family;
-	call->has_attempt = call->reported = call->unannounced = 0;
-	call->is_sampled = call->unsampled = 0;
+	call->chain = index;
+	call->outer = NO_CALL;
+	call->reported = !!(row->flags & ROW_NEEDS_OUTER);
+	call->outer_calls = call->members = call->is_set_aside = 0;
+	call->has_attempt = call->unannounced = call->is_sampled = call->unsampled = 0;
 	read_operands(thread, call);
-	call = join_chain(thread, call);
-	is_wanted = !settings.sample_bytes || sample_release(thread->depth - 1);
+	if (thread->open && !join_outer(index))
+		return 0;
 
+	slot = 1 << index;
+	thread->open |= slot;
+	thread->seeing |= call->site_flags & SITE_SEES_RETURN ? slot : 0;
+	call_at(thread, call->chain)->members |= slot;
+	is_wanted = !settings.sample_bytes || sample_release(index);
 	if (row->success == SUCCESS_AT_ENTRY && !(call->site_flags & SITE_SEES_RETURN))
-		report_entry();
+		end_call(index, 0);
 	else if (is_wanted && row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
 		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
 	else if (row->flags & ROW_SPANS)
-		call->unannounced = send_with_payload(thread->depth - 1, RECORD_ENTERED, 0);
+		call->unannounced = send_with_payload(index, RECORD_ENTERED, 0);
 	return 0;
 }
 
@@ -356,7 +251,7 @@ static __always_inline struct space_state *live_space(const struct site *site)
 {
 	struct space_state *space;
 
-	if (!site || site->flags & SITE_MOVED_RETURN || control.stopping)
+	if (!site || site->flags & (SITE_MOVED_RETURN | SITE_JUMPS_AWAY) || control.stopping)
 		return NULL;
 	space = find_space(site->space);
 	if (!space || site->generation > space->generation || space->execed || space->exited)
@@ -395,42 +290,51 @@ int on_entry(struct pt_regs *regs)
 				     site->cost_ns);
 	if (thread->space != site->space) {
 		thread->space = site->space;
-		thread->depth = 0;
+		thread->open = thread->seeing = 0;
 	}
 	read_arguments(regs, &thread->sources[SOURCE_ARG0]);
 	thread->sources[SOURCE_RESULT_SLOT] = REG_RESULT_SLOT(regs);
+	thread->sources[SOURCE_X6] = REG_X6(regs);
 	return begin_call(regs, thread, space, site);
 }
 
 /* Ends the innermost call on the frame @cfa. Returns 1 if another may share that frame. */
-__noinline int end_call(__u64 cfa, __u64 result, __u64 return_address)
+__noinline int return_from(__u64 cfa, __u64 link, __u64 result)
 {
+	__u32 index = find_returning(cfa, link);
 	struct thread *thread = find_thread();
-	struct space_state *space;
-	struct call *call;
 
-	if (!thread || !thread->depth)
+	if (!thread || index >= NO_CALL)
 		return 0;
-	call = call_at(thread, thread->depth - 1);
-	if (call->cfa > cfa)
-		return 0;
-	if (!call->return_address)
-		call->return_address = return_address;
-	space = find_space(thread->space);
-	if (space && call->cfa == cfa && !call->reported && !is_void(space, call))
-		report(thread, space, thread->depth - 1, result);
-	pop(thread);
-	return thread->depth && call_at(thread, thread->depth - 1)->cfa <= cfa;
+	/* One with no return sites has gone unseen, and this is a later call's return. */
+	if (!(call_at(thread, index)->site_flags & SITE_HAS_RETURNS))
+		call_at(thread, index)->reported = 1;
+	return end_call(index, result);
 }
 
-/* Calls further in have been unwound, and one that left by a tail jump returns together with the
- * one that it jumped to.
+/* The innermost call on the frame @cfa goes on in code whose returns are not probed, so from here
+ * on the layer below gives the result. Returns 1 if another call may share that frame.
  */
-static __always_inline int leave(__u64 cfa, __u64 result, __u64 return_address)
+__noinline int jump_away(__u64 cfa, __u64 link)
 {
-	for (int i = 0; i < MAX_CALL_DEPTH; i++)
-		if (!end_call(cfa, result, return_address))
-			break;
+	__u32 index = find_returning(cfa, link);
+	struct thread *thread = find_thread();
+	struct call *call, *first;
+
+	if (!thread || index >= NO_CALL)
+		return 0;
+	call = call_at(thread, index);
+	first = call_at(thread, call->chain);
+	if (call->reported || row_at(call->own.row)->success == SUCCESS_AT_ENTRY)
+		return end_call(index, 0);
+	if (first->has_attempt)
+		return end_call(index, (__u32)first->attempt_code);
+	for (int i = 0; i < MAX_OPEN_CALLS; i++) {
+		if (thread->calls[i].cfa == cfa) {
+			thread->calls[i].site_flags &= ~(SITE_SEES_RETURN | SITE_HAS_RETURNS);
+			thread->seeing &= ~(1 << i);
+		}
+	}
 	return 0;
 }
 
@@ -438,25 +342,32 @@ SEC("uprobe")
 int on_return_site(struct pt_regs *regs)
 {
 	__u64 sp = regs->sp, cfa = sp + CALL_PUSH_SIZE, result = REG_RESULT(regs);
-#ifdef MOVES_RETURNS
+	__u64 link = REG_LINK(regs);
 	struct thread *thread = find_thread();
-	const struct site *site = thread ? find_site(thread, REG_PC(regs)) : NULL;
+	const struct site *site;
 
+	if (!thread || !(thread->open || thread->has_forgotten))
+		return 0;
+	site = find_site(thread, REG_PC(regs));
+	/* A call that left by a tail jump ends together with the one that it jumped to. */
+	if (site && site->flags & SITE_JUMPS_AWAY) {
+		for (int i = 0; i < MAX_OPEN_CALLS && jump_away(cfa, link); i++)
+			continue;
+		return 0;
+	}
+#ifdef MOVES_RETURNS
 	if (site && site->flags & SITE_MOVED_RETURN) {
-		/* Its stack has been overwritten, and it is about to abort. */
-		if (!COMPARED_EQUAL(regs))
+		const struct moved_return *moved = &site->moved;
+
+		if (moved->is_on_branch && is_taken(regs, moved->condition))
 			return 0;
-		cfa = (site->moved.cfa_from_fp ? REG_FP(regs) : sp) + site->moved.cfa_offset;
-		result = numbered_register(regs, site->moved.result_register);
-		if (site->moved.narrows_result)
-			result = (__u32)result;
+		cfa = (moved->cfa_from_fp ? REG_FP(regs) : sp) + moved->cfa_offset;
+		result = numbered_register(regs, moved->result_register);
+		if (moved->result_bytes < sizeof(result))
+			result = moved->result_bytes ? (__u32)result : 0;
 	}
 #endif
-	return leave(cfa, result, 0);
-}
-
-SEC("uprobe")
-int on_uretprobe(struct pt_regs *regs)
-{
-	return leave(regs->sp, REG_RESULT(regs), REG_PC(regs));
+	for (int i = 0; i < MAX_OPEN_CALLS && return_from(cfa, link, result); i++)
+		continue;
+	return 0;
 }

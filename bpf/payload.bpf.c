@@ -130,9 +130,9 @@ __noinline int send_with_payload(__u32 index, __u32 kind, __u64 stack)
 	call = call_at(thread, index);
 	row = row_at(call->own.row);
 	__builtin_memcpy(message->sources, thread->sources, sizeof(message->sources));
-	outer = call_at(thread, index - 1);
+	outer = call_at(thread, call->outer);
 	message->sources[SOURCE_STACK_ARGS] = call->cfa;
-	message->sources[SOURCE_OUTER_ROW] = index ? outer->own.row : MAX_ROWS;
+	message->sources[SOURCE_OUTER_ROW] = call->outer != NO_CALL ? outer->own.row : MAX_ROWS;
 	message->sources[SOURCE_OUTER_SIZE] = outer->own.operands[OPERAND_SIZE];
 	fill_record(&message->record, thread, call, &call->own);
 	message->record.time_ns = bpf_ktime_get_ns();

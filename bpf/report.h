@@ -1,22 +1,9 @@
-/* A thread's open calls, and the records that are made of them. */
+/* The records that are made of a thread's open calls. */
 #pragma once
 
-#include "threads.h"
+#include "open_calls.h"
 
 #define LEVEL_CHECK_BYTES 1024
-
-static __always_inline struct call *call_at(struct thread *thread, __u64 index)
-{
-	/* Keeps the compiler from dropping a mask that only the verifier needs. */
-	barrier_var(index);
-	return &thread->calls[index % MAX_CALL_DEPTH];
-}
-
-static __always_inline const volatile struct row_spec *row_at(__u64 index)
-{
-	barrier_var(index);
-	return &settings.rows[index % MAX_ROWS];
-}
 
 /* A wake-up costs an interrupt, so the loader gets one only when the ring has filled to a level,
  * and a thread asks for the level only now and then. The loader's timer covers the rest.

@@ -83,7 +83,7 @@ static __always_inline void count_loss(struct space_state *space, enum loss_caus
 		__sync_fetch_and_add(&space->losses, 1);
 }
 
-/* The address that a pending uretprobe puts in place of a return address. */
+/* The address that another tool's pending uretprobe puts in place of a return address. */
 static __always_inline __u64 uretprobe_trampoline(void)
 {
 	struct task_struct *task = current_task();

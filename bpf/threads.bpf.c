@@ -17,7 +17,7 @@ __noinline int add_thread(__u32 pid)
 	thread->host_tid = host_tid;
 	thread->pid = pid;
 	thread->tid = tid_of(current_task());
-	thread->depth = 0;
+	thread->open = thread->seeing = thread->has_forgotten = 0;
 	return 0;
 }
 

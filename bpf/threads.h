@@ -8,7 +8,7 @@
 #include "scratch.h"
 #include "shared.h"
 
-#define MAX_CALL_DEPTH 8
+#define MAX_OPEN_CALLS 8
 #define HOME_SLOTS 1024
 #define OTHER_THREADS 8192
 #define RECENT_SITE_BITS 4
@@ -22,15 +22,23 @@ struct call {
 	__u64 cfa;
 	__u64 return_address;
 	__u64 pc;
-	__u64 fp; /* the caller's */
+	__u64 fp;	  /* the caller's */
+	__u64 serial;	  /* counts the thread's calls, from 1 */
+	__u64 code_start; /* of the file that it is in */
 	struct outcome own;
 	/* In a chain's first call: the innermost one that failed, which alone knows the device. */
 	struct outcome attempt;
+	__s32 attempt_code;
+	__u32 code_size;
 	__u32 generation; /* of its site */
+	__u8 outer;	  /* the slot of the call around it, of any family; or NO_CALL */
+	__u8 outer_calls; /* the slots further out in its chain, as a mask */
+	__u8 members;	  /* in a chain's first call: all of the chain's slots */
+	__u8 is_set_aside;
 	__u8 has_attempt;
 	__u8 site_flags;
 	__u8 family;
-	__u8 chain;	  /* the index of the chain's first call */
+	__u8 chain;	  /* the slot of the chain's first call */
 	__u8 reported;	  /* the chain's outcome has been given, or is not wanted */
 	__u8 unannounced; /* its RECORD_RELEASING was lost */
 	__u8 is_sampled;  /* the block that it releases */
@@ -54,10 +62,13 @@ struct thread {
 	__u32 pid;
 	__u32 tid;
 	__u32 space;
-	__u32 depth;
+	__u32 open;   /* the slots of `calls` that are in use, as a mask */
+	__u32 seeing; /* those of them that have SITE_SEES_RETURN */
+	__u32 has_forgotten;
+	__u64 serial;		     /* of its latest call */
 	__u64 unchecked_bytes;	     /* sent since it last looked at the ring's level */
 	__u64 sources[SOURCE_COUNT]; /* by enum operand_source; 5.10 cannot index the BPF stack */
-	struct call calls[MAX_CALL_DEPTH];
+	struct call calls[MAX_OPEN_CALLS];
 	struct recent_site recent_sites[1 << RECENT_SITE_BITS];
 };
 

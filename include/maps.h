@@ -18,6 +18,7 @@ enum operand_source {
 	SOURCE_NONE,
 	SOURCE_ARG0,			      /* and the five after it */
 	SOURCE_RESULT_SLOT = SOURCE_ARG0 + 6, /* where a structure is returned: rdi or x8 */
+	SOURCE_X6, /* aarch64's seventh argument; x86_64 has that at SOURCE_STACK_ARGS */
 	SOURCE_RETURN,
 	/* The rest are for reads only. */
 	SOURCE_STACK_ARGS, /* the address of the arguments that got no register */
@@ -50,8 +51,9 @@ enum row_flag {
 	ROW_ALLOCATES = 1 << 0,	  /* gets a stack */
 	ROW_RELEASES = 1 << 1,	  /* announces itself with RECORD_RELEASING */
 	ROW_NEEDS_OUTER = 1 << 2, /* counts only inside another call of its chain */
-	ROW_HIDES_INNER = 1 << 3, /* the provider's calls inside it are its own business */
-	ROW_TOP_LAYER = 1 << 4,	  /* no other row's function jumps to it */
+	ROW_HIDES_INNER =
+		1 << 3,		/* the provider's calls that its file makes are its own business */
+	ROW_TOP_LAYER = 1 << 4, /* no other row's function jumps to it */
 	ROW_SIGNED_SIZE = 1 << 5, /* a negative size is a free, and gets no stack */
 	ROW_RAISES = 1 << 6, /* may mean that memory ran out: gets a stack, and wakes the loader */
 	ROW_SPANS = 1 << 7,  /* sends RECORD_ENTERED too, which then has the payload */
@@ -113,10 +115,12 @@ struct row_spec {
 _Static_assert(sizeof(struct row_spec) == 28, "row_spec has hidden padding");
 
 enum site_flag {
-	SITE_SEES_RETURN = 1 << 0,  /* every normal way out is probed */
-	SITE_TAIL_JUMPS = 1 << 1,   /* the next layer may start on this call's own frame */
-	SITE_URETPROBE = 1 << 2,    /* and no tail jump, so nothing else sees its return */
-	SITE_MOVED_RETURN = 1 << 3, /* not an entry: the site is a `struct moved_return` */
+	SITE_SEES_RETURN = 1 << 0, /* every normal way out is probed */
+	SITE_TAIL_JUMPS = 1 << 1,  /* the next layer may start on this call's own frame */
+	SITE_HAS_RETURNS = 1 << 2, /* some way out is probed */
+	/* The rest are not entries. */
+	SITE_MOVED_RETURN = 1 << 3, /* the site is a `struct moved_return` */
+	SITE_JUMPS_AWAY = 1 << 4,   /* a tail jump to code whose returns are not probed */
 };
 
 struct site_key {
@@ -125,17 +129,19 @@ struct site_key {
 	__u32 padding;
 };
 
-/* A return probe on the stack protector's branch, where the epilogue is yet to run. */
+/* A return probe on a jump that leads to the return, where the epilogue is yet to run. */
 struct moved_return {
 	__u16 cfa_offset;
 	__u8 cfa_from_fp;
 	__u8 result_register; /* by its number in machine code */
-	__u8 narrows_result;
-	__u8 padding[3];
+	__u8 result_bytes;    /* how much of it: 8, 4, or 0 if the result is zero */
+	__u8 is_on_branch;    /* which leads to the return only if it is not taken */
+	__u8 condition;	      /* the branch's, by its number in machine code */
+	__u8 padding;
 };
 
-/* An entry probe, or a moved return. Linux 5.10 has no attach cookies, so it is found by process
- * and address.
+/* What a probe is for, unless it is on a return instruction. Linux 5.10 has no attach cookies, so
+ * it is found by process and address.
  */
 struct site {
 	union {
@@ -145,13 +151,15 @@ struct site {
 		};
 		struct moved_return moved;
 	};
+	__u32 code_before; /* how far into the file's code it lies */
+	__u32 code_size;
 	__u16 sp_drop; /* how far the stack pointer has moved since the function began */
 	__u16 cost_ns; /* of a call to the target, as estimated; 0 if nobody asks */
 	__u16 row;
 	__u8 flags;
 	__u8 provider;
 };
-_Static_assert(sizeof(struct site) == 16, "site has hidden padding");
+_Static_assert(sizeof(struct site) == 24, "site has hidden padding");
 
 enum loss_cause {
 	LOSS_RING_FULL,

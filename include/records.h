@@ -72,7 +72,7 @@ struct unwind_cursor {
 	__u32 padding;
 };
 
-/* A return address that a pending uretprobe, ours or another tool's, has replaced. */
+/* A return address that another tool's pending uretprobe has replaced. */
 struct hijack {
 	__u64 cfa;
 	__u64 return_address;

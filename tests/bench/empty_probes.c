@@ -18,6 +18,8 @@
 
 static const char *const names[] = { "halMemAllocInner", "halMemFreeInner" };
 
+#define MAX_OFFSETS (ARRAY_SIZE(names) * (1 + MAX_RETURN_SITES))
+
 static void check(int err, const char *action)
 {
 	if (err >= 0)
@@ -51,31 +53,41 @@ static struct module *open_driver(const char *path)
 	return driver;
 }
 
-static void find_offsets(struct module *driver, uint64_t offsets[ARRAY_SIZE(names)])
+static void add_offset(struct module *driver, uint64_t address, uint64_t *offsets, size_t *count)
 {
-	size_t count, found = 0;
+	check(module__code_offset(driver, address, &offsets[(*count)++]), "locate a probe");
+}
+
+/* Returns how many. */
+static size_t find_offsets(struct module *driver, uint64_t offsets[MAX_OFFSETS])
+{
+	size_t count, found = 0, offset_count = 0;
 	const struct module_symbol *symbols =
 		module__find_symbols(driver, symbol_query__new(names, ARRAY_SIZE(names)), &count);
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && found < ARRAY_SIZE(names); i++) {
+		/* The allocation gives its block through a pointer. */
+		bool reads_memory = symbols[i].name_index == 0;
 		struct function_sites sites;
 
 		if (symbols[i].kind != SYMBOL_FUNCTION)
 			continue;
-		check(sites__find(driver, symbols[i].address, symbols[i].size, &sites),
+		check(sites__find(driver, symbols[i].address, symbols[i].size, reads_memory,
+				  &sites),
 		      "decode a function");
-		check(module__code_offset(driver, sites.flat_entry,
-					  &offsets[symbols[i].name_index]),
-		      "locate a function");
+		add_offset(driver, sites.entry, offsets, &offset_count);
+		for (size_t j = 0; j < sites.return_count; j++)
+			add_offset(driver, sites.returns[j].address, offsets, &offset_count);
 		found++;
 	}
 	check(found == ARRAY_SIZE(names) ? 0 : -ENOENT, "find the driver's functions");
+	return offset_count;
 }
 
 int main(int argc, char **argv)
 {
-	uint64_t offsets[ARRAY_SIZE(names)];
-	struct link_request request = { .offsets = offsets, .count = ARRAY_SIZE(offsets) };
+	uint64_t offsets[MAX_OFFSETS];
+	struct link_request request = { .offsets = offsets };
 	struct kernel_features kernel;
 	struct anchor anchor = { .kernel = &kernel };
 	struct links links = { 0 };
@@ -87,13 +99,11 @@ int main(int argc, char **argv)
 	}
 	kernel__probe(&kernel);
 	driver = open_driver(argv[2]);
-	find_offsets(driver, offsets);
+	request.count = find_offsets(driver, offsets);
 	request.program_fd = load_program(argv[1], kernel.multi_uprobe);
 	request.file_fd = module__fd(driver);
 	anchor.pid = anchor.tid = (pid_t)strtol(argv[3], NULL, 10);
-	check(links__attach(&links, &anchor, &request), "place the entry probes");
-	request.is_uretprobe = true;
-	check(links__attach(&links, &anchor, &request), "place the return probes");
+	check(links__attach(&links, &anchor, &request), "place the probes");
 
 	puts("ready");
 	fflush(stdout);

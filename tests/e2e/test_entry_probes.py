@@ -1,6 +1,7 @@
 """Wherever in a function its probes go, the trace is the same."""
 
 import platform
+import re
 import subprocess
 
 import abi
@@ -11,14 +12,9 @@ from settings import STANDIN, TRACER
 from traces import pick
 
 PROLOGUE = "8B"
-# (libraries, program): how far into halMemAllocInner the probe is on x86_64. It begins with a
-# one-byte push, or with endbr64 and then that. A process that cancels threads gets no uretprobe.
-PLACEMENTS = {
-    ("v2", "puppet"): 0,
-    ("hardened", "puppet"): 4,
-    ("v2", "puppet-cancel"): 1,
-    ("hardened", "puppet-cancel"): 5,
-}
+# How far into halMemAllocInner the probe is on x86_64. It begins with a push, or with endbr64 and
+# then that.
+PLACEMENTS = {"v2": 0, "hardened": 4}
 
 
 def work(puppet):
@@ -49,15 +45,14 @@ def timeless(trace):
 
 
 class EntryProbes(TraceTest):
-    def test_moved_and_second_entries_give_the_trace_of_the_symbol(self):
-        libraries = {name: self.private_copy(name) for name in ("v2", "hardened")}
+    def test_moved_probes_give_the_trace_of_the_symbol(self):
         traces, places, moves = {}, {}, {}
         for key in PLACEMENTS:
-            search = ("env", f"LD_LIBRARY_PATH={libraries[key[0]]}")
-            puppet = self.puppet(STANDIN / "v2" / key[1], prefix=search)
+            search = ("env", f"LD_LIBRARY_PATH={self.private_copy(key)}")
+            puppet = self.puppet(prefix=search)
             function = puppet.result("dlsym", 0, b"halMemAllocInner")
             original = peek(puppet, function, PROLOGUE)
-            moves[key] = "probe rtMalloc: entry at +4, 1 return site, 1 moved" in plan_of(puppet)
+            (moves[key],) = re.findall(r"probe rtMalloc: (.*)", plan_of(puppet))
             tracer = self.attach(puppet)
             probed = peek(puppet, function, PROLOGUE)
             places[key] = next(i for i, byte in enumerate(probed) if byte != original[i])
@@ -66,8 +61,9 @@ class EntryProbes(TraceTest):
 
         if platform.machine() == "x86_64":
             self.assertEqual(places, PLACEMENTS)
-            self.assertEqual(moves, {key: key[0] == "hardened" for key in PLACEMENTS})
-        events, blocks, _ = at_symbol = traces["v2", "puppet"]
+            self.assertRegex(moves["v2"], r"\Aentry, [2-9] return sites, 1 moved\Z")
+            self.assertRegex(moves["hardened"], r"\Aentry at \+4, (\d) return sites, \1 moved\Z")
+        events, blocks, _ = at_symbol = traces["v2"]
         self.assertEqual((len(events), len(blocks)), (22, 12))
         for key, trace in traces.items():
             self.assertEqual(trace, at_symbol, key)

@@ -67,9 +67,9 @@ class Stacks(TraceTest):
     def test_complete_with_branch_protection(self):
         self.check_complete("hardened", ["halMemAllocInner", "halMemAlloc"])
 
-    def test_entries_that_are_emulated_and_single_stepped(self):
-        push_rbx, sub_rsp = "53", "4883ec"
-        entries = {DRIVER: push_rbx, STANDIN / "versioned" / HAL: sub_rsp}
+    def test_entries_that_are_at_the_symbol_and_past_a_drop_of_the_stack(self):
+        push_rbx, call = "53", "e8"
+        entries = {DRIVER: push_rbx, STANDIN / "versioned" / HAL: call}
         puppets = [self.puppet_with(library) for library in entries]
         tracer = self.tracer("-p", ",".join(str(puppet.pid) for puppet in puppets))
         pointers = [puppet.alloc(64) for puppet in puppets]

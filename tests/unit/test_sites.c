@@ -9,27 +9,27 @@ struct expected {
 	const char *function;
 	size_t returns;	     /* labelled function_1, function_2 and so on */
 	const char *problem; /* a word of it */
-	uint32_t entry, flat_entry, sp_drop;
+	uint32_t entry, sp_drop;
 	bool tail;
 };
 
 static const struct expected x86_64_functions[] = {
-	{ "two_returns", .returns = 2, .entry = 4, .flat_entry = 4 },
+	{ "two_returns", .returns = 2, .entry = 4 },
 	{ "drops_stack", .returns = 1, .entry = 11, .sp_drop = 24 },
 	{ "clobbers_argument", .tail = true },
 	{ "loops_to_entry", .returns = 1 },
-	{ "long_nop", .returns = 1, .entry = 5, .flat_entry = 5 },
-	{ "only_jump", .tail = true, .entry = 4, .flat_entry = 4 },
-	{ "conditional_tail", .returns = 1, .tail = true, .entry = 2, .flat_entry = 2 },
-	{ "indirect_tail", .tail = true, .entry = 4, .flat_entry = 4 },
+	{ "long_nop", .returns = 1, .entry = 5 },
+	{ "only_jump", .tail = true, .entry = 4 },
+	{ "conditional_tail", .returns = 1, .tail = true, .entry = 2 },
+	{ "indirect_tail", .tail = true, .entry = 4 },
 	{ "frameless_switch", .returns = 1 },
 	{ "member_call", .tail = true },
-	{ "framed_switch", .returns = 2, .entry = 4, .flat_entry = 4 },
+	{ "framed_switch", .returns = 2, .entry = 4 },
 	{ "split", .returns = 2 },
 	{ "frameless_split", .returns = 2 },
 	{ "undecodable", .problem = "decoded" },
 	{ "overlapping", .problem = "middle" },
-	{ "false_return", .problem = "contradict", .entry = 4, .flat_entry = 4 },
+	{ "false_return", .problem = "contradict", .entry = 4 },
 	{ "holds_data", .problem = "data" },
 	{ "many_returns", .problem = "too many" },
 	{ "no_cfi", .problem = "size" },
@@ -55,17 +55,15 @@ static void check_function(struct fixture fixture, const struct expected *expect
 	struct function_sites sites;
 	const char *problem;
 
-	assert_int_equal(sites__find(fixture.module, start, size, &sites), 0);
+	assert_int_equal(sites__find(fixture.module, start, size, true, &sites), 0);
 	problem = sites.problem ? sites.problem : "none";
 	if (!strstr(problem, expected->problem ? expected->problem : "none") ||
 	    sites.entry - start != expected->entry || sites.entry_sp_drop != expected->sp_drop ||
-	    sites.flat_entry - start != expected->flat_entry ||
 	    sites.has_tail_jump != expected->tail || sites.return_count != expected->returns)
-		fail_msg("%s in %s: entry %d, drop %u, flat %d, tail %d, %zu returns, problem: %s",
+		fail_msg("%s in %s: entry %d, drop %u, tail %d, %zu returns, problem: %s",
 			 expected->function, module__path(fixture.module),
-			 (int)(sites.entry - start), sites.entry_sp_drop,
-			 (int)(sites.flat_entry - start), sites.has_tail_jump, sites.return_count,
-			 problem);
+			 (int)(sites.entry - start), sites.entry_sp_drop, sites.has_tail_jump,
+			 sites.return_count, problem);
 	for (size_t i = 0; i < expected->returns; i++) {
 		char label[64];
 
@@ -110,86 +108,61 @@ static void moves_returns_only_where_the_epilogue_is_understood(void **state)
 		RBX = 3,
 		R13 = 13
 	};
+	enum {
+		ABOVE = 7,
+		EQUAL = 4,
+		UNEQUAL = 5
+	};
 	static const struct {
 		const char *function;
-		struct return_site site;
+		struct moved_return moved; /* all zeroes if it stays */
+		bool reads_memory;
 	} cases[] = {
-		{ "plain_check", { 0, true, false, 16, RAX, false } },
-		{ "late_check", { 0, true, false, 56, RBX, true } },
-		{ "framed_check", { 0, true, true, 0, R13, false } },
-		{ "leaving_check", { 0, true, true, 24, RAX, false } },
-		{ "stores_after_check", { 0 } },
-		{ "loads_result", { 0 } },
-		{ "computes_result", { 0 } },
-		{ "sets_low_byte", { 0 } },
-		{ "returns_sp", { 0 } },
-		{ "swaps_fp", { 0 } },
-		{ "joins_after_check", { 0 } },
-		{ "switches_before_check", { 0 } },
-		{ "calls_before_branch", { 0 } },
-		{ "other_comparison", { 0 } },
-		{ "other_branch", { 0 } },
+		{ "plain_check", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
+		{ "late_check", .moved = { 56, false, RBX, 4, true, .condition = UNEQUAL } },
+		{ "framed_check", .moved = { 0, true, R13, 8, true, .condition = UNEQUAL } },
+		{ "leaving_check", .moved = { 24, true, RAX, 8, true, .condition = UNEQUAL } },
+		{ "stores_after_check",
+		  .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
+		{ "stores_after_check", .reads_memory = true },
+		{ "other_comparison", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
+		{ "other_branch", .moved = { 16, false, RAX, 8, true, .condition = EQUAL } },
+		{ "far_branch", .moved = { 16, false, RAX, 8, true, .condition = ABOVE } },
+		{ "returns_zero", .moved = { 16, false, RAX, 0, true, .condition = UNEQUAL } },
+		{ "computes_beside", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
+		{ "loads_result", .moved = { 0 } },
+		{ "computes_result", .moved = { 0 } },
+		{ "mixes_result", .moved = { 0 } },
+		{ "multiplies_beside", .moved = { 0 } },
+		{ "sets_low_byte", .moved = { 0 } },
+		{ "returns_sp", .moved = { 0 } },
+		{ "swaps_fp", .moved = { 0 } },
+		{ "joins_after_check", .moved = { 0 } },
+		{ "switches_before_check", .moved = { 0 } },
+		{ "calls_after_check", .moved = { 0 } },
+		{ "loops_to_entry", .moved = { 0 } },
+		{ "loops_by_detour", .moved = { 0 } },
+		{ "conditional_tail", .moved = { 0 } }, /* the branch has the entry probe */
 	};
 	struct fixture fixture = fixture__open("code-x86_64.so");
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		const struct return_site *expected = &cases[i].site;
+		const bool is_moved = cases[i].moved.is_on_branch;
 		struct label label = fixture__label(fixture, cases[i].function);
 		struct function_sites sites;
 		const struct return_site *found = sites.returns;
 		char place[64];
 
-		snprintf(place, sizeof(place), expected->is_moved ? "%s_check" : "%s_1",
-			 label.name);
-		assert_int_equal(sites__find(fixture.module, label.address, label.size, &sites), 0);
+		snprintf(place, sizeof(place), is_moved ? "%s_check" : "%s_1", label.name);
+		assert_int_equal(sites__find(fixture.module, label.address, label.size,
+					     cases[i].reads_memory, &sites),
+				 0);
 		assert_int_equal(sites.return_count, 1);
-		if (found->address != fixture__address(fixture, place) ||
-		    found->is_moved != expected->is_moved ||
-		    found->cfa_from_fp != expected->cfa_from_fp ||
-		    found->cfa_offset != expected->cfa_offset ||
-		    found->result_register != expected->result_register ||
-		    found->narrows_result != expected->narrows_result)
-			fail_msg("%s: at +%d, CFA %d from %s, result in %d, narrowed %d",
-				 label.name, (int)(found->address - label.address),
-				 found->cfa_offset, found->cfa_from_fp ? "fp" : "sp",
-				 found->result_register, found->narrows_result);
-	}
-	fixture__close(fixture);
-}
-
-static void finds_second_entries(void **state)
-{
-	static const struct {
-		const char *function;
-		uint32_t offset, sp_drop; /* an offset of 0 for none */
-	} cases[] = {
-		{ "two_returns", 5, 8 },
-		{ "split", 1, 8 },
-		{ "drops_stack", 11, 24 }, /* its entry is no flat one anyway */
-		{ "clobbers_argument", 4, 0 },
-		{ "leaf", 0, 0 },
-		{ "only_jump", 0, 0 },
-		{ "conditional_tail", 0, 0 },
-		{ "loops_to_entry", 0, 0 },
-		{ "loops_to_second", 0, 0 },
-		{ "pushes_then_long_nop", 0, 0 },
-		{ "frameless_switch", 0, 0 },
-		{ "framed_switch", 0, 0 },
-		{ "undecodable", 0, 0 },
-	};
-	struct fixture fixture = fixture__open("code-x86_64.so");
-
-	(void)state;
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct label label = fixture__label(fixture, cases[i].function);
-		struct function_sites sites;
-
-		assert_int_equal(sites__find(fixture.module, label.address, label.size, &sites), 0);
-		if (sites.second_entry != (cases[i].offset ? label.address + cases[i].offset : 0) ||
-		    sites.second_sp_drop != cases[i].sp_drop)
-			fail_msg("%s: second entry %d, drop %u", label.name,
-				 (int)(sites.second_entry - label.address), sites.second_sp_drop);
+		if (found->address != fixture__address(fixture, place))
+			fail_msg("%s: at +%d", label.name, (int)(found->address - label.address));
+		assert_int_equal(found->place, is_moved ? RETURN_MOVED : RETURN_IN_PLACE);
+		assert_memory_equal(&found->moved, &cases[i].moved, sizeof(found->moved));
 	}
 	fixture__close(fixture);
 }
@@ -199,9 +172,9 @@ static struct function_sites follow(struct fixture fixture, const char *function
 	struct label label = fixture__label(fixture, function);
 	struct function_sites sites;
 
-	assert_int_equal(sites__find(fixture.module, label.address, label.size, &sites), 0);
+	assert_int_equal(sites__find(fixture.module, label.address, label.size, true, &sites), 0);
 	assert_true(sites.has_tail_jump);
-	sites__follow_tail_jumps(fixture.module, label.address, label.size, &sites);
+	sites__follow_tail_jumps(fixture.module, label.address, label.size, true, &sites);
 	return sites;
 }
 
@@ -219,6 +192,9 @@ static void follows_tail_jumps_within_the_file(void **state)
 		  false,
 		  { "conditional_tail_1", "two_returns_1", "two_returns_2", "leaf" } },
 		{ "code-x86_64.so", "ping", false, { "ping_1", "pong_1" } },
+		{ "code-x86_64.so", "jumps_by_plt", false, { "jumps_by_plt_1", "exported" } },
+		{ "code-x86_64.so", "jumps_by_got", false, { "exported" } },
+		{ "code-aarch64.so", "jumps_by_plt", false, { "exported" } },
 		{ "code-x86_64.so", "only_jump", true, { NULL } },
 		{ "code-x86_64.so", "indirect_tail", true, { NULL } },
 		{ "code-x86_64.so", "jumps_to_indirect", true, { NULL } },
@@ -245,6 +221,40 @@ static void follows_tail_jumps_within_the_file(void **state)
 	}
 }
 
+static void probes_the_jumps_that_it_does_not_follow(void **state)
+{
+	static const struct {
+		const char *file, *function, *jump;
+		enum return_place place;
+		struct moved_return moved;
+	} cases[] = {
+		{ "code-x86_64.so",
+		  "clears",
+		  "clears_jump",
+		  RETURN_MOVED,
+		  { 8, false, 7, .result_bytes = 8 } },
+		{ "code-x86_64.so", "fails_abroad", "fails_abroad_jump",
+		  .place = RETURN_OUT_OF_SIGHT },
+		{ "code-aarch64.so", "clears", "clears_jump", .place = RETURN_IN_PLACE },
+		{ "code-aarch64.so", "fails_abroad", "fails_abroad_jump",
+		  .place = RETURN_OUT_OF_SIGHT },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct fixture fixture = fixture__open(cases[i].file);
+		struct function_sites sites = follow(fixture, cases[i].function);
+		const struct return_site *found = &sites.returns[1];
+
+		assert_false(sites.has_tail_jump);
+		assert_int_equal(sites.return_count, 2);
+		assert_int_equal(found->address, fixture__address(fixture, cases[i].jump));
+		assert_int_equal(found->place, cases[i].place);
+		assert_memory_equal(&found->moved, &cases[i].moved, sizeof(found->moved));
+		fixture__close(fixture);
+	}
+}
+
 static void follows_tail_jumps_only_while_the_returns_fit(void **state)
 {
 	struct fixture fixture = fixture__open("code-x86_64.so");
@@ -266,8 +276,8 @@ static void fails_only_outside_code(void **state)
 	struct function_sites sites;
 
 	(void)state;
-	assert_int_equal(sites__find(fixture.module, 16, 1, &sites), -EFAULT);
-	assert_int_equal(sites__find(fixture.module, leaf, UINT64_MAX, &sites), 0);
+	assert_int_equal(sites__find(fixture.module, 16, 1, true, &sites), -EFAULT);
+	assert_int_equal(sites__find(fixture.module, leaf, UINT64_MAX, true, &sites), 0);
 	assert_string_equal(sites.problem, "it is too large to decode");
 	assert_int_equal(sites.entry, leaf);
 	fixture__close(fixture);
@@ -386,9 +396,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(finds_x86_64_sites),
 		cmocka_unit_test(finds_aarch64_sites),
-		cmocka_unit_test(finds_second_entries),
 		cmocka_unit_test(moves_returns_only_where_the_epilogue_is_understood),
 		cmocka_unit_test(follows_tail_jumps_within_the_file),
+		cmocka_unit_test(probes_the_jumps_that_it_does_not_follow),
 		cmocka_unit_test(follows_tail_jumps_only_while_the_returns_fit),
 		cmocka_unit_test(fails_only_outside_code),
 		cmocka_unit_test(finds_ifunc_targets),

@@ -51,7 +51,7 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 	context->kernel = *kernel;
 	context->model = model;
 	context->modules = module_set__new(options->debug_dirs);
-	context->planner = planner__new(options->providers, kernel->uretprobes_safe);
+	context->planner = planner__new(options->providers);
 	context->closer = link_closer__new();
 	context->timeline.ring = &context->programs.calls;
 	capture->tracker.context = context;

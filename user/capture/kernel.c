@@ -3,16 +3,11 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "capture/links.h"
@@ -70,56 +65,6 @@ static int read_uprobe_pmu(void)
 	return type;
 }
 
-#ifdef __x86_64__
-#define SYS_URETPROBE 335
-
-static void exit_with_signal(int signal)
-{
-	_exit(signal);
-}
-
-/* Called from anywhere but the kernel's trampoline, the system call raises SIGILL. */
-static bool uretprobe_call_reaches_kernel(bool filtered)
-{
-	struct sock_filter deny[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_URETPROBE, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog filter = { ARRAY_SIZE(deny), deny };
-	pid_t child = fork();
-	int status = 0;
-
-	if (!child) {
-		signal(SIGILL, exit_with_signal);
-		signal(SIGSYS, exit_with_signal);
-		if (filtered && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-				 prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)))
-			_exit(0);
-		/* Unfiltered, anything but ENOSYS may hide a kernel that has the call. */
-		_exit(syscall(SYS_URETPROBE) < 0 && errno == ENOSYS ? ENOSYS : 0);
-	}
-	if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFEXITED(status))
-		return !filtered;
-	return filtered ? WEXITSTATUS(status) == SIGILL : WEXITSTATUS(status) != ENOSYS;
-}
-
-/* Linux 6.11 made a uretprobe return through a system call, and only "seccomp: passthrough
- * uretprobe systemcall without filtering" kept filters from killing the target for it. A filter
- * can be installed at any time, so an affected kernel gets no uretprobes at all.
- */
-static bool are_uretprobes_safe(void)
-{
-	return !uretprobe_call_reaches_kernel(false) || uretprobe_call_reaches_kernel(true);
-}
-#else
-static bool are_uretprobes_safe(void)
-{
-	return true;
-}
-#endif
-
 void kernel__probe(struct kernel_features *features)
 {
 	struct stat namespace;
@@ -133,7 +78,6 @@ void kernel__probe(struct kernel_features *features)
 		.btf = !access("/sys/kernel/btf/vmlinux", R_OK),
 		.uprobe_pmu = read_uprobe_pmu(),
 		.multi_uprobe = links__multi_works(),
-		.uretprobes_safe = are_uretprobes_safe(),
 	};
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
 		features->pid_namespace = (uint32_t) namespace.st_ino;

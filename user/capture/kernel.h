@@ -15,7 +15,6 @@ struct kernel_features {
 	bool btf;
 	int uprobe_pmu; /* its perf event type, or -1 */
 	bool multi_uprobe;
-	bool uretprobes_safe;
 	uint32_t pid_namespace; /* its inode number; 0 for the initial one */
 };
 

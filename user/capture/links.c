@@ -13,8 +13,6 @@
 #include "capture/shelter.h"
 #include "util/mem.h"
 
-#define MULTI_UPROBE_RETURN 1
-#define PERF_UPROBE_RETURN 1
 #define PERF_SEMAPHORE_SHIFT 32
 #define MAX_CLOSERS 64
 #define CLOSER_STACK_SIZE (256UL * 1024)
@@ -40,7 +38,6 @@ static int open_multi(const struct link_request *request, pid_t pid, const char 
 		.offsets = (uintptr_t)request->offsets,
 		.ref_ctr_offsets = (uintptr_t)request->semaphores,
 		.count = (uint32_t)request->count,
-		.uprobe_flags = request->is_uretprobe ? MULTI_UPROBE_RETURN : 0,
 		.pid = (uint32_t)pid,
 	};
 	int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
@@ -70,8 +67,7 @@ static int open_perf(const struct link_request *request, const struct anchor *an
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = (uint32_t)anchor->kernel->uprobe_pmu,
-		.config = semaphore << PERF_SEMAPHORE_SHIFT |
-			  (request->is_uretprobe ? PERF_UPROBE_RETURN : 0),
+		.config = semaphore << PERF_SEMAPHORE_SHIFT,
 		.uprobe_path = (uintptr_t)path,
 		.probe_offset = request->offsets[index],
 	};

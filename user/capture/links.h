@@ -30,7 +30,6 @@ struct link_request {
 	const uint64_t *offsets;    /* in the file */
 	const uint64_t *semaphores; /* the file offset of each USDT probe's, or 0; may be NULL */
 	size_t count;
-	bool is_uretprobe;
 };
 
 bool links__multi_works(void);

@@ -35,7 +35,6 @@ static int attach(struct batch *batch, const struct space *space, enum uprobe_pr
 		.offsets = batch->offsets,
 		.semaphores = batch->semaphores,
 		.count = batch->count,
-		.is_uretprobe = program == ON_URETPROBE,
 	};
 
 	if (!err)
@@ -49,8 +48,6 @@ int placement__link(struct placement *placement, const struct space *space)
 {
 	struct batch entries = { placement, .set = &placement->entries };
 	struct batch return_sites = { placement, .set = &placement->return_sites };
-	struct batch uretprobes = { placement, .set = &placement->uretprobes };
-	struct batch uretprobe_entries = { placement, .set = &placement->uretprobe_entries };
 	int err;
 
 	for (size_t i = 0; i < placement->plan.count; i++) {
@@ -58,17 +55,12 @@ int placement__link(struct placement *placement, const struct space *space)
 
 		if (probe->skipped)
 			continue;
-		add(probe->mode == RETURN_URETPROBE ? &uretprobe_entries : &entries, probe->entry,
-		    probe->semaphore);
-		if (probe->mode == RETURN_URETPROBE)
-			add(&uretprobes, probe->entry, 0);
+		add(&entries, probe->entry, probe->semaphore);
 		for (size_t j = 0; probe->mode == RETURN_SITES && j < probe->sites.return_count;
 		     j++)
 			add(&return_sites, probe->sites.returns[j].address, 0);
 	}
 	err = attach(&return_sites, space, ON_RETURN_SITE, 0);
-	err = attach(&uretprobes, space, ON_URETPROBE, err);
-	err = attach(&uretprobe_entries, space, ON_ENTRY, err);
 	return attach(&entries, space, ON_ENTRY, err);
 }
 
@@ -86,15 +78,8 @@ static void drop(struct link_set *set, struct link_closer *closer)
 	table__clear(&set->offsets, NULL);
 }
 
-void placement__drop_uretprobes(struct placement *placement, struct link_closer *closer)
-{
-	drop(&placement->uretprobes, closer);
-	drop(&placement->uretprobe_entries, closer);
-}
-
 void placement__drop_links(struct placement *placement, struct link_closer *closer)
 {
-	placement__drop_uretprobes(placement, closer);
 	drop(&placement->entries, closer);
 	drop(&placement->return_sites, closer);
 }
@@ -102,5 +87,4 @@ void placement__drop_links(struct placement *placement, struct link_closer *clos
 void placement__close_entries(struct placement *placement)
 {
 	links__close(&placement->entries.links);
-	links__close(&placement->uretprobe_entries.links);
 }

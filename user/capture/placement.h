@@ -18,8 +18,6 @@ struct placement {
 	struct placement *next;
 	struct plan plan;
 	struct link_set entries, return_sites;
-	/* These go if the process turns out to be at risk from uretprobes. */
-	struct link_set uretprobes, uretprobe_entries;
 	uint64_t absent_ns; /* since when the process has not mapped the file, or 0 */
 	bool is_planned;
 	bool failed;
@@ -29,8 +27,7 @@ struct placement {
 int placement__link(struct placement *placement, const struct space *space);
 int placement__link_loader(struct placement *placement, const struct space *space, uint64_t hook);
 
-/* These two leave the closing to @closer's threads. */
-void placement__drop_uretprobes(struct placement *placement, struct link_closer *closer);
+/* Leaves the closing to @closer's threads. */
 void placement__drop_links(struct placement *placement, struct link_closer *closer);
 /* Returns once the entry probes have gone. */
 void placement__close_entries(struct placement *placement);

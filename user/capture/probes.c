@@ -82,28 +82,27 @@ static int write_site(struct probes *probes, struct binding *binding, uint64_t a
 	return bpf_map_update_elem(probes->context->programs.sites, &key, site, BPF_ANY);
 }
 
-static int write_moved_returns(struct probes *probes, struct binding *binding,
-			       const struct planned_probe *probe)
+static int write_returns(struct probes *probes, struct binding *binding,
+			 const struct planned_probe *probe)
 {
 	int err = 0;
 
 	for (size_t i = 0; probe->mode == RETURN_SITES && i < probe->sites.return_count && !err;
 	     i++) {
 		const struct return_site *at = &probe->sites.returns[i];
-		const struct site site = { .moved = { at->cfa_offset, at->cfa_from_fp,
-						      at->result_register, at->narrows_result },
-					   .flags = SITE_MOVED_RETURN };
+		const struct site site = { .moved = at->moved,
+					   .flags = at->place == RETURN_MOVED ? SITE_MOVED_RETURN :
+										SITE_JUMPS_AWAY };
 
-		if (at->is_moved)
+		if (at->place != RETURN_IN_PLACE)
 			err = write_site(probes, binding, at->address, &site);
 	}
 	return err;
 }
 
-/* New sites go in before old ones go out. Only an entry that reports at its return can change its
- * place, and if that fires twice for a while, the second call just replaces the first.
- */
-static int write_sites(struct probes *probes, struct binding *binding, struct site site)
+/* New sites go in before old ones go out. */
+static int write_sites(struct probes *probes, struct binding *binding, uint32_t space,
+		       uint32_t generation)
 {
 	const struct plan *plan = &binding->placement->plan;
 	struct binding old = *binding;
@@ -113,15 +112,14 @@ static int write_sites(struct probes *probes, struct binding *binding, struct si
 	binding->address_count = 0;
 	for (size_t i = 0; i < plan->count && !err; i++) {
 		const struct planned_probe *probe = &plan->probes[i];
+		struct site site = probe->site;
 
 		if (probe->skipped)
 			continue;
-		site.sp_drop = (uint16_t)probe->sp_drop;
+		site.space = space;
+		site.generation = generation;
 		site.cost_ns = trap_costs__estimate(&probes->context->trap_costs, probe);
-		site.provider = (uint8_t)binding->placement->provider;
-		site.row = (uint16_t)probe->row;
-		site.flags = probe->site_flags;
-		err = write_moved_returns(probes, binding, probe) ?:
+		err = write_returns(probes, binding, probe) ?:
 			      write_site(probes, binding, probe->entry, &site);
 	}
 	remove_sites(probes, &old, binding);
@@ -226,10 +224,8 @@ void probes__leave_space(struct probes *probes)
 {
 	unbind(probes, true);
 	probes->unloaded = 0;
-	for (struct placement *at = probes->placements; at; at = at->next) {
-		placement__drop_uretprobes(at, probes->context->closer);
+	for (struct placement *at = probes->placements; at; at = at->next)
 		at->is_planned = at->failed = false;
-	}
 }
 
 static struct placement *find_placement(struct probes *probes, const struct module *module,
@@ -294,14 +290,6 @@ static void give_up(struct probes *probes, struct placement *placement, int err)
 			 err ? strerror(-err) : placement->plan.declined, pid);
 }
 
-static bool has_uretprobes(const struct plan *plan)
-{
-	for (size_t i = 0; i < plan->count; i++)
-		if (plan->probes[i].mode == RETURN_URETPROBE)
-			return true;
-	return false;
-}
-
 static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
 {
 	for (size_t i = 0; i < plan->count && !probes->has_warned; i++) {
@@ -317,18 +305,15 @@ static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
 
 /* Returns true if the plan has changed. */
 static bool place(struct probes *probes, struct space *space, struct placement *placement,
-		  const struct mapping *mapping, const struct survey *survey)
+		  const struct mapping *mapping)
 {
 	const struct locator locator = { space->tid, mapping, .learnt = &space->feed.learnt };
-	bool is_at_risk = survey__forbids(survey, &placement->plan);
 	int err = 0;
 
-	if (placement->failed ||
-	    (placement->is_planned && !is_at_risk && !locator.learnt->wants_probes))
+	if (placement->failed || (placement->is_planned && !locator.learnt->wants_probes))
 		return false;
 	plan__clear(&placement->plan);
-	placement->plan =
-		planner__plan(space->context->planner, locator, placement->provider, survey);
+	placement->plan = planner__plan(space->context->planner, locator, placement->provider);
 	placement->is_planned = !placement->plan.may_clear;
 	probes->is_waiting |= placement->plan.may_clear;
 	if (!placement->plan.declined)
@@ -352,15 +337,15 @@ static struct binding *find_binding(struct probes *probes, const struct placemen
 
 /* Returns true if it made a new binding. */
 static bool fit_mapping(struct probes *probes, struct space *space, struct mapping *mapping,
-			size_t provider, const struct survey *survey)
+			size_t provider)
 {
 	struct placement *placement = find_placement(probes, mapping->module, provider) ?:
 					      add_placement(probes, mapping->module, provider);
-	bool replanned = place(probes, space, placement, mapping, survey);
+	bool replanned = place(probes, space, placement, mapping);
 	struct binding *binding = find_binding(probes, placement, mapping->bias);
 	bool is_usable = !placement->failed && placement->is_planned,
 	     is_new = is_usable && !binding;
-	const struct site site = { .space = space->id, .generation = space->generation + is_new };
+	const uint32_t generation = space->generation + is_new;
 	int err;
 
 	if (is_new) {
@@ -368,11 +353,11 @@ static bool fit_mapping(struct probes *probes, struct space *space, struct mappi
 		*binding = (struct binding){ probes->bindings, placement, .bias = mapping->bias };
 		probes->bindings = binding;
 	}
-	err = is_usable && (is_new || replanned) ? write_sites(probes, binding, site) : 0;
+	err = is_usable && (is_new || replanned) ?
+		      write_sites(probes, binding, space->id, generation) :
+		      0;
 	if (err)
 		give_up(probes, placement, err);
-	if (replanned && !has_uretprobes(&placement->plan))
-		placement__drop_uretprobes(placement, space->context->closer);
 	if (binding)
 		binding->is_mapped = is_usable && !err;
 	mapping->is_probed |= is_usable;
@@ -449,7 +434,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 
 		for (size_t i = 0; i < provider_count; i++)
 			if (here & survey.providers & 1U << i &&
-			    fit_mapping(probes, space, mapping, i, &survey))
+			    fit_mapping(probes, space, mapping, i))
 				gained |= 1U << i;
 	}
 	removed |= unbind(probes, false);

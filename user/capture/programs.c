@@ -109,7 +109,6 @@ static int uprobe_fd(const struct memscope_bpf *skeleton, enum uprobe_program pr
 	const struct bpf_program *const all[] = {
 		[ON_ENTRY] = skeleton->progs.on_entry,
 		[ON_RETURN_SITE] = skeleton->progs.on_return_site,
-		[ON_URETPROBE] = skeleton->progs.on_uretprobe,
 		[ON_LOADER] = skeleton->progs.on_loader,
 		[ON_CODE_DEATH] = skeleton->progs.on_code_death,
 		[ON_SPAN_ENTER] = skeleton->progs.on_span_enter,

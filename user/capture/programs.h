@@ -18,7 +18,6 @@ struct program_options {
 enum uprobe_program {
 	ON_ENTRY,
 	ON_RETURN_SITE,
-	ON_URETPROBE,
 	ON_LOADER,
 	ON_CODE_DEATH,
 	ON_SPAN_ENTER,

@@ -82,23 +82,20 @@ struct trap_costs trap_costs__measure(struct context *context)
 	return costs;
 }
 
-static bool are_returns_emulated(const struct function_sites *sites)
+/* Which way out a call will take is not known, so this is the dearest. */
+static uint64_t return_ns(const struct trap_costs *costs, const struct function_sites *sites)
 {
-	for (size_t i = 0; i < sites->return_count && !RETURN_IS_EMULATED; i++)
-		if (!sites->returns[i].is_moved)
-			return false;
-	return true;
+	bool is_emulated = RETURN_IS_EMULATED || !sites__count(sites, RETURN_IN_PLACE);
+
+	return is_emulated ? costs->emulated_ns : costs->stepped_ns;
 }
 
 uint16_t trap_costs__estimate(const struct trap_costs *costs, const struct planned_probe *probe)
 {
-	bool is_emulated = probe->sites.entry_is_emulated && probe->entry == probe->sites.entry;
 	uint64_t ns = (uint64_t)costs->emulated_ns * WORK_IN_TRAPS;
 
-	ns += is_emulated ? costs->emulated_ns : costs->stepped_ns;
-	if (probe->mode == RETURN_URETPROBE)
-		ns += costs->emulated_ns;
-	else if (probe->mode == RETURN_SITES)
-		ns += are_returns_emulated(&probe->sites) ? costs->emulated_ns : costs->stepped_ns;
+	ns += probe->sites.entry_is_emulated ? costs->emulated_ns : costs->stepped_ns;
+	if (probe->mode == RETURN_SITES)
+		ns += return_ns(costs, &probe->sites);
 	return ns < UINT16_MAX ? (uint16_t)ns : UINT16_MAX;
 }

@@ -34,8 +34,6 @@ static bool check_machine(const struct options *options, const struct kernel_fea
 	print_check("uprobes", kernel->uprobe_pmu >= 0, "needs CONFIG_UPROBE_EVENTS");
 	print_check("multi-uprobe links", kernel->multi_uprobe,
 		    can_try ? "attach and detach are slower" : untried);
-	print_check("safe uretprobes", kernel->uretprobes_safe,
-		    "they trip seccomp here, so return sites are probed");
 	print_check("host PID namespace", !kernel->pid_namespace,
 		    "only this namespace's processes can be traced");
 
@@ -53,13 +51,14 @@ static bool check_machine(const struct options *options, const struct kernel_fea
 
 static void print_return_sites(const struct function_sites *sites)
 {
-	size_t moved = 0;
+	size_t moved = sites__count(sites, RETURN_MOVED);
+	size_t jumps = sites__count(sites, RETURN_OUT_OF_SIGHT);
 
-	for (size_t i = 0; i < sites->return_count; i++)
-		moved += sites->returns[i].is_moved;
 	printf(", %zu return site%s", sites->return_count, sites->return_count == 1 ? "" : "s");
 	if (moved)
 		printf(", %zu moved", moved);
+	if (jumps)
+		printf(", %zu on a jump that cannot be followed", jumps);
 }
 
 static void print_probe(const struct planned_probe *probe, bool is_declined)
@@ -72,9 +71,7 @@ static void print_probe(const struct planned_probe *probe, bool is_declined)
 		printf(": entry");
 		if (probe->entry != probe->function)
 			printf(" at +%" PRIu64, probe->entry - probe->function);
-		if (probe->mode == RETURN_URETPROBE)
-			printf(", uretprobe");
-		else if (probe->mode == RETURN_SITES)
+		if (probe->mode == RETURN_SITES)
 			print_return_sites(&probe->sites);
 	}
 	if (probe->misses_results)
@@ -115,7 +112,7 @@ static void print_provider(const struct examination *exam, const struct mapping 
 	struct plan plan = { .declined = excluded };
 
 	if (!excluded)
-		plan = planner__plan(exam->planner, locator, index, &exam->survey);
+		plan = planner__plan(exam->planner, locator, index);
 	printf("  %s in ", provider->name);
 	print_untrusted(stdout, mapping->where.path);
 	if (plan.declined)
@@ -229,7 +226,7 @@ int command_doctor(const struct options *options)
 	kernel__probe(&kernel);
 	can_trace = check_machine(options, &kernel);
 	modules = module_set__new(options->debug_dirs);
-	planner = planner__new(*choice, kernel.uretprobes_safe);
+	planner = planner__new(*choice);
 	selection__list(options, &pids, &count);
 	if (options->cgroup && !count)
 		puts("\nthat cgroup holds no process yet");

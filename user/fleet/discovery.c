@@ -72,7 +72,7 @@ struct discovery *discovery__new(const struct discovery_options *options,
 	discovery->options = *options;
 	discovery->follower = *follower;
 	discovery->wanted = selecting_providers(&options->providers);
-	discovery->planner = planner__new(options->providers, false);
+	discovery->planner = planner__new(options->providers);
 	discovery->modules = module_set__new(NULL);
 	return discovery;
 }

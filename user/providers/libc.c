@@ -132,12 +132,9 @@ static void feed_mremap(struct feed *feed, const struct call *call, struct opera
 
 /* clang-format off */
 
-/* None of these throws or is a cancellation point, and a handler that leaves one by longjmp breaks
- * the heap anyway. Return sites alone would not do: glibc's calloc can end in a jump to memset.
- */
 #define ROW(symbol, family, meaning, extra_flags, ...) \
-	{ #symbol, &(family), 0, RETURN_URETPROBE, .describe = (meaning), \
-	  .is_never_cancelled = true, .flags = ROW_HIDES_INNER | (extra_flags), __VA_ARGS__ }
+	{ #symbol, &(family), 0, RETURN_ALL_SITES, .describe = (meaning), \
+	  .flags = ROW_HIDES_INNER | (extra_flags), __VA_ARGS__ }
 #define ALLOC(symbol, size) ROW(symbol, allocs, on_heap, 0, .operands = { RESULT, size })
 
 static const struct probe_row rows[] = {

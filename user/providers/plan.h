@@ -8,20 +8,16 @@
 struct plan;
 struct planner;
 
-struct planner *planner__new(struct provider_choice choice, bool kernel_uretprobes_safe);
+struct planner *planner__new(struct provider_choice choice);
 void planner__free(struct planner *planner);
 
 /* What holds for a process as a whole. */
 struct survey {
 	provider_mask present;	 /* have a function in one of its files */
 	provider_mask providers; /* those that apply to it */
-	bool cancels_threads;
-	const char *uretprobe_risk; /* why it must get no uretprobe, or NULL */
 };
 
 struct survey planner__survey(struct planner *planner, const struct layout *layout);
-/* Whether a probe that @plan has must now give up its uretprobe. */
-bool survey__forbids(const struct survey *survey, const struct plan *plan);
 /* The providers that have a function in @module. */
 provider_mask planner__providers_in(struct planner *planner, struct module *module);
 /* Finds the function that a dynamic loader calls around each change, and its state word (or 0). */
@@ -33,14 +29,13 @@ struct planned_probe {
 	uint64_t function; /* link-time addresses */
 	uint64_t entry;
 	uint64_t semaphore; /* a USDT probe's offset in the file, or 0 */
-	uint32_t sp_drop;
-	uint8_t site_flags;
+	struct site site;   /* of its entry, but for what depends on the process */
 	enum return_mode mode;
 	struct function_sites sites;
 	bool skipped;
 	bool misses_results;	 /* on some paths, and no layer below makes up for it */
 	const char *replacement; /* the symbol that is probed in its place, or NULL */
-	const char *reason; /* why it is skipped, or sees less or costs more than its row asks */
+	const char *reason;	 /* why it is skipped, or sees less than its row asks */
 };
 
 struct plan {
@@ -52,6 +47,5 @@ struct plan {
 };
 
 /* @locator names the file, and the process for the rows that have to look into it. */
-struct plan planner__plan(struct planner *planner, struct locator locator, size_t provider,
-			  const struct survey *survey);
+struct plan planner__plan(struct planner *planner, struct locator locator, size_t provider);
 void plan__clear(struct plan *plan);

@@ -8,12 +8,11 @@
 
 enum return_mode {
 	RETURN_NONE,
-	RETURN_SITES,	  /* plain probes on the return instructions: safe under any unwinding */
-	RETURN_ALL_SITES, /* those of the functions that it jumps to as well: nothing is below it */
-	/* Cheaper on x86_64, but an exception through it aborts the target. The table must say why
-	 * none can come, and plan.c still falls back to return sites at any sign of risk.
+	/* Plain probes on its returns, and on those of the functions that it jumps to. One that
+	 * does nothing but jump gets none: the layer below gives the result.
 	 */
-	RETURN_URETPROBE,
+	RETURN_SITES,
+	RETURN_ALL_SITES, /* even then, since nothing is below it */
 };
 
 /* Rows of one provider and family are layers of the same request. */
@@ -55,12 +54,11 @@ struct probe_row {
 	struct operand_spec operands[OPERAND_COUNT];
 	/* Gets @op with address, key and size already taken from the operands. May be NULL. */
 	void (*describe)(const __u64 *operands, struct operation *op);
-	const char *name;	 /* for events, if not the symbol */
-	const char *unless;	 /* leave this row out of a file that defines that symbol */
-	uint8_t flags;		 /* enum row_flag; those that follow from the action are added */
-	bool is_never_cancelled; /* so a uretprobe is safe even where threads get cancelled */
-	enum sampling sampling;	 /* if its keyspace is sampled at all */
-	uint8_t variant;	 /* for `feed`, to tell apart the rows that share it */
+	const char *name;	/* for events, if not the symbol */
+	const char *unless;	/* leave this row out of a file that defines that symbol */
+	uint8_t flags;		/* enum row_flag; those that follow from the action are added */
+	enum sampling sampling; /* if its keyspace is sampled at all */
+	uint8_t variant;	/* for `feed`, to tell apart the rows that share it */
 	const struct read_spec *reads; /* ended by one of size 0; may be NULL */
 	/* For a call that is not exactly one operation: it applies them itself. May be NULL. */
 	void (*feed)(struct feed *feed, const struct call *call, struct operation *op);

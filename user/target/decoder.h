@@ -27,6 +27,8 @@ struct epilogue_step {
 	uint32_t sets;	 /* a mask of one other register, or 0 */
 	uint32_t copies; /* the register that it is set from; 0 for any other value */
 	bool narrows;	 /* only the low half is copied */
+	bool zeroes;
+	bool stores; /* to memory */
 };
 
 struct instruction {
@@ -52,8 +54,7 @@ struct instruction {
 	uint32_t sp_drop;
 
 	/* For moving a return probe. */
-	bool reads_canary;
-	bool jumps_if_unequal;
+	uint8_t condition; /* of an emulated conditional jump, by its number in machine code */
 	struct epilogue_step epilogue;
 };
 
@@ -75,7 +76,7 @@ struct decoder {
 	size_t (*match_call)(const uint8_t *code, size_t size, uint64_t address, uint64_t *target);
 	size_t alignment;
 	/* Masks, for a CPU that has epilogue steps. */
-	uint32_t result_register, fp_register;
+	uint32_t result_register, argument_register, fp_register;
 };
 
 #define MAX_CALL_BYTES 8

@@ -7,10 +7,10 @@
 #include "util/mem.h"
 
 #define MAX_SP_DROP (1 << 20)
-#define CANARY_OFFSET 0x28 /* in the thread control block */
 #define RAX (1U << 0)
 #define RSP (1U << 4)
 #define RBP (1U << 5)
+#define RDI (1U << 7)
 
 /* In the order of their numbers in machine code. */
 static const struct {
@@ -182,6 +182,22 @@ static struct epilogue_step describe_sp_change(const cs_insn *insn)
 	return (struct epilogue_step){ 0 };
 }
 
+/* Whether it changes nothing but its first operand and the flags. */
+static bool writes_only_first_operand(unsigned int id)
+{
+	static const x86_insn simple[] = {
+		X86_INS_MOV,   X86_INS_MOVABS, X86_INS_MOVSX,  X86_INS_MOVSXD,
+		X86_INS_MOVZX, X86_INS_MOVUPS, X86_INS_MOVAPS, X86_INS_LEA,
+		X86_INS_ADD,   X86_INS_SUB,    X86_INS_AND,    X86_INS_OR,
+		X86_INS_XOR,   X86_INS_SHL,    X86_INS_SHR,    X86_INS_SAR,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(simple); i++)
+		if (id == simple[i])
+			return true;
+	return false;
+}
+
 static struct epilogue_step describe_epilogue(const cs_insn *insn)
 {
 	const cs_x86_op *to = &insn->detail->x86.operands[0], *from = to + 1;
@@ -192,13 +208,22 @@ static struct epilogue_step describe_epilogue(const cs_insn *insn)
 					       .sets = RBP };
 	if (sets == RSP && to->reg == X86_REG_RSP)
 		return describe_sp_change(insn);
+	if (insn->id == X86_INS_NOP)
+		return (struct epilogue_step){ .is_known = true };
+	if (to->type == X86_OP_MEM)
+		return (struct epilogue_step){ writes_only_first_operand(insn->id),
+					       .stores = true };
 	if (!sets || sets == RSP)
 		return (struct epilogue_step){ 0 };
 	if (insn->id == X86_INS_POP)
 		return (struct epilogue_step){ true, .sp_addend = 8, .sets = sets };
-	return (struct epilogue_step){ insn->id == X86_INS_MOV, .sets = sets,
-				       .copies = register_mask(from) & ~RSP,
-				       .narrows = to->size == 4 };
+	if (insn->id == X86_INS_MOV)
+		return (struct epilogue_step){ true, .sets = sets,
+					       .copies = register_mask(from) & ~RSP,
+					       .narrows = to->size == 4 };
+	return (struct epilogue_step){ writes_only_first_operand(insn->id), .sets = sets,
+				       .zeroes = insn->id == X86_INS_XOR &&
+						 register_mask(from) == sets };
 }
 
 static struct instruction describe(const cs_insn *insn)
@@ -206,17 +231,11 @@ static struct instruction describe(const cs_insn *insn)
 	struct instruction out = { .address = insn->address, .size = insn->size };
 	const cs_x86 *x86 = &insn->detail->x86;
 
-	for (size_t i = 0; i < x86->op_count; i++) {
-		const x86_op_mem *memory = &x86->operands[i].mem;
-
-		if (x86->operands[i].type != X86_OP_MEM)
-			continue;
-		if (memory->base == X86_REG_RIP)
-			out.data = insn->address + insn->size + memory->disp;
-		out.reads_canary |= memory->segment == X86_REG_FS && memory->disp == CANARY_OFFSET;
-	}
+	for (size_t i = 0; i < x86->op_count; i++)
+		if (x86->operands[i].type == X86_OP_MEM && x86->operands[i].mem.base == X86_REG_RIP)
+			out.data = insn->address + insn->size + x86->operands[i].mem.disp;
 	out.emulated = is_emulated(insn->bytes);
-	out.jumps_if_unequal = insn->id == X86_INS_JNE;
+	out.condition = insn->bytes[insn->bytes[0] == 0x0f] & 0xf;
 	out.epilogue = describe_epilogue(insn);
 	describe_flow(insn, &out);
 	describe_effect(insn, &out);
@@ -278,5 +297,6 @@ const struct decoder decoder_x86_64 = {
 	.match_call = match_call,
 	.alignment = 1,
 	.result_register = RAX,
+	.argument_register = RDI,
 	.fp_register = RBP,
 };

@@ -169,14 +169,14 @@ static bool is_veneer(const struct function *function, const struct instruction 
 	return found && part_at(function, jump->address + jump->size);
 }
 
-/* @target is 0 if unknown. */
-static void add_tail_jump(struct function *function, uint64_t target)
+/* @jump is NULL where there is no instruction that surely leaves the function. */
+static void add_tail_jump(struct function *function, const struct instruction *jump)
 {
 	function->has_tail_jump = true;
-	if (target && function->tail_target_count < MAX_TAIL_TARGETS)
-		function->tail_targets[function->tail_target_count++] = target;
+	if (jump && function->tail_jump_count < MAX_TAIL_JUMPS)
+		function->tail_jumps[function->tail_jump_count++] = jump->address;
 	else
-		function->has_unknown_tail = true;
+		function->has_unlisted_tail = true;
 }
 
 static const char *follow_jump(struct function *function, const struct function_part *part,
@@ -198,7 +198,7 @@ static const char *follow_jump(struct function *function, const struct function_
 	}
 	if (there == FRAME_GONE && range && is_frameless_cold_part(function, jump, *range))
 		return add_part(function, *range);
-	add_tail_jump(function, jump->target);
+	add_tail_jump(function, jump);
 	return NULL;
 }
 
@@ -248,9 +248,12 @@ static const char *follow_indirect_jump(struct function *function, const struct 
 		return add_cold_cases(function, jump);
 	}
 	if (!is_switch(function, part, jump)) {
-		add_tail_jump(function, 0);
 		/* After an epilogue, or through one fixed pointer, it is surely a call. */
-		if (follows_epilogue(part, jump) || (jump->data && !jump->jumps_by_table))
+		bool is_call =
+			follows_epilogue(part, jump) || (jump->data && !jump->jumps_by_table);
+
+		add_tail_jump(function, is_call ? jump : NULL);
+		if (is_call)
 			return NULL;
 	}
 	function->has_blind_jump = true;
@@ -303,7 +306,7 @@ static const char *follow_exits(struct function *function, const struct function
 	}
 	if (!problem && runs_off_its_end(&part->listing) &&
 	    frame_at(function, part->range.end - 1) != FRAME_PRESENT)
-		add_tail_jump(function, 0);
+		add_tail_jump(function, NULL);
 	return problem;
 }
 
@@ -392,6 +395,21 @@ bool function__branches_into(const struct function *function, uint64_t low, uint
 			if (listing->instructions[j].target > low &&
 			    listing->instructions[j].target <= high)
 				return true;
+	}
+	return false;
+}
+
+bool function__may_be_entry(const struct function *function, uint64_t address)
+{
+	const struct listing *body = &function->parts[0].listing;
+
+	for (size_t i = 0; i < body->count; i++) {
+		const struct instruction *insn = &body->instructions[i];
+
+		if (insn->address == address)
+			return true;
+		if (insn->emulated || !insn->skippable)
+			break;
 	}
 	return false;
 }

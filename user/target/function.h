@@ -6,7 +6,7 @@
 #include "target/sites.h"
 
 #define MAX_FUNCTION_PARTS 8
-#define MAX_TAIL_TARGETS 8
+#define MAX_TAIL_JUMPS 16
 
 struct function_part {
 	struct code_range range;
@@ -23,10 +23,10 @@ struct function {
 	uint64_t returns[MAX_RETURN_SITES];
 	size_t return_count;
 	bool has_tail_jump;
-	/* Where its tail jumps lead; all of them unless has_unknown_tail. */
-	uint64_t tail_targets[MAX_TAIL_TARGETS];
-	size_t tail_target_count;
-	bool has_unknown_tail;
+	/* The instructions; all of them unless has_unlisted_tail. */
+	uint64_t tail_jumps[MAX_TAIL_JUMPS];
+	size_t tail_jump_count;
+	bool has_unlisted_tail;
 	/* Some indirect jump may land anywhere in the function; and one may do so with no frame. */
 	bool has_blind_jump;
 	bool has_frameless_blind_jump;
@@ -46,6 +46,8 @@ void function__clear(struct function *function);
 
 /* Whether a direct jump or call of the function lands after @low and at or before @high. */
 bool function__branches_into(const struct function *function, uint64_t low, uint64_t high);
+/* Whether an entry probe could be on @address, which then cannot have a return probe as well. */
+bool function__may_be_entry(const struct function *function, uint64_t address);
 /* The instruction that starts at @address, and the listing that holds it; or NULL. */
 const struct instruction *function__instruction_at(const struct function *function,
 						   uint64_t address,

@@ -6,9 +6,11 @@
 
 #include "target/epilogue.h"
 #include "target/module_internal.h"
+#include "target/tail_jump.h"
 #include "util/mem.h"
 
 #define MAX_ENTRY_MOVE 16 /* instructions */
+#define MAX_FOLLOWED_FUNCTIONS 16
 #define MAX_IFUNC_CANDIDATES 256
 #define SCAN_CHUNK_BYTES 65536
 #define MAX_SCAN_BYTES (1024 * MIB)
@@ -39,8 +41,6 @@ static void move_entry(const struct function *function, struct function_sites *s
 			sites->entry = insn->address;
 			sites->entry_sp_drop = sp_drop;
 			sites->entry_is_emulated = insn->emulated;
-			if (!sp_drop)
-				sites->flat_entry = insn->address;
 		}
 		if (insn->emulated || !insn->skippable)
 			return;
@@ -48,43 +48,37 @@ static void move_entry(const struct function *function, struct function_sites *s
 	}
 }
 
-static void find_second_entry(const struct function *function, struct function_sites *sites)
+/* Returns false if it does not fit. Functions that overlap may have a return in common. */
+static bool add_return(struct function_sites *sites, struct return_site site)
 {
-	const struct listing *body = &function->parts[0].listing;
-	const struct instruction *insn = body->instructions, *last = insn + body->count - 1;
-
-	if (sites->entry != sites->flat_entry) {
-		sites->second_entry = sites->entry;
-		sites->second_sp_drop = sites->entry_sp_drop;
-		return;
-	}
-	while (insn < last && insn->address != sites->flat_entry)
-		insn++;
-	if (insn < last && insn->skippable && insn->sp_drop <= UINT16_MAX && !insn[1].rewritten &&
-	    is_passed_once(function, insn[1].address, insn->sp_drop)) {
-		sites->second_entry = insn[1].address;
-		sites->second_sp_drop = insn->sp_drop;
-	}
-}
-
-/* Returns false if they do not fit. Functions that overlap may have a return in common. */
-static bool add_returns(struct function_sites *sites, const struct function *function)
-{
-	for (size_t i = 0; i < function->return_count; i++) {
-		struct return_site site = epilogue__site(function, function->returns[i]);
-		size_t known = 0;
-
-		while (known < sites->return_count && sites->returns[known].address != site.address)
-			known++;
-		if (known == MAX_RETURN_SITES)
-			return false;
-		if (known == sites->return_count)
-			sites->returns[sites->return_count++] = site;
-	}
+	for (size_t i = 0; i < sites->return_count; i++)
+		if (sites->returns[i].address == site.address)
+			return true;
+	if (sites->return_count == MAX_RETURN_SITES)
+		return false;
+	sites->returns[sites->return_count++] = site;
 	return true;
 }
 
-int sites__find(struct module *module, uint64_t address, uint64_t size,
+static bool add_returns(struct function_sites *sites, const struct function *function,
+			bool reads_memory)
+{
+	for (size_t i = 0; i < function->return_count; i++)
+		if (!add_return(sites,
+				epilogue__site(function, function->returns[i], reads_memory)))
+			return false;
+	return true;
+}
+
+static bool makes_calls(const struct listing *listing)
+{
+	for (size_t i = 0; i < listing->count; i++)
+		if (listing->instructions[i].kind == INSN_CALL)
+			return true;
+	return false;
+}
+
+int sites__find(struct module *module, uint64_t address, uint64_t size, bool reads_memory,
 		struct function_sites *sites)
 {
 	struct function function;
@@ -94,50 +88,109 @@ int sites__find(struct module *module, uint64_t address, uint64_t size,
 	function__analyze(&function, module, address, size);
 	*sites = (struct function_sites){
 		.entry = address,
-		.flat_entry = address,
 		.has_tail_jump = function.has_tail_jump,
 		.problem = function.problem,
 	};
-	if (function.complete) {
+	if (function.complete)
 		move_entry(&function, sites);
-		find_second_entry(&function, sites);
+	if (!function.problem) {
+		add_returns(sites, &function, reads_memory);
+		sites->only_jumps =
+			!sites->return_count && !makes_calls(&function.parts[0].listing);
 	}
-	if (!function.problem)
-		add_returns(sites, &function);
 	function__clear(&function);
 	return 0;
 }
 
-static void add_once(uint64_t *list, size_t *count, uint64_t address)
+size_t sites__count(const struct function_sites *sites, enum return_place place)
 {
-	for (size_t i = 0; i < *count; i++)
-		if (list[i] == address)
-			return;
-	list[(*count)++] = address;
+	size_t count = 0;
+
+	for (size_t i = 0; i < sites->return_count; i++)
+		count += sites->returns[i].place == place;
+	return count;
+}
+
+/* A function's sites so far, and the functions that its tail jumps have led to. */
+struct pursuit {
+	struct function_sites sites;
+	uint64_t starts[MAX_FOLLOWED_FUNCTIONS];
+	size_t start_count;
+};
+
+static bool can_be_probed(struct module *module, uint64_t address)
+{
+	struct function function;
+
+	function__analyze(&function, module, address, 0);
+	function__clear(&function);
+	return !function.problem && !function.has_unlisted_tail;
+}
+
+/* Returns false if the function at @address is not going to be followed. */
+static bool pursue(struct pursuit *pursuit, struct module *module, uint64_t address)
+{
+	for (size_t i = 0; i < pursuit->start_count; i++)
+		if (pursuit->starts[i] == address)
+			return true;
+	if (pursuit->start_count == MAX_FOLLOWED_FUNCTIONS || !can_be_probed(module, address))
+		return false;
+	pursuit->starts[pursuit->start_count++] = address;
+	return true;
+}
+
+static struct return_site returning_first_argument(const struct decoder *decoder, uint64_t address)
+{
+	if (decoder->argument_register == decoder->result_register)
+		return (struct return_site){ address, .place = RETURN_IN_PLACE };
+	return (struct return_site){
+		address,
+		RETURN_MOVED,
+		{ .cfa_offset = (uint16_t)decoder->frameless_cfa,
+		  .result_register = (uint8_t)__builtin_ctz(decoder->argument_register),
+		  .result_bytes = sizeof(uint64_t) },
+	};
+}
+
+/* Another file's returns are left alone: the jump may lead to something as busy as free(). */
+static bool add_tail_jump(struct pursuit *pursuit, const struct function *function,
+			  uint64_t address)
+{
+	const struct listing *listing;
+	const struct instruction *jump = function__instruction_at(function, address, &listing);
+	struct destination to = tail_jump__destination(function->module, jump);
+
+	if (to.address && pursue(pursuit, function->module, to.address))
+		return true;
+	if (jump->kind == INSN_CONDITIONAL_JUMP || function__may_be_entry(function, address))
+		return false;
+	return add_return(&pursuit->sites,
+			  to.returns_first_argument ?
+				  returning_first_argument(function->decoder, address) :
+				  (struct return_site){ address, .place = RETURN_OUT_OF_SIGHT });
 }
 
 void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
-			      struct function_sites *sites)
+			      bool reads_memory, struct function_sites *sites)
 {
-	uint64_t starts[2 * MAX_TAIL_TARGETS] = { address };
-	struct function_sites all = *sites;
-	size_t start_count = 1;
+	struct pursuit pursuit = { *sites, { address }, 1 };
+	bool is_covered = true;
 
-	for (size_t i = 0; i < start_count; i++) {
+	for (size_t i = 0; i < pursuit.start_count && is_covered; i++) {
 		struct function function;
-		bool is_known;
 
-		function__analyze(&function, module, starts[i], i ? 0 : size);
-		is_known = !function.problem && !function.has_unknown_tail &&
-			   add_returns(&all, &function);
+		function__analyze(&function, module, pursuit.starts[i], i ? 0 : size);
+		is_covered = !function.problem && !function.has_unlisted_tail &&
+			     add_returns(&pursuit.sites, &function, reads_memory);
+		for (size_t j = 0; j < function.tail_jump_count && is_covered; j++)
+			is_covered = add_tail_jump(&pursuit, &function, function.tail_jumps[j]);
 		function__clear(&function);
-		for (size_t j = 0; j < function.tail_target_count; j++)
-			add_once(starts, &start_count, function.tail_targets[j]);
-		if (!is_known || start_count > MAX_TAIL_TARGETS)
-			return;
 	}
-	all.has_tail_jump = false;
-	*sites = all;
+	if (is_covered &&
+	    sites__count(&pursuit.sites, RETURN_OUT_OF_SIGHT) < pursuit.sites.return_count) {
+		*sites = pursuit.sites;
+		sites->has_tail_jump = false;
+	}
 }
 
 struct ifunc_search {

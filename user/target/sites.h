@@ -7,20 +7,24 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "maps.h"
+
 struct module;
 
 #define MAX_RETURN_SITES 32
 #define MAX_IFUNC_TARGETS 8
 
-/* Where one return is seen: on its instruction, or at a cheaper place that stands for it. */
+enum return_place {
+	RETURN_IN_PLACE,     /* the registers are those of the return */
+	RETURN_MOVED,	     /* at a cheaper or earlier place that stands for it */
+	RETURN_OUT_OF_SIGHT, /* at a tail jump that cannot be followed, so with no result */
+};
+
+/* Where one way out of a function is seen. */
 struct return_site {
 	uint64_t address;
-	bool is_moved;
-	/* If it is moved, how to tell there what the registers will be at the return. */
-	bool cfa_from_fp;
-	uint16_t cfa_offset;
-	uint8_t result_register;
-	bool narrows_result;
+	enum return_place place;
+	struct moved_return moved;
 };
 
 struct function_sites {
@@ -30,30 +34,31 @@ struct function_sites {
 	uint64_t entry;
 	uint32_t entry_sp_drop;
 	bool entry_is_emulated;
-	/* The same where the stack pointer has not moved, as a uretprobe requires. */
-	uint64_t flat_entry;
-	/* As good as `entry`, but never `flat_entry`; 0 if there is no such place. */
-	uint64_t second_entry;
-	uint32_t second_sp_drop;
 
 	/* Those of split-off cold parts included. Empty if there is a problem. */
 	struct return_site returns[MAX_RETURN_SITES];
 	size_t return_count;
 	/* Some path leaves by a jump to another function, and so passes none of the returns. */
 	bool has_tail_jump;
+	/* It has no return and makes no call: it only hands its work on. */
+	bool only_jumps;
 	/* Static text on why the returns cannot be probed, or NULL. The entries still hold. */
 	const char *problem;
 };
 
-/* Fails only if @address is not in code. @size may be 0 if the symbol has none. */
-int sites__find(struct module *module, uint64_t address, uint64_t size,
+/* Fails only if @address is not in code. @size may be 0 if the symbol has none. @reads_memory says
+ * that the probes on its returns will look at more than the result.
+ */
+int sites__find(struct module *module, uint64_t address, uint64_t size, bool reads_memory,
 		struct function_sites *sites);
 
-/* For a function with a tail jump: takes in the returns of the functions that it jumps to, and
- * clears has_tail_jump, if all of them are in this file and can be probed.
+/* For a function with a tail jump: takes in the returns of the functions in this file that it jumps
+ * to, and gives every other jump a site of its own. Clears has_tail_jump if that covers every way
+ * out and finds a result; otherwise changes nothing.
  */
 void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
-			      struct function_sites *sites);
+			      bool reads_memory, struct function_sites *sites);
+size_t sites__count(const struct function_sites *sites, enum return_place place);
 
 /* The functions among which an IFUNC resolver chooses. Returns how many; 0 if it cannot tell, or if
  * there are too many. A function whose address it loads from memory is not seen.

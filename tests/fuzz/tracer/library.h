@@ -31,13 +31,12 @@ static inline void examine_function(struct module *module, uint64_t address, uin
 	uint64_t targets[MAX_IFUNC_TARGETS];
 	struct function_sites sites;
 
-	if (sites__find(module, address, size, &sites))
+	if (sites__find(module, address, size, size % 2, &sites))
 		return;
 	if (sites.has_tail_jump)
-		sites__follow_tail_jumps(module, address, size, &sites);
-	assert(address <= sites.flat_entry && sites.flat_entry <= sites.entry);
+		sites__follow_tail_jumps(module, address, size, size % 2, &sites);
+	assert(address <= sites.entry);
 	assert(module__has_code(module, sites.entry, 1));
-	assert(!sites.second_entry || sites.second_entry > sites.flat_entry);
 	for (size_t i = 0; i < sites.return_count; i++)
 		assert(module__has_code(module, sites.returns[i].address, 1));
 	sites__ifunc_targets(module, address, size, targets);
