@@ -41,6 +41,7 @@ enum {
 	ACL_REPEATED_FINALIZE = 100037,
 	RT_BAD_PARAMETER = 107000,
 	RT_BAD_DEVICE = 107001,
+	RT_NO_CONTEXT = 107002,
 	RT_UNSUPPORTED = 207000,
 	RT_OUT_OF_MEMORY = 207001,
 	RT_DRIVER_ERROR = 507899,
@@ -280,6 +281,7 @@ STANDIN_API int rtMemPoolFreeAsync(void *ptr, void *stream);
 STANDIN_API int rtStreamSynchronize(void *stream);
 STANDIN_API int rtSetDevice(int32_t device);
 STANDIN_API int rtsSetDevice(int32_t device);
+STANDIN_API int rtSetDefaultDeviceId(int32_t device);
 STANDIN_API int rtDeviceReset(int32_t device);
 STANDIN_API int rtsResetDevice(int32_t device);
 STANDIN_API int rtDeviceResetForce(int32_t device);

@@ -2,6 +2,7 @@
 #include "chip.h"
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -45,6 +46,15 @@ state &shared()
 	return instance;
 }
 
+/* A thread that has never set a device works on device 0, which spares most tests that call. */
+enum class binding {
+	unset,
+	set,
+	reset
+};
+
+std::atomic<int32_t> default_device{ -1 };
+thread_local binding thread_binding;
 thread_local int32_t user_device;
 thread_local uint32_t logical_device;
 
@@ -81,6 +91,7 @@ int set_device(int32_t device)
 
 	if (logical == no_device)
 		return DRV_BAD_DEVICE;
+	thread_binding = binding::set;
 	user_device = device;
 	logical_device = logical;
 
@@ -99,6 +110,8 @@ int reset_device(int32_t device)
 
 	if (logical == no_device)
 		return DRV_BAD_DEVICE;
+	if (logical == logical_device)
+		thread_binding = binding::reset;
 
 	guard held(shared().lock);
 	context &own = shared().contexts.at(logical);
@@ -108,6 +121,14 @@ int reset_device(int32_t device)
 		own = {};
 	}
 	return halDeviceClose(logical, nullptr);
+}
+
+/* With a default device, a thread's first call that needs a context opens the device. */
+int find_context()
+{
+	if (thread_binding != binding::set && default_device >= 0)
+		return set_device(default_device);
+	return thread_binding == binding::reset ? CHIP_NO_CONTEXT : 0;
 }
 
 /* One or two driver calls. Any error of the huge-page attempt leads to the second. */
@@ -130,11 +151,14 @@ int try_policy(void **ptr, uint64_t size, int policy, uint16_t module)
 
 int alloc_device(void **ptr, uint64_t size, int policy, uint16_t module, int rounds)
 {
-	int err = DRV_BAD_VALUE;
+	int err = find_context();
 
+	if (err)
+		return err;
 	standin_visit(STANDIN_RUNTIME_ALLOC);
-	while (err && rounds-- > 0)
+	do
 		err = try_policy(ptr, round_up(size, 32), policy, module);
+	while (err && --rounds > 0);
 	if (!err)
 		standin_visit(STANDIN_RUNTIME_ALLOCATED);
 	return err;
@@ -142,6 +166,9 @@ int alloc_device(void **ptr, uint64_t size, int policy, uint16_t module, int rou
 
 int alloc_space(void **ptr, uint64_t size, uint32_t space, uint16_t module)
 {
+	if (int err = find_context())
+		return err;
+
 	bool host = space == SPACE_HOST || space == SPACE_HOST_UVA;
 	uint64_t flag = hal_flag(space, host ? 0 : logical_device, module) | HAL_ALIGN_512;
 
@@ -170,6 +197,8 @@ int free_block(void *ptr)
 
 int create(void **handle, uint64_t size, drv_mem_prop *prop)
 {
+	if (int err = find_context())
+		return err;
 	if (prop->side == SIDE_DEVICE)
 		prop->device = to_logical(static_cast<int32_t>(prop->device));
 	else if (prop->side == ACL_LOCATION_HOST_NUMA)
@@ -275,6 +304,7 @@ int synchronize()
 
 constexpr chip operations = {
 	.set_device = set_device,
+	.set_default_device = [](int32_t device) { default_device = device; },
 	.reset_device = reset_device,
 	.current_device = [] { return user_device; },
 	.alloc_device = alloc_device,

@@ -4,9 +4,12 @@
 
 #include "../ascend.h"
 
-/* Devices are user ids and results are the driver's codes. */
+constexpr int CHIP_NO_CONTEXT = 0x07070001;
+
+/* Devices are user ids. Results are the driver's codes, or the one above. */
 struct chip {
 	int (*set_device)(int32_t device);
+	void (*set_default_device)(int32_t device);
 	int (*reset_device)(int32_t device);
 	int32_t (*current_device)();
 	int (*alloc_device)(void **ptr, uint64_t size, int policy, uint16_t module, int rounds);

@@ -20,12 +20,11 @@ const chip *load_chip()
 	return reinterpret_cast<decltype(&ConstructRuntimeImpl)>(construct)();
 }
 
-/* Inlined, so that each entry point returns by itself and does not jump here. */
-__attribute__((always_inline)) inline int to_runtime(int driver_code)
+STANDIN_FRAME int external_code(int chip_code)
 {
-	switch (driver_code) {
-	case 0:
-		return 0;
+	switch (chip_code) {
+	case CHIP_NO_CONTEXT:
+		return RT_NO_CONTEXT;
 	case DRV_OUT_OF_MEMORY:
 		return RT_OUT_OF_MEMORY;
 	case DRV_BAD_DEVICE:
@@ -38,6 +37,16 @@ __attribute__((always_inline)) inline int to_runtime(int driver_code)
 	default:
 		return RT_DRIVER_ERROR;
 	}
+}
+
+/* As in the real library, an entry point returns by itself only when it has succeeded. Its error
+ * path ends in a jump to a function that has no symbol, and that all of them share.
+ */
+__attribute__((always_inline)) inline int to_runtime(int chip_code)
+{
+	if (__builtin_expect(chip_code != 0, 0))
+		return external_code(chip_code);
+	return 0;
 }
 
 int policy_of(uint32_t type)
@@ -353,6 +362,12 @@ int rtStreamSynchronize(void *stream)
 int rtSetDevice(int32_t device)
 {
 	return to_runtime(the_chip().set_device(device));
+}
+
+int rtSetDefaultDeviceId(int32_t device)
+{
+	the_chip().set_default_device(device);
+	return 0;
 }
 
 int rtsSetDevice(int32_t device)
