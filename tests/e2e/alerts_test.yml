@@ -39,9 +39,9 @@ tests:
         values: 25000000000+50000000x60
       - series: memscope_live_bytes{instance="cuda", pid="8", device="0", type="CUDA"}
         values: 0+500000000x60
-      - series: memscope_live_bytes{instance="cuda", pid="9", device="host", type="CUDA"}
+      - series: memscope_live_bytes{instance="cuda", pid="9", device="unknown", type="CUDA"}
         values: 0+100000000x60
-      - series: memscope_device_capacity_bytes{instance="cuda", pid="9", device="host"}
+      - series: memscope_device_capacity_bytes{instance="cuda", pid="9", device="unknown"}
         values: 8000000000+0x60
       - series: memscope_live_bytes{instance="cuda", pid="10", device="host", type="HOST_PINNED"}
         values: 0+500000000x60
@@ -53,7 +53,7 @@ tests:
             exp_annotations: {summary: pid 7 on small will fill device 1 within 2 hours}
           - exp_labels: {severity: critical, instance: cuda, pid: 8, device: 0}
             exp_annotations: {summary: pid 8 on cuda will fill device 0 within 2 hours}
-          - exp_labels: {severity: critical, instance: cuda, pid: 9, device: host}
+          - exp_labels: {severity: critical, instance: cuda, pid: 9, device: unknown}
             exp_annotations: {summary: pid 9 on cuda will fill its GPU within 2 hours}
 
   - name: the agent's own troubles

@@ -121,7 +121,7 @@ class Figures(AgentTest):
         puppet = self.puppet_with(POOLS / "cuda/libcuda.so.1")
         agent.adopt(puppet.pid)
         total = puppet.call("cuMemGetInfo_v2", bytes(8), OUT)
-        agent.wait_for("device_capacity_bytes", total, device="host")
+        agent.wait_for("device_capacity_bytes", total, device="unknown")
         puppet.exec(BARE_PUPPET)
         self.assertEqual(agent.wait_for("agent_processes", 0).select("device_capacity_bytes"), [])
 

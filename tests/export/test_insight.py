@@ -107,6 +107,51 @@ class Insight(ExportTest):
         self.assertEqual(curve, [*points, (35, 8, "3", "HAL"), (40, 0, "0", "PTA")])
         self.assertEqual(self.pools(self.directory / NAME), self.pools(self.saved(script)))
 
+    def breakdown(self, blocks, device):
+        """The owner tree of MemScopeService.cpp, whose sums take no notice of the type."""
+        tree = Counter[str]()
+        for block in blocks:
+            levels = block.owner.split("@")
+            for depth in range(len(levels) if block.owner and block.device == device else 0):
+                tree["@".join(levels[: depth + 1])] += block.size
+        return tree
+
+    def test_each_of_our_own_types_has_a_breakdown_to_itself(self):
+        script = Script()
+        script.malloc(10, BASE, 2 * MIB, "CUDA")
+        script.malloc(20, BASE, 512, "TORCH_CUDA", owner="TORCH_CUDA@vllm@serve")
+        script.malloc(30, BASE + 512, 1024, "TORCH_CUDA", owner="TORCH_CUDA@vllm")
+        script.free(45, script.malloc(40, BASE, 64, "TORCH_CPU", device=None))
+        script.malloc(50, BASE, 80, "LIBC", device=None)
+        script.malloc(60, BASE, 9, "GGML", device=None, space="backend")
+        script.malloc(70, BASE, 3, "kv; $cache", device=1)
+        blocks, _ = self.imported(script)
+        self.assertEqual({block.type for block in blocks}, {"HAL"})
+        tensors = {"": 1536, "@vllm": 1536, "@vllm@serve": 512}
+        expected = {
+            "0 CUDA": {"HAL CUDA": 2 * MIB},
+            "0 TORCH_CUDA": {f"HAL TORCH_CUDA{levels}": size for levels, size in tensors.items()},
+            "cpu TORCH_CPU": {"HAL TORCH_CPU": 64},
+            "cpu LIBC": {"HAL LIBC": 80},
+            "unknown GGML": {"HAL GGML": 9},
+            "1 kv%3B%20%24cache": {"HAL kv; $cache": 3},
+        }
+        self.assertEqual({b.device: self.breakdown(blocks, b.device) for b in blocks}, expected)
+        self.assertEqual(self.pools(self.directory / NAME), self.pools(self.saved(script)))
+        again = self.directory / "again.csv"
+        self.run_tool("export", "--format", "csv", self.directory / NAME, "-o", again)
+        self.assertIn(",owner:TORCH_CUDA@vllm@serve,", again.read_text())
+
+    def test_other_rows_stay_on_a_device_that_insight_offers(self):
+        script = Script()
+        script.malloc(10, BASE, 1, "TORCH_CUDA")
+        script.malloc(20, BASE, 1, "CUDA")
+        script.malloc(30, BASE, 1, "HAL", device=1)
+        script.malloc(40, BASE, 1, "IPC_IMPORT", device=1)
+        script.mark(50, "here")
+        self.imported(script)
+        self.assertEqual([row.device for row in self.rows("WHERE Event = 'MSTX'")], ["0 CUDA", "1"])
+
     def test_processes_that_share_an_address_keep_their_own_blocks(self):
         blocks, curve = self.imported(two_workers())
         self.assertEqual(

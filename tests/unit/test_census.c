@@ -106,6 +106,25 @@ static void test_doubt_empties_the_totals(void **state)
 	assert_int_equal(occurrences("pid="), 0);
 }
 
+static void test_an_unknown_device_is_not_the_host(void **state)
+{
+	const struct block_kind kinds[] = { { "CUDA", "device", .device = NO_DEVICE },
+					    { "HOST_PINNED", "host", .device = NO_DEVICE } };
+	const struct block block = { .size = 5 };
+	const struct event failure = { "MALLOC_FAILED", "CUDA", .pid = PID, .device = NO_DEVICE,
+				       .attrs = &no_attrs };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		census->sink.usage(&census->sink,
+				   &(struct usage_point){ &kinds[i], PID, 1, 5, &block });
+	census->sink.event(&census->sink, &failure);
+	assert_line("live_bytes" WHO ",device=\"unknown\",type=\"CUDA\"} 5");
+	assert_line("allocation_failures_total" WHO ",device=\"unknown\",type=\"CUDA\"} 1");
+	assert_line("live_bytes" WHO ",device=\"host\",type=\"HOST_PINNED\"} 5");
+	assert_int_equal(occurrences("\nmemscope_live_bytes"), 2);
+}
+
 static void test_stacks_rank_by_recent_growth(void **state)
 {
 	(void)state;
@@ -234,6 +253,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(test_doubt_empties_the_totals),
+		TEST(test_an_unknown_device_is_not_the_host),
 		TEST(test_stacks_rank_by_recent_growth),
 		TEST(test_one_build_in_two_directories_is_one_series),
 		TEST(test_bounds_are_counted),

@@ -143,8 +143,8 @@ static const struct known_option {
 	  "insight, csv, pprof or perfetto" },
 	{ OPT_OUTPUT, OFFLINE_EXPORT, "output", "OUT", "the file to write; - for stdout", NULL },
 	{ OPT_PID, ALL, "pid", "LIST", "only these processes", "process ids, such as 812,813" },
-	{ OPT_DEVICE, ALL, "device", "LIST", "only these devices; `host` for host memory",
-	  "device numbers or host, such as 0,1" },
+	{ OPT_DEVICE, ALL, "device", "LIST", "only these devices: numbers, `host` or `unknown`",
+	  "device numbers, host or unknown, such as 0,1" },
 	{ OPT_TYPE, ALL, "type", "LIST", "only these pools, such as HAL,PTA",
 	  "types, such as HAL,PTA" },
 	{ OPT_FROM, ALL, "from", "TIME", "as if tracing had begun then", A_TIME },
@@ -185,12 +185,14 @@ void offline_options__print_help(enum offline_command command)
 static bool add_to_filter(struct filter *filter, enum option_id id, const char *item)
 {
 	bool is_host = !strcasecmp(item, "host") || !strcasecmp(item, "cpu");
+	bool is_unknown = !strcasecmp(item, "unknown");
 
 	if (id == OPT_PID)
 		return add_int(&filter->pids, &filter->pid_count, item, 0);
 	if (id == OPT_DEVICE)
-		return add_int(&filter->devices, &filter->device_count, is_host ? NULL : item,
-			       NO_DEVICE);
+		return add_int(&filter->devices, &filter->device_count,
+			       is_host || is_unknown ? NULL : item,
+			       is_host ? NO_DEVICE : UNKNOWN_DEVICE);
 	filter->types = array_grow(filter->types, filter->type_count, sizeof(char *));
 	filter->types[filter->type_count++] = xstrdup(item);
 	return true;

@@ -4,22 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/device.h"
+#include "util/hash.h"
 #include "util/mem.h"
-
-#define UID_LENGTH 36
-#define FNV_BASIS 0xcbf29ce484222325ULL
-#define FNV_PRIME 0x100000001b3ULL
 
 static struct census *of_sink(struct sink *sink)
 {
 	return (struct census *)sink;
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-	for (const char *c = text ?: ""; *c; c++)
-		hash = (hash ^ (unsigned char)*c) * FNV_PRIME;
-	return hash * FNV_PRIME;
 }
 
 /* Leaves directories out: they differ between installations of one build. */
@@ -30,7 +21,7 @@ static uint64_t hash_frames(uint64_t hash, const struct frame *const *frames, ui
 
 		hash = hash_text(hash, basename(frame->module ?: frame->file ?: ""));
 		hash = hash_text(hash, frame->module ? NULL : frame->function);
-		hash = (hash ^ (frame->module ? frame->offset : frame->line)) * FNV_PRIME;
+		hash = hash_number(hash, frame->module ? frame->offset : frame->line);
 	}
 	return hash;
 }
@@ -41,7 +32,7 @@ static uint64_t fingerprint_of(struct census *census, const struct stack *stack)
 
 	if (!known) {
 		known = xcalloc(1, sizeof(*known));
-		*known = hash_frames(FNV_BASIS, stack->native, stack->native_count);
+		*known = hash_frames(HASH_BASIS, stack->native, stack->native_count);
 		*known = hash_frames(*known, stack->python, stack->python_count);
 		table__put(&census->fingerprints, stack->id, known);
 	}
@@ -101,6 +92,13 @@ static struct census_pool *find_pool(struct census *census, struct census_proces
 	return pool;
 }
 
+static struct census_pool *pool_of_kind(struct census *census, struct census_process *process,
+					const struct block_kind *kind)
+{
+	return find_pool(census, process, kind->type,
+			 memory_device(kind->device, kind->type, kind->space));
+}
+
 static void empty_pool(struct census_pool *pool)
 {
 	struct census_site *site;
@@ -118,8 +116,7 @@ static void empty_pool(struct census_pool *pool)
 static void count_usage(struct census *census, struct census_process *process,
 			const struct usage_point *point)
 {
-	struct census_pool *pool =
-		find_pool(census, process, point->kind->type, point->kind->device);
+	struct census_pool *pool = pool_of_kind(census, process, point->kind);
 	const struct block *block = point->block;
 	struct census_site *site;
 	int64_t change;
@@ -177,16 +174,17 @@ static void count_snapshot(struct census *census, struct census_process *process
 			   const struct event *event)
 {
 	const struct attr *type = find_attr(event, "pool"), *basis = find_attr(event, "basis");
+	const char *name = type ? type->as_text : "";
 	struct census_pool *pool;
 
-	/* The line for the whole process comes first. CUDA, which names no device, has its total
-	 * there. */
+	/* The line for the whole process comes first. A total there is that of an unknown device.
+	 */
 	if (!type && event->device == NO_DEVICE) {
 		forget_snapshot(process);
 		if (!find_attr(event, "total"))
 			return;
 	}
-	pool = find_pool(census, process, type ? type->as_text : "", event->device);
+	pool = find_pool(census, process, name, memory_device(event->device, name, NULL));
 	if (pool && type) {
 		pool->is_own_count = basis && !strcmp(basis->as_text, "allocator");
 		copy_figure(pool, FIGURE_ALLOCATED, event, "allocated");
@@ -246,7 +244,8 @@ static void count_event(struct census *census, struct census_process *process,
 	if (!strcmp(event->event, "MALLOC")) {
 		process->blocks++;
 	} else if (!strcmp(event->event, "MALLOC_FAILED")) {
-		pool = find_pool(census, process, event->type, event->device);
+		pool = find_pool(census, process, event->type,
+				 memory_device(event->device, event->type, NULL));
 		if (pool)
 			pool->figures[FIGURE_FAILURES]++;
 	} else if (!strcmp(event->event, "SNAPSHOT")) {
@@ -274,13 +273,12 @@ static void on_block(struct sink *sink, const struct block_end *end)
 {
 	struct census *census = of_sink(sink);
 	struct census_process *process = table__get(&census->processes, (uint64_t)end->pid);
-	const struct block_kind *kind = end->block->kind;
 
 	if (process && process->blocks)
 		process->blocks--;
 	/* The books are closing. After an exec the process goes on, holding nothing. */
 	if (process && end->state == BLOCK_LIVE)
-		empty_pool(find_pool(census, process, kind->type, kind->device));
+		empty_pool(pool_of_kind(census, process, end->block->kind));
 	if (census->next)
 		census->next->block(census->next, end);
 }
@@ -309,22 +307,6 @@ static void on_loss(struct sink *sink, const struct loss *loss)
 		census->losses[at].count += loss->count;
 	if (census->next)
 		census->next->loss(census->next, loss);
-}
-
-/* The kubelet names a pod's cgroup "pod" and its UID; under systemd, with _ for -. A static pod's
- * UID is 32 digits without dashes.
- */
-static void find_pod_uid(const char *cgroup, char uid[UID_LENGTH + 1])
-{
-	uid[0] = '\0';
-	for (const char *at = cgroup; (at = strstr(at, "pod"));) {
-		size_t length = strspn(at += strlen("pod"), "0123456789abcdef_-");
-
-		if (length == UID_LENGTH || length == UID_LENGTH - 4)
-			snprintf(uid, UID_LENGTH + 1, "%.*s", (int)length, at);
-	}
-	for (char *c = uid; (c = strchr(c, '_'));)
-		*c = '-';
 }
 
 static void free_process(void *value)

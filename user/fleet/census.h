@@ -4,6 +4,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "util/pod.h"
 #include "util/table.h"
 
 #define CENSUS_MAX_POOLS 64   /* for each process */
@@ -37,7 +38,7 @@ enum figure {
 
 struct census_pool {
 	char *type; /* empty for the figures of a device as a whole */
-	int device;
+	int device; /* as memory_device() gives it */
 	int64_t figures[FIGURE_COUNT];
 	uint32_t known;	   /* a bit for each figure */
 	bool is_own_count; /* FIGURE_ALLOCATED is the allocator's, and not the traced blocks' sum */
@@ -53,7 +54,7 @@ struct census_stage {
 
 struct census_process {
 	pid_t pid;
-	char comm[64], container_id[65], pod_uid[37]; /* empty if unknown */
+	char comm[64], container_id[65], pod_uid[POD_UID_SIZE]; /* empty if unknown */
 	struct census_pool *pools[CENSUS_MAX_POOLS];
 	struct census_stage stages[CENSUS_MAX_STAGES];
 	size_t pool_count, stage_count, site_count;

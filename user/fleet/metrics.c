@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/device.h"
 #include "model/telling.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -96,11 +97,10 @@ static void begin_series(const struct sheet *sheet, const struct row *row, const
 static void begin_pool_series(const struct sheet *sheet, const struct row *row, const char *type,
 			      int device)
 {
+	char name[DEVICE_NAME_SIZE];
+
 	begin_series(sheet, row, "");
-	if (device == NO_DEVICE)
-		fputs(",device=\"host\"", sheet->out);
-	else
-		fprintf(sheet->out, ",device=\"%d\"", device);
+	fprintf(sheet->out, ",device=\"%s\"", device_name(name, device));
 	put_label(sheet->out, "type", type);
 }
 

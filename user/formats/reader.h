@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "model/trace.h"
+#include "model/device.h"
 
 /* The name of a Range_end event, before the number of its range. */
 #define RANGE_END_PREFIX "Range end from id "
@@ -23,9 +23,9 @@ struct saved_process {
 	uint64_t id;
 	const struct saved_run *run;
 	pid_t pid;
-	const char *comm, *container_id; /* may be NULL, and may be learnt later */
-	uint64_t start_ns;		 /* covered from */
-	uint64_t step;			 /* the last one begun; 0 before the first */
+	const char *comm, *container_id, *pod_uid; /* may be NULL, and may be learnt later */
+	uint64_t start_ns;			   /* covered from */
+	uint64_t step;				   /* the last one begun; 0 before the first */
 	bool has_exited;
 };
 
@@ -33,7 +33,7 @@ struct saved_process {
 struct saved_pool {
 	uint64_t id;
 	const char *type;
-	int device; /* NO_DEVICE for host memory */
+	int device; /* NO_DEVICE for host memory; may be UNKNOWN_DEVICE */
 };
 
 struct saved_frame {
@@ -86,7 +86,7 @@ struct saved_event {
 	uint64_t time_ns;
 	const struct saved_process *process;
 	pid_t tid;
-	int device;
+	int device;	  /* UNKNOWN_DEVICE if it is about a pool on an unknown device */
 	bool is_on_host;  /* about host memory: msMemScope's device `cpu` */
 	uint64_t address; /* 0 for none */
 	struct saved_attrs attrs;

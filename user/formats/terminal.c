@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "formats/frames.h"
+#include "model/device.h"
 #include "model/telling.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -37,12 +38,9 @@ char *harmless_text(const char *text)
 	return shown;
 }
 
-static const char *format_device(char text[BYTES_TEXT_SIZE], int device)
+static int device_of(const struct pool_total *pool)
 {
-	if (device == NO_DEVICE)
-		return "-";
-	snprintf(text, BYTES_TEXT_SIZE, "%d", device);
-	return text;
+	return memory_device(pool->device, pool->type, NULL);
 }
 
 void terminal__status(const struct model *model, size_t processes, uint64_t elapsed_ns)
@@ -67,14 +65,14 @@ void terminal__status(const struct model *model, size_t processes, uint64_t elap
 
 static void print_pools(FILE *out, const struct model *model)
 {
-	fprintf(out, "\n%-6s  %-15s  %11s  %11s  %11s  %11s\n", "DEVICE", "TYPE", "LIVE",
+	fprintf(out, "\n%-7s  %-15s  %11s  %11s  %11s  %11s\n", "DEVICE", "TYPE", "LIVE",
 		"LIVE BLOCKS", "PEAK", "UNKNOWN");
 	for (size_t i = 0; i < model->pool_count; i++) {
 		const struct pool_total *pool = model->pools[i];
 		char text[4][BYTES_TEXT_SIZE], *type = harmless_text(pool->type);
 
-		fprintf(out, "%-6s  %-15s  %11s  %11" PRIu64 "  %11s  %11s\n",
-			format_device(text[0], pool->device), type,
+		fprintf(out, "%-7s  %-15s  %11s  %11" PRIu64 "  %11s  %11s\n",
+			device_name(text[0], device_of(pool)), type,
 			format_bytes(text[1], pool->live.bytes), pool->live.blocks,
 			format_bytes(text[2], pool->peak_bytes),
 			format_bytes(text[3], pool->unknown.bytes));
@@ -150,7 +148,9 @@ static void print_holder(FILE *out, size_t rank, const struct holder *holder, bo
 		format_bytes(text, holder->live.bytes), holder->live.blocks,
 		holder->live.blocks == 1 ? "" : "s");
 	print_untrusted(out, holder->pool->type);
-	if (holder->pool->device != NO_DEVICE)
+	if (device_of(holder->pool) == UNKNOWN_DEVICE)
+		fputs(" on an unknown device", out);
+	else if (holder->pool->device != NO_DEVICE)
 		fprintf(out, " on device %d", holder->pool->device);
 	if (holder->live.variance > 0)
 		fprintf(out, " (estimated, give or take %s)",

@@ -8,6 +8,7 @@
 #include "formats/json.h"
 #include "formats/stack_view.h"
 #include "formats/terminal.h"
+#include "model/device.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -324,7 +325,12 @@ void view__text(struct view *view, const char *key, const char *text)
 
 void view__device(struct view *view, int device)
 {
-	view__maybe(view, "device", CELL_COUNT, (uint64_t)device, device != NO_DEVICE);
+	char name[DEVICE_NAME_SIZE];
+
+	if (device == UNKNOWN_DEVICE && !view->is_json)
+		add_cell(view, "device", device_name(name, device), false);
+	else
+		view__maybe(view, "device", CELL_COUNT, (uint64_t)device, device >= 0);
 }
 
 void view__pool(struct view *view, const struct saved_pool *pool)

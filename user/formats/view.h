@@ -46,6 +46,7 @@ void view__maybe(struct view *view, const char *key, enum cell_kind kind, uint64
 void view__caveat(struct view *view, const char *key, enum cell_kind kind, uint64_t value);
 /* NULL gives null. */
 void view__text(struct view *view, const char *key, const char *text);
+/* In JSON, the host and an unknown device are both null, as in a trace. */
 void view__device(struct view *view, int device);
 /* `device` and `event_type`. */
 void view__pool(struct view *view, const struct saved_pool *pool);

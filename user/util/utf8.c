@@ -1,5 +1,11 @@
 #include "util/utf8.h"
 
+#include <string.h>
+
+#include "util/mem.h"
+
+#define REPLACEMENT "\xef\xbf\xbd"
+
 size_t utf8_decode(const char *text, uint32_t *code_point)
 {
 	static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
@@ -26,4 +32,33 @@ size_t utf8_decode(const char *text, uint32_t *code_point)
 		return 0;
 	*code_point = value;
 	return length;
+}
+
+/* Up to the first stray byte, or the end. */
+static size_t valid_length(const char *text)
+{
+	size_t at = 0, length;
+	uint32_t code_point;
+
+	while (text[at] && (length = utf8_decode(text + at, &code_point)))
+		at += length;
+	return at;
+}
+
+char *utf8_repaired(const char *text)
+{
+	char *copy, *end;
+
+	if (!text[valid_length(text)])
+		return NULL;
+	copy = end = xcalloc(strlen(text) + 1, strlen(REPLACEMENT));
+	for (;;) {
+		size_t length = valid_length(text);
+
+		end = mempcpy(end, text, length);
+		if (!text[length])
+			return copy;
+		end = stpcpy(end, REPLACEMENT);
+		text += length + 1;
+	}
 }

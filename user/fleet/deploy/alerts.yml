@@ -2,11 +2,10 @@ groups:
   - name: memscope
     rules:
       # The driver's own total where it keeps one, since that includes what came before the attach.
-      # Type CUDA is always a device's memory: there, device="host" means that the call names none.
       - record: memscope:device_used_bytes
         expr: |
           max without (type) (memscope_driver_bytes)
-            or max without (type) (memscope_live_bytes{type="HAL", device!="host"})
+            or max without (type) (memscope_live_bytes{type="HAL", device!="unknown"})
             or max without (type) (memscope_live_bytes{type="CUDA"})
 
       # A process reports its device's size only if it asks for it. Set the default to your cards'.
@@ -39,7 +38,7 @@ groups:
         annotations:
           summary: >-
             pid {{ $labels.pid }} on {{ $labels.instance }} will fill
-            {{ if eq $labels.device "host" }}its GPU{{ else }}device {{ $labels.device }}{{ end }}
+            {{ if eq $labels.device "unknown" }}its GPU{{ else }}device {{ $labels.device }}{{ end }}
             within 2 hours
 
       - alert: MemscopeOOM

@@ -7,6 +7,7 @@
 #include "formats/export.h"
 #include "formats/export/rows.h"
 #include "util/mem.h"
+#include "util/utf8.h"
 
 #define HEADER                                                                            \
 	"ID,Event,Event Type,Name,Timestamp(ns),Process Id,Thread Id,Device Id,Ptr,Attr," \
@@ -26,16 +27,17 @@ static bool looks_like_formula(const char *text)
 /* A semicolon or a tab is the separator in some locales, so it is quoted too. */
 static void put_cell(FILE *out, const char *text, bool always_quoted)
 {
-	char *defused = looks_like_formula(text) ? xasprintf("'%s", text) : NULL;
+	char *repaired = utf8_repaired(text);
+	char *defused = looks_like_formula(text) ? xasprintf("'%s", repaired ?: text) : NULL;
 
-	if (defused)
-		text = defused;
+	text = defused ?: repaired ?: text;
 	fputc(',', out);
 	if ((always_quoted && text[0]) || strpbrk(text, ",;\t\"\r\n"))
 		csv_fwrite(out, text, strlen(text));
 	else
 		fputs(text, out);
 	free(defused);
+	free(repaired);
 }
 
 /* The syntax has no escapes: a key starts after the last comma before a colon. So a comma with a

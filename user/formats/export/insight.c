@@ -1,6 +1,7 @@
 /* The SQLite file that MindStudio Insight imports. Insight builds its block and allocation tables
  * itself, and drops any that it finds.
  */
+#include <ctype.h>
 #include <errno.h>
 #include <libgen.h>
 #include <regex.h>
@@ -10,38 +11,48 @@
 #include <sys/stat.h>
 
 #include "formats/export.h"
+#include "formats/export/nesting.h"
 #include "formats/export/rows.h"
+#include "formats/insight_names.h"
 #include "formats/json.h"
 #include "util/log.h"
 #include "util/mem.h"
 #include "util/table.h"
+#include "util/utf8.h"
 
 #define IMPORTED_NAME "^(memscope|leaks)_dump_[0-9]+\\.db$"
 
 /* The file is thrown away on any failure, so it needs no journal. Columns are read by position. */
-#define BEGIN_FILE                                                                          \
-	"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"                       \
-	"CREATE TABLE memscope_dump (ID INTEGER, Event TEXT, `Event Type` TEXT, Name TEXT," \
-	" `Timestamp(ns)` INTEGER, `Process Id` INTEGER, `Thread Id` INTEGER,"              \
+#define BEGIN_FILE                                                                                \
+	"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; BEGIN;" \
+	"CREATE TABLE memscope_dump (ID INTEGER, Event TEXT, `Event Type` TEXT, Name TEXT,"       \
+	" `Timestamp(ns)` INTEGER, `Process Id` INTEGER, `Thread Id` INTEGER,"                    \
 	" `Device Id` TEXT, Ptr TEXT, Attr TEXT, `Call Stack(Python)` TEXT, `Call Stack(C)` TEXT)"
 #define INSERT_ROW "INSERT INTO memscope_dump VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 #define CREATE_SPANS                                                         \
 	"CREATE TABLE python_trace_%u (FuncInfo TEXT, `StartTime(ns)` TEXT," \
 	" `EndTime(ns)` TEXT, `Thread Id` INTEGER, `Process Id` INTEGER)"
 #define INSERT_SPAN "INSERT INTO python_trace_%u VALUES (?, ?, ?, ?, ?)"
+/* Insight offers only the devices that have blocks. Where those have all moved to aliases, the
+ * device's other rows follow them to the first.
+ */
+#define FOLLOW_BLOCKS                                                                         \
+	"CREATE TEMP TABLE offered AS SELECT DISTINCT `Device Id` AS name FROM memscope_dump" \
+	" WHERE Event = 'MALLOC';"                                                            \
+	"UPDATE memscope_dump SET `Device Id` = coalesce((SELECT min(name) FROM offered"      \
+	" WHERE name LIKE `Device Id` || ' %'), `Device Id`)"                                 \
+	" WHERE `Device Id` NOT IN offered"
+/* Insight refuses a device's name of over 500 bytes, and escaping can triple one. */
+#define MAX_ALIASED_TYPE 160
 
 struct insight {
 	struct row_writer writer;
-	struct span_listener {
-		struct listener listener;
-		struct insight *insight;
-	} spans;
 	sqlite3 *db;
 	int status; /* SQLite's first failure */
 	sqlite3_stmt *insert_row;
 	struct table insert_span; /* by pid */
 	struct json attr;
-	bool has_device, has_bad_time;
+	bool has_device, has_bad_time, has_alias;
 };
 
 static void check(struct insight *insight, int status)
@@ -58,7 +69,9 @@ static void run(struct insight *insight, sqlite3_stmt *statement)
 
 static void bind_text(sqlite3_stmt *statement, int column, const char *text)
 {
-	sqlite3_bind_text(statement, column, text, -1, SQLITE_STATIC);
+	char *repaired = utf8_repaired(text);
+
+	sqlite3_bind_text(statement, column, repaired ?: text, -1, repaired ? free : SQLITE_STATIC);
 }
 
 static bool is_valid_time(uint64_t time_ns)
@@ -84,13 +97,10 @@ static void bind_attrs(struct insight *insight, int column, const struct row *ro
 			    SQLITE_UTF8);
 }
 
-static void write_row(struct row_writer *self, const struct row *row)
+static void insert_row(struct insight *insight, const struct row *row)
 {
-	struct insight *insight = (struct insight *)self;
 	sqlite3_stmt *insert = insight->insert_row;
 
-	if (insight->status)
-		return;
 	insight->has_device |= strcmp(row->device, "N/A") != 0;
 	insight->has_bad_time |= !is_valid_time(row->time_ns);
 	sqlite3_bind_int64(insert, 1, (int64_t)row->id);
@@ -106,6 +116,76 @@ static void write_row(struct row_writer *self, const struct row *row)
 	bind_text(insert, 11, row->python_stack);
 	bind_text(insert, 12, row->native_stack);
 	run(insight, insert);
+}
+
+static bool has_breakdown(const char *type)
+{
+	static const char *const types[] = { "HAL", "PTA",	 "PTA_WORKSPACE",
+					     "ATB", "MINDSPORE", "HOST_PINNED" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (!strcmp(type, types[i]))
+			return true;
+	return false;
+}
+
+/* A program names its own mstx domains, and Insight refuses a device with a shell's punctuation. */
+static char *device_alias(const struct row *row)
+{
+	char *alias;
+	size_t size;
+	FILE *out = xmemstream(&alias, &size);
+
+	fprintf(out, "%s%c", row->device, INSIGHT_ALIAS_SEPARATOR);
+	for (size_t i = 0; i < MAX_ALIASED_TYPE && row->type[i]; i++) {
+		unsigned char c = (unsigned char)row->type[i];
+
+		fprintf(out, isalnum(c) || strchr("_-.", c) ? "%c" : "%%%02X", c);
+	}
+	fclose(out);
+	return alias;
+}
+
+/* Insight leaves a block without an owner out of the breakdown, so its type stands in. */
+static void insert_aliased(struct insight *insight, const struct row *row)
+{
+	struct row_attr *attrs = xcalloc(row->attr_count + 2, sizeof(*attrs));
+	char *device = device_alias(row), *prefixed;
+	const char *owner = row->type;
+	struct row aliased = *row;
+	size_t count = 0;
+
+	for (size_t i = 0; i < row->attr_count; i++) {
+		if (!strcmp(row->attrs[i].key, "owner"))
+			owner = row->attrs[i].value;
+		else if (strcmp(row->attrs[i].key, "pool") != 0)
+			attrs[count++] = row->attrs[i];
+	}
+	prefixed = xasprintf(INSIGHT_ALIAS_OWNER_PREFIX "%s", owner);
+	attrs[count++] = (struct row_attr){ "pool", row->type };
+	if (!strcmp(row->event, "MALLOC"))
+		attrs[count++] = (struct row_attr){ "owner", prefixed };
+	aliased.type = INSIGHT_ALIAS_TYPE;
+	aliased.device = device;
+	aliased.attrs = attrs;
+	aliased.attr_count = count;
+	insert_row(insight, &aliased);
+	insight->has_alias = true;
+	free(prefixed);
+	free(device);
+	free(attrs);
+}
+
+static void write_row(struct row_writer *self, const struct row *row)
+{
+	struct insight *insight = (struct insight *)self;
+
+	if (insight->status)
+		return;
+	if (row->is_of_pool && !has_breakdown(row->type))
+		insert_aliased(insight, row);
+	else
+		insert_row(insight, row);
 }
 
 /* Made at the first span, as an empty table fails the import. NULL on failure. */
@@ -125,12 +205,12 @@ static sqlite3_stmt *span_table(struct insight *insight, unsigned int pid)
 	return insert;
 }
 
-static void write_span(struct listener *self, const struct saved_span *span)
+static void write_span(void *context, const struct saved_span *span)
 {
-	struct insight *insight = ((struct span_listener *)self)->insight;
+	struct insight *insight = context;
 	sqlite3_stmt *insert;
 
-	if (insight->status || span->end_ns <= span->start_ns)
+	if (insight->status)
 		return;
 	insight->has_bad_time |= !is_valid_time(span->start_ns) || !is_valid_time(span->end_ns);
 	insert = span_table(insight, (unsigned int)span->process->pid);
@@ -196,16 +276,19 @@ static void finalize(void *statement)
 
 int export_insight(struct reader *reader, struct whole_file *out)
 {
-	struct insight insight = { .writer = { write_row, .is_for_insight = true },
-				   .spans = { { .span = write_span }, &insight } };
+	struct insight insight = { .writer = { write_row, .is_for_insight = true } };
+	struct nesting nesting;
 	int err = 0;
 
 	check(&insight, sqlite3_open_v2(out->temporary, &insight.db, SQLITE_OPEN_READWRITE, NULL));
 	check(&insight, sqlite3_exec(insight.db, BEGIN_FILE, NULL, NULL, NULL));
 	check(&insight, sqlite3_prepare_v2(insight.db, INSERT_ROW, -1, &insight.insert_row, NULL));
 	if (!insight.status) {
-		reader__listen(reader, &insight.spans.listener);
+		nesting__listen(&nesting, reader);
 		err = write_rows(reader, &insight.writer);
+		nesting__drain(&nesting, write_span, &insight);
+		if (insight.has_alias)
+			check(&insight, sqlite3_exec(insight.db, FOLLOW_BLOCKS, NULL, NULL, NULL));
 		check(&insight, sqlite3_exec(insight.db, "COMMIT", NULL, NULL, NULL));
 	}
 	sqlite3_finalize(insight.insert_row);

@@ -9,7 +9,9 @@
 #include <string.h>
 
 #include "formats/export.h"
+#include "formats/export/nesting.h"
 #include "formats/json.h"
+#include "model/device.h"
 #include "util/containers.h"
 #include "util/mem.h"
 
@@ -152,8 +154,9 @@ static void write_with_attrs(struct perfetto *perfetto, struct entry entry,
 static struct json *begin_counter(struct perfetto *perfetto, const struct saved_process *process,
 				  const char *subject, int device, uint64_t time_ns)
 {
-	char *name = device == NO_DEVICE ? xasprintf("%s host", subject) :
-					   xasprintf("%s device %d", subject, device);
+	char text[DEVICE_NAME_SIZE];
+	char *name = xasprintf("%s %s%s", subject, device == NO_DEVICE ? "" : "device ",
+			       device_name(text, device));
 	struct json *json = begin_entry(
 		perfetto, (struct entry){ "C", "memory", name, process, .time_ns = time_ns });
 
@@ -214,14 +217,17 @@ static void write_snapshot(struct perfetto *perfetto, const struct saved_event *
 
 	for (size_t i = 0; i < ARRAY_SIZE(series); i++) {
 		const struct attr *attr = saved_attrs__find(&event->attrs, series[i]);
+		int device = event->device;
 		struct json *json;
 
 		/* Each device's snapshot repeats the process's RSS. */
 		if (!attr || (attr->type != ATTR_SIGNED && attr->type != ATTR_UNSIGNED) ||
 		    (i == 0 && event->device != NO_DEVICE))
 			continue;
-		json = begin_counter(perfetto, event->process, subject, event->device,
-				     event->time_ns);
+		/* On the line for the whole process, this is still a device's figure. */
+		if (device == NO_DEVICE && !strcmp(series[i], "free"))
+			device = UNKNOWN_DEVICE;
+		json = begin_counter(perfetto, event->process, subject, device, event->time_ns);
 		json__key(json, series[i]);
 		put_value(json, attr);
 		end_entry(perfetto);
@@ -326,13 +332,13 @@ static void on_event(struct listener *self, const struct saved_event *event)
 	}
 }
 
-static void on_span(struct listener *self, const struct saved_span *span)
+static void write_span(void *perfetto, const struct saved_span *span)
 {
 	struct entry entry = { "X",	  "python",	  span->function,	 span->process,
 			       span->tid, span->start_ns, .end_ns = span->end_ns };
 
-	json__bool(begin_entry(of_listener(self), entry), "sampled", span->sampled);
-	end_entry(of_listener(self));
+	json__bool(begin_entry(perfetto, entry), "sampled", span->sampled);
+	end_entry(perfetto);
 }
 
 static void on_loss(struct listener *self, const struct saved_loss *loss)
@@ -365,16 +371,18 @@ int export_perfetto(struct reader *reader, struct whole_file *out)
 {
 	struct perfetto perfetto = { .listener = { .event = on_event,
 						   .block_ended = on_ended,
-						   .span = on_span,
 						   .loss = on_loss,
 						   .process_ended = on_process_ended },
 				     .totals = reader__totals(reader),
 				     .out = out->stream };
+	struct nesting nesting;
 	int err;
 
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", out->stream);
 	reader__listen(reader, &perfetto.listener);
+	nesting__listen(&nesting, reader);
 	err = reader__run(reader);
+	nesting__drain(&nesting, write_span, &perfetto);
 	fprintf(out->stream, "],\"metadata\":{\"origin_ns\":\"%" PRIu64 "\",\"sampled\":%s}}\n",
 		perfetto.totals->origin_ns, perfetto.totals->is_sampled ? "true" : "false");
 	json__clear(&perfetto.json);

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/device.h"
 #include "util/containers.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -182,23 +183,24 @@ static char *ptr_text(const struct rows *rows, const struct saved_event *event, 
 static void write_row(struct rows *rows, const struct saved_event *event, int zeros)
 {
 	const struct stack_text *stack = event->stack ? text_of(rows, event->stack) : NULL;
-	char device[NUMBER_SIZE], addr[NUMBER_SIZE], *ptr = ptr_text(rows, event, zeros);
+	char device[DEVICE_NAME_SIZE], addr[NUMBER_SIZE], *ptr = ptr_text(rows, event, zeros);
 	const char *no_device = event->is_on_host ? "cpu" : "N/A";
 	struct attr_list list = { 0 };
 	struct row row;
 
-	snprintf(device, sizeof(device), "%d", event->device);
 	snprintf(addr, sizeof(addr), "0x%0*" PRIx64, PTR_DIGITS, event->address);
 	list_attrs(&list, event, addr);
 	row = (struct row){
 		.id = event->id,
 		.event = event->event,
 		.type = event->type,
+		.is_of_pool = opens_or_closes(event),
 		.name = event->name && !opens_or_closes(event) ? event->name : "N/A",
 		.time_ns = event->time_ns,
 		.pid = event->process->pid,
 		.tid = event->tid,
-		.device = event->device == NO_DEVICE ? no_device : device,
+		.device =
+			event->device == NO_DEVICE ? no_device : device_name(device, event->device),
 		.ptr = ptr,
 		.attrs = list.items,
 		.attr_count = list.count,

@@ -11,6 +11,7 @@ struct row_attr {
 struct row {
 	uint64_t id;
 	const char *event, *type, *name;
+	bool is_of_pool; /* a MALLOC or a FREE, whose type is its pool's */
 	uint64_t time_ns;
 	pid_t pid, tid;
 	const char *device, *ptr;

@@ -41,7 +41,9 @@ function showFigures(pool) {
 	const figure = (name, value, note) => element("div", "", element("dt", "", name),
 		element("dd", "", value), element("dd", "", note));
 	const amount = (name, { bytes, blocks }) => figure(name, formatBytes(bytes), plural(blocks, "block"));
-	const ooms = view.marks.filter((mark) => mark.kind === "oom" && mark.device === pool.device);
+	// An OOM without a device does not say whether it was the host's.
+	const device = pool.device === UNKNOWN_DEVICE ? HOST : pool.device;
+	const ooms = view.marks.filter((mark) => mark.kind === "oom" && mark.device === device);
 	const failures = ooms.reduce((sum, mark) => sum + 1 + mark.suppressed, 0);
 	byId("figures").replaceChildren(
 		figure(formatDevice(pool.device), pool.type, plural(pool.count, "block")),

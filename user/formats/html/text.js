@@ -28,7 +28,9 @@ function formatBytes(bytes) {
 const formatCount = (count) => count.toLocaleString("en-US");
 const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const formatAmount = (bytes, blocks) => `${formatBytes(bytes)} in ${plural(blocks, "block")}`;
-const formatDevice = (device) => (device < 0 ? "Host" : `Device ${device}`);
+const HOST = -1, UNKNOWN_DEVICE = -2;
+const formatDevice = (device) =>
+	({ [HOST]: "Host", [UNKNOWN_DEVICE]: "Unknown device" })[device] ?? `Device ${device}`;
 
 // Has enough decimals to tell apart times that are `step` nanoseconds from each other.
 function formatTime(ns, step = ns / 1000) {

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/insight_names.h"
 #include "formats/read/dump_cells.h"
 #include "formats/read/spool.h"
 #include "formats/read/values.h"
@@ -209,20 +210,50 @@ static const char *upper_case(struct catalog *catalog, char *text)
 	return catalog__text(catalog, text);
 }
 
-static void decode_event(struct row *row, struct record *record)
+static void decode_device(struct row *row, struct record *record)
 {
 	const char *device = row->cells[DUMP_DEVICE];
 
+	record->is_on_host = !strcasecmp(device, "cpu") || !strcasecmp(device, "host");
+	if (!strcasecmp(device, "unknown") ||
+	    (is_absent(device) && !strcmp(record->event, "MALLOC")))
+		record->device = UNKNOWN_DEVICE;
+	else if (record->is_on_host || is_absent(device))
+		record->device = NO_DEVICE;
+	else
+		record->device = (int)number(row, DUMP_DEVICE, INT_MAX);
+}
+
+/* Gives a MALLOC or FREE of our export for Insight its own type and owner back. */
+static void undo_alias(struct row *row, struct record *record)
+{
+	struct attr *owner = (struct attr *)saved_attrs__find(&record->attrs, "owner");
+	const char *type = saved_attrs__text(&record->attrs, "pool");
+	size_t length = strlen(INSIGHT_ALIAS_OWNER_PREFIX);
+
+	if (!type && !strcmp(record->event, "MALLOC"))
+		complain(row, DUMP_DEVICE, "is not a device; mend or delete the row");
+	if (!type || strcmp(record->type, INSIGHT_ALIAS_TYPE) != 0)
+		return;
+	record->type = catalog__text(row->dump->catalog, type);
+	if (owner && owner->type == ATTR_TEXT &&
+	    !strncmp(owner->as_text, INSIGHT_ALIAS_OWNER_PREFIX, length))
+		owner->as_text += length;
+}
+
+static void decode_event(struct row *row, struct record *record)
+{
+	char *device = row->cells[DUMP_DEVICE], *alias = strchr(device, INSIGHT_ALIAS_SEPARATOR);
+
+	if (alias && alias > device)
+		*alias = '\0';
 	record->kind = RECORD_EVENT;
 	record->number = number(row, DUMP_ID, INT64_MAX);
 	record->event = upper_case(row->dump->catalog, row->cells[DUMP_EVENT]);
 	record->type = catalog__text(row->dump->catalog, row->cells[DUMP_TYPE]);
 	record->name = is_absent(row->cells[DUMP_NAME]) ? NULL : row->cells[DUMP_NAME];
 	record->time_ns = in_ns(number(row, DUMP_TIME, INT64_MAX));
-	record->is_on_host = !strcasecmp(device, "cpu") || !strcasecmp(device, "host");
-	record->device = record->is_on_host || is_absent(device) ?
-				 NO_DEVICE :
-				 (int)number(row, DUMP_DEVICE, INT_MAX);
+	decode_device(row, record);
 	record->address = optional_number(row, DUMP_PTR, UINT64_MAX);
 	record->stack = stack_of(row);
 	if (!*record->event || record->event[strspn(record->event, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
@@ -230,6 +261,8 @@ static void decode_event(struct row *row, struct record *record)
 	if (!*record->type && !strcmp(record->event, "MALLOC"))
 		complain(row, DUMP_TYPE, "is empty; mend or delete the row");
 	decode_attrs(row, record);
+	if (alias)
+		undo_alias(row, record);
 }
 
 int dump__add_row(struct dump *dump, const struct dump_layout *layout, char *const *cells,

@@ -26,6 +26,7 @@ struct record {
 	const char *event; /* also the one type that a loss casts doubt on, if not all */
 	const char *type;  /* also a loss's cause, or a process's container */
 	const char *name;  /* also a span's function, or a process's comm */
+	const char *pod_uid;
 	const struct saved_stack *stack;
 	struct saved_attrs attrs;
 	pid_t pid, tid;

@@ -497,6 +497,8 @@ static void take_process(struct replay *replay, struct process *process,
 		process->saved.comm = catalog__text(replay->catalog, record->name);
 	if (record->type)
 		process->saved.container_id = record->type;
+	if (record->pod_uid)
+		process->saved.pod_uid = record->pod_uid;
 	if (has_begun(replay))
 		announce(replay, process);
 	process->saved.has_exited = record->has_exited;

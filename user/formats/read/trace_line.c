@@ -7,6 +7,7 @@
 
 #include "formats/read/values.h"
 #include "util/mem.h"
+#include "util/pod.h"
 
 /* The keys of the frequent lines, which are found in one pass. Rare lines search by name. */
 enum key {
@@ -189,6 +190,20 @@ static void decode_shared(struct fields *fields, struct record *record)
 	}
 }
 
+/* A FREE has no space; if its block is known, the replay gives it that block's device. */
+static void place_in_pool(struct record *record, const char *type)
+{
+	if (type && record->device == NO_DEVICE)
+		record->device =
+			memory_device(NO_DEVICE, type, saved_attrs__text(&record->attrs, "space"));
+}
+
+static bool is_about_its_type(const char *event)
+{
+	return !strcmp(event, "MALLOC") || !strcmp(event, "FREE") ||
+	       !strcmp(event, "MALLOC_FAILED");
+}
+
 static void decode_event(struct fields *fields, struct record *record)
 {
 	uint64_t value;
@@ -198,6 +213,9 @@ static void decode_event(struct fields *fields, struct record *record)
 	record->name = optional_text(fields, KEY_NAME);
 	record->time_ns = number(fields, KEY_TIME, INT64_MAX);
 	record->address = optional_number(fields, KEY_PTR, UINT64_MAX);
+	place_in_pool(record, is_about_its_type(record->event) ?
+				      record->type :
+				      saved_attrs__text(&record->attrs, "pool"));
 	if (strcmp(record->event, "MALLOC") != 0)
 		return;
 	if (!saved_attrs__number(&record->attrs, "size", &value))
@@ -233,6 +251,7 @@ static void decode_block(struct fields *fields, struct record *record)
 		return;
 	decode_shared(fields, record);
 	record->event = catalog__text(fields->decoder->catalog, "MALLOC");
+	place_in_pool(record, record->type);
 	record->is_made_up = true;
 	record->is_certain = record->state != BLOCK_UNKNOWN;
 	record->end_ns = record->time_ns;
@@ -248,6 +267,7 @@ static void decode_rare(struct fields *fields, const char *type, struct trace_li
 {
 	struct catalog *catalog = fields->decoder->catalog;
 	struct record *record = &line->record;
+	char pod_uid[POD_UID_SIZE];
 	const char *word;
 
 	if (!strcmp(type, "process")) {
@@ -256,6 +276,8 @@ static void decode_rare(struct fields *fields, const char *type, struct trace_li
 		record->name = json_node__text(fields->root, "comm");
 		record->type =
 			catalog__text(catalog, json_node__text(fields->root, "container_id"));
+		if (*find_pod_uid(json_node__text(fields->root, "cgroup") ?: "", pod_uid))
+			record->pod_uid = catalog__text(catalog, pod_uid);
 		record->has_exited = word && !strcmp(word, "exited");
 	} else if (!strcmp(type, "lost")) {
 		word = json_node__text(fields->root, "cause");
