@@ -91,6 +91,33 @@ class Pprof(ExportTest):
         self.assertEqual(self.cumulative("-base", first, second)["forward"], 5)
         self.assertEqual(self.pprof("-raw", first, second).count(" halMemAlloc "), 1)
 
+    def addresses(self, script):
+        """Each sample's stack as Alloy sees it, and its bytes."""
+        text = self.pprof("-raw", self.export("pprof", script, "heap.pb.gz"))
+        address = dict(re.findall(r"^ +(\d+): (0x\w+)", text, re.M))
+        samples = re.findall(r" (\d+): ([\d ]+)$", text.partition("\nLocations")[0], re.M)
+        return {tuple(address[id] for id in ids.split()): int(size) for size, ids in samples}
+
+    def test_addresses_alone_tell_stacks_apart_and_are_the_same_in_every_profile(self):
+        frames = [python("a", 1), python("b", 1), python("a", 2), python("a", 1, "/b.py")]
+        stacks: list[tuple[list, list]] = [([], [frame]) for frame in frames]
+        stacks += [([native("f", module=name)], []) for name in ("/a.so", "/b.so")]
+        found = []
+        for order in (1, -1):
+            script = Script()
+            for size, stack in list(enumerate(stacks, 1))[::order]:
+                script.malloc(1, BASE * size, size, stack=script.stack(*stack))
+            found.append(self.addresses(script))
+        self.assertEqual(sorted(found[0].values()), [1, 2, 3, 4, 5, 6])
+        self.assertEqual(found[0], found[1])
+
+    def test_a_pod_is_a_label(self):
+        script, uid = serving(), "0f0e5c1a-7d52-4a3b-9c1e-2b6f8d4e7a90"
+        cgroup = f"/kubepods-pod{uid.replace('-', '_')}.slice/cri-containerd-1.scope"
+        script.add("process", pid=100, state="attached", cgroup=cgroup, time_ns=script.at(60))
+        out = self.export("pprof", script, "heap.pb.gz")
+        self.assertIn(f"pod_uid:[{uid}]", self.pprof("-raw", out))
+
     def test_a_block_in_doubt_is_not_in_use(self):
         script = serving()
         script.lose(60, 2)

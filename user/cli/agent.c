@@ -106,6 +106,8 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 
 	if (kind == PAGE_HEAP)
 		return heap__write(out, agent->census, figures.sample_bytes);
+	if (kind == PAGE_ALLOCS)
+		return heap__write_allocs(out, agent->census, figures.sample_bytes);
 	update_stats(agent);
 	proc__rss(getpid(), &figures.rss);
 	metrics__write(out, agent->census, &figures);

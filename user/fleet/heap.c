@@ -9,10 +9,16 @@
 #include "util/mem.h"
 
 /* For each pool. The capture waits while a profile is made, so the smaller stacks are summed. */
-#define MAX_STACKS 200
+#define MAX_HEAP_STACKS 200
+
+struct writer {
+	struct profile *profile;
+	struct table locations;
+	size_t max_stacks;
+};
 
 /* Leaves out the allocator's own frames, or every profile would have halMemAlloc on top. */
-static void add_site(struct profile *profile, const struct saved_process *process,
+static void add_site(struct writer *writer, const struct saved_process *process,
 		     const struct census_pool *pool, const struct census_site *site)
 {
 	static const struct stack none;
@@ -38,14 +44,13 @@ static void add_site(struct profile *profile, const struct saved_process *proces
 		const struct frame *frame =
 			i < native ? stack->native[first + i] : stack->python[i - native];
 
-		frames[i] = (struct saved_frame){
-			0,	     frame->function, frame->module, frame->file, frame->offset,
-			frame->line, frame->is_entry
-		};
+		frames[i] = (struct saved_frame){ (uintptr_t)frame, frame->function, frame->module,
+						  frame->file,	    frame->offset,   frame->line,
+						  frame->is_entry };
 		list[i] = &frames[i];
 	}
 	if (site->allocated_bytes)
-		pprof__add_sample(profile, &sample);
+		pprof__add_sample(writer->profile, &writer->locations, &sample);
 	free(list);
 	free(frames);
 }
@@ -60,7 +65,7 @@ static int compare_sites(const void *left, const void *right)
 	       (a->allocated_bytes > b->allocated_bytes);
 }
 
-static void add_pool(struct profile *profile, const struct saved_process *process,
+static void add_pool(struct writer *writer, const struct saved_process *process,
 		     const struct census_pool *pool)
 {
 	void **sites = table__values(&pool->sites);
@@ -70,8 +75,8 @@ static void add_pool(struct profile *profile, const struct saved_process *proces
 	for (size_t i = 0; i < pool->sites.count; i++) {
 		const struct census_site *site = sites[i];
 
-		if (i < MAX_STACKS) {
-			add_site(profile, process, pool, site);
+		if (i < writer->max_stacks) {
+			add_site(writer, process, pool, site);
 			continue;
 		}
 		rest.live_bytes += site->live_bytes;
@@ -79,13 +84,15 @@ static void add_pool(struct profile *profile, const struct saved_process *proces
 		rest.allocated_bytes += site->allocated_bytes;
 		rest.allocated_blocks += site->allocated_blocks;
 	}
-	add_site(profile, process, pool, &rest);
+	add_site(writer, process, pool, &rest);
 	free(sites);
 }
 
-int heap__write(FILE *out, const struct census *census, uint64_t sample_bytes)
+static int write_profile(FILE *out, const struct census *census, uint64_t sample_bytes,
+			 const char *default_type, size_t max_stacks)
 {
-	struct profile *profile = profile__new();
+	struct profile *profile = profile__new(default_type);
+	struct writer writer = { profile, .max_stacks = max_stacks };
 	const struct census_process *process;
 	struct saved_run run = { 0 };
 	struct utsname system;
@@ -100,12 +107,14 @@ int heap__write(FILE *out, const struct census *census, uint64_t sample_bytes)
 			.run = &run,
 			.pid = process->pid,
 			.comm = process->comm,
-			.container_id = *process->container_id ? process->container_id : NULL,
+			.container_id = process->container_id,
+			.pod_uid = process->pod_uid,
 		};
 
 		for (size_t i = 0; i < process->pool_count; i++)
-			add_pool(profile, &saved, process->pools[i]);
+			add_pool(&writer, &saved, process->pools[i]);
 	}
+	table__clear(&writer.locations, free);
 	profile__comment(profile, "Pools nest: choose one with -tagfocus pool=TYPE");
 	if (sample_bytes)
 		profile__comment(profile, "Small blocks are sampled: their values are estimates");
@@ -115,4 +124,17 @@ int heap__write(FILE *out, const struct census *census, uint64_t sample_bytes)
 	free(data);
 	profile__free(profile);
 	return err;
+}
+
+int heap__write(FILE *out, const struct census *census, uint64_t sample_bytes)
+{
+	return write_profile(out, census, sample_bytes, "inuse_space", MAX_HEAP_STACKS);
+}
+
+/* Scrapers subtract each profile from the next, stack by stack. A stack that moved into or out of
+ * the sum of the smaller ones would seem to allocate all its bytes again, so none is summed.
+ */
+int heap__write_allocs(FILE *out, const struct census *census, uint64_t sample_bytes)
+{
+	return write_profile(out, census, sample_bytes, "alloc_space", CENSUS_MAX_SITES);
 }

@@ -6,3 +6,5 @@
 #include "fleet/census.h"
 
 int heap__write(FILE *out, const struct census *census, uint64_t sample_bytes);
+/* Every stack of the census, so that what each has allocated only ever grows. */
+int heap__write_allocs(FILE *out, const struct census *census, uint64_t sample_bytes);

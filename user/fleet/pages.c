@@ -13,9 +13,9 @@
 #define ANSWER_SECONDS 8
 #define STALL_NS (60 * NS_PER_SECOND)
 /* A page is reused for this many times what it took to write, so that no number of clients can take
- * more than a tenth of the capture thread for both kinds.
+ * more than a tenth of the capture thread for all kinds together.
  */
-#define REUSE_FACTOR 20
+#define REUSE_FACTOR (10ULL * PAGE_KIND_COUNT)
 #define NOTHING PAGE_KIND_COUNT
 
 struct pages {

@@ -8,6 +8,7 @@
 enum page_kind {
 	PAGE_METRICS,
 	PAGE_HEAP,
+	PAGE_ALLOCS,
 	PAGE_KIND_COUNT
 };
 

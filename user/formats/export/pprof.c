@@ -7,6 +7,7 @@
 
 #include "formats/export.h"
 #include "formats/frames.h"
+#include "model/device.h"
 #include "util/containers.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -37,22 +38,34 @@ static void on_ended(struct listener *self, const struct saved_block *block, enu
 	}
 }
 
+static uint64_t location_of(struct profile *profile, struct table *known,
+			    const struct saved_frame *saved)
+{
+	uint64_t *location = table__get(known, saved->id);
+
+	if (!location) {
+		char *name = frame_name(saved);
+		const struct profile_frame frame = { name, saved->file, saved->module,
+						     saved->offset, saved->line };
+
+		location = xcalloc(1, sizeof(*location));
+		*location = profile__location(profile, &frame);
+		table__put(known, saved->id, location);
+		free(name);
+	}
+	return *location;
+}
+
 /* Pools nest, so each type gets a root frame of its own, under which no byte counts twice. */
-static uint64_t *locate(struct profile *profile, const struct saved_site *site, size_t *count)
+static uint64_t *locate(struct profile *profile, struct table *known, const struct saved_site *site,
+			size_t *count)
 {
 	struct path_frame *path = call_path(site->stack, count);
 	uint64_t *locations = xcalloc(*count + 1, sizeof(*locations));
 	char *root = xasprintf("[%s]", site->pool->type);
 
-	for (size_t i = 0; i < *count; i++) {
-		const struct saved_frame *saved = path[i].frame;
-		char *name = frame_name(saved);
-		struct profile_frame frame = { name, saved->file, saved->module, saved->offset,
-					       saved->line };
-
-		locations[i] = profile__location(profile, &frame);
-		free(name);
-	}
+	for (size_t i = 0; i < *count; i++)
+		locations[i] = location_of(profile, known, path[i].frame);
 	locations[(*count)++] =
 		profile__location(profile, &(struct profile_frame){ .function = root });
 	free(root);
@@ -60,25 +73,26 @@ static uint64_t *locate(struct profile *profile, const struct saved_site *site, 
 	return locations;
 }
 
-void pprof__add_sample(struct profile *profile, const struct pprof_sample *sample)
+void pprof__add_sample(struct profile *profile, struct table *known,
+		       const struct pprof_sample *sample)
 {
 	const struct saved_pool *pool = sample->site->pool;
-	char device[16], pid[16];
+	char device[DEVICE_NAME_SIZE], pid[16];
 	const struct profile_label labels[] = {
 		{ "pool", pool->type },
-		{ "device", pool->device == NO_DEVICE ? "host" : device },
+		{ "device", device_name(device, pool->device) },
 		{ "owner", sample->site->owner },
 		{ "pid", pid },
 		{ "comm", sample->process->comm },
 		{ "container_id", sample->process->container_id },
+		{ "pod_uid", sample->process->pod_uid },
 		{ "host", sample->process->run->host },
 	};
 	const struct profile_values values = { to_bytes(sample->blocks), sample->bytes,
 					       to_bytes(sample->live_blocks), sample->live_bytes };
 	size_t count;
-	uint64_t *locations = locate(profile, sample->site, &count);
+	uint64_t *locations = locate(profile, known, sample->site, &count);
 
-	snprintf(device, sizeof(device), "%d", pool->device);
 	snprintf(pid, sizeof(pid), "%d", sample->process->pid);
 	profile__sample(profile, locations, count, labels, ARRAY_SIZE(labels), &values);
 	free(locations);
@@ -114,13 +128,15 @@ static void add_comments(struct profile *profile, const struct pprof *pprof,
 static int write_profile(const struct pprof *pprof, const struct read_totals *totals,
 			 struct whole_file *out)
 {
-	struct profile *profile = profile__new();
+	struct profile *profile = profile__new("inuse_space");
+	struct table known = { 0 };
 	void *data = NULL;
 	size_t size;
 	int err;
 
 	for (size_t i = 0; i < pprof->samples.count; i++)
-		pprof__add_sample(profile, pprof->samples.items[i]);
+		pprof__add_sample(profile, &known, pprof->samples.items[i]);
+	table__clear(&known, free);
 	add_comments(profile, pprof, totals);
 	err = profile__finish(profile, totals->start_ns, totals->end_ns - totals->start_ns, &data,
 			      &size);

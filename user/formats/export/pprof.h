@@ -3,6 +3,7 @@
 
 #include "formats/export/profile.h"
 #include "formats/reader.h"
+#include "util/table.h"
 
 struct pprof_sample {
 	const struct saved_site *site;
@@ -11,4 +12,6 @@ struct pprof_sample {
 	uint64_t bytes, live_bytes;
 };
 
-void pprof__add_sample(struct profile *profile, const struct pprof_sample *sample);
+/* @known starts empty, and keeps the profile's locations by frame id. Clear it with free(). */
+void pprof__add_sample(struct profile *profile, struct table *known,
+		       const struct pprof_sample *sample);

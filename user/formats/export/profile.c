@@ -11,14 +11,21 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "util/hash.h"
 #include "util/intern.h"
 #include "util/mem.h"
+#include "util/utf8.h"
 
 #define WIRE_VARINT 0
 #define WIRE_BYTES 2
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-/* Addresses are offsets in their module. pprof merges mappings only if their sizes agree. */
-#define MAPPING_LIMIT (1ULL << 47)
+/* Alloy tells stacks apart by their addresses alone, and compares them between scrapes. So each
+ * module starts at an address that its name gives, and a frame without a module has one that its
+ * own name and line give. pprof merges mappings only if their sizes agree.
+ */
+#define MAPPING_SIZE (1ULL << 47)
+#define MAPPING_SLOTS (1U << 15)
+#define UNMAPPED_START (MAPPING_SLOTS * MAPPING_SIZE)
 
 enum profile_field {
 	SAMPLE_TYPE = 1,
@@ -44,6 +51,7 @@ enum inner_field {
 	SAMPLE_LABEL = 3,
 	LABEL_KEY = 1,
 	LABEL_STR = 2,
+	MAPPING_MEMORY_START = 2,
 	MAPPING_MEMORY_LIMIT = 3,
 	MAPPING_FILENAME = 5,
 	MAPPING_HAS_FUNCTIONS = 7,
@@ -124,16 +132,21 @@ static uint64_t number_of(struct intern *set, const void *bytes, size_t size, bo
 	return number;
 }
 
+/* Pyroscope refuses a whole profile for one string that is not UTF-8. */
 static uint64_t string_index(struct profile *profile, const char *text)
 {
 	uint64_t number;
+	char *repaired;
 	bool is_new;
 
 	if (!text)
 		return 0;
+	repaired = utf8_repaired(text);
+	text = repaired ?: text;
 	number = number_of(&profile->strings, text, strlen(text), &is_new);
 	if (is_new)
 		put_bytes(&profile->message, STRING_TABLE, text, strlen(text));
+	free(repaired);
 	return number - 1;
 }
 
@@ -152,12 +165,28 @@ static uint64_t entry_id(struct profile *profile, struct intern *set, enum profi
 	return id;
 }
 
+static uint64_t mapping_start(const char *module)
+{
+	return hash_text(HASH_BASIS, module) % MAPPING_SLOTS * MAPPING_SIZE;
+}
+
+static uint64_t address_of(const struct profile_frame *frame)
+{
+	uint64_t hash;
+
+	if (frame->module)
+		return mapping_start(frame->module) + frame->offset;
+	hash = hash_text(hash_text(HASH_BASIS, frame->function), frame->file);
+	return UNMAPPED_START + hash_number(hash, frame->line) % UNMAPPED_START;
+}
+
 /* The flags keep pprof from looking names up in whatever file has that path on its own machine. */
 static uint64_t mapping_id(struct profile *profile, const char *module)
 {
 	struct message mapping = { 0 };
 
-	put_number(&mapping, MAPPING_MEMORY_LIMIT, MAPPING_LIMIT);
+	put_number(&mapping, MAPPING_MEMORY_START, mapping_start(module));
+	put_number(&mapping, MAPPING_MEMORY_LIMIT, mapping_start(module) + MAPPING_SIZE);
 	put_number(&mapping, MAPPING_FILENAME, string_index(profile, module));
 	put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
 	put_number(&mapping, MAPPING_HAS_FILENAMES, true);
@@ -179,10 +208,9 @@ uint64_t profile__location(struct profile *profile, const struct profile_frame *
 {
 	struct message location = { 0 }, line = { 0 };
 
-	if (frame->module) {
+	if (frame->module)
 		put_number(&location, LOCATION_MAPPING_ID, mapping_id(profile, frame->module));
-		put_number(&location, LOCATION_ADDRESS, frame->offset);
-	}
+	put_number(&location, LOCATION_ADDRESS, address_of(frame));
 	put_number(&line, LINE_FUNCTION_ID, function_id(profile, frame));
 	put_number(&line, LINE_LINE, frame->line);
 	put_message(&location, LOCATION_LINE, &line);
@@ -228,7 +256,7 @@ static void put_value_type(struct profile *profile, enum profile_field field, co
 	put_message(&profile->message, field, &value_type);
 }
 
-struct profile *profile__new(void)
+struct profile *profile__new(const char *default_type)
 {
 	struct profile *profile = xcalloc(1, sizeof(*profile));
 
@@ -240,7 +268,7 @@ struct profile *profile__new(void)
 	put_value_type(profile, PERIOD_TYPE, "space", "bytes");
 	/* Values come already scaled up from any sampling. */
 	put_number(&profile->message, PERIOD, 1);
-	put_number(&profile->message, DEFAULT_SAMPLE_TYPE, string_index(profile, "inuse_space"));
+	put_number(&profile->message, DEFAULT_SAMPLE_TYPE, string_index(profile, default_type));
 	return profile;
 }
 

@@ -25,8 +25,9 @@ struct profile_values {
 
 struct profile;
 
-/* The profile copies every string that it is given. */
-struct profile *profile__new(void);
+/* pprof opens on the sample type @default_type. The profile copies every string that it is given.
+ */
+struct profile *profile__new(const char *default_type);
 void profile__free(struct profile *profile);
 
 /* Equal frames get the same id. */
