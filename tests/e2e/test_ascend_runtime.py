@@ -21,7 +21,6 @@ ALLOCATORS = [
     ("aclrtMallocHost", ()),
     ("aclrtMallocHostWithCfg", (0,)),
     ("aclrtMemAllocManaged", (0,)),
-    ("aclrtMallocPhysical", (abi.acl_prop(), 0)),
     ("rtDvppMalloc", (6,)),
 ]
 OPENING = [("MALLOC", "halMemAlloc", 2 * MIB), ("MALLOC", "halMemAlloc", 2)]
@@ -65,17 +64,16 @@ class ErrorPaths(TraceTest):
     @representative
     def test_running_out_is_one_failure_with_the_runtimes_code(self):
         tracer = self.attach(self.target)
-        for name, arguments in ALLOCATORS:
+        calls = [*ALLOCATORS, ("aclrtMallocPhysical", (abi.acl_prop(), 0))]
+        for name, arguments in calls:
             status = self.target.status(name, OUT, TOO_BIG, *arguments)
             self.assertEqual(status, abi.RT_OUT_OF_MEMORY, name)
 
         trace = tracer.stop()
-        self.assertEqual(
-            requests(trace), [("MALLOC_FAILED", name, TOO_BIG) for name, _ in ALLOCATORS]
-        )
+        self.assertEqual(requests(trace), [("MALLOC_FAILED", name, TOO_BIG) for name, _ in calls])
         self.assertEqual(set(codes(trace)), {abi.RT_OUT_OF_MEMORY})
         self.assertEqual({oom["code"] for oom in ooms(trace)}, {abi.RT_OUT_OF_MEMORY})
-        self.assertEqual(sum(1 + oom["suppressed"] for oom in ooms(trace)), len(ALLOCATORS))
+        self.assertEqual(sum(1 + oom["suppressed"] for oom in ooms(trace)), len(calls))
 
     def test_a_call_that_never_reaches_the_driver_is_a_failure_and_no_oom(self):
         self.target.call("aclrtResetDevice", 0)
@@ -117,7 +115,6 @@ class LazyOpen(TraceTest):
             ("aclrtMallocAlign32", 2 * MIB, 0),
             ("aclrtMallocWithCfg", 2 * MIB, 0, 0),
             ("aclrtMallocHost", 2),
-            ("aclrtMallocPhysical", 2 * MIB, abi.acl_prop(device=5), 0),
         ]
         expected = []
         for device, (name, size, *arguments) in enumerate(first_calls):

@@ -197,8 +197,6 @@ int free_block(void *ptr)
 
 int create(void **handle, uint64_t size, drv_mem_prop *prop)
 {
-	if (int err = find_context())
-		return err;
 	if (prop->side == SIDE_DEVICE)
 		prop->device = to_logical(static_cast<int32_t>(prop->device));
 	else if (prop->side == ACL_LOCATION_HOST_NUMA)
