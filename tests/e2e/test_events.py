@@ -107,6 +107,45 @@ class Launches(EventTest):
         )
         self.assertEqual(doubted(tracer), [])
 
+    def test_launches_with_no_block_count(self):
+        puppet, tracer = self.trace_with("launch", OLD_ABI)
+        kernel = puppet.result("standin_kernel", b"add", 0)
+        launches = [
+            (None, "rtKernelLaunchEx", 0, 0, 0, STREAM),
+            ("add", "rtLaunchKernelExByFuncHandle", kernel, 0, 0, STREAM),
+            (None, "rtFftsPlusTaskLaunch", kernel, STREAM),
+            (None, "rtFftsPlusTaskLaunchWithFlag", kernel, STREAM, 0),
+            (None, "rtFusionLaunch", kernel, STREAM, 0),
+            (None, "rtCCULaunch", kernel, STREAM),
+            (None, "rtMultipleTaskInfoLaunch", kernel, STREAM),
+        ]
+        for _, *call in launches:
+            puppet.call(*call)
+        self.assertEqual(
+            rows(tracer.stop(), "KERNEL_LAUNCH", "call", "stream", "block_count"),
+            [("KERNEL_LAUNCH", name, call, hex(STREAM), None) for name, call, *_ in launches],
+        )
+
+    def test_a_grid_and_a_host_function_in_place_of_a_handle(self):
+        puppet, tracer = self.trace_with("launch", OLD_ABI)
+        code = puppet.keep(bytes(range(64)))
+        expected = []
+        for name, function in ("add", puppet.result("standin_kernel", b"add", 1)), (None, code):
+            puppet.call("standin_launch_simt", function, 3, 5, 7, STREAM)
+            puppet.call("rtLaunchKernelWithArgsArray", function, 105, STREAM)
+            expected += [
+                ("KERNEL_LAUNCH", name, f"rtLaunch{call}", hex(STREAM), 105)
+                for call in (
+                    "SIMTKernelWithArgsArray",
+                    "SIMTKernelWithHostArgs",
+                    "KernelWithArgsArray",
+                )
+            ]
+
+        trace = tracer.stop()
+        self.assertEqual(rows(trace, "KERNEL_LAUNCH", "call", "stream", "block_count"), expected)
+        self.assertEqual(doubted(tracer), [])
+
     def test_names_in_every_layout_and_none_from_a_strange_one(self):
         puppet, tracer = self.trace_with("launch", OLD_ABI)
         handles = [puppet.result("standin_kernel", LONG_NAME.encode(), w) for w in (0, 1)]

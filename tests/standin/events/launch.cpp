@@ -17,6 +17,10 @@ struct kernel {
 	} handle;
 };
 
+struct dim3 {
+	uint32_t x, y, z;
+};
+
 } // namespace
 
 void *standin_kernel(const char *name, int is_wrapped)
@@ -45,6 +49,12 @@ LAUNCH(rtLaunchKernelByFuncHandleV2, void *function, uint32_t blocks, void *args
        void *config)
 LAUNCH(rtLaunchKernelByFuncHandleV3, void *function, uint32_t blocks, void *args, void *stream,
        void *config)
+LAUNCH(rtLaunchKernelExByFuncHandle, void *function, void *config, void *args, void *stream)
+LAUNCH(rtLaunchSIMTKernelWithArgsArray, void *function, dim3 grid, dim3 block, size_t buffer_size,
+       void *stream, void *config, void **args)
+LAUNCH(rtLaunchSIMTKernelWithHostArgs, void *function, dim3 grid, dim3 block, size_t buffer_size,
+       void *stream, void *config, void *args, uint32_t args_size, void *placeholders,
+       uint32_t placeholder_count)
 
 LAUNCH(rtKernelLaunch, void *stub, uint32_t blocks, void *args, uint32_t args_size, void *l2,
        void *stream)
@@ -70,7 +80,30 @@ LAUNCH(rtAicpuKernelLaunchWithFlag, const char *const *names, uint32_t blocks, v
        void *stream, uint32_t flags)
 LAUNCH(rtKernelLaunchFwk, const char *name, void *args, uint32_t args_size, uint32_t flags,
        void *stream)
+
+LAUNCH(rtFftsPlusTaskLaunch, void *tasks, void *stream)
+LAUNCH(rtFftsPlusTaskLaunchWithFlag, void *tasks, void *stream, uint32_t flag)
+LAUNCH(rtFusionLaunch, void *tasks, void *stream, void *args)
+LAUNCH(rtCCULaunch, void *task, void *stream)
+LAUNCH(rtMultipleTaskInfoLaunch, void *tasks, void *stream)
 /* clang-format on */
+
+extern "C" STANDIN_API int rtKernelLaunchEx(void *args, uint32_t args_size, uint32_t flags,
+					    void *stream)
+{
+	return rtKernelLaunchFwk("", args, args_size, flags, stream);
+}
+
+/* Lets the compiler pass the structures, so that no test assumes where they go. */
+extern "C" STANDIN_API int standin_launch_simt(void *function, uint32_t x, uint32_t y, uint32_t z,
+					       void *stream)
+{
+	const dim3 grid = { x, y, z }, block = { 32, 2, 1 };
+
+	rtLaunchSIMTKernelWithArgsArray(function, grid, block, 4096, stream, nullptr, nullptr);
+	return rtLaunchSIMTKernelWithHostArgs(function, grid, block, 4096, stream, nullptr, nullptr,
+					      0, nullptr, 0);
+}
 
 extern "C" STANDIN_API int rtFunctionRegister(void *binary, const void *stub, const char *name,
 					      const void *info, uint32_t mode)
