@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/ascend_decode.h"
+#include "providers/devices.h"
 #include "providers/oom.h"
 #include "util/clock.h"
 #include "util/mem.h"
@@ -22,25 +22,30 @@ struct snapshot {
 	struct driver_usage usage;
 };
 
-static bool has_ascend(const struct space *space)
+static struct space *space_of(struct feed *feed)
 {
-	return (space->providers | space->budget.suspended) & provider_bit(&ascend_provider);
+	return (struct space *)((char *)feed - offsetof(struct space, feed));
+}
+
+static void read_devices(struct feed *feed)
+{
+	const struct space *space = space_of(feed);
+
+	if (!space->state->exited && !space->state->execed)
+		devices__read_numbers(feed, space->context->options.proc_root, space->tid);
 }
 
 void snapshot__read_device_ids(struct space *space)
 {
 	struct feed *feed = &space->feed;
 
-	if (!has_ascend(space))
+	feed->probed = space->providers | space->budget.suspended;
+	/* Once a device is in use, later changes to the environment mean nothing. */
+	if (!feed->read_devices && (feed->npu_ids || feed->gpu_ids))
 		return;
-	if (!feed->device_ids) {
-		char *visible = proc__environment_value(space->tid, "ASCEND_RT_VISIBLE_DEVICES");
-
-		feed__set_visible_devices(feed, visible ?: "");
-		free(visible);
-		feed->device_ids = xcalloc(1, sizeof(*feed->device_ids));
-	}
-	uda__read_device_ids(space->context->options.proc_root, space->tid, feed->device_ids);
+	/* Now too, since the process may be gone by the time its first call is read. */
+	read_devices(feed);
+	feed->read_devices = read_devices;
 }
 
 static void write_event(const struct snapshot *snapshot, int device, struct attrs *attrs)
@@ -114,8 +119,9 @@ static uint64_t baseline_of(struct space *space, int device, uint64_t total, uin
 static void write_device(const struct snapshot *snapshot, int device)
 {
 	struct space *space = snapshot->space;
-	uint64_t traced =
-		ledger__used(books__ledger(space->feed.books), ASCEND_DEVICE_TYPE, device);
+	const struct device_ids *ids = space->feed.npu_ids ?: space->feed.gpu_ids;
+	uint64_t traced = ledger__used(books__ledger(space->feed.books),
+				       devices__memory_type(&space->feed), device);
 	struct attrs attrs = { 0 };
 
 	attrs__unsigned(&attrs, "traced", traced);
@@ -131,8 +137,8 @@ static void write_device(const struct snapshot *snapshot, int device)
 		attrs__unsigned(&attrs, "baseline", baseline);
 		attrs__signed(&attrs, "unexplained", (int64_t)(total - baseline - traced));
 	}
-	if (space->feed.device_ids && space->feed.device_ids->host[device] >= 0)
-		attrs__signed(&attrs, "host_device", space->feed.device_ids->host[device]);
+	if (ids && ids->host[device] >= 0)
+		attrs__signed(&attrs, "host_device", ids->host[device]);
 	write_overview(snapshot, device, &attrs);
 }
 
@@ -152,7 +158,8 @@ static void write_snapshot(struct snapshot *snapshot)
 	for (size_t i = 0; i < ledger->pool_count; i++) {
 		const struct block_kind *kind = ledger->pools[i]->kind;
 
-		if (kind->device != NO_DEVICE && !strcmp(kind->type, ASCEND_DEVICE_TYPE))
+		if (kind->device != NO_DEVICE &&
+		    !strcmp(kind->type, devices__memory_type(&space->feed)))
 			listed[kind->device] = true;
 	}
 	for (int device = 0; device < MAX_DEVICES; device++)
@@ -173,6 +180,7 @@ static void run_snapshot(void *argument)
 
 	snapshot->space->snapshots_queued--;
 	model__advance(snapshot->space->context->model, snapshot->time_ns);
+	feed__settle(&snapshot->space->feed);
 	ooms__expire(&snapshot->space->feed);
 	write_snapshot(snapshot);
 }
@@ -182,15 +190,14 @@ static int read_driver(struct space *space, struct driver_usage *usage)
 	struct context *context = space->context;
 	int err;
 
-	if (!has_ascend(space))
+	if (!devices__have_books(&space->feed))
 		return -ENODEV;
 	if (!space->state->host_pid)
 		programs__find_host_pids(&context->programs);
 	if (!space->state->host_pid)
 		return -ENODATA;
-	snapshot__read_device_ids(space);
-	err = svm__read_usage(context->options.proc_root, (pid_t)space->state->host_pid,
-			      space->feed.device_ids, usage);
+	err = devices__read_usage(&space->feed, context->options.proc_root, space->tid,
+				  (pid_t)space->state->host_pid, usage);
 	if (err)
 		*usage = (struct driver_usage){ 0 };
 	return err;
@@ -214,7 +221,7 @@ void snapshot__take(struct space *space, const char *name)
 /* The driver's total can be set against the books only if they are up to date. */
 void snapshot__write_oom(struct feed *feed, uint64_t oom_id)
 {
-	struct space *space = (struct space *)((char *)feed - offsetof(struct space, feed));
+	struct space *space = space_of(feed);
 	const struct ring *ring = space->context->timeline.ring;
 	struct snapshot snapshot = { space, "OOM_Snapshot", .oom_id = oom_id };
 

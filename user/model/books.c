@@ -6,7 +6,10 @@
 
 #include <stdlib.h>
 
+#include "util/clock.h"
 #include "util/mem.h"
+
+#define MAX_HOLD_NS NS_PER_SECOND
 
 struct mapping {
 	uint64_t address, size;
@@ -30,7 +33,10 @@ struct books {
 	struct table noted_devices;	     /* the same, by thread */
 	struct release *releases;	     /* under way: about one for each busy thread */
 	size_t release_count;
+	struct table held; /* allocations, by thread */
 };
+
+static void allocate(struct books *books, const struct operation *op);
 
 struct books *books__new(struct model *model, pid_t pid)
 {
@@ -49,6 +55,49 @@ struct ledger *books__ledger(struct books *books)
 bool books__has_calls_under_way(const struct books *books)
 {
 	return books->release_count > 0;
+}
+
+/* Whether @held cannot wait until after @next. */
+static bool must_precede(const struct operation *held, const struct operation *next)
+{
+	return next->tid == held->tid || next->action == ACTION_CLOSE_GROUP ||
+	       (next->keyspace == held->keyspace && next->key == held->key) ||
+	       next->time_ns > held->time_ns + MAX_HOLD_NS;
+}
+
+/* With NULL for @next, all of them. */
+static void apply_held(struct books *books, const struct operation *next)
+{
+	void **held = books->held.count ? table__values(&books->held) : NULL;
+
+	for (size_t i = 0, count = books->held.count; held && i < count; i++) {
+		struct operation *op = held[i];
+
+		if (next && !must_precede(op, next))
+			continue;
+		allocate(books, table__take(&books->held, (uint64_t)op->tid));
+		free(op);
+	}
+	free(held);
+}
+
+void books__hold(struct books *books, const struct operation *op)
+{
+	struct operation *held = xcalloc(1, sizeof(*held));
+
+	apply_held(books, op);
+	*held = *op;
+	table__put(&books->held, (uint64_t)op->tid, held);
+}
+
+struct operation *books__held(struct books *books, pid_t tid)
+{
+	return table__get(&books->held, (uint64_t)tid);
+}
+
+void books__expire_held(struct books *books)
+{
+	apply_held(books, &(struct operation){ .time_ns = books->ledger.model->time_ns });
 }
 
 static struct entry *mapped_entry(struct books *books, const struct mapping *mapping)
@@ -215,7 +264,8 @@ static void commit(struct books *books, struct release *release)
 	release->done = true;
 	if (op->action == ACTION_FREE) {
 		/* After a loss, this may be the free of a later block at the same address. */
-		if ((!entry || entry__is_in_doubt(entry)) && !books->ledger.model->sample_bytes)
+		if ((!entry || entry__is_in_doubt(entry)) && !books->ledger.model->sample_bytes &&
+		    !(op->flags & OPERATION_EMPTY))
 			unmatched_free(books, op);
 		drop_reference(books, entry, op);
 	} else if (op->action == ACTION_UNMAP) {
@@ -282,6 +332,7 @@ void books__begin(struct books *books, const struct operation *op)
 {
 	struct release *release = find_release(books, op);
 
+	apply_held(books, op);
 	if (!release) {
 		books->releases =
 			array_grow(books->releases, books->release_count, sizeof(*release));
@@ -440,6 +491,7 @@ void books__succeed(struct books *books, const struct operation *op)
 {
 	struct entry *entry;
 
+	apply_held(books, op);
 	if (op->flags & OPERATION_NAME_ONLY) {
 		books__withdraw(books, op);
 		return;
@@ -486,12 +538,14 @@ void books__fail(struct books *books, const struct operation *op, int code)
 	struct attrs attrs = { 0 };
 	struct release release;
 
+	apply_held(books, op);
 	if (op->announced && take_release(books, op, &release))
 		entry = entry_of(books, &release);
 	if (op->action == ACTION_ALLOC) {
 		event = "MALLOC_FAILED";
 		about.address = 0; /* a failed call leaves its out-pointer stale */
-		attrs__unsigned(&attrs, "size", op->requested_size);
+		attrs__if_known(&attrs, "size", op->requested_size,
+				!(op->flags & OPERATION_UNSIZED));
 	} else if (op->action == ACTION_FREE) {
 		event = "FREE_FAILED";
 		if (entry && entry->block.id && !entry__is_in_doubt(entry)) {
@@ -506,6 +560,8 @@ void books__fail(struct books *books, const struct operation *op, int code)
 
 void books__lose(struct books *books, const struct loss *loss)
 {
+	if (loss->casts_doubt)
+		apply_held(books, NULL);
 	model__loss(books->ledger.model, loss);
 	if (!loss->casts_doubt)
 		return;
@@ -521,6 +577,7 @@ void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keys
 {
 	struct ledger *ledger = &books->ledger;
 
+	apply_held(books, NULL);
 	for (size_t i = 0; i < ledger->pool_count; i++) {
 		const struct pool *pool = ledger->pools[i];
 		const struct loss loss = { cause,	1,    ledger->model->time_ns,
@@ -531,12 +588,37 @@ void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keys
 	}
 }
 
+void books__lose_group(struct books *books, const char *cause, uint32_t keyspaces, uint64_t group)
+{
+	bool is_noted = false;
+
+	for (; keyspaces; keyspaces &= keyspaces - 1) {
+		struct table *table = &books->ledger.entries[__builtin_ctz(keyspaces)];
+		void **entries = table__values(table);
+
+		for (size_t i = 0, count = table->count; i < count; i++) {
+			struct entry *entry = entries[i];
+			uint64_t own = entry->block.kind->group;
+
+			if (!own || (own != group && group != ANY_GROUP))
+				continue;
+			if (!is_noted)
+				ledger__note_loss(&books->ledger, cause, NULL);
+			is_noted = true;
+			ledger__end(&books->ledger, entry, NULL);
+		}
+		free(entries);
+	}
+}
+
 void books__close(struct books *books)
 {
 	struct mapping *mapping;
 
 	if (!books)
 		return;
+	apply_held(books, NULL);
+	table__clear(&books->held, NULL);
 	for (size_t i = 0; i < books->release_count; i++)
 		abandon(books, &books->releases[i]);
 	while ((mapping = (struct mapping *)address_index__floor(&books->mappings, UINT64_MAX)))

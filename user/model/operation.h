@@ -55,8 +55,11 @@ enum operation_flag {
 	OPERATION_POOLED = 1 << 4,
 	/* It may be reported again: an ALLOC while it is live, a FREE once it is not. */
 	OPERATION_REPEATS = 1 << 5,
-	/* ALLOC: a handle with no memory behind it. Neither it nor its free is written. */
+	/* A handle or a view with no memory of its own. Neither its ALLOC nor its FREE is written.
+	 */
 	OPERATION_EMPTY = 1 << 6,
+	/* ALLOC: its size is not known, which a failure says with null. */
+	OPERATION_UNSIZED = 1 << 7,
 };
 
 struct operation {

@@ -1,12 +1,11 @@
-/* The CUDA driver API, as cuda.h declares it. Only cuMemCreate names a device; for the rest it is
- * the thread's context, which cannot be seen.
- */
-#include "providers/feed.h"
+/* The CUDA driver API, as cuda.h declares it. */
+#include "providers/cuda_array.h"
+#include "providers/cuda_context.h"
+#include "providers/torch_cuda.h"
 #include "util/mem.h"
 
 #define LOCATION_DEVICE 1
 #define PROP_LOCATION 8 /* in CUmemAllocationProp: its type, then its id */
-#define KEYSPACES (1U << KEYS_CUDA_MEMORY | 1U << KEYS_CUDA_REGISTERED)
 
 static const struct probe_family allocs = STATUS_FAMILY(ALLOC, CUDA_MEMORY, "CUDA", 0);
 static const struct probe_family frees = STATUS_FAMILY(FREE, CUDA_MEMORY, "CUDA", 0);
@@ -23,7 +22,16 @@ static const struct probe_family releases = STATUS_FAMILY(FREE, CUDA_HANDLES, "C
 static const struct probe_family retains = STATUS_FAMILY(RETAIN, CUDA_HANDLES, "CUDA", 0);
 static const struct probe_family maps = STATUS_FAMILY(MAP, CUDA_HANDLES, "CUDA", 0);
 static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, CUDA_HANDLES, "CUDA", 0);
+static const struct probe_family arrays = STATUS_FAMILY(ALLOC, CUDA_HANDLES, "CUDA", 0);
+static const struct probe_family opens =
+	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, "IPC_IMPORT", OPERATION_REOPENS);
+static const struct probe_family closes = STATUS_FAMILY(FREE, CUDA_REGISTERED, "IPC_IMPORT", 0);
+static const struct probe_family teardowns = STATUS_FAMILY(CLOSE_GROUP, CUDA_MEMORY, "CUDA", 0);
 static const struct probe_family others = STATUS_FAMILY(NONE, CUDA_MEMORY, "CUDA", 0);
+static const struct probe_family runtime = STATUS_FAMILY(NONE, CUDA_MEMORY, "CUDA", 0);
+/* They may be frequent and seldom fail, so their returns are not worth a trap. */
+static const struct probe_family switches = { ACTION_NONE, KEYS_CUDA_MEMORY, SUCCESS_AT_ENTRY,
+					      "CUDA", 0 };
 
 static void place(struct operation *op, const char *space, const char *alloc_type)
 {
@@ -68,46 +76,90 @@ static void mapping(const __u64 *operands, struct operation *op)
 	op->key = operands[OPERAND_AUX0];
 }
 
-static void feed_memory_info(struct feed *feed, const struct call *call, struct operation *op)
+/* The tensor that PyTorch is about to put in the block will tell a device that is not known. */
+static void feed_block(struct feed *feed, const struct call *call, struct operation *op)
 {
-	(void)op;
-	if (call->kind == RECORD_SUCCEEDED)
-		feed__note_device_memory(feed, NO_DEVICE, call->operands[1], call->operands[0]);
+	cuda_contexts__place(feed, op);
+	if (call->kind == RECORD_SUCCEEDED && op->kind.device == NO_DEVICE &&
+	    call->row->family == &allocs && torch_cuda__will_report(feed, op))
+		books__hold(feed->books, op);
+	else
+		feed__apply(feed, call, op);
 }
 
-/* It frees its context's blocks, and which those are is not known. */
-static void feed_teardown(struct feed *feed, const struct call *call, struct operation *op)
+struct array_payload {
+	struct cuda_array array;
+};
+
+static void feed_array(struct feed *feed, const struct call *call, struct operation *op)
 {
-	(void)op;
-	if (call->kind == RECORD_SUCCEEDED)
-		books__lose_keyspaces(feed->books, "context_destroyed", KEYSPACES);
+	const struct cuda_array *array = call->payload;
+
+	place(op, "device", "array");
+	op->size = op->requested_size =
+		cuda_array__size(*array, (uint32_t)call->operands[OPERAND_AUX1]);
+	op->flags |= array->flags & CUDA_ARRAY_HAS_NO_MEMORY ? OPERATION_EMPTY : 0;
+	op->flags |= op->size ? 0 : OPERATION_UNSIZED;
+	feed_block(feed, call, op);
 }
+
+/* CUDA_ARRAY_DESCRIPTOR lacks the depth and the flags. */
+static const struct read_spec flat_array[] = {
+	{ READ_BYTES, 0, FROM_OPERAND(OPERAND_AUX0), .size = offsetof(struct cuda_array, depth) },
+	COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 16, struct array_payload, array.format),
+	COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 20, struct array_payload, array.channels),
+	CLEAR(struct array_payload, array.depth),
+	CLEAR(struct array_payload, array.flags),
+	{ 0 },
+};
+
+static const struct read_spec deep_array[] = {
+	COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 0, struct array_payload, array),
+	{ 0 },
+};
 
 /* clang-format off */
 
-/* Profilers run their callbacks inside these calls, so they get no uretprobe. One of them may be
- * built on another, and only the outer is the program's.
- */
+/* One of these calls may be built on another, and only the outer is the program's. */
 #define ROW(symbol, family, ...) \
 	{ #symbol, &(family), 0, RETURN_ALL_SITES, __VA_ARGS__, .flags = ROW_HIDES_INNER }
 #define CU(symbol, family, meaning, ...) ROW(symbol, family, { __VA_ARGS__ }, .describe = (meaning))
-#define CU_STREAM(symbol, ...) CU(symbol, __VA_ARGS__), CU(symbol##_ptsz, __VA_ARGS__)
+#define BLOCK(symbol, family, meaning, ...) \
+	ROW(symbol, family, { __VA_ARGS__ }, .describe = (meaning), .feed = feed_block)
+#define PER_STREAM(row, symbol, ...) row(symbol, __VA_ARGS__), row(symbol##_ptsz, __VA_ARGS__)
+#define ARRAY(symbol, descriptor, ...) \
+	ROW(symbol, arrays, { OUT(0), NO_OPERAND, ARG(1), __VA_ARGS__ }, .reads = (descriptor), .feed = feed_array)
+#define CONTEXT(symbol, family, what, ...) \
+	ROW(symbol, family, { __VA_ARGS__ }, .variant = CONTEXT_##what, .feed = cuda_contexts__feed)
+#define SWITCH(symbol, what, ...) \
+	{ #symbol, &switches, 0, RETURN_NONE, { __VA_ARGS__ }, .variant = CONTEXT_##what, .feed = cuda_contexts__feed }
 
 static const struct probe_row rows[] = {
-	CU(cuMemAlloc_v2, allocs, plain, OUT(0), ARG(1)),
+	BLOCK(cuMemAlloc_v2, allocs, plain, OUT(0), ARG(1)),
 	ROW(cuMemAllocPitch_v2, allocs, { OUT(0), ARG(2), ARG(3), OUT(1) }, .describe = pitched,
-	    .sampling = SAMPLE_ALWAYS),
-	CU(cuMemAllocManaged, allocs, managed, OUT(0), ARG(1)),
-	CU_STREAM(cuMemAllocAsync, allocs, pooled, OUT(0), ARG(1)),
-	CU_STREAM(cuMemAllocFromPoolAsync, allocs, pooled, OUT(0), ARG(1)),
+	    .sampling = SAMPLE_ALWAYS, .feed = feed_block),
+	BLOCK(cuMemAllocManaged, allocs, managed, OUT(0), ARG(1)),
+	PER_STREAM(BLOCK, cuMemAllocAsync, allocs, pooled, OUT(0), ARG(1)),
+	/* The pool that it names may be any device's. */
+	PER_STREAM(CU, cuMemAllocFromPoolAsync, allocs, pooled, OUT(0), ARG(1)),
 	CU(cuMemFree_v2, frees, NULL, ARG(0)),
-	CU_STREAM(cuMemFreeAsync, frees, NULL, ARG(0)),
+	PER_STREAM(CU, cuMemFreeAsync, frees, NULL, ARG(0)),
 
-	CU(cuMemAllocHost_v2, host_allocs, pinned, OUT(0), ARG(1)),
-	CU(cuMemHostAlloc, host_allocs, pinned, OUT(0), ARG(1)),
+	BLOCK(cuMemAllocHost_v2, host_allocs, pinned, OUT(0), ARG(1)),
+	BLOCK(cuMemHostAlloc, host_allocs, pinned, OUT(0), ARG(1)),
 	CU(cuMemFreeHost, host_frees, NULL, ARG(0)),
-	CU(cuMemHostRegister_v2, registers, registered, ARG(0), ARG(1)),
+	BLOCK(cuMemHostRegister_v2, registers, registered, ARG(0), ARG(1)),
 	CU(cuMemHostUnregister, unregisters, NULL, ARG(0)),
+
+	ARRAY(cuArrayCreate_v2, flat_array, NO_OPERAND),
+	ARRAY(cuArray3DCreate_v2, deep_array, NO_OPERAND),
+	ARRAY(cuMipmappedArrayCreate, deep_array, ARG(2)),
+	CU(cuArrayDestroy, releases, NULL, ARG(0)),
+	CU(cuMipmappedArrayDestroy, releases, NULL, ARG(0)),
+
+	BLOCK(cuIpcOpenMemHandle, opens, imported, OUT(0)),
+	BLOCK(cuIpcOpenMemHandle_v2, opens, imported, OUT(0)),
+	CU(cuIpcCloseMemHandle, closes, NULL, ARG(0)),
 
 	CU(cuMemCreate, creates, physical, OUT(0), ARG(1), FIELD(2, PROP_LOCATION)),
 	CU(cuMemImportFromShareableHandle, imports, imported, OUT(0)),
@@ -116,13 +168,38 @@ static const struct probe_row rows[] = {
 	CU(cuMemMap, maps, mapping, ARG(0), ARG(1), ARG(3)),
 	CU(cuMemUnmap, unmaps, NULL, ARG(0), ARG(1)),
 
-	ROW(cuMemGetInfo_v2, others, { OUT(0), OUT(1) }, .feed = feed_memory_info),
-	ROW(cuCtxDestroy_v2, others, .feed = feed_teardown),
-	ROW(cuDevicePrimaryCtxReset_v2, others, .feed = feed_teardown),
+	ROW(cuMemGetInfo_v2, others, { OUT(0), OUT(1) }, .feed = cuda_contexts__feed_memory_info),
+	SWITCH(cuCtxSetCurrent, SET, ARG(0)),
+	SWITCH(cuCtxPushCurrent, PUSH, ARG(0)),
+	SWITCH(cuCtxPushCurrent_v2, PUSH, ARG(0)),
+	SWITCH(cuCtxPopCurrent, POP, NO_OPERAND),
+	SWITCH(cuCtxPopCurrent_v2, POP, NO_OPERAND),
+	CONTEXT(cuCtxCreate_v2, others, CREATE, OUT(0), ARG(2)),
+	CONTEXT(cuCtxCreate_v3, others, CREATE, OUT(0), ARG(4)),
+	CONTEXT(cuCtxCreate_v4, others, CREATE, OUT(0), ARG(3)),
+	CONTEXT(cuCtxDestroy_v2, teardowns, DESTROY, ARG(0)),
+	CONTEXT(cuDevicePrimaryCtxRetain, others, RETAIN, OUT(0), ARG(1)),
+	/* The runtime binds the names without a version. */
+	CONTEXT(cuDevicePrimaryCtxRelease, others, RELEASE, NO_OPERAND, ARG(0)),
+	CONTEXT(cuDevicePrimaryCtxRelease_v2, others, RELEASE, NO_OPERAND, ARG(0)),
+	CONTEXT(cuDevicePrimaryCtxReset, teardowns, RESET, NO_OPERAND, ARG(0)),
+	CONTEXT(cuDevicePrimaryCtxReset_v2, teardowns, RESET, NO_OPERAND, ARG(0)),
+};
+
+/* After a late attach, it tells the device of the context that it has made current. */
+static const struct probe_row runtime_rows[] = {
+	{ "cudaSetDevice", &runtime, 0, RETURN_ALL_SITES, { NO_OPERAND, ARG(0) },
+	  .variant = CONTEXT_SET_DEVICE, .feed = cuda_contexts__feed },
 };
 
 /* clang-format on */
 
-const struct provider cuda_provider = { "cuda", rows, ARRAY_SIZE(rows),
-					KEYSPACES | 1U << KEYS_CUDA_HANDLES,
+const struct provider cuda_provider = { "cuda", rows, ARRAY_SIZE(rows), CUDA_KEYSPACES,
 					.is_accelerator = true };
+
+const struct provider cuda_runtime_provider = {
+	"the CUDA runtime",
+	runtime_rows,
+	ARRAY_SIZE(runtime_rows),
+	.serves = (const struct provider *const[]){ &cuda_provider, NULL },
+};

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "providers/cuda_context.h"
 #include "providers/mstx.h"
 #include "providers/registry.h"
 #include "util/log.h"
@@ -20,7 +21,9 @@ void feed__clear(struct feed *feed)
 		table__clear(tables[i], free);
 	intern__clear(&feed->doubted_layouts);
 	mstx_state__free(feed->mstx);
-	free(feed->device_ids);
+	cuda_contexts__free(feed->cuda);
+	free(feed->npu_ids);
+	free(feed->gpu_ids);
 }
 
 void feed__forget_pending(struct feed *feed)
@@ -30,6 +33,13 @@ void feed__forget_pending(struct feed *feed)
 	table__clear(&feed->open_operators, free);
 	table__clear(&feed->gathered_tensors, free);
 	table__clear(&feed->open_stages, free);
+	cuda_contexts__forget_threads(feed->cuda);
+}
+
+void feed__settle(struct feed *feed)
+{
+	books__expire_held(feed->books);
+	cuda_contexts__settle(feed);
 }
 
 bool feed__has(const struct feed *feed, const struct provider *provider)
@@ -37,16 +47,32 @@ bool feed__has(const struct feed *feed, const struct provider *provider)
 	return feed->present & provider_bit(provider);
 }
 
-static void add_host_device(const struct feed *feed, struct block_kind *kind)
+void feed__use_devices(struct feed *feed)
 {
-	if (feed->device_ids && kind->device >= 0 && kind->device < MAX_DEVICES)
-		kind->host_device = feed->device_ids->host[kind->device];
+	void (*read_devices)(struct feed *) = feed->read_devices;
+
+	feed->read_devices = NULL;
+	if (read_devices)
+		read_devices(feed);
+}
+
+void feed__add_host_device(struct feed *feed, enum keyspace keyspace, struct block_kind *kind)
+{
+	const struct device_ids *ids;
+
+	if (kind->device < 0 || kind->device >= MAX_DEVICES)
+		return;
+	feed__use_devices(feed);
+	ids = (CUDA_KEYSPACES | 1U << KEYS_TORCH_CUDA) & 1U << keyspace ? feed->gpu_ids :
+									  feed->npu_ids;
+	if (ids)
+		kind->host_device = ids->host[kind->device];
 }
 
 void feed__apply(struct feed *feed, const struct call *call, struct operation *op)
 {
-	if (op->keyspace <= KEYS_ASCEND_IPC)
-		add_host_device(feed, &op->kind);
+	if (op->keyspace <= KEYS_ASCEND_IPC || CUDA_KEYSPACES & 1U << op->keyspace)
+		feed__add_host_device(feed, op->keyspace, &op->kind);
 	if (call->kind == RECORD_RELEASING)
 		books__begin(feed->books, op);
 	else if (call->kind == RECORD_SUCCEEDED)
@@ -75,6 +101,7 @@ void feed__doubt_layout(struct feed *feed, const char *what)
 /* The runtime, too, stops at the first entry that is not a device's number. */
 void feed__set_visible_devices(struct feed *feed, const char *list)
 {
+	memset(feed->logical_devices, 0, sizeof(feed->logical_devices));
 	for (int user = 0; user < MAX_USER_DEVICES; user++) {
 		char *end;
 		long logical = strtol(list, &end, 10);
@@ -96,11 +123,12 @@ struct block_kind feed__pool_kind(struct feed *feed, const char *type, int user_
 	if (user_device >= 0 && user_device < MAX_USER_DEVICES) {
 		int16_t *logical = &feed->logical_devices[user_device];
 
+		feed__use_devices(feed);
 		if (parent && parent->kind->device != NO_DEVICE)
 			*logical = (int16_t)(parent->kind->device + 1);
 		kind.device = *logical ? *logical - 1 : user_device;
 	}
-	add_host_device(feed, &kind);
+	feed__add_host_device(feed, KEYS_ASCEND_MEMORY, &kind);
 	return kind;
 }
 
@@ -121,6 +149,11 @@ void feed__note_device_memory(struct feed *feed, int device, uint64_t total, uin
 	memory = xcalloc(1, sizeof(*memory));
 	*memory = (struct device_memory){ total, free_bytes };
 	free(table__put(&feed->device_memory, (uint64_t)device, memory));
+}
+
+void feed__forget_device_memory(struct feed *feed, int device)
+{
+	free(table__take(&feed->device_memory, (uint64_t)device));
 }
 
 const struct device_memory *feed__device_memory(const struct feed *feed, int device)

@@ -19,16 +19,23 @@ struct learnt_functions {
 	bool wants_probes;
 };
 
-/* All zeroes but the books and the callback is an empty feed. */
+/* All zeroes but the books and write_oom_snapshot is an empty feed. */
 struct feed {
 	struct books *books;
-	struct device_ids *device_ids; /* NULL until a driver is probed */
+	struct device_ids *npu_ids, *gpu_ids; /* NULL without such a driver */
+	bool has_one_gpu;
+	/* A program may choose its devices at any time until it uses one. So they are read once
+	 * more then, by this. May be NULL.
+	 */
+	void (*read_devices)(struct feed *feed);
 	/* By the user's number: the driver's plus one, or 0 if they are the same. */
 	int16_t logical_devices[MAX_USER_DEVICES];
 	struct table device_memory;
 	struct learnt_functions learnt;
 	struct mstx_state *mstx;
+	struct cuda_contexts *cuda;
 	uint32_t present; /* the providers that have a function in the process, probed or not */
+	uint32_t probed;
 
 	struct table held_ooms;	  /* by thread */
 	struct table oom_windows; /* by device */
@@ -46,6 +53,8 @@ struct feed {
 void feed__clear(struct feed *feed);
 /* Calls went unseen, so what was waiting for one must not be paired with a later one. */
 void feed__forget_pending(struct feed *feed);
+/* The process is still running: what was put off in case it was about to exit takes effect. */
+void feed__settle(struct feed *feed);
 bool feed__has(const struct feed *feed, const struct provider *provider);
 
 /* Applies @op as a record of @call's kind asks. */
@@ -57,6 +66,10 @@ void feed__event(struct feed *feed, const char *event, const struct operation *o
 /* Says once that @what, a private structure of the target's, is not as expected. */
 void feed__doubt_layout(struct feed *feed, const char *what);
 
+/* Call it before relying on the devices' numbers. */
+void feed__use_devices(struct feed *feed);
+/* Gives @kind the host-wide id of its device, if the driver behind @keyspace has told it. */
+void feed__add_host_device(struct feed *feed, enum keyspace keyspace, struct block_kind *kind);
 /* Takes the value of ASCEND_RT_VISIBLE_DEVICES. */
 void feed__set_visible_devices(struct feed *feed, const char *list);
 /* The kind of a pool's block. Frameworks give the user's device number, which is turned into the
@@ -66,5 +79,6 @@ struct block_kind feed__pool_kind(struct feed *feed, const char *type, int user_
 				  uint64_t address);
 struct pool *feed__pool(struct feed *feed, const struct block_kind *kind);
 void feed__note_device_memory(struct feed *feed, int device, uint64_t total, uint64_t free_bytes);
+void feed__forget_device_memory(struct feed *feed, int device);
 /* NULL unless the target has asked. */
 const struct device_memory *feed__device_memory(const struct feed *feed, int device);

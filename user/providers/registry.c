@@ -4,7 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "providers/cuda_context.h"
 #include "providers/oom.h"
+#include "providers/torch_cuda.h"
 #include "util/mem.h"
 
 /* Routes that share a name stand together. */
@@ -20,6 +22,9 @@ const struct provider *const providers[] = {
 	&torch_cpu_provider,
 	&libc_provider,
 	&throw_provider,
+	&mindspore_provider,
+	&cuda_runtime_provider,
+	&torch_cuda_uncached_provider,
 	&launch_provider,
 	&ops_provider,
 	&adump_provider,
@@ -80,7 +85,7 @@ const char *provider_choice__excludes(const struct provider_choice *choice, size
 		if (present & provider_bit(*served) &&
 		    !excludes(choice, (size_t)__builtin_ctz(provider_bit(*served)), present))
 			return NULL;
-	return "no allocator that throws is probed";
+	return "no allocator that needs it is probed";
 }
 
 void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1])

@@ -1,7 +1,22 @@
-/* PyTorch's CUDA caching allocator, which reports every block whether or not a profiler is on. */
+/* PyTorch's CUDA tensors. The caching allocator reports every block, whether or not a profiler is
+ * on. Under backend:cudaMallocAsync or PYTORCH_NO_CUDA_MEMORY_CACHING nothing does, and only then
+ * is `allocate` itself probed.
+ */
+#include "providers/torch_cuda.h"
+
+#include <string.h>
+
+#include "providers/cuda_context.h"
 #include "providers/oom.h"
+#include "providers/registry.h"
+#include "providers/torch_allocator.h"
+#include "target/environment.h"
 #include "util/mem.h"
 
+#define ALLOCATOR "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+/* Ranks: if both see a block, the report has it. */
+#define VTABLE_LAYER 0
+#define REPORT_LAYER 1
 #define DEVICE_TYPE_CUDA 1
 
 struct report_payload {
@@ -14,18 +29,31 @@ static const struct probe_family reports = { ACTION_ALLOC, KEYS_TORCH_CUDA, SUCC
 static const struct probe_family failures = { ACTION_NONE, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
 					      "TORCH_CUDA", 0 };
 
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_CUDA, SUCCESS_AT_RETURN,
+					    "TORCH_CUDA", OPERATION_POOLED };
+static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
+					   "TORCH_CUDA", OPERATION_POOLED };
+
+static void place(struct feed *feed, struct operation *op, int device)
+{
+	op->kind.space = "device";
+	op->kind.owner = op->kind.type;
+	op->kind.device = device < 0 ? NO_DEVICE : device;
+	feed__add_host_device(feed, op->keyspace, &op->kind);
+	/* Any thread may free a tensor, whatever its own device. */
+	if ((int64_t)op->size >= 0)
+		cuda_contexts__learn(feed, op);
+}
+
 /* Returns false for a report on another kind of device. */
 static bool note_totals(struct feed *feed, const struct call *call, struct operation *op)
 {
 	uint64_t device = ((const struct report_payload *)call->payload)->device;
-	int8_t index = (int8_t)(device >> 8);
 	struct pool *pool;
 
 	if ((int8_t)device != DEVICE_TYPE_CUDA)
 		return false;
-	op->kind.space = "device";
-	op->kind.owner = op->kind.type;
-	op->kind.device = index < 0 ? NO_DEVICE : index;
+	place(feed, op, (int8_t)(device >> 8));
 	pool = feed__pool(feed, &op->kind);
 	gauge__set(&pool->allocated, call->operands[OPERAND_AUX0]);
 	gauge__set(&pool->reserved, call->operands[OPERAND_AUX1]);
@@ -47,8 +75,8 @@ static void feed_failure(struct feed *feed, const struct call *call, struct oper
 }
 
 static const struct probe_row rows[] = {
-	{ "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", &reports, .mode = RETURN_NONE,
-	  .operands = { ARG(0), ARG(1), ARG(2), ARG(3) },
+	{ "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", &reports, REPORT_LAYER,
+	  RETURN_NONE, .operands = { ARG(0), ARG(1), ARG(2), ARG(3) },
 	  .name = "c10::reportMemoryUsageToProfiler", .flags = ROW_SIGNED_SIZE,
 	  .reads = READS(COPY_WORD(FROM_ARG(4), struct report_payload, device)),
 	  .feed = feed_report },
@@ -62,3 +90,81 @@ static const struct probe_row rows[] = {
 /* Every libc10.so has the function, so it is of use only beside the CUDA driver. */
 const struct provider torch_cuda_provider = { "torch-cuda", rows, ARRAY_SIZE(rows),
 					      1U << KEYS_TORCH_CUDA, .needs = &cuda_provider };
+
+bool torch_cuda__will_report(const struct feed *feed, const struct operation *op)
+{
+	const struct stack *stack = op->stack;
+
+	if (!(feed->probed & provider_bit(&torch_cuda_provider)))
+		return false;
+	for (size_t i = 0; stack && i < stack->native_count; i++)
+		if (stack->native[i]->module && strstr(stack->native[i]->module, "libc10_cuda"))
+			return true;
+	/* Without a stack to tell by, it is the likeliest caller. */
+	return !stack || !stack->native_count;
+}
+
+static bool forbids_caching(char *const *environment)
+{
+	return strcmp(environment__get(environment, "PYTORCH_NO_CUDA_MEMORY_CACHING") ?: "0", "0");
+}
+
+void torch_cuda__note_environment(struct feed *feed, char *const *environment)
+{
+	feed->learnt.wants_probes |= feed->probed & provider_bit(&torch_cuda_uncached_provider) &&
+				     !feed->learnt.count && forbids_caching(environment);
+}
+
+/* Returns 0, with no problem, for an allocator that reports its blocks. */
+static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
+{
+	uint64_t vtable = torch_allocator__find(locator, symbol);
+	char **environment;
+	bool is_uncached;
+
+	if (locator->problem || strstr(locator->found_instead, "CudaMallocAsyncAllocator"))
+		return vtable;
+	if (!strstr(locator->found_instead, "NativeCachingAllocator")) {
+		locator->problem = "a pluggable allocator has replaced PyTorch's own, so tensors "
+				   "show only as the driver's blocks";
+		return 0;
+	}
+	environment = environment__read(locator->tid);
+	is_uncached = forbids_caching(environment);
+	environment__free(environment);
+	return is_uncached ? vtable : 0;
+}
+
+static size_t locate_allocate(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED])
+{
+	return torch_allocator__locate_allocate(locator, find_vtable(locator, symbol), found);
+}
+
+static size_t locate_deleters(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED])
+{
+	return torch_allocator__locate_deleters(locator, find_vtable(locator, symbol), found);
+}
+
+static void feed_allocate(struct feed *feed, const struct call *call, struct operation *op)
+{
+	if (!torch_allocator__decode(feed, call, DEVICE_TYPE_CUDA, op))
+		return;
+	place(feed, op, op->kind.device);
+	books__succeed(feed->books, op);
+}
+
+/* `allocate` throws when memory runs out. */
+static const struct probe_row uncached_rows[] = {
+	{ ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES, ALLOCATE_OPERANDS,
+	  .name = "CUDAAllocator::allocate", .feed = feed_allocate, .locate = locate_allocate },
+	{ ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
+	  .name = "CUDAAllocator deleter", .locate = locate_deleters },
+};
+
+const struct provider torch_cuda_uncached_provider = {
+	"torch-cuda without its cache",
+	uncached_rows,
+	ARRAY_SIZE(uncached_rows),
+	1U << KEYS_TORCH_CUDA,
+	.serves = (const struct provider *const[]){ &torch_cuda_provider, NULL },
+};

@@ -4,12 +4,9 @@
  */
 #include "providers/torch_npu.h"
 
-#include <stdio.h>
 #include <string.h>
 
-#include "providers/locator.h"
-#include "target/module.h"
-#include "target/sites.h"
+#include "providers/torch_allocator.h"
 #include "util/mem.h"
 
 /* Ranks among the routes; mstx lies between them. */
@@ -17,10 +14,6 @@
 #define REPORT_LAYER 3
 
 #define ALLOCATOR_TYPE "N7c10_npu19NPUCachingAllocator19NpuCachingAllocatorE"
-#define MAX_TYPE_NAME 96
-#define ALLOCATE_SLOT 2
-/* raw_deleter() follows `allocate`; from PyTorch 2.3 on, after is_simple_data_ptr(). */
-#define LAST_RAW_DELETER_SLOT 4
 #define DEVICE_TYPE_NPU 20
 
 /* torch_npu::profiler::MemoryUsage. Up to 7.0.0 its four small fields were the device type and
@@ -99,125 +92,38 @@ const struct provider torch_npu_report_provider = { "torch-npu",
 						    .is_accelerator = true,
 						    .route = "torch-npu-report" };
 
-static uint64_t read_word(const struct locator *locator, uint64_t address)
-{
-	uint64_t word;
-
-	return proc__read_memory(locator->tid, address, &word, sizeof(word)) ? 0 : word;
-}
-
-/* Returns its run-time address, or 0 with the problem set. */
 static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
 {
-	uint64_t object = read_word(locator, symbol + locator->mapping->bias);
-	uint64_t vtable = read_word(locator, object);
-	uint64_t name = read_word(locator, read_word(locator, vtable - 8) + 8);
-	char text[MAX_TYPE_NAME + 1] = "";
+	uint64_t vtable = torch_allocator__find(locator, symbol);
 
-	if (!object) {
-		locator->problem = "its allocator is not set up yet";
-		locator->may_clear = true;
-		return 0;
-	}
-	/* gcc puts a star before the name of a type that is local to its file. */
-	proc__read_memory(locator->tid, name, text, MAX_TYPE_NAME);
-	if (memcmp(text + (text[0] == '*'), ALLOCATOR_TYPE, sizeof(ALLOCATOR_TYPE)) != 0) {
+	if (!locator->problem && strcmp(locator->found_instead, ALLOCATOR_TYPE) != 0)
 		locator->problem = "its allocator is not of the type NpuCachingAllocator";
-		snprintf(locator->found_instead, sizeof(locator->found_instead), "%s", text);
-		return 0;
-	}
-	return vtable;
-}
-
-static uint64_t read_slot(const struct locator *locator, uint64_t vtable, uint64_t slot)
-{
-	return read_word(locator, vtable + 8 * slot) - locator->mapping->bias;
+	return locator->problem ? 0 : vtable;
 }
 
 static size_t locate_allocate(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED])
 {
-	uint64_t vtable = find_vtable(locator, symbol);
-
-	found[0] = read_slot(locator, vtable, ALLOCATE_SLOT);
-	return vtable ? 1 : 0;
+	return torch_allocator__locate_allocate(locator, find_vtable(locator, symbol), found);
 }
 
-/* Returns its place in the list; MAX_LOCATED if that is full. */
-static size_t learn(struct learnt_functions *learnt, uint64_t address)
-{
-	size_t i = 0;
-
-	while (i < learnt->count && learnt->addresses[i] != address)
-		i++;
-	if (i == learnt->count && i < MAX_LOCATED) {
-		learnt->addresses[learnt->count++] = address;
-		learnt->wants_probes = true;
-	}
-	return i;
-}
-
-/* A deleter is certain only once `allocate` has returned it, and the blocks until then are in
- * doubt. The functions that raw_deleter() can return are probed beforehand, so there are none.
- */
 static size_t locate_deleters(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED])
 {
-	struct learnt_functions *learnt = locator->learnt;
-	const struct mapping *mapping = locator->mapping;
-	uint64_t vtable = find_vtable(locator, symbol), targets[MAX_IFUNC_TARGETS], offset;
-	size_t count = 0;
-
-	for (uint64_t slot = ALLOCATE_SLOT + 1; vtable && slot <= LAST_RAW_DELETER_SLOT; slot++)
-		for (size_t i = sites__ifunc_targets(mapping->module,
-						     read_slot(locator, vtable, slot), 0, targets);
-		     i-- > 0;)
-			learn(learnt, targets[i] + mapping->bias);
-	for (size_t i = 0; vtable && i < learnt->count; i++)
-		if (!module__code_offset(mapping->module, learnt->addresses[i] - mapping->bias,
-					 &offset))
-			found[count++] = learnt->addresses[i] - mapping->bias;
-	return count;
+	return torch_allocator__locate_deleters(locator, find_vtable(locator, symbol), found);
 }
-
-/* c10::DataPtr */
-struct data_ptr_payload {
-	struct {
-		uint64_t data, deleter, context;
-		int8_t device_type, device;
-	} result;
-};
 
 static void feed_allocate(struct feed *feed, const struct call *call, struct operation *op)
 {
-	const struct data_ptr_payload *payload = call->payload;
-	size_t deleter;
-
-	if (call->code || !payload->result.data || payload->result.device_type != DEVICE_TYPE_NPU)
+	if (!torch_allocator__decode(feed, call, DEVICE_TYPE_NPU, op))
 		return;
-	deleter = learn(&feed->learnt, payload->result.deleter);
-	op->in_doubt |= deleter == MAX_LOCATED || !feed->learnt.live_ns[deleter] ||
-			feed->learnt.live_ns[deleter] > op->time_ns;
-	op->address = payload->result.data;
-	op->key = payload->result.context;
-	op->kind = feed__pool_kind(feed, "PTA", payload->result.device, op->address);
+	op->kind = feed__pool_kind(feed, "PTA", op->kind.device, op->address);
 	books__succeed(feed->books, op);
 }
 
-/* On x86_64 the result's address goes before `this`. */
-#ifdef __aarch64__
-#define ALLOCATE_SIZE ARG(1)
-#else
-#define ALLOCATE_SIZE ARG(2)
-#endif
-
 /* `allocate` throws when memory runs out. */
 static const struct probe_row vtable_rows[] = {
-	{ TORCH_NPU_ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES,
-	  .operands = { RESULT_FIELD(offsetof(struct data_ptr_payload, result.context)),
-			ALLOCATE_SIZE, RESULT_SLOT },
-	  .name = "NpuCachingAllocator::allocate",
-	  .reads =
-		  READS(COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 0, struct data_ptr_payload, result)),
-	  .feed = feed_allocate, .locate = locate_allocate },
+	{ TORCH_NPU_ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES, ALLOCATE_OPERANDS,
+	  .name = "NpuCachingAllocator::allocate", .feed = feed_allocate,
+	  .locate = locate_allocate },
 	{ TORCH_NPU_ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
 	  .name = "NpuCachingAllocator deleter", .locate = locate_deleters },
 };

@@ -27,8 +27,10 @@ int proc__open_root(pid_t tid);
 
 /* Reads the process's memory, without stopping it or changing any of it. */
 int proc__read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
-/* A variable as it was at the exec, for the caller to free; or NULL. */
-char *proc__environment_value(pid_t tid, const char *name);
+/* 0 if it cannot be read. */
+uint64_t proc__read_word(pid_t tid, uint64_t address);
+/* Cuts a string that is too long. @text is terminated even after a failure. */
+int proc__read_text(pid_t tid, uint64_t address, char *text, size_t size);
 
 /* Lists that the caller frees. Descendants come parents first, without the roots, in one pass. */
 int proc__descendants(const pid_t *roots, size_t root_count, pid_t **pids, size_t *count);

@@ -1,15 +1,12 @@
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include "target/proc.h"
-#include "util/mem.h"
 
-#define MAX_ENVIRONMENT_BYTES (1L << 20)
+/* Divides every page size, so a piece is mapped as a whole or not at all. */
+#define TEXT_PIECE 256
 
 int proc__read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
@@ -21,21 +18,24 @@ int proc__read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 	return (size_t)count == size ? 0 : -EFAULT;
 }
 
-char *proc__environment_value(pid_t tid, const char *name)
+uint64_t proc__read_word(pid_t tid, uint64_t address)
 {
-	char path[32], *all = xcalloc(MAX_ENVIRONMENT_BYTES + 1, 1), *value = NULL;
-	size_t length = strlen(name);
-	ssize_t size;
-	int fd;
+	uint64_t word;
 
-	snprintf(path, sizeof(path), "/proc/%d/environ", tid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	size = fd < 0 ? 0 : read(fd, all, MAX_ENVIRONMENT_BYTES);
-	for (ssize_t at = 0; at < size && !value; at += (ssize_t)strlen(all + at) + 1)
-		if (!strncmp(all + at, name, length) && all[at + length] == '=')
-			value = xstrdup(all + at + length + 1);
-	if (fd >= 0)
-		close(fd);
-	free(all);
-	return value;
+	return proc__read_memory(tid, address, &word, sizeof(word)) ? 0 : word;
+}
+
+int proc__read_text(pid_t tid, uint64_t address, char *text, size_t size)
+{
+	size_t length = 0;
+	int err = 0;
+
+	while (length + 1 < size && !err && !memchr(text, 0, length)) {
+		size_t piece = MIN(TEXT_PIECE - (address + length) % TEXT_PIECE, size - 1 - length);
+
+		err = proc__read_memory(tid, address + length, text + length, piece);
+		length += err ? 0 : piece;
+	}
+	text[length] = '\0';
+	return err;
 }

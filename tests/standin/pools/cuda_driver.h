@@ -6,7 +6,10 @@
 enum {
 	CU_BAD_VALUE = 1,
 	CU_OUT_OF_MEMORY = 2,
+	CU_BAD_CONTEXT = 201,
 };
+
+#define CU_DEVICE_COUNT 4
 
 /* CUmemAllocationProp */
 struct cu_allocation_prop {
@@ -16,6 +19,10 @@ struct cu_allocation_prop {
 	int32_t location_id;
 	void *win32_metadata;
 	uint8_t flags[8];
+};
+
+struct cu_ipc_handle {
+	char bytes[64];
 };
 
 #ifdef __cplusplus
@@ -45,6 +52,26 @@ STANDIN_API int cuMemRelease(uint64_t handle);
 STANDIN_API int cuMemMap(uint64_t ptr, size_t size, size_t offset, uint64_t handle, uint64_t flags);
 STANDIN_API int cuMemUnmap(uint64_t ptr, size_t size);
 STANDIN_API int cuMemRetainAllocationHandle(uint64_t *handle, void *address);
+STANDIN_API int cuArrayCreate_v2(uint64_t *array, const void *descriptor);
+STANDIN_API int cuArray3DCreate_v2(uint64_t *array, const void *descriptor);
+STANDIN_API int cuMipmappedArrayCreate(uint64_t *array, const void *descriptor,
+				       unsigned int levels);
+STANDIN_API int cuArrayDestroy(uint64_t array);
+STANDIN_API int cuMipmappedArrayDestroy(uint64_t array);
+STANDIN_API int cuIpcOpenMemHandle_v2(uint64_t *ptr, struct cu_ipc_handle handle,
+				      unsigned int flags);
+STANDIN_API int cuIpcCloseMemHandle(uint64_t ptr);
+
+STANDIN_API int cuCtxSetCurrent(uint64_t context);
+STANDIN_API int cuCtxPushCurrent_v2(uint64_t context);
+STANDIN_API int cuCtxPopCurrent_v2(uint64_t *context);
+STANDIN_API int cuCtxCreate_v2(uint64_t *context, unsigned int flags, int device);
+STANDIN_API int cuCtxDestroy_v2(uint64_t context);
+STANDIN_API int cuDevicePrimaryCtxRetain(uint64_t *context, int device);
+STANDIN_API int cuDevicePrimaryCtxRelease(int device);
+STANDIN_API int cuDevicePrimaryCtxReset(int device);
+
+STANDIN_API int cudaSetDevice(int device);
 
 #ifdef __cplusplus
 }

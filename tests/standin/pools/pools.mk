@@ -3,7 +3,7 @@
 #   lib64/              stock mstx, so that this directory serves as ASCEND_HOME_PATH
 #   npu/ npu-7.0/       libtorch_npu.so in each report layout; debug/ has their debug files
 #   npu/                also libatb.so, libmindspore.so, and libprofapi.so, another tool's injector
-#   cuda/               libcuda.so.1, libc10.so and libc10_cuda.so
+#   cuda/               libcuda.so.1, libcudart.so, libc10.so and libc10_cuda.so
 #   info/               a driver with halMemGetInfo
 #   tensor-server, host-leaker
 
@@ -34,9 +34,11 @@ $(POOLS)/cuda/libc10.so: $(call si_objects,plain,host/c10 pools/c10_report)
 $(POOLS)/cuda/libcuda.so.1 $(POOLS)/cuda/libc10.so:
 	$(call si_library,$(CXX))
 
-$(POOLS)/cuda/libc10_cuda.so: $(POOLS)/cuda/libcuda.so.1 $(POOLS)/cuda/libc10.so \
-		$(call pools_objects,c10_cuda plain_tensors pool)
-	$(call si_library,$(CXX),$<)
+$(POOLS)/cuda/libcudart.so: $(POOLS)/cuda/libcuda.so.1 $(call pools_objects,cudart)
+$(POOLS)/cuda/libc10_cuda.so: $(addprefix $(POOLS)/cuda/,libcuda.so.1 libcudart.so libc10.so) \
+		$(call pools_objects,c10_cuda pool)
+$(POOLS)/cuda/libcudart.so $(POOLS)/cuda/libc10_cuda.so:
+	$(call si_library,$(CXX),$(POOLS)/cuda/libcuda.so.1)
 
 $(POOLS)/npu/libmindspore.so: $(call pools_objects,mindspore plain_tensors) $(POOLS_NPU) \
 		| $(SI_OUT)/v2/libruntime_v100.so

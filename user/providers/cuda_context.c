@@ -1,0 +1,245 @@
+#include "providers/cuda_context.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/mem.h"
+
+#define DESTROYED "context_destroyed"
+/* A block's group is its context: the handle of one that was seen created, or one of these. */
+#define UNKNOWN_CONTEXT 1
+#define PRIMARY_CONTEXT(device) (2 + (uint64_t)(device))
+
+struct gpu_context {
+	uint64_t handle; /* 0 if unknown */
+	int device;
+	bool is_created; /* otherwise it is taken for the device's primary one */
+};
+
+struct gpu_thread {
+	struct gpu_context current, pushed_down; /* what lies deeper is not kept */
+	struct device_memory memory;		 /* as it was told on an unknown device */
+};
+
+struct cuda_contexts {
+	struct table by_handle; /* those whose device is known */
+	struct table threads;
+	uint32_t references[MAX_USER_DEVICES]; /* to each primary context, at least */
+	uint64_t released;		       /* a bit for each that may have lost its last */
+	uint64_t asker; /* the first context or thread to ask about an unknown device's memory */
+};
+
+static const struct gpu_context unknown = { .device = NO_DEVICE };
+
+static struct cuda_contexts *contexts_of(struct feed *feed)
+{
+	return feed->cuda = feed->cuda ?: xcalloc(1, sizeof(*feed->cuda));
+}
+
+static struct gpu_thread *thread_of(struct feed *feed, pid_t tid)
+{
+	struct table *threads = &contexts_of(feed)->threads;
+	struct gpu_thread *thread = table__get(threads, (uint64_t)tid);
+
+	if (!thread) {
+		thread = xcalloc(1, sizeof(*thread));
+		thread->current = thread->pushed_down = unknown;
+		table__put(threads, (uint64_t)tid, thread);
+	}
+	return thread;
+}
+
+static void remember(struct feed *feed, struct gpu_context context)
+{
+	if (context.handle)
+		free(table__put(&contexts_of(feed)->by_handle, context.handle,
+				memcpy(xcalloc(1, sizeof(context)), &context, sizeof(context))));
+}
+
+static struct gpu_context current_of(struct feed *feed, const struct gpu_thread *thread)
+{
+	const struct gpu_context *known =
+		table__get(&feed->cuda->by_handle, thread->current.handle);
+	struct gpu_context context = known ? *known : thread->current;
+
+	feed__use_devices(feed);
+	if (context.device == NO_DEVICE && feed->has_one_gpu)
+		context.device = 0;
+	return context;
+}
+
+static void switch_to(struct gpu_thread *thread, struct gpu_context context)
+{
+	thread->current = context;
+	thread->memory.total = 0;
+}
+
+void cuda_contexts__settle(struct feed *feed)
+{
+	for (; feed->cuda && feed->cuda->released;
+	     feed->cuda->released &= feed->cuda->released - 1) {
+		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES,
+				  PRIMARY_CONTEXT(__builtin_ctzll(feed->cuda->released)));
+		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES, UNKNOWN_CONTEXT);
+	}
+}
+
+/* Somebody holds a primary context that is in use, even if no call has shown who. */
+static void note_use(struct cuda_contexts *contexts, int device)
+{
+	contexts->references[device] = contexts->references[device] ?: 1;
+}
+
+void cuda_contexts__place(struct feed *feed, struct operation *op)
+{
+	struct gpu_context context = current_of(feed, thread_of(feed, op->tid));
+	struct block_kind *kind = &op->kind;
+
+	cuda_contexts__settle(feed);
+	if (strcmp(kind->space, "host") != 0)
+		kind->device = context.device;
+	feed__add_host_device(feed, op->keyspace, kind);
+	/* Stream-ordered memory belongs to no context, and outlives them all. */
+	if (!strcmp(kind->alloc_type, "pool"))
+		return;
+	kind->group = context.is_created ? context.handle : UNKNOWN_CONTEXT;
+	if (!context.is_created && context.device != NO_DEVICE) {
+		kind->group = PRIMARY_CONTEXT(context.device);
+		note_use(feed->cuda, context.device);
+	}
+}
+
+static void learn_device(struct feed *feed, struct gpu_thread *thread, int device)
+{
+	const struct gpu_context *known =
+		table__get(&feed->cuda->by_handle, thread->current.handle);
+
+	/* A context never changes its device, so the thread has left it unseen. */
+	if (known && known->device != device)
+		switch_to(thread, unknown);
+	thread->current.device = device;
+	if (!known)
+		remember(feed, thread->current);
+	note_use(feed->cuda, device);
+}
+
+void cuda_contexts__learn(struct feed *feed, const struct operation *op)
+{
+	struct operation *segment = books__held(feed->books, op->tid);
+	struct gpu_thread *thread = thread_of(feed, op->tid);
+	int device = op->kind.device;
+
+	if (device < 0 || device >= MAX_USER_DEVICES)
+		return;
+	learn_device(feed, thread, device);
+	if (segment && op->address - segment->address < segment->size)
+		cuda_contexts__place(feed, segment);
+	/* Before it reports a failure, the pool has just asked. An older answer may be outdated. */
+	if (thread->memory.total && (!op->address || !feed__device_memory(feed, device))) {
+		feed__note_device_memory(feed, device, thread->memory.total, thread->memory.free);
+		feed__forget_device_memory(feed, NO_DEVICE);
+	}
+	thread->memory.total = 0;
+}
+
+void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
+				     struct operation *op)
+{
+	const struct device_memory memory = { call->operands[1], call->operands[0] };
+	struct gpu_thread *thread = thread_of(feed, op->tid);
+	struct gpu_context context = current_of(feed, thread);
+	uint64_t asker = context.handle ?: (uint64_t)op->tid;
+
+	if (call->kind != RECORD_SUCCEEDED)
+		return;
+	feed__note_device_memory(feed, context.device, memory.total, memory.free);
+	if (context.device != NO_DEVICE)
+		return;
+	thread->memory = memory;
+	/* Two askers may mean two devices, and one figure cannot stand for both. */
+	feed->cuda->asker = !feed->cuda->asker || feed->cuda->asker == asker ? asker : UINT64_MAX;
+	if (feed->cuda->asker != asker)
+		feed__forget_device_memory(feed, NO_DEVICE);
+}
+
+static void close_context(struct feed *feed, const struct call *call, struct operation *op,
+			  uint64_t group)
+{
+	op->address = op->key = 0;
+	op->kind.group = group;
+	feed__apply(feed, call, op);
+	if (call->kind == RECORD_SUCCEEDED)
+		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES, UNKNOWN_CONTEXT);
+}
+
+static void destroy(struct feed *feed, const struct call *call, struct operation *op)
+{
+	uint64_t handle = op->address;
+	const struct gpu_context *known = table__get(&contexts_of(feed)->by_handle, handle);
+	struct gpu_thread *thread = thread_of(feed, op->tid);
+
+	close_context(feed, call, op, handle);
+	if (call->kind != RECORD_SUCCEEDED)
+		return;
+	/* It is older than the attach, and its blocks may have been taken for a primary one's. */
+	if (!known || !known->is_created)
+		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES, ANY_GROUP);
+	free(table__take(&feed->cuda->by_handle, handle));
+	if (thread->current.handle == handle)
+		switch_to(thread, thread->pushed_down);
+	thread->pushed_down = unknown;
+}
+
+/* The last release ends a primary context. Those from before the attach were not counted. */
+static void release(struct cuda_contexts *contexts, int device)
+{
+	if (!contexts->references[device] || !--contexts->references[device])
+		contexts->released |= 1ULL << device;
+}
+
+void cuda_contexts__feed(struct feed *feed, const struct call *call, struct operation *op)
+{
+	enum context_call what = call->row->variant;
+	const struct gpu_context named = { op->address, (int)op->size, what == CONTEXT_CREATE };
+	const struct gpu_context bare = { op->address, NO_DEVICE, false };
+	struct gpu_thread *thread = thread_of(feed, op->tid);
+
+	if (what == CONTEXT_RESET)
+		close_context(feed, call, op, PRIMARY_CONTEXT((uint32_t)named.device));
+	if (what == CONTEXT_DESTROY)
+		destroy(feed, call, op);
+	if (call->kind != RECORD_SUCCEEDED || (uint32_t)named.device >= MAX_USER_DEVICES)
+		return;
+	if (what == CONTEXT_CREATE || what == CONTEXT_RETAIN)
+		remember(feed, named);
+	if (what == CONTEXT_CREATE || what == CONTEXT_PUSH)
+		thread->pushed_down = thread->current;
+	if (what == CONTEXT_CREATE || what == CONTEXT_PUSH || what == CONTEXT_SET)
+		switch_to(thread, bare);
+	if (what == CONTEXT_POP) {
+		switch_to(thread, thread->pushed_down);
+		thread->pushed_down = unknown;
+	}
+	if (what == CONTEXT_RETAIN)
+		feed->cuda->references[named.device]++;
+	if (what == CONTEXT_RELEASE)
+		release(feed->cuda, named.device);
+	if (what == CONTEXT_SET_DEVICE)
+		learn_device(feed, thread, named.device);
+}
+
+void cuda_contexts__forget_threads(struct cuda_contexts *contexts)
+{
+	if (!contexts)
+		return;
+	table__clear(&contexts->threads, free);
+	memset(contexts->references, 0, sizeof(contexts->references));
+}
+
+void cuda_contexts__free(struct cuda_contexts *contexts)
+{
+	cuda_contexts__forget_threads(contexts);
+	if (contexts)
+		table__clear(&contexts->by_handle, free);
+	free(contexts);
+}

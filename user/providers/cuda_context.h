@@ -1,0 +1,38 @@
+/* Most CUDA calls act on the thread's current context, and name no device. This follows each
+ * thread's context, and learns the devices of contexts that are older than the attach.
+ */
+#pragma once
+
+#include "providers/feed.h"
+
+#define CUDA_KEYSPACES \
+	(1U << KEYS_CUDA_MEMORY | 1U << KEYS_CUDA_HANDLES | 1U << KEYS_CUDA_REGISTERED)
+
+/* A row's variant. Its operands are the context, then the device; either may be missing. */
+enum context_call {
+	CONTEXT_SET,
+	CONTEXT_PUSH,
+	CONTEXT_POP,
+	CONTEXT_CREATE,
+	CONTEXT_DESTROY,
+	CONTEXT_RETAIN,
+	CONTEXT_RELEASE,
+	CONTEXT_RESET,
+	CONTEXT_SET_DEVICE,
+};
+
+extern const struct provider cuda_runtime_provider;
+
+void cuda_contexts__feed(struct feed *feed, const struct call *call, struct operation *op);
+/* Takes the operands free, then total. */
+void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
+				     struct operation *op);
+/* Gives an allocation the thread's device, if that is known, and its context as the group. */
+void cuda_contexts__place(struct feed *feed, struct operation *op);
+/* @op is PyTorch's, which allocates on the thread's current device. */
+void cuda_contexts__learn(struct feed *feed, const struct operation *op);
+/* The process has outlived its releases of contexts, so they were no part of its exit. */
+void cuda_contexts__settle(struct feed *feed);
+/* Calls went unseen. Both take NULL. */
+void cuda_contexts__forget_threads(struct cuda_contexts *contexts);
+void cuda_contexts__free(struct cuda_contexts *contexts);
