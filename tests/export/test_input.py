@@ -401,7 +401,7 @@ class Outputs(AnswerTest):
             ("report", "--at", "noon", "x", "--at: cannot use 'noon'"),
             ("report", "--min-size", "-1", "x", "--min-size: cannot use"),
             ("report", "--from=2", "--to=1", "x", "leaves nothing"),
-            ("report", "--steps=1,2", "x", "unknown option --steps"),
+            ("report", "--steps=1,2", "x", "--steps is an option of diff"),
             ("report", "x", "--watch", "--watch needs a value"),
             ("diff", "x", "two traces"),
             ("export", "x", "--format=xml", "insight, csv, pprof or perfetto"),

@@ -4,9 +4,10 @@ DIST := $(BUILD)/dist
 
 .PHONY: dist test-package $(CPUS:%=dist-%)
 
-$(CPUS:%=dist-%): dist-%: static-%
+$(CPUS:%=dist-%): dist-%: static-% $(MANUAL)
 	$(Q)rm -rf $(BUILD)/stage-$*
-	+$(Q)$(call make_static,$*,install DESTDIR=$(BUILD)/stage-$* PREFIX=/usr)
+	+$(Q)$(call make_static,$*,install DESTDIR=$(BUILD)/stage-$* PREFIX=/usr \
+		MANUAL=$(MANUAL))
 	$(call msg,PACK,$(DIST)/memscope-bpf-$(VERSION)-$*)
 	$(Q)tests/package/pack $(BUILD)/stage-$* $* $(VERSION) $(DIST)
 

@@ -6,10 +6,25 @@ import shlex
 import subprocess
 import unittest
 
-from settings import ROOT, TIMEOUT, TRACER
+from settings import BUILD, ROOT, TIMEOUT, TRACER
 
 OPTION = re.compile(r"(?<![\w-])(--[a-z][a-z-]*|-[A-Za-z])\b")
 CHOICES = ("--probes", "--emit", "--stacks")
+# What the manuals of version 0.1.0 gave to each command. Programs rely on these.
+FILTERS = "-p --pid --device --type --from --to --min-size --max-size -h --help"
+LIVE = "--cgroup --probes --debug-dir --btf -h --help"
+CAPTURE = f"""{LIVE} -d --duration --stacks --owners --snapshot-interval --sample-bytes
+    --max-overhead --ring-size --proc-root"""
+RELEASED = {
+    "tracing": f"{CAPTURE} -p --pid --no-children -o --output --emit --whole-stacks -V --version",
+    "doctor": f"{LIVE} -p --pid --no-children",
+    "agent": f"""{CAPTURE} --match --listen --tls-cert --tls-key --token-file --record
+        --record-size --max-memory""",
+    "report": f"""{FILTERS} --json --top --html --fail-on-leak --whole-stacks --at --watch --task
+        --mark --mark-index --idle-ticks""",
+    "diff": f"{FILTERS} --json --top --steps --align",
+    "export": f"{FILTERS} --format -o --output",
+}
 
 
 def entries(pattern, text):
@@ -26,16 +41,20 @@ def help_entries(*command):
     return entries(r"^ +((?:-\w, )?--[a-z-]+)(.*(?:\n {8,}[^- ].*)*)", text)
 
 
-def man_entries(section="OPTIONS"):
-    text = (ROOT / "docs/memscope-bpf.8").read_text().replace("\\-", "-")
-    text = text.split(f"\n.SH {section}\n")[1].split("\n.SH ")[0]
-    return entries(r"^\.TP\n(.*)((?:\n(?!\.TP|\.S[HS]).*)*)", text)
+def man_entries(command="tracing"):
+    text = (BUILD / "memscope-bpf.8").read_text().replace("\\-", "-")
+    section = re.split(r"\n\.S[HS] ", re.split(rf"(?i)\n\.SS {command}\n", text)[1])[0]
+    return entries(r"^\.TP\n(.*)((?:\n(?!\.TP).*)*)", section)
+
+
+def words_of(command):
+    return [] if command == "tracing" else [command]
 
 
 def complete(*words):
     script = f"""
         source user/cli/memscope-bpf.bash
-        COMP_WORDS=(memscope-bpf {shlex.join(words)}) COMP_CWORD={len(words)}
+        COMP_WORDS=({shlex.join([str(TRACER), *words])}) COMP_CWORD={len(words)}
         _memscope_bpf
         printf '%s\\n' "${{COMPREPLY[@]}}"
     """
@@ -43,27 +62,24 @@ def complete(*words):
 
 
 class Agreement(unittest.TestCase):
-    def test_the_man_page_has_the_options_of_help(self):
-        self.assertIn("--pid", help_entries())
-        self.assertEqual(set(man_entries()), set(help_entries()))
+    def test_each_lists_the_same_options_and_none_has_gone(self):
+        for command, released in RELEASED.items():
+            with self.subTest(command):
+                options = set(help_entries(*words_of(command)))
+                self.assertLessEqual(set(released.split()), options)
+                self.assertEqual(set(man_entries(command)), options)
+                self.assertEqual(complete(*words_of(command), "-"), options)
 
-    def test_completion_has_the_options_of_help(self):
-        self.assertEqual(complete("-"), set(help_entries()))
-
-    def test_the_commands_for_saved_traces_agree_too(self):
-        everything = set()
-        for command in "report", "diff", "export":
-            self.assertEqual(complete(command, "-"), set(help_entries(command)))
-            everything |= set(help_entries(command))
-        self.assertEqual(set(man_entries("READING SAVED TRACES")), everything)
-
-    def test_the_agent_agrees_too(self):
-        self.assertEqual(complete("agent", "-"), set(help_entries("agent")))
-        self.assertEqual(set(man_entries("THE AGENT")), set(help_entries("agent")))
-
-    def test_doctor_takes_some_of_the_options_of_tracing(self):
-        self.assertEqual(complete("doctor", "-"), set(help_entries("doctor")))
-        self.assertLess(set(help_entries("doctor")), set(help_entries()))
+    def test_a_command_refuses_just_the_options_that_it_does_not_list(self):
+        everything = set(" ".join(RELEASED.values()).split())
+        for command in RELEASED:
+            listed = help_entries(*words_of(command))
+            for option in everything:
+                # With no value for it, or else with --help, nothing starts.
+                arguments = [TRACER, *words_of(command), "--help", option]
+                run = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT)
+                is_refused = f", not of {command};" in run.stderr
+                self.assertEqual(is_refused, option not in listed, (arguments, run.stderr))
 
     def test_completed_values_are_documented(self):
         for option in CHOICES:
@@ -96,6 +112,11 @@ class Completion(unittest.TestCase):
     def test_doctor_comes_only_first(self):
         self.assertEqual(complete("doc"), {"doctor"})
         self.assertEqual(complete("--no-children", "doc"), set())
+
+    def test_files_and_formats_for_saved_traces(self):
+        self.assertEqual(complete("report", "--json", "READ"), {"README.md"})
+        self.assertEqual(complete("export", "--format", "p"), {"pprof", "perfetto"})
+        self.assertEqual(complete("report", "--top", ""), set())
 
     def test_a_command_follows_two_dashes(self):
         self.assertIn("bash", complete("--", "bas"))

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "cli/options.h"
+#include "cli/parser.h"
 #include "formats/jsonl.h"
 #include "util/clock.h"
 
@@ -60,8 +60,8 @@ static void gathers_lists_and_repeats(void **state)
 	(void)state;
 	accept_line("-p 7,8\n9\n --pid=2147483647 --emit Block --emit allocation --stacks none "
 		    "--probes GGML --debug-dir a --debug-dir b --no-children");
-	assert_int_equal(options.pid_count, ARRAY_SIZE(pids));
-	assert_memory_equal(options.pids, pids, sizeof(pids));
+	assert_int_equal(options.processes.count, ARRAY_SIZE(pids));
+	assert_memory_equal(options.processes.pids, pids, sizeof(pids));
 	assert_int_equal(options.emit, EMIT_BLOCK | EMIT_ALLOCATION);
 	assert_false(options.capture.programs.native_stacks);
 	assert_false(options.capture.programs.python_stacks);
@@ -91,11 +91,80 @@ static void reads_seconds_and_sizes(void **state)
 	assert_int_equal(options.capture.programs.ring_size, 1 << 30);
 }
 
+static void every_time_takes_units(void **state)
+{
+	static const struct {
+		const char *text;
+		uint64_t ms;
+	} cases[] = { { "60", 60000 },	    { "60s", 60000 },	 { "5m", 300000 },
+		      { "5MIN", 300000 },   { "250ms", 250 },	 { "1.5h", 5400000 },
+		      { "1h30m", 5400000 }, { "2d", 172800000 }, { ".5sec", 500 } };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const char *text = cases[i].text;
+		uint64_t ns = cases[i].ms * NS_PER_MS;
+		char line[128];
+
+		snprintf(line, sizeof(line), "agent -d %s --snapshot-interval %s", text, text);
+		accept_line(line);
+		assert_int_equal(options.duration_ns, ns);
+		assert_int_equal(options.snapshot_interval_ns, ns);
+		snprintf(line, sizeof(line), "report x --at %s --from %s --to %s", text, text,
+			 text);
+		accept_line(line);
+		assert_true(options.question.at.is_relative);
+		assert_int_equal(options.question.at.ns, ns);
+		assert_int_equal(options.inputs.filter.from.ns, ns);
+		assert_int_equal(options.inputs.filter.to.ns, ns);
+	}
+	accept_line("report x --at 1790000000000000001");
+	assert_false(options.question.at.is_relative);
+	assert_int_equal(options.question.at.ns, 1790000000000000001);
+}
+
+static void takes_lists_as_people_type_them(void **state)
+{
+	const pid_t pids[] = { 1, 2, 3 };
+	const char *names[MAX_PROVIDERS + 1];
+
+	(void)state;
+	accept_line("-p 1 2 3 --probes Torch_NPU, ggml --emit python-trace");
+	assert_int_equal(options.processes.count, 3);
+	assert_memory_equal(options.processes.pids, pids, sizeof(pids));
+	assert_int_equal(options.emit, EMIT_PYTHON_TRACE);
+	provider_names(options.capture.providers.named, names);
+	assert_string_equal(names[0], "torch-npu");
+	assert_string_equal(names[1], "ggml");
+
+	put_file("4", "");
+	accept_line("report -p 1 2 3 4 --device 0 1 - -- --json");
+	assert_int_equal(options.inputs.filter.pid_count, 3);
+	assert_memory_equal(options.inputs.filter.pids, pids, sizeof(pids));
+	assert_int_equal(options.inputs.filter.device_count, 2);
+	assert_int_equal(options.inputs.count, 3);
+	assert_string_equal(options.inputs.paths[0], "4");
+	assert_string_equal(options.inputs.paths[1], "-");
+	assert_string_equal(options.inputs.paths[2], "--json");
+}
+
+static void the_agent_has_defaults_of_its_own(void **state)
+{
+	(void)state;
+	accept_line("agent");
+	assert_int_equal(options.capture.programs.sample_bytes, 512 << 10);
+	assert_int_equal(options.capture.programs.ring_size, 4 << 20);
+	assert_true(options.capture.max_overhead == 0.01);
+	assert_false(options.capture.programs.follow_children);
+	assert_int_equal(options.agent.record_size, 1 << 30);
+	assert_int_equal(options.agent.max_memory, 256 << 20);
+}
+
 static void leaves_a_commands_options_to_it(void **state)
 {
 	(void)state;
 	accept_line("-o out -- server -p 80");
-	assert_int_equal(options.pid_count, 0);
+	assert_int_equal(options.processes.count, 0);
 	assert_string_equal(options.output, "out");
 	assert_string_equal(options.argv[0], "server");
 	assert_string_equal(options.argv[2], "80");
@@ -131,7 +200,12 @@ static void refuses_in_one_line_that_names_the_fault(void **state)
 		{ "-p 1 -d 0", "'0'" },
 		{ "-p 1 -d nan", "'nan'" },
 		{ "-p 1 -d 1e30", "'1e30'" },
-		{ "-p 1 -d 5m", "'5m'" },
+		{ "-p 1 -d 5x", "'5x'" },
+		{ "-p 1 -d 1h30", "'1h30'" },
+		{ "-p 1 -d 1m-5s", "'1m-5s'" },
+		{ "-p 1 -d m", "'m'" },
+		{ "-p 1 -d 1.2.3", "'1.2.3'" },
+		{ "-p 1 --snapshot-interval 0.1ms", "'0.1ms'" },
 		{ "-p 1 --ring-size 0", "'0'" },
 		{ "-p 1 --ring-size -1", "'-1'" },
 		{ "-p 1 --ring-size 1025M", "'1025M'" },
@@ -147,10 +221,18 @@ static void refuses_in_one_line_that_names_the_fault(void **state)
 		{ "--emit=block -zh", "unknown option -z" },
 		{ "--no-children=1", "--no-children takes no value" },
 		{ "-o -- true", "-o needs a value" },
-		{ "-p 1 --record dir", "--record is an option of the agent" },
+		{ "-p 1 --record dir", "--record is an option of agent, not of tracing" },
+		{ "doctor -d 5", "--duration is an option of tracing and agent, not of doctor" },
+		{ "agent --no-children", "of tracing and doctor, not of agent" },
+		{ "agent --to 5", "--to is an option of report, diff and export, not of agent" },
+		{ "report x -o", "--output is an option of tracing and export, not of report" },
+		{ "diff x y --html z", "--html is an option of report, not of diff" },
+		{ "export x -o y", "give --format" },
+		{ "report x --type ,", "','" },
+		{ "agent --match a --match (", "--match: cannot use '('" },
 		{ "agent --max-memory 1,5G", "a size from" },
 		{ "docter", "unexpected argument 'docter'; put a command to start after --" },
-		{ "-p 7 8", "'8'; give process ids after -p" },
+		{ "-p 7 -d 1 8", "'8'; give process ids after -p" },
 		{ "doctor 8", "'8'; give process ids after -p" },
 		{ "doctor server", "'server'; see --help" },
 		{ "-p 1 doctor", "'doctor'; a subcommand comes first" },
@@ -173,6 +255,9 @@ int main(void)
 		cmocka_unit_test(has_the_documented_defaults),
 		cmocka_unit_test(gathers_lists_and_repeats),
 		cmocka_unit_test(reads_seconds_and_sizes),
+		cmocka_unit_test(every_time_takes_units),
+		sandboxed_test(takes_lists_as_people_type_them),
+		cmocka_unit_test(the_agent_has_defaults_of_its_own),
 		cmocka_unit_test(leaves_a_commands_options_to_it),
 		cmocka_unit_test(needs_no_target_but_to_trace),
 		cmocka_unit_test(refuses_in_one_line_that_names_the_fault),

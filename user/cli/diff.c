@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 
-static int compare_hosts(const struct offline_options *options)
+static int compare_hosts(const struct options *options)
 {
 	struct reader *reader = reader__new(&options->inputs);
 	struct analysis *hosts = hosts__new();
@@ -23,7 +23,7 @@ static int compare_hosts(const struct offline_options *options)
 	return err ? EXIT_FAILED : EXIT_CLEAN;
 }
 
-static int compare_sides(const struct offline_options *options)
+static int compare_sides(const struct options *options)
 {
 	struct comparison *comparison = comparison__new(options->alignment);
 	size_t count = options->inputs.count;
@@ -55,7 +55,7 @@ static int compare_sides(const struct offline_options *options)
 	return err ? EXIT_FAILED : EXIT_CLEAN;
 }
 
-int command_diff(const struct offline_options *options)
+int command_diff(const struct options *options)
 {
 	return options->inputs.count > SIDE_COUNT ? compare_hosts(options) : compare_sides(options);
 }

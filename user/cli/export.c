@@ -1,7 +1,7 @@
 #include "formats/export.h"
 #include "cli/commands.h"
 
-int command_export(const struct offline_options *options)
+int command_export(const struct options *options)
 {
 	static int (*const writers[])(struct reader *, struct whole_file *) = {
 		[EXPORT_INSIGHT] = export_insight,

@@ -1,100 +1,69 @@
 #include "cli/help.h"
 
-static const char trace_help[] =
-	"Usage: memscope-bpf [OPTION...] -p PID[,PID...]\n"
-	"       memscope-bpf [OPTION...] --cgroup PATH\n"
-	"       memscope-bpf [OPTION...] -- COMMAND [ARGUMENT...]\n"
-	"       memscope-bpf doctor [-p PID]\n"
-	"       memscope-bpf report [--json] [--html OUT] FILE...\n"
-	"       memscope-bpf diff BASE COMPARE\n"
-	"       memscope-bpf export --format insight|csv|pprof|perfetto FILE... -o OUT\n"
-	"       memscope-bpf agent [--listen ADDR:PORT] [--cgroup PATH]\n"
-	"\n"
-	"Shows which code holds a process's Ascend, CUDA or host memory, with no restart.\n"
-	"It needs root. The trace goes to stdout as JSON lines, and a summary to stderr.\n"
-	"`doctor` says what would be probed; `report`, `diff` and `export` read saved traces;\n"
-	"`agent` samples a whole node. Each has a --help of its own.\n"
-	"\n"
-	"What to trace:\n"
-	"  -p, --pid PID[,PID...]    running processes, and their descendants\n"
-	"      --cgroup PATH         every process in a cgroup directory, such as a container's\n"
-	"      --no-children         leave descendants out\n"
-	"  -d, --duration SECONDS    stop after this long (default: at Ctrl-C or their exit)\n"
-	"      --probes LIST         auto (the default), ascend, cuda, mstx, torch-npu,\n"
-	"                            torch-cuda, ggml, torch-cpu; only on request: libc,\n"
-	"                            launch, ops, adump, mbuf\n"
-	"\n"
-	"What to write:\n"
-	"  -o, --output FILE         instead of stdout; a .gz name compresses\n"
-	"      --emit LIST           event, block, allocation, python_trace\n"
-	"                            (default event,block)\n"
-	"      --stacks LIST         native, python, none (default native,python)\n"
-	"      --whole-stacks        in the summary, every Python and native frame in call order\n"
-	"      --owners FILE         rules that label blocks by their Python stacks\n"
-	"      --snapshot-interval SECONDS\n"
-	"                            compare with the driver's books this often (default 10;\n"
-	"                            0 for never); SIGUSR1 does it at once\n"
-	"\n"
-	"What it may cost:\n"
-	"      --sample-bytes N      keep about one block for each N bytes (default 1: all)\n"
-	"      --max-overhead PERCENT\n"
-	"                            pause a process's busiest probes to stay within this\n"
-	"                            share of a core (default 0: no limit)\n"
-	"\n"
-	"Seldom needed:\n"
-	"      --ring-size BYTES     the kernel's buffer; K, M and G allowed (default 16M)\n"
-	"      --debug-dir DIR       also look for debug files here; may be repeated\n"
-	"      --proc-root DIR       where the driver's svm and uda are (default /proc)\n"
-	"      --btf FILE            type information for a kernel that has none\n"
-	"  -h, --help                print this\n"
-	"  -V, --version             print the version\n";
+#include <stdlib.h>
+#include <string.h>
 
-static const char doctor_help[] =
-	"Usage: memscope-bpf doctor [OPTION...]\n"
-	"\n"
-	"Says whether this machine allows tracing and, for each process given, which functions\n"
-	"would be probed. It places no probe.\n"
-	"\n"
-	"  -p, --pid PID[,PID...]    running processes, and their descendants\n"
-	"      --cgroup PATH         every process in a cgroup directory\n"
-	"      --no-children         leave descendants out\n"
-	"      --probes LIST         as for tracing (default auto)\n"
-	"      --debug-dir DIR       also look for debug files here; may be repeated\n"
-	"      --btf FILE            type information for a kernel that has none\n"
-	"  -h, --help                print this\n";
+#include "cli/option_table.h"
+#include "util/mem.h"
 
-static const char agent_help[] =
-	"Usage: memscope-bpf agent [OPTION...]\n"
-	"\n"
-	"Samples every process on this node that maps an accelerator library, and serves\n"
-	"/metrics, /debug/pprof/heap and /healthz.\n"
-	"\n"
-	"What to sample:\n"
-	"      --cgroup PATH         only processes in or below this cgroup directory\n"
-	"      --match REGEX         only those whose command line matches\n"
-	"      --sample-bytes BYTES  keep one block in about this many bytes (default 512K;\n"
-	"                            1 is exact)\n"
-	"      --max-overhead PERCENT\n"
-	"                            of a core, for each process (default 1; 0 for no limit)\n"
-	"\n"
-	"How to serve:\n"
-	"      --listen ADDR:PORT    (default " AGENT_DEFAULT_ADDRESS ")\n"
-	"      --tls-cert FILE       serve HTTPS with this PEM chain\n"
-	"      --tls-key FILE        and this key\n"
-	"      --token-file FILE     require this bearer token, except on /healthz\n"
-	"\n"
-	"What to keep:\n"
-	"      --record DIR          write rotating traces here, and keep those of an OOM\n"
-	"      --record-size BYTES   their cap (default 1G)\n"
-	"      --max-memory BYTES    the agent's own cap (default 256M)\n"
-	"  -h, --help                print this\n"
-	"\n"
-	"As for tracing: -d, --probes, --stacks, --owners, --snapshot-interval, --ring-size\n"
-	"(default 4M), --debug-dir, --proc-root and --btf.\n";
+#define WIDTH 88
+#define HELP_COLUMN 28
 
-const char *help_text(enum command command)
+/* Goes on from @column, in lines that start at @indent. */
+static void print_wrapped(const char *text, int column, int indent)
 {
-	if (command == COMMAND_TRACE)
-		return trace_help;
-	return command == COMMAND_DOCTOR ? doctor_help : agent_help;
+	for (bool is_first = true; *text; text += strspn(text, " "), is_first = false) {
+		int length = (int)strcspn(text, " ");
+
+		if (is_first ? column && column + 2 > indent : column + 1 + length > WIDTH) {
+			putchar('\n');
+			column = 0;
+		}
+		column +=
+			printf("%*s%.*s", column > indent ? 1 : indent - column, "", length, text);
+		text += length;
+	}
+	putchar('\n');
+}
+
+static void print_option(const struct option_row *row, const char *preset)
+{
+	const char letter[] = { '-', row->letter, ',', '\0' };
+	const char *const *words = value__words(row->type);
+	char choices[WORDS_TEXT_SIZE];
+	char *text = xasprintf("%s%s%s%s%s%s", row->help, words ? "; choices: " : "",
+			       words ? join_words(choices, words, ", ") : "",
+			       preset ? " (default " : "", preset ?: "", preset ? ")" : "");
+	int column = printf("  %3s --%s %s", row->letter ? letter : "", row->name,
+			    value__name(row->type));
+
+	print_wrapped(text, column, HELP_COLUMN);
+	free(text);
+}
+
+void print_help(enum command command)
+{
+	const char *lead = "Usage:", *heading = NULL;
+
+	for (enum command shown = 0; shown < COMMAND_COUNT; shown++) {
+		for (size_t i = 0; command_rows[shown].usage[i]; i++) {
+			if (shown != command && (command != COMMAND_TRACE || i))
+				break;
+			printf("%6s memscope-bpf %s\n", lead, command_rows[shown].usage[i]);
+			lead = "";
+		}
+	}
+	putchar('\n');
+	print_wrapped(command_rows[command].about, 0, 0);
+	for (const struct option_row *row = option_rows; row < option_rows + option_row_count;
+	     row++) {
+		if (!row->name)
+			heading = row->help;
+		if (!(row->commands & 1U << command))
+			continue;
+		if (heading)
+			printf("\n%s:\n", heading);
+		heading = NULL;
+		print_option(row, option_row__preset(row, command));
+	}
 }

@@ -1,6 +1,6 @@
-/* What --help prints. tests/package/test_manuals.py holds the man page and the completion to it. */
 #pragma once
 
 #include "cli/options.h"
 
-const char *help_text(enum command command);
+/* The completion and cli.mk read what this prints, so they depend on its layout. */
+void print_help(enum command command);

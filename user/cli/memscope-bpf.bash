@@ -1,4 +1,4 @@
-# Bash completion for memscope-bpf.
+# Bash completion for memscope-bpf. It takes the commands, options and choices from --help.
 # shellcheck shell=bash
 
 # Completes the last item of the comma-separated list $1 from the words in $2.
@@ -24,37 +24,16 @@ _memscope_bpf_command() {
 	fi
 }
 
-# Completes $3, which follows option $2, for the command $1 that reads saved traces.
-_memscope_bpf_offline() {
-	local words='-p --pid --device --type --from --to --min-size --max-size -h --help'
-
-	case $1 in
-	report)
-		words+=' --json --top --html --fail-on-leak --at --watch --task --mark --mark-index
-			--idle-ticks --whole-stacks'
-		;;
-	diff) words+=' --json --top --steps --align' ;;
-	export) words+=' --format -o --output' ;;
-	esac
-
-	case $2:$3 in
-	--format:*) _memscope_bpf_list "$3" 'insight csv pprof perfetto' ;;
-	--align:*) _memscope_bpf_list "$3" 'op kernel none' ;;
-	*:-*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$3") ;;
-	--json:* | --fail-on-leak:* | --whole-stacks:* | --html:* | -o:* | --output:* | [!-]*) _memscope_bpf_path file "$3" ;;
-	esac
-}
-
 _memscope_bpf() {
-	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]} i
-	local words='-p --pid --cgroup --no-children -d --duration -o --output --probes --emit
-		--stacks --whole-stacks --owners --sample-bytes --max-overhead
-		--ring-size --snapshot-interval --proc-root --debug-dir --btf
-		-h --help -V --version'
+	local word=${COMP_WORDS[COMP_CWORD]} option=${COMP_WORDS[COMP_CWORD - 1]}
+	local program=${COMP_WORDS[0]/#\~/$HOME} command='' help i
 	COMPREPLY=()
 
+	if ((COMP_CWORD > 1)) && [[ ${COMP_WORDS[1]} != -* ]]; then
+		command=${COMP_WORDS[1]}
+	fi
 	for ((i = 1; i < COMP_CWORD; i++)); do
-		if [[ ${COMP_WORDS[i]} == -- ]]; then
+		if [[ ${COMP_WORDS[i]} == -- && ! $command ]]; then
 			_memscope_bpf_command $((i + 1))
 			return
 		fi
@@ -67,32 +46,27 @@ _memscope_bpf() {
 		option=${COMP_WORDS[COMP_CWORD - 2]}
 	fi
 
-	if ((COMP_CWORD == 1)); then
-		words+=' agent doctor report diff export'
-	elif [[ ${COMP_WORDS[1]} =~ ^(report|diff|export)$ ]]; then
-		_memscope_bpf_offline "${COMP_WORDS[1]}" "$option" "$word"
-		return
-	elif [[ ${COMP_WORDS[1]} == agent ]]; then
-		words='--cgroup --match --sample-bytes --max-overhead --listen --tls-cert --tls-key
-			--token-file --record --record-size --max-memory -h --help'
-	elif [[ ${COMP_WORDS[1]} == doctor ]]; then
-		words='-p --pid --cgroup --no-children --probes --debug-dir --btf -h --help'
-	fi
+	help=$("$program" ${command:+"$command"} --help 2>/dev/null)
+	# The entry of the last option, on one line: its value's name, and the text up to the next.
+	help=${help//$'\n'          / }
+	if [[ $option == -* && $help =~ $'\n'\ +(-.,\ )?"$option"(,\ --[a-z-]+)?\ ([^ ]+)([^$'\n']*) ]]; then
+		local value=${BASH_REMATCH[3]} text=${BASH_REMATCH[4]}
 
-	case $option in
-	-p | --pid) _memscope_bpf_list "$word" "$(cd /proc && compgen -G '[0-9]*')" ;;
-	--probes) _memscope_bpf_list "$word" 'auto ascend cuda mstx torch-npu torch-cuda ggml torch-cpu libc
-		launch ops adump mbuf' ;;
-	--emit) _memscope_bpf_list "$word" 'event block allocation python_trace' ;;
-	--stacks) _memscope_bpf_list "$word" 'native python none' ;;
-	--cgroup) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;
-	--proc-root | --debug-dir | --record) _memscope_bpf_path directory "$word" ;;
-	-o | --output | --owners | --btf) _memscope_bpf_path file "$word" ;;
-	--tls-cert | --tls-key | --token-file) _memscope_bpf_path file "$word" ;;
-	--listen | --match | --record-size | --max-memory) ;;
-	-d | --duration | --ring-size | --sample-bytes | --max-overhead | --snapshot-interval) ;;
-	*) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word") ;;
-	esac
+		case $value in
+		PIDS) _memscope_bpf_list "$word" "$(cd /proc && compgen -G '[0-9]*')" ;;
+		PATH) _memscope_bpf_path directory "${word:-/sys/fs/cgroup/}" ;;
+		DIR) _memscope_bpf_path directory "$word" ;;
+		FILE) _memscope_bpf_path file "$word" ;;
+		*) _memscope_bpf_list "$word" "$(sed -n 's/(.*//; s/,//g; s/.*choices://p' <<<"$text")" ;;
+		esac
+	elif [[ $word != -* && $command && ${help%%$'\n\n'*} == *FILE* ]]; then
+		_memscope_bpf_path file "$word"
+	else
+		local words='s/^ +((-.), )?(--[a-z-]+) .*/\2 \3/p'
+
+		((COMP_CWORD > 1)) || words+='; s/^ +memscope-bpf ([a-z]+) .*/\1/p'
+		mapfile -t COMPREPLY < <(compgen -W "$(sed -En "$words" <<<"$help")" -- "$word")
+	fi
 }
 
 complete -F _memscope_bpf memscope-bpf

@@ -1,43 +1,67 @@
-/* The command line of tracing, doctor and agent. Those of the other commands are in offline.h. */
+/* What the command line asked for. option_table.c says which option fills each field. */
 #pragma once
 
-#include "capture/capture.h"
-#include "cli/agent_options.h"
+#include <regex.h>
 
-enum exit_status {
-	EXIT_CLEAN,
-	EXIT_FAILED,
-	EXIT_USAGE,
-	EXIT_LEAK
-};
+#include "analysis/comparison.h"
+#include "capture/capture.h"
+#include "fleet/http.h"
 
 enum command {
 	COMMAND_TRACE,
 	COMMAND_DOCTOR,
-	COMMAND_AGENT
+	COMMAND_AGENT,
+	COMMAND_REPORT,
+	COMMAND_DIFF,
+	COMMAND_EXPORT,
+	COMMAND_COUNT
+};
+
+enum export_format {
+	EXPORT_INSIGHT,
+	EXPORT_CSV,
+	EXPORT_PPROF,
+	EXPORT_PERFETTO,
+	EXPORT_UNSET
+};
+
+struct pid_list {
+	pid_t *pids;
+	size_t count;
+};
+
+struct agent_options {
+	struct http_options http;
+	regex_t *match;	    /* may be NULL */
+	const char *record; /* may be NULL */
+	uint64_t record_size, max_memory;
 };
 
 struct options {
 	enum command command;
 	bool wants_help, wants_version;
-	pid_t *pids;
-	size_t pid_count;
+	struct pid_list processes;
+	const char *output; /* the trace, the page or the export */
+	bool whole_stacks;
+
+	/* For live processes. */
 	const char *cgroup;
-	char *const *argv; /* of the command to start, or NULL */
-	const char *output;
+	bool no_children;
+	char *const *argv;	       /* of the command to start, or NULL */
 	uint64_t duration_ns;	       /* 0 for no limit */
 	uint64_t snapshot_interval_ns; /* 0 for none */
 	unsigned int emit;
-	bool whole_stacks;
 	struct owner_rules owners;
-	const char **debug_dirs;
+	const char **debug_dirs; /* NULL-terminated */
 	struct capture_options capture;
 	struct agent_options agent;
+
+	/* For saved traces. */
+	struct inputs inputs;
+	bool is_json, fails_on_leak;
+	uint64_t top;
+	struct question question;
+	uint64_t steps[SIDE_COUNT];
+	enum alignment alignment;
+	enum export_format format;
 };
-
-/* Logs one line on failure. @options must be cleared either way. */
-int options__parse(struct options *options, int argc, char **argv);
-void options__clear(struct options *options);
-
-/* Logs that @option needs @expected, and returns -EINVAL. */
-int options__refuse(const char *option, const char *value, const char *expected);

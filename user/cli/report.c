@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "formats/whole_file.h"
 
-static int run_with_page(const struct offline_options *options, struct reader *reader,
+static int run_with_page(const struct options *options, struct reader *reader,
 			 struct report *report)
 {
 	const struct suspect *suspects;
@@ -27,7 +27,7 @@ static int run_with_page(const struct offline_options *options, struct reader *r
 	return whole_file__close(&page, err);
 }
 
-int command_report(const struct offline_options *options)
+int command_report(const struct options *options)
 {
 	struct reader *reader = reader__new(&options->inputs);
 	struct report *report = report__new(reader, &options->question);

@@ -76,19 +76,14 @@ int selection__check(const struct options *options)
 
 	for (size_t i = 0; !err && options->debug_dirs[i]; i++)
 		err = check_directory("--debug-dir", options->debug_dirs[i]);
-	for (size_t i = 0; !err && i < options->pid_count; i++)
-		err = check_pid(options->pids[i]);
+	for (size_t i = 0; !err && i < options->processes.count; i++)
+		err = check_pid(options->processes.pids[i]);
 	if (!err && options->cgroup)
 		err = check_cgroup(options->cgroup);
 	if (!err && options->capture.programs.btf_path)
 		err = check_btf(options->capture.programs.btf_path);
 	return err;
 }
-
-struct pid_list {
-	pid_t *pids;
-	size_t count;
-};
 
 static void add(struct pid_list *list, pid_t pid)
 {
@@ -116,8 +111,8 @@ void selection__list(const struct options *options, pid_t **pids, size_t *count)
 	pid_t *more;
 
 	/* top -H and npu-smi may show a thread's id. */
-	for (size_t i = 0; i < options->pid_count; i++)
-		if (!proc__identity(options->pids[i], &identity))
+	for (size_t i = 0; i < options->processes.count; i++)
+		if (!proc__identity(options->processes.pids[i], &identity))
 			add(&list, identity.pid);
 	if (options->cgroup && !proc__cgroup_members(options->cgroup, &more, &more_count))
 		add_all(&list, more, more_count);
