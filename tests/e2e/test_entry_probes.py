@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import abi
-from harness import TraceTest
+from harness import TraceTest, representative
 from pools import peek
 from puppet import OUT
 from settings import STANDIN, TRACER
@@ -67,6 +67,24 @@ class EntryProbes(TraceTest):
         self.assertEqual((len(events), len(blocks)), (22, 12))
         for key, trace in traces.items():
             self.assertEqual(trace, at_symbol, key)
+
+
+class JumpOutOfTheFile(TraceTest):
+    @representative
+    def test_a_retry_is_one_block_and_a_failure_has_the_drivers_code(self):
+        puppet = self.puppet_with(STANDIN / "host/libabroad.so")
+        tracer = self.attach(puppet)
+        for _ in range(2):
+            puppet.result("standin_fail_allocs", 1, abi.DRV_OUT_OF_MEMORY)
+            puppet.call("rtMalloc", OUT, 4096, 0, abi.APP)
+            self.assertTrue(puppet.status("rtMalloc", OUT, abi.TOO_BIG, 0, abi.APP))
+
+        self.assertEqual(
+            [(e["event"], e["name"], e["attr"].get("code")) for e in tracer.stop().events()],
+            [("MALLOC", "rtMalloc", None), ("MALLOC_FAILED", "rtMalloc", abi.DRV_OUT_OF_MEMORY)]
+            * 2,
+        )
+        self.assertIn("1 on a jump that cannot be followed", plan_of(puppet))
 
 
 # On aarch64 the kernel emulates a return, so no probe moves off one.
