@@ -1,5 +1,6 @@
 """Wherever in a function its probes go, the trace is the same."""
 
+import itertools
 import platform
 import re
 import subprocess
@@ -104,3 +105,14 @@ if platform.machine() == "x86_64":
             )
             self.assertEqual({trace.functions(event)[-1] for event in trace.events()}, {"_start"})
             self.assertIn("16 return sites, 16 moved", plan_of(puppet))
+
+        def test_on_every_kind_of_branch_taken_or_not(self):
+            puppet = self.puppet_with(STANDIN / "host/libbranches.so")
+            tracer = self.attach(puppet)
+            flags = itertools.product(*((0, 1 << bit) for bit in (0, 2, 6, 7, 11)))
+            sizes = [sum(bits) | code << 12 | 2 for bits in flags for code in range(16)]
+            given = [(puppet.result(abi.ALLOC_CPU, size), size) for size in sizes]
+
+            self.assertEqual(sum(address & 16 > 0 for address, _ in given), len(given) // 2)
+            self.assertEqual([(block.addr, block.size) for block in tracer.stop().blocks()], given)
+            self.assertIn("17 return sites, 16 moved", plan_of(puppet))

@@ -130,6 +130,8 @@ static void moves_returns_only_where_the_epilogue_is_understood(void **state)
 		{ "far_branch", .moved = { 16, false, RAX, 8, true, .condition = ABOVE } },
 		{ "returns_zero", .moved = { 16, false, RAX, 0, true, .condition = UNEQUAL } },
 		{ "computes_beside", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
+		{ "only_joins", .moved = { 16, false, RAX, .result_bytes = 8 } },
+		{ "joins_after_call", .moved = { 0 } },
 		{ "loads_result", .moved = { 0 } },
 		{ "computes_result", .moved = { 0 } },
 		{ "mixes_result", .moved = { 0 } },
@@ -148,7 +150,7 @@ static void moves_returns_only_where_the_epilogue_is_understood(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		const bool is_moved = cases[i].moved.is_on_branch;
+		const bool is_moved = cases[i].moved.cfa_offset || cases[i].moved.cfa_from_fp;
 		struct label label = fixture__label(fixture, cases[i].function);
 		struct function_sites sites;
 		const struct return_site *found = sites.returns;
@@ -163,6 +165,32 @@ static void moves_returns_only_where_the_epilogue_is_understood(void **state)
 			fail_msg("%s: at +%d", label.name, (int)(found->address - label.address));
 		assert_int_equal(found->place, is_moved ? RETURN_MOVED : RETURN_IN_PLACE);
 		assert_memory_equal(&found->moved, &cases[i].moved, sizeof(found->moved));
+	}
+	fixture__close(fixture);
+}
+
+static void moves_a_return_to_each_jump_that_leads_to_it(void **state)
+{
+	static const struct {
+		const char *label;
+		struct moved_return moved;
+	} expected[] = {
+		{ "rejoins_late", { 16, .result_register = 0, .result_bytes = 8 } },
+		{ "rejoins_early", { 16, .result_register = 3, .result_bytes = 4 } },
+		{ "rejoins_check", { 16, false, 3, 4, true, .condition = 4 } },
+	};
+	struct fixture fixture = fixture__open("code-x86_64.so");
+	uint64_t start = fixture__address(fixture, "rejoins");
+	struct function_sites sites;
+
+	(void)state;
+	assert_int_equal(sites__find(fixture.module, start, 0, true, &sites), 0);
+	assert_int_equal(sites.return_count, ARRAY_SIZE(expected));
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		const struct return_site *found = &sites.returns[i];
+
+		assert_int_equal(found->address, fixture__address(fixture, expected[i].label));
+		assert_memory_equal(&found->moved, &expected[i].moved, sizeof(found->moved));
 	}
 	fixture__close(fixture);
 }
@@ -397,6 +425,7 @@ int main(void)
 		cmocka_unit_test(finds_x86_64_sites),
 		cmocka_unit_test(finds_aarch64_sites),
 		cmocka_unit_test(moves_returns_only_where_the_epilogue_is_understood),
+		cmocka_unit_test(moves_a_return_to_each_jump_that_leads_to_it),
 		cmocka_unit_test(follows_tail_jumps_within_the_file),
 		cmocka_unit_test(probes_the_jumps_that_it_does_not_follow),
 		cmocka_unit_test(follows_tail_jumps_only_while_the_returns_fit),

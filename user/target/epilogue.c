@@ -1,6 +1,7 @@
-/* The branch stands for the return if every way to the return falls through it, and all that lies
- * between is understood: the result and the frame's end can be traced back to registers. Compilers
- * make the likely way fall through, so the other way seldom pays for a trap, unless it is a loop.
+/* Jumps stand for a return if every way to it passes one of them, and all that lies between is
+ * understood: the result and the frame's end can be traced back to registers. Only one of them may
+ * be a branch, which has to fall through to the return. Compilers make the likely way fall through,
+ * so the other way seldom pays for a trap, unless it is a loop.
  */
 #include "target/epilogue.h"
 
@@ -78,37 +79,86 @@ static bool is_in_loop(const struct function *function, const struct instruction
 	return loops;
 }
 
-struct return_site epilogue__site(const struct function *function, uint64_t address,
-				  bool reads_memory)
+struct search {
+	const struct function *function;
+	struct origins origins;
+	struct return_site *sites;
+	size_t count;
+};
+
+/* Returns false if @jump, which leads to where the origins hold, cannot have a probe. */
+static bool add_site(struct search *search, const struct instruction *jump)
 {
-	const struct decoder *decoder = function->decoder;
-	const struct return_site unmoved = { .address = address };
-	struct origins origins = { false, decoder->frameless_cfa, decoder->result_register,
-				   sizeof(uint64_t) };
+	const struct origins *origins = &search->origins;
+	const bool is_branch = jump->kind == INSN_CONDITIONAL_JUMP;
+
+	if (!jump->emulated || search->count == MAX_SITES_OF_A_RETURN || origins->cfa_offset < 0 ||
+	    origins->cfa_offset > UINT16_MAX ||
+	    function__may_be_entry(search->function, jump->address) ||
+	    (is_branch && is_in_loop(search->function, jump)))
+		return false;
+	search->sites[search->count++] = (struct return_site){
+		jump->address,
+		RETURN_MOVED,
+		{ .cfa_offset = (uint16_t)origins->cfa_offset,
+		  .cfa_from_fp = origins->cfa_from_fp,
+		  .result_register = (uint8_t)__builtin_ctz(origins->result),
+		  .result_bytes = origins->result_bytes,
+		  .is_on_branch = is_branch,
+		  .condition = is_branch ? jump->condition : 0 },
+	};
+	return true;
+}
+
+static bool add_jumps_to(struct search *search, uint64_t address)
+{
+	for (size_t i = 0; i < search->function->part_count; i++) {
+		const struct listing *listing = &search->function->parts[i].listing;
+
+		for (size_t j = 0; j < listing->count; j++) {
+			const struct instruction *insn = &listing->instructions[j];
+
+			if (insn->target == address &&
+			    (insn->kind != INSN_JUMP || !add_site(search, insn)))
+				return false;
+		}
+	}
+	return true;
+}
+
+/* Goes back from the return at @address until no way leads further. */
+static bool cover_every_way(struct search *search, uint64_t address, bool reads_memory)
+{
+	const struct function *function = search->function;
 	const struct listing *listing;
 	const struct instruction *ret = function__instruction_at(function, address, &listing);
 	const struct instruction *at = ret;
 
 	do {
-		if (at == listing->instructions || ret - at == MAX_STEPS)
-			return unmoved;
+		if (at == listing->instructions || ret - at == MAX_STEPS ||
+		    !add_jumps_to(search, at->address))
+			return false;
 		at--;
 	} while (at->epilogue.is_known && !(at->epilogue.stores && reads_memory) &&
-		 undo(decoder, &at->epilogue, &origins));
+		 undo(function->decoder, &at->epilogue, &search->origins));
 
-	if (at->kind != INSN_CONDITIONAL_JUMP || !at->emulated || function->has_blind_jump ||
-	    function__may_be_entry(function, at->address) ||
-	    function__branches_into(function, at->address, address) || origins.cfa_offset < 0 ||
-	    origins.cfa_offset > UINT16_MAX || is_in_loop(function, at))
-		return unmoved;
-	return (struct return_site){
-		at->address,
-		RETURN_MOVED,
-		{ .cfa_offset = (uint16_t)origins.cfa_offset,
-		  .cfa_from_fp = origins.cfa_from_fp,
-		  .result_register = (uint8_t)__builtin_ctz(origins.result),
-		  .result_bytes = origins.result_bytes,
-		  .is_on_branch = true,
-		  .condition = at->condition },
+	if (at->kind == INSN_CONDITIONAL_JUMP)
+		return add_site(search, at);
+	return !goes_on(at) && search->count;
+}
+
+size_t epilogue__sites(const struct function *function, uint64_t address, bool reads_memory,
+		       struct return_site sites[MAX_SITES_OF_A_RETURN])
+{
+	const struct decoder *decoder = function->decoder;
+	struct search search = {
+		function,
+		{ false, decoder->frameless_cfa, decoder->result_register, sizeof(uint64_t) },
+		.sites = sites,
 	};
+
+	if (!function->has_blind_jump && cover_every_way(&search, address, reads_memory))
+		return search.count;
+	sites[0] = (struct return_site){ .address = address };
+	return 1;
 }

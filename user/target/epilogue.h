@@ -1,12 +1,14 @@
-/* Moves a return probe off x86_64's `ret`, which the kernel has to single-step, and onto the branch
- * before it, which the kernel emulates in a fraction of the time.
+/* Moves a return probe off x86_64's `ret`, which the kernel has to single-step, and onto the jumps
+ * that lead to it, which the kernel emulates in a fraction of the time.
  */
 #pragma once
 
 #include "target/function.h"
 
+#define MAX_SITES_OF_A_RETURN 4
+
 /* @address is one of the returns of @function, which must have no problem. With @reads_memory, the
- * probe must come after all that the function stores.
+ * probes must come after all that the function stores. Returns how many sites it has filled in.
  */
-struct return_site epilogue__site(const struct function *function, uint64_t address,
-				  bool reads_memory);
+size_t epilogue__sites(const struct function *function, uint64_t address, bool reads_memory,
+		       struct return_site sites[MAX_SITES_OF_A_RETURN]);

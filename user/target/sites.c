@@ -63,10 +63,20 @@ static bool add_return(struct function_sites *sites, struct return_site site)
 static bool add_returns(struct function_sites *sites, const struct function *function,
 			bool reads_memory)
 {
-	for (size_t i = 0; i < function->return_count; i++)
-		if (!add_return(sites,
-				epilogue__site(function, function->returns[i], reads_memory)))
-			return false;
+	for (size_t i = 0; i < function->return_count; i++) {
+		struct return_site found[MAX_SITES_OF_A_RETURN];
+		size_t count = epilogue__sites(function, function->returns[i], reads_memory, found);
+		size_t yet_to_come = function->return_count - i - 1;
+
+		/* Seeing every return comes before seeing one cheaply. */
+		if (count > 1 && sites->return_count + count + yet_to_come > MAX_RETURN_SITES) {
+			found[0] = (struct return_site){ .address = function->returns[i] };
+			count = 1;
+		}
+		for (size_t j = 0; j < count; j++)
+			if (!add_return(sites, found[j]))
+				return false;
+	}
 	return true;
 }
 
