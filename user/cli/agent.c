@@ -25,23 +25,19 @@
 #define CATCH_UP_NS (200 * NS_PER_MS)
 
 struct agent {
-	const struct options *options;
-	struct runtime runtime;
-	const char *probes[MAX_PROVIDERS + 2];
+	struct runtime run;
 	struct census *census;
-	struct model *model;
-	struct capture *capture;
 	struct discovery *discovery;
 	struct recorder *recorder;
 	struct pages *pages;
 	struct http *http;
-	uint64_t start_ns, tick_ns, listing_ns, snapshot_ns, mark_ns, restart_ns;
+	uint64_t tick_ns, listing_ns, mark_ns, restart_ns;
 	bool stop, failed;
 };
 
 static bool follows(void *context, pid_t pid)
 {
-	return capture__follows(((struct agent *)context)->capture, pid);
+	return capture__follows(((struct agent *)context)->run.capture, pid);
 }
 
 static void follow(void *context, pid_t pid)
@@ -49,18 +45,18 @@ static void follow(void *context, pid_t pid)
 	struct agent *agent = context;
 
 	/* Each attempt at a full table is a loss, so they are spaced out. */
-	if (capture__follow(agent->capture, pid, false) == -E2BIG)
+	if (capture__follow(agent->run.capture, pid, false) == -E2BIG)
 		discovery__postpone(agent->discovery, pid, now_ns() + SHED_PAUSE_NS);
 }
 
 static void drop(void *context, pid_t pid)
 {
-	capture__unfollow(((struct agent *)context)->capture, pid, "left_cgroup");
+	capture__unfollow(((struct agent *)context)->run.capture, pid, "left_cgroup");
 }
 
 static void restate(void *context, struct sink *sink)
 {
-	capture__restate(((struct agent *)context)->capture, sink);
+	capture__restate(((struct agent *)context)->run.capture, sink);
 }
 
 static void update_recorder(struct agent *agent)
@@ -76,8 +72,8 @@ static void catch_up(struct agent *agent)
 {
 	uint64_t start = now_ns();
 
-	capture__track(agent->capture);
-	while (capture__read(agent->capture) && now_ns() - start < CATCH_UP_NS)
+	capture__track(agent->run.capture);
+	while (capture__read(agent->run.capture) && now_ns() - start < CATCH_UP_NS)
 		update_recorder(agent);
 	census__retain(agent->census, follows, agent);
 }
@@ -85,10 +81,10 @@ static void catch_up(struct agent *agent)
 static void update_stats(struct agent *agent)
 {
 	struct process_stats *stats =
-		xcalloc(capture__process_count(agent->capture) + 1, sizeof(*stats));
+		xcalloc(capture__process_count(agent->run.capture) + 1, sizeof(*stats));
 	size_t cursor = 0, count = 0;
 
-	while (capture__next_stats(agent->capture, &cursor, &stats[count]))
+	while (capture__next_stats(agent->run.capture, &cursor, &stats[count]))
 		count++;
 	census__set_stats(agent->census, stats, count);
 	free(stats);
@@ -98,9 +94,9 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 {
 	struct agent *agent = context;
 	struct agent_figures figures = {
-		.max_memory = agent->options->agent.max_memory,
+		.max_memory = agent->run.options->agent.max_memory,
 		.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID),
-		.sample_bytes = agent->options->capture.programs.sample_bytes,
+		.sample_bytes = agent->run.options->capture.programs.sample_bytes,
 		.recorder = agent->recorder ? recorder__figures(agent->recorder) : NULL,
 	};
 
@@ -114,43 +110,35 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 	return 0;
 }
 
-/* Logs one line on failure. */
-static int open_pipeline(struct agent *agent)
-{
-	agent->model = model__new(&agent->census->sink);
-	return runtime__open_capture(&agent->runtime, agent->options, agent->model,
-				     &agent->capture);
-}
-
 static void close_pipeline(struct agent *agent)
 {
-	if (agent->capture) {
-		capture__stop(agent->capture);
-		while (capture__read(agent->capture))
+	if (agent->run.capture) {
+		capture__stop(agent->run.capture);
+		while (capture__read(agent->run.capture))
 			;
 	}
 	agent->census->next = NULL;
 	if (agent->recorder)
-		recorder__finish(agent->recorder, agent->model, agent->census->ooms);
+		recorder__finish(agent->recorder, agent->run.model, agent->census->ooms);
 	census__reset(agent->census);
-	capture__free(agent->capture);
-	model__free(agent->model);
-	agent->capture = NULL;
-	agent->model = NULL;
+	capture__free(agent->run.capture);
+	model__free(agent->run.model);
+	agent->run.capture = NULL;
+	agent->run.model = NULL;
 }
 
 static void shed(struct agent *agent, uint64_t now)
 {
 	bool may_restart = !agent->restart_ns || now - agent->restart_ns >= SHED_PAUSE_NS;
-	pid_t pid =
-		memory_cap__choose(agent->census, agent->options->agent.max_memory, may_restart);
+	pid_t pid = memory_cap__choose(agent->census, agent->run.options->agent.max_memory,
+				       may_restart);
 
 	if (pid) {
 		log_line("over --max-memory, so pid %d goes unsampled for 5 minutes; raise that or "
 			 "--sample-bytes",
 			 pid);
 		agent->census->shed[SHED_PROCESS]++;
-		capture__unfollow(agent->capture, pid, "memory_cap");
+		capture__unfollow(agent->run.capture, pid, "memory_cap");
 		discovery__postpone(agent->discovery, pid, now + SHED_PAUSE_NS);
 		catch_up(agent);
 	} else if (may_restart) {
@@ -159,67 +147,43 @@ static void shed(struct agent *agent, uint64_t now)
 		agent->census->shed[SHED_EVERYTHING]++;
 		agent->restart_ns = now;
 		close_pipeline(agent);
-		agent->stop = agent->failed = open_pipeline(agent) != 0;
+		agent->stop = agent->failed =
+			runtime__open_capture(&agent->run, &agent->census->sink) != 0;
 	}
 	malloc_trim(0);
 }
 
-static void read_signals(struct agent *agent)
-{
-	struct signalfd_siginfo info;
-
-	while (runtime__next_signal(&agent->runtime, &info)) {
-		if (info.ssi_signo == SIGUSR1)
-			capture__snapshot(agent->capture, "signal");
-		else if (info.ssi_signo != SIGCHLD)
-			agent->stop = true;
-	}
-}
-
-static bool is_due(uint64_t *last_ns, uint64_t interval_ns, uint64_t now)
-{
-	if (!interval_ns || now - *last_ns < interval_ns)
-		return false;
-	*last_ns = now;
-	return true;
-}
-
 static void tick(struct agent *agent, uint64_t now)
 {
-	const struct options *options = agent->options;
-
-	agent->stop |= options->duration_ns && now - agent->start_ns >= options->duration_ns;
-	if (is_due(&agent->listing_ns, LISTING_INTERVAL_NS, now)) {
+	if (interval_is_due(&agent->listing_ns, LISTING_INTERVAL_NS, now)) {
 		discovery__list(agent->discovery);
 		census__retain(agent->census, follows, agent);
 	}
-	if (is_due(&agent->snapshot_ns, options->snapshot_interval_ns, now))
-		capture__snapshot(agent->capture, "interval");
-	if (is_due(&agent->mark_ns, MARK_INTERVAL_NS, now))
+	if (interval_is_due(&agent->mark_ns, MARK_INTERVAL_NS, now))
 		census__mark(agent->census);
-	if (!agent->stop && memory_cap__is_exceeded(options->agent.max_memory))
+	if (!agent->stop && memory_cap__is_exceeded(agent->run.options->agent.max_memory))
 		shed(agent, now);
 }
 
 static void run(struct agent *agent)
 {
-	agent->start_ns = agent->snapshot_ns = agent->mark_ns = now_ns();
+	agent->run.start_ns = agent->run.snapshot_ns = agent->mark_ns = now_ns();
 	while (!agent->stop) {
 		struct epoll_event events[8];
 		bool is_busy;
 
 		update_recorder(agent);
-		capture__track(agent->capture);
+		capture__track(agent->run.capture);
 		is_busy = discovery__work(agent->discovery);
-		is_busy |= capture__read(agent->capture);
+		is_busy |= capture__read(agent->run.capture);
 		if (pages__is_wanted(agent->pages)) {
 			catch_up(agent);
 			pages__serve(agent->pages, write_page, agent);
 		}
 		if (!is_busy)
-			epoll_wait(agent->runtime.epoll_fd, events, 8, TICK_MS);
-		read_signals(agent);
-		if (is_due(&agent->tick_ns, TICK_MS * NS_PER_MS, now_ns()))
+			epoll_wait(agent->run.epoll_fd, events, 8, TICK_MS);
+		agent->stop = runtime__tick(&agent->run, now_ns());
+		if (interval_is_due(&agent->tick_ns, TICK_MS * NS_PER_MS, now_ns()))
 			tick(agent, agent->tick_ns);
 	}
 }
@@ -230,16 +194,15 @@ static int open_pages(struct agent *agent)
 
 	if (err)
 		log_line("cannot start: %s; check the limit on files", strerror(-err));
-	return err ?: http__new(&agent->options->agent.http, agent->pages, &agent->http);
+	return err ?: http__new(&agent->run.options->agent.http, agent->pages, &agent->http);
 }
 
 static int open_events(struct agent *agent)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-	int err = runtime__watch_signals(&agent->runtime);
+	int err = runtime__watch_signals(&agent->run);
 
-	if (!err &&
-	    epoll_ctl(agent->runtime.epoll_fd, EPOLL_CTL_ADD, pages__fd(agent->pages), &event))
+	if (!err && epoll_ctl(agent->run.epoll_fd, EPOLL_CTL_ADD, pages__fd(agent->pages), &event))
 		err = -errno;
 	if (err)
 		log_line("cannot start: %s; check the limits on tasks and files", strerror(-err));
@@ -248,10 +211,9 @@ static int open_events(struct agent *agent)
 
 static int open_recorder(struct agent *agent)
 {
-	const struct agent_options *own = &agent->options->agent;
+	const struct agent_options *own = &agent->run.options->agent;
 	const struct recorder_options options = { own->record, own->record_size,
-						  runtime__header(agent->options, agent->probes),
-						  restate, agent };
+						  runtime__header(&agent->run), restate, agent };
 
 	return own->record ? recorder__new(&options, &agent->recorder) : 0;
 }
@@ -259,11 +221,11 @@ static int open_recorder(struct agent *agent)
 /* Logs one line on failure. */
 static int set_up(struct agent *agent)
 {
-	const struct options *options = agent->options;
+	const struct options *options = agent->run.options;
 	const struct discovery_options filter = { options->cgroup, options->agent.match,
 						  options->capture.providers };
 	const struct follower follower = { follows, follow, drop, agent };
-	int err = runtime__check(&agent->runtime, options) ?: open_pages(agent);
+	int err = runtime__check(&agent->run) ?: open_pages(agent);
 
 	if (err)
 		return err;
@@ -275,13 +237,15 @@ static int set_up(struct agent *agent)
 		return err;
 	}
 	agent->discovery = discovery__new(&filter, &follower);
-	err = open_events(agent) ?: open_recorder(agent) ?: open_pipeline(agent);
+	err = open_events(agent)	   ?:
+		      open_recorder(agent) ?:
+					     runtime__open_capture(&agent->run, &agent->census->sink);
 	return err ?: http__start(agent->http);
 }
 
 int command_agent(const struct options *options)
 {
-	struct agent agent = { options, .census = census__new() };
+	struct agent agent = { .run.options = options, .census = census__new() };
 
 	agent.failed = set_up(&agent) != 0;
 	if (!agent.failed)

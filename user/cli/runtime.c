@@ -5,16 +5,19 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "cli/selection.h"
+#include "util/clock.h"
 #include "util/log.h"
 
 /* With an equal share of the CPUs, a reader falls behind a server's many threads. */
 #define CAPTURE_NICENESS (-10)
 
-int runtime__check(struct runtime *runtime, const struct options *options)
+int runtime__check(struct runtime *runtime)
 {
+	const struct options *options = runtime->options;
 	const char *obstacle;
 
 	/* Ignored, it would leave us no child's status to collect. */
@@ -70,32 +73,46 @@ int runtime__watch_signals(struct runtime *runtime)
 	return epoll_ctl(runtime->epoll_fd, EPOLL_CTL_ADD, runtime->signal_fd, &event) ? -errno : 0;
 }
 
-bool runtime__next_signal(const struct runtime *runtime, struct signalfd_siginfo *info)
+bool runtime__tick(struct runtime *runtime, uint64_t now)
 {
+	const struct options *options = runtime->options;
 	struct pollfd ready = { runtime->signal_fd, POLLIN, 0 };
+	struct signalfd_siginfo info;
 
-	return poll(&ready, 1, 0) > 0 && read(ready.fd, info, sizeof(*info)) == sizeof(*info);
+	while (poll(&ready, 1, 0) > 0 && read(ready.fd, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo == SIGUSR1) {
+			capture__snapshot(runtime->capture, "signal");
+		} else if (info.ssi_signo != SIGCHLD) {
+			child__forward(&runtime->child, (int)info.ssi_signo, info.ssi_code);
+			return true;
+		}
+	}
+	if (interval_is_due(&runtime->snapshot_ns, options->snapshot_interval_ns, now))
+		capture__snapshot(runtime->capture, "interval");
+	return options->duration_ns && now - runtime->start_ns >= options->duration_ns;
 }
 
-int runtime__open_capture(const struct runtime *runtime, const struct options *options,
-			  struct model *model, struct capture **capture)
+int runtime__open_capture(struct runtime *runtime, struct sink *sink)
 {
+	const struct options *options = runtime->options;
 	int err;
 
-	model->stacks.owners = options->owners;
-	err = capture__new(&options->capture, &runtime->kernel, model, capture);
+	runtime->model = model__new(sink);
+	runtime->model->stacks.owners = options->owners;
+	err = capture__new(&options->capture, &runtime->kernel, runtime->model, &runtime->capture);
 	if (err)
 		return err;
-	err = capture__watch(*capture, runtime->epoll_fd);
+	err = capture__watch(runtime->capture, runtime->epoll_fd);
 	if (err)
 		log_line("cannot watch the ring buffers (%s); raise fs.epoll.max_user_watches",
 			 strerror(-err));
 	return err;
 }
 
-struct jsonl_header runtime__header(const struct options *options,
-				    const char *probes[MAX_PROVIDERS + 2])
+struct jsonl_header runtime__header(struct runtime *runtime)
 {
+	const struct options *options = runtime->options;
+	const char **probes = runtime->probes;
 	const struct provider_choice *choice = &options->capture.providers;
 	const struct program_options *programs = &options->capture.programs;
 

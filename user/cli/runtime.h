@@ -1,32 +1,33 @@
-/* What the commands that capture have in common. */
+/* What tracing and the agent have in common. */
 #pragma once
 
-#include <signal.h>
-#include <sys/signalfd.h>
-
+#include "cli/child.h"
 #include "cli/options.h"
 #include "formats/jsonl.h"
 
 struct runtime {
+	const struct options *options;
 	struct kernel_features kernel;
+	struct child child;
+	struct model *model;
+	struct capture *capture;
 	sigset_t stop_signals;
 	int signal_fd; /* gets those, SIGUSR1 and SIGCHLD */
 	int epoll_fd;  /* wakes for a signal, and for the capture */
+	uint64_t start_ns, snapshot_ns;
+	const char *probes[MAX_PROVIDERS + 2]; /* for the header */
 };
 
-/* Tries the kernel, and checks the paths and ids in @options. Logs one line on failure. */
-int runtime__check(struct runtime *runtime, const struct options *options);
+/* Tries the kernel, and checks the paths and ids in the options. Logs one line on failure. */
+int runtime__check(struct runtime *runtime);
+/* Raises the limit on files, and the priority. */
+void runtime__claim_resources(void);
 /* Blocks the signals, and opens both descriptors. A signal is now seen only if the loop turns, so
  * messages stop blocking too.
  */
 int runtime__watch_signals(struct runtime *runtime);
-/* False if no signal is waiting. */
-bool runtime__next_signal(const struct runtime *runtime, struct signalfd_siginfo *info);
-/* Raises the limit on files, and the priority. */
-void runtime__claim_resources(void);
-/* Starts a capture that feeds @model. Logs one line on failure, which may leave *@capture set. */
-int runtime__open_capture(const struct runtime *runtime, const struct options *options,
-			  struct model *model, struct capture **capture);
-/* @probes is storage for the header's list. */
-struct jsonl_header runtime__header(const struct options *options,
-				    const char *probes[MAX_PROVIDERS + 2]);
+/* Starts a capture into @sink. Logs one line on failure, which may leave `capture` set. */
+int runtime__open_capture(struct runtime *runtime, struct sink *sink);
+/* Heeds the signals, and takes any snapshot that is due. Returns true when it is time to stop. */
+bool runtime__tick(struct runtime *runtime, uint64_t now);
+struct jsonl_header runtime__header(struct runtime *runtime);

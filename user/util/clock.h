@@ -1,6 +1,7 @@
 /* Clocks, in nanoseconds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -19,4 +20,13 @@ static inline uint64_t clock_ns(clockid_t clock)
 static inline uint64_t now_ns(void)
 {
 	return clock_ns(CLOCK_MONOTONIC);
+}
+
+/* True once in each interval, and never if that is 0. */
+static inline bool interval_is_due(uint64_t *last_ns, uint64_t interval_ns, uint64_t now)
+{
+	if (!interval_ns || now - *last_ns < interval_ns)
+		return false;
+	*last_ns = now;
+	return true;
 }
