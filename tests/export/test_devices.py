@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 
+from browser import Browser
 from scripted import BASE, ORIGIN, ExportTest, Script
 from settings import TIMEOUT
 
@@ -64,13 +65,22 @@ class Devices(ExportTest):
         self.assertRegex(text, r"unknown +CUDA ")
         self.assertNotRegex(text, r"unknown +LIBC ")
 
+    def test_the_page_lists_it_apart(self):
+        self.need("chromium")
+        page = self.directory / "report.html"
+        self.run_tool("report", self.saved(mixed()), "--html", page)
+        browser = Browser()
+        self.addCleanup(browser.close)
+        browser.open(page)
+        self.assertEqual(browser.texts("#pools > h3"), ["Device 0", "Unknown device", "Host"])
+
     def test_profiles_have_the_label(self):
         self.need("go")
         out = self.export("pprof", mixed(), "heap.pb.gz")
         for device, total in [("unknown", 15), ("host", 48)]:
             command = ["go", "tool", "pprof", "-top", "-unit=B", f"-tagfocus=device={device}", out]
-            text = subprocess.check_output(command, text=True, timeout=TIMEOUT)
-            self.assertIn(f"accounting for {total}B,", text)
+            run = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+            self.assertIn(f"accounting for {total}B,", run.stdout)
 
     def test_the_timeline_names_its_counters(self):
         script = mixed()
