@@ -71,7 +71,7 @@ spec:
             capabilities:
               drop: [ALL]
               # The agent gives up the last two once it has set its limits and priority.
-              add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYS_RESOURCE, SYS_NICE]
+              add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, LEASE, SYS_RESOURCE, SYS_NICE]
             seccompProfile:
               type: RuntimeDefault
             # The default profile lets a container read only its like. Needs Kubernetes 1.30.
