@@ -141,7 +141,10 @@ class Physical(TraceTest):
 class Borrowed(TraceTest):
     def test_device_memory_mapped_to_the_host_is_only_a_device_block(self):
         puppet = self.puppet_with(DRIVER)
+        old = puppet.alloc(SIZE)
+        puppet.call("halHostRegister", old, SIZE, abi.DEV_SVM_MAP_HOST, 0, OUT)
         tracer = self.attach(puppet)
+        puppet.call("halHostUnregister", old, 0)
         block = puppet.alloc(SIZE)
         for flag in abi.DEV_SVM_MAP_HOST, abi.DEV_MEM_MAP_HOST | abi.REGISTER_READ_ONLY:
             puppet.call("halHostRegister", block, SIZE, flag, 0, OUT)

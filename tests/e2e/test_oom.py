@@ -197,3 +197,56 @@ class Pools(TraceTest):
         )
         (pool,) = trace.snapshots(name="OOM_Snapshot", device=1)
         self.assertEqual(pick(pool["attr"], "allocated", "reserved"), (3 * MIB, 20 * MIB))
+
+
+class MindSpore(TraceTest):
+    library = "libmindspore-new.so"
+
+    def setUp(self):
+        super().setUp()
+        self.target = self.puppet_with(DRIVER, EVENTS / self.library)
+        self.block = self.target.result("standin_mindspore_alloc")
+        self.tracing = self.attach(self.target)
+
+    def alloc(self, failures):
+        self.target.result("standin_fail_allocs", failures, abi.DRV_OUT_OF_MEMORY)
+        return self.target.result("standin_mindspore_alloc")
+
+    def assert_no_oom(self, failures):
+        self.target.exit()
+        trace = self.tracing.finish()
+        self.assertEqual(len(trace.events(event="MALLOC_FAILED")), failures)
+        self.assertEqual(triggers(trace), [])
+
+    def test_smaller_pages_and_a_reused_handle_are_no_oom(self):
+        self.assertTrue(self.alloc(failures=1))
+        self.target.result("standin_mindspore_release")
+        self.target.result("standin_mindspore_free", self.block, 0)
+        self.assertTrue(self.alloc(failures=2))
+        self.target.result("standin_mindspore_release")
+        self.assert_no_oom(failures=3)
+
+    def test_a_block_that_comes_back_with_no_call_is_no_oom(self):
+        self.target.result("standin_mindspore_free", self.block, 1)
+        self.assertEqual(self.alloc(failures=4), self.block)
+        self.assert_no_oom(failures=4)
+
+    def test_giving_up_is_one_record_though_memory_comes_later(self):
+        self.assertFalse(self.alloc(failures=4))
+        self.assertTrue(self.alloc(failures=0))
+        trace = self.tracing.stop()
+        self.assertEqual(
+            triggers(trace), [(0, "aclrtMallocPhysical", 2 * MIB, abi.RT_OUT_OF_MEMORY, 0)]
+        )
+        self.assertIn("standin_mindspore_alloc", trace.functions(*details(trace, "OOM_TRIGGER")))
+
+    def test_another_callers_failure_is_a_record_at_once(self):
+        self.target.status("aclrtMallocPhysical", OUT, TOO_BIG, abi.acl_prop(), 0)
+        self.assertEqual(
+            triggers(self.tracing.stop()),
+            [(0, "aclrtMallocPhysical", TOO_BIG, abi.RT_OUT_OF_MEMORY, 0)],
+        )
+
+
+class MindSporeWithOldStrings(MindSpore):
+    library = "libmindspore-old.so"

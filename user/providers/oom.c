@@ -282,9 +282,12 @@ static void feed_pool_state(struct feed *feed, const struct call *call, struct o
 static const struct probe_family pool_states = { ACTION_NONE, KEYS_MINDSPORE, SUCCESS_AT_ENTRY,
 						 "MINDSPORE", 0 };
 
+#define POOL_STATE "_ZNK9mindspore6device22AbstractDynamicMemPool23DynamicMemPoolStateInfo"
+
+/* It returns a string, so each of libstdc++'s string ABIs gives it another symbol. */
 static const struct probe_row mindspore_rows[] = {
-	{ "_ZNK9mindspore6device22AbstractDynamicMemPool23DynamicMemPoolStateInfoEv", &pool_states,
-	  .mode = RETURN_NONE, .feed = feed_pool_state },
+	{ POOL_STATE "Ev", &pool_states, .mode = RETURN_NONE, .feed = feed_pool_state },
+	{ POOL_STATE "B5cxx11Ev", &pool_states, .mode = RETURN_NONE, .feed = feed_pool_state },
 };
 
 static const struct provider *const below_mindspore[] = { &ascend_provider, NULL };

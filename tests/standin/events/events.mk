@@ -1,6 +1,7 @@
 # Stand-ins for the sources of events. Under $(BUILD)/standin/events:
 #
 #   libtorch_npu.so     a pool that retries and throws; libtorch_npu-symbols.so is not stripped
+#   libmindspore-old.so, libmindspore-new.so   MindSpore's answers to a failed request, in each ABI
 #   libc10_oom.so       what PyTorch's CUDA pool reports a failure to
 #   libops-old.so, libops-new.so   launches, operators and Adump, in each of libstdc++'s string ABIs
 #   libmbuf.so          the driver's mbufs and queues
@@ -11,7 +12,7 @@ EVENTS_OPS := launch op_command atb adump
 events_objects = $(call si_objects,plain,$(addprefix events/,$(1)))
 
 standin: $(addprefix $(EVENTS)/,libtorch_npu.so libc10_oom.so libops-old.so libops-new.so \
-	libmbuf.so libmodel_deployer.so)
+	libmbuf.so libmodel_deployer.so libmindspore-old.so libmindspore-new.so)
 
 $(eval $(call si_flavour,old-abi,$(SI_PLAIN_$(ARCH)) -D_GLIBCXX_USE_CXX11_ABI=0))
 
@@ -23,6 +24,12 @@ $(EVENTS)/libtorch_npu-symbols.so: $(call pools_objects,torch_npu torch_tensors)
 $(EVENTS)/libtorch_npu.so: $(EVENTS)/libtorch_npu-symbols.so
 	$(call msg,STRIP,$@)
 	$(Q)$(STRIP) $< -o $@
+
+$(EVENTS)/libmindspore-old.so: $(call si_objects,old-abi,events/mindspore_pool)
+$(EVENTS)/libmindspore-new.so: $(call events_objects,mindspore_pool)
+$(EVENTS)/libmindspore-old.so $(EVENTS)/libmindspore-new.so: $(SI_OUT)/v2/libacl_rt.so \
+		| $(SI_OUT)/v2/libruntime_v100.so
+	$(call si_library,$(CXX),-Xlinker -rpath='$$ORIGIN/../v2')
 
 $(EVENTS)/libc10_oom.so: $(call events_objects,c10_oom)
 $(EVENTS)/libops-old.so: $(call si_objects,old-abi,$(addprefix events/,$(EVENTS_OPS)))
