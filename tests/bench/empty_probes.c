@@ -98,10 +98,11 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	kernel__probe(&kernel);
+	check(linker__new(&anchor.linker), "start the keeper");
 	driver = open_driver(argv[2]);
 	request.count = find_offsets(driver, offsets);
 	request.program_fd = load_program(argv[1], kernel.multi_uprobe);
-	request.file_fd = module__fd(driver);
+	request.module = driver;
 	anchor.pid = anchor.tid = (pid_t)strtol(argv[3], NULL, 10);
 	check(links__attach(&links, &anchor, &request), "place the probes");
 
@@ -109,6 +110,6 @@ int main(int argc, char **argv)
 	fflush(stdout);
 	while (getchar() != EOF)
 		continue;
-	links__close(&links);
+	linker__free(anchor.linker);
 	return 0;
 }

@@ -243,7 +243,7 @@ class Serving(AgentTest):
         agent.adopt(puppet.pid)
         puppet.alloc(abi.MIB)
         agent.wait_for("live_bytes", abi.MIB)
-        kept = f"{1 << 2 | 1 << 19 | 1 << 21:016x}"
+        kept = f"{1 << 2 | 1 << 19 | 1 << 21 | 1 << 28:016x}"
         for task in Path(f"/proc/{agent.process.pid}/task").iterdir():
             status = (task / "status").read_text()
             for line in (f"CapEff:\t{kept}", f"CapPrm:\t{kept}", "NoNewPrivs:\t1"):

@@ -118,24 +118,26 @@ static void translates_addresses(void **state)
 	check_bias("program-static-pie", 4096, BASE);
 }
 
-static void recognizes_go(void **state)
+static void finds_a_note_without_sections(void **state)
 {
-	static const char gnu_note[] = "\3\0\0\0GNU\0\x01\x23", go_note[] = "\4\0\0\0Go\0";
+	static const char gnu_note[] = "\3\0\0\0GNU\0\x01\x23";
 	struct fixture fixture = fixture__open("names-dwarf4.stripped");
 	size_t size;
 	uint8_t *bytes = fixture_bytes("names-dwarf4.stripped", &size);
 	uint8_t *note = memmem(bytes, size, gnu_note, sizeof(gnu_note) - 1);
 	Elf64_Ehdr *header = (Elf64_Ehdr *)bytes;
-	struct module *go;
+	struct module *bare;
+	const void *found;
 
 	(void)state;
-	assert_false(module__is_go(fixture.module));
 	assert_non_null(note);
-	memcpy(note, go_note, sizeof(go_note));
 	header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
-	assert_int_equal(module_set__open(fixture.set, memory_file(bytes, size), "go", -1, &go), 0);
-	assert_true(module__is_go(go));
-	module__release(go);
+	assert_int_equal(module_set__open(fixture.set, memory_file(bytes, size), "bare", -1, &bare),
+			 0);
+	found = elf_file__note(module__file(bare), "GNU", NT_GNU_BUILD_ID, &size);
+	assert_non_null(found);
+	assert_memory_equal(found, note + 8, size);
+	module__release(bare);
 	fixture__close(fixture);
 	free(bytes);
 }
@@ -184,7 +186,7 @@ static void use_everything(struct module *module)
 	for (size_t i = 0; i < count; i++)
 		use_address(module, found[i].address);
 	sites__for_each_call_return(module, use_address, module);
-	module__is_go(module);
+	elf_file__note(module__file(module), "GNU", NT_GNU_BUILD_ID, &count);
 	symbol_query__free(query);
 }
 
@@ -245,7 +247,7 @@ int main(void)
 		cmocka_unit_test(refuses_other_files),
 		cmocka_unit_test(finds_each_symbol_once),
 		cmocka_unit_test(translates_addresses),
-		cmocka_unit_test(recognizes_go),
+		cmocka_unit_test(finds_a_note_without_sections),
 		cmocka_unit_test(refuses_section_names_without_an_end),
 		cmocka_unit_test(survives_damaged_files),
 	};

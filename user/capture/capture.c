@@ -52,9 +52,16 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 	context->model = model;
 	context->modules = module_set__new(options->debug_dirs);
 	context->planner = planner__new(options->providers);
-	context->closer = link_closer__new();
 	context->timeline.ring = &context->programs.calls;
 	capture->tracker.context = context;
+	err = linker__new(&context->linker);
+	if (err) {
+		log_line(
+			"cannot start the process that holds the probes (%s); check the limits on processes and files",
+			strerror(-err));
+		capture__free(capture);
+		return err;
+	}
 	err = programs__load(&context->programs, &context->kernel, &options->programs);
 	if (err) {
 		log_load_failure(options, err);
@@ -72,7 +79,7 @@ void capture__free(struct capture *capture)
 {
 	if (!capture)
 		return;
-	link_closer__free(capture->context.closer);
+	linker__free(capture->context.linker);
 	programs__close(&capture->context.programs);
 	module_set__free(capture->context.modules);
 	planner__free(capture->context.planner);
@@ -150,6 +157,8 @@ static void read_call(struct capture *capture, const struct call_record *record,
 	struct operation op;
 
 	if (!space || size - sizeof(*record) > MAX_PAYLOAD || !registry__decode(record, &op))
+		return;
+	if (space__was_blind(space, record->time_ns))
 		return;
 	/* After the stop no free is seen, so only the ends of earlier ones count. */
 	if (capture->stop_ns && record->time_ns > capture->stop_ns && !op.announced)

@@ -15,7 +15,7 @@ struct context {
 	struct model *model;
 	struct module_set *modules;
 	struct planner *planner;
-	struct link_closer *closer;
+	struct linker *linker;
 	struct timeline timeline;
 	struct stack_reader stack_reader;
 	struct trap_costs trap_costs; /* all 0 unless there is an overhead budget */

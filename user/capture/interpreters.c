@@ -18,6 +18,7 @@ struct python {
 	struct links links, call_links;
 	struct python_stacks *stacks;
 	struct spans spans;
+	bool is_waiting;     /* for a writer to leave the file */
 	uint32_t spans_lost; /* as many as are on the books */
 };
 
@@ -63,7 +64,7 @@ static void watch_calls(struct space *space, const struct interpreter *interpret
 		return;
 	/* Calls without their returns would pair up wrongly. */
 	links__close(&python->call_links);
-	if (err != -ESRCH)
+	if (err != -ESRCH && !links__may_retry(err))
 		log_line("pid %d: no python_trace (%s); %s", space->pid, strerror(-err),
 			 err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
 }
@@ -83,8 +84,11 @@ static void start(struct space *space)
 		return;
 	}
 	err = python_probes__watch_code(space, python->module, &interpreter, &python->links);
+	python->is_waiting = links__may_retry(err);
 	if (err) {
-		if (err != -ESRCH)
+		if (err == -ETXTBSY)
+			warn_once(space, "is open for writing");
+		else if (err != -ESRCH && !python->is_waiting)
 			warn_once(space, "cannot be probed");
 		return;
 	}
@@ -108,8 +112,11 @@ void python__fit(struct space *space)
 	if (options->python_trace || (options->python_stacks && space->providers))
 		mapping = interpreter__find(&space->layout);
 	if (mapping && python && python->module == mapping->module &&
-	    python->bias == mapping->bias && python->tid == space->tid)
+	    python->bias == mapping->bias && python->tid == space->tid) {
+		if (python->is_waiting)
+			start(space);
 		return;
+	}
 	python__stop(space);
 	if (!mapping)
 		return;
@@ -126,6 +133,7 @@ void python__fit(struct space *space)
 	python->module = module__hold(mapping->module);
 	python->bias = mapping->bias;
 	python->tid = space->tid;
+	python->is_waiting = false;
 	start(space);
 }
 
@@ -135,9 +143,14 @@ void python__add_record(struct space *space, const void *record, size_t size)
 		python_stacks__add(space->python->stacks, record, size);
 }
 
+bool python__is_waiting(const struct space *space)
+{
+	return space->python && space->python->module && space->python->is_waiting;
+}
+
 bool python__is_traced(const struct space *space)
 {
-	return space->python && space->python->call_links.count;
+	return space->python && space->python->call_links.set;
 }
 
 static void account_lost_spans(struct space *space, uint32_t lost, uint64_t time_ns)
@@ -198,8 +211,8 @@ void python__stop(struct space *space)
 	if (!python || !python->module)
 		return;
 	__atomic_store_n(&state_of(space)->space, 0, __ATOMIC_SEQ_CST);
-	link_closer__add(space->context->closer, &python->links);
-	link_closer__add(space->context->closer, &python->call_links);
+	links__drop(&python->links);
+	links__drop(&python->call_links);
 	module__release(python->module);
 	python->module = NULL;
 }

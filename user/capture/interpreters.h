@@ -7,6 +7,8 @@
 void python__fit(struct space *space);
 /* Takes a RECORD_PYTHON_* from the stack ring. */
 void python__add_record(struct space *space, const void *record, size_t size);
+/* Whether fitting is worth another try. */
+bool python__is_waiting(const struct space *space);
 bool python__is_traced(const struct space *space);
 /* Writes the spans that up to @limit records end. Returns true if more are waiting. */
 bool python__read_spans(struct context *context, size_t limit);

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "capture/links.h"
+#include "capture/uprobe.h"
 #include "util/mem.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
@@ -77,7 +77,7 @@ void kernel__probe(struct kernel_features *features)
 		.ring_buffer = !try_map(BPF_MAP_TYPE_RINGBUF, 0, (uint32_t)getpagesize()),
 		.btf = !access("/sys/kernel/btf/vmlinux", R_OK),
 		.uprobe_pmu = read_uprobe_pmu(),
-		.multi_uprobe = links__multi_works(),
+		.multi_uprobe = uprobe__multi_works(),
 	};
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
 		features->pid_namespace = (uint32_t) namespace.st_ino;

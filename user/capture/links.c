@@ -1,236 +1,201 @@
 #include "capture/links.h"
 
-#include <bpf/bpf.h>
-#include <errno.h>
-#include <linux/perf_event.h>
-#include <pthread.h>
-#include <stdio.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "capture/shelter.h"
+#include "target/module.h"
+#include "util/clock.h"
+#include "util/log.h"
 #include "util/mem.h"
 
-#define PERF_SEMAPHORE_SHIFT 32
-#define MAX_CLOSERS 64
-#define CLOSER_STACK_SIZE (256UL * 1024)
-
-/* bpf_attr's link_create.uprobe_multi; libbpf 1.1 has no call for it. */
-struct multi_uprobe_attr {
-	uint32_t program_fd, target_fd, attach_type, flags;
-	uint64_t path, offsets, ref_ctr_offsets, cookies;
-	uint32_t count, uprobe_flags, pid, padding;
+struct linker {
+	pid_t keeper; /* 0 if there is none */
+	int orders, notices;
+	uint64_t last_set;
+	bool has_warned;
 };
+
+static int start_keeper(struct linker *linker)
+{
+	int orders[2], notices[2] = { -1, -1 }, err;
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, orders))
+		return -errno;
+	pid = pipe2(notices, O_CLOEXEC | O_NONBLOCK) ? -1 : fork();
+	if (!pid)
+		keeper__run(orders[1], notices[1]);
+	err = pid < 0 ? -errno : 0;
+	close(orders[1]);
+	close(notices[1]);
+	if (err) {
+		close(orders[0]);
+		close(notices[0]);
+		return err;
+	}
+	linker->keeper = pid;
+	linker->orders = orders[0];
+	linker->notices = notices[0];
+	return 0;
+}
+
+static void stop_keeper(struct linker *linker)
+{
+	if (!linker->keeper)
+		return;
+	close(linker->orders);
+	close(linker->notices);
+	while (waitpid(linker->keeper, NULL, 0) < 0 && errno == EINTR)
+		;
+	linker->keeper = 0;
+	linker->orders = linker->notices = -1;
+}
+
+int linker__new(struct linker **result)
+{
+	struct linker *linker = xcalloc(1, sizeof(*linker));
+	int err = start_keeper(linker);
+
+	if (err)
+		free(linker);
+	else
+		*result = linker;
+	return err;
+}
+
+void linker__free(struct linker *linker)
+{
+	if (linker)
+		stop_keeper(linker);
+	free(linker);
+}
+
+pid_t linker__keeper_pid(const struct linker *linker)
+{
+	return linker->keeper;
+}
+
+bool linker__next_notice(struct linker *linker, struct notice *notice)
+{
+	ssize_t size = read(linker->notices, notice, sizeof(*notice));
+
+	if (size)
+		return size > 0;
+	*notice = (struct notice){ EVERY_FILE, now_ns() };
+	log_line("pid %d, which held the probes, was killed; placing them again", linker->keeper);
+	stop_keeper(linker);
+	start_keeper(linker);
+	return true;
+}
+
+static struct answer ask(struct linker *linker, struct order *order, const int *fds, size_t count)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(*fds))] = { 0 };
+	struct iovec bytes = { order, sizeof(*order) };
+	struct msghdr message = { .msg_iov = &bytes, .msg_iovlen = 1 };
+	struct answer answer;
+
+	if (count) {
+		struct cmsghdr *rights = (struct cmsghdr *)control;
+
+		*rights =
+			(struct cmsghdr){ CMSG_LEN(count * sizeof(*fds)), SOL_SOCKET, SCM_RIGHTS };
+		memcpy(CMSG_DATA(rights), fds, count * sizeof(*fds));
+		message.msg_control = control;
+		message.msg_controllen = CMSG_SPACE(count * sizeof(*fds));
+	}
+	if (TEMP_FAILURE_RETRY(sendmsg(linker->orders, &message, MSG_NOSIGNAL)) < 0 ||
+	    TEMP_FAILURE_RETRY(read(linker->orders, &answer, sizeof(answer))) != sizeof(answer))
+		return (struct answer){ .error = -ECHILD };
+	return answer;
+}
 
 bool anchor__uses_multi(const struct anchor *anchor)
 {
 	return anchor->kernel->multi_uprobe && anchor->tid == anchor->pid;
 }
 
-static int open_multi(const struct link_request *request, pid_t pid, const char *path)
+static struct answer add(struct links *links, const struct anchor *anchor, struct order *order,
+			 const int *fds, size_t count)
 {
-	struct multi_uprobe_attr attr = {
-		.program_fd = (uint32_t)request->program_fd,
-		.attach_type = MULTI_UPROBE_ATTACH_TYPE,
-		.path = (uintptr_t)path,
-		.offsets = (uintptr_t)request->offsets,
-		.ref_ctr_offsets = (uintptr_t)request->semaphores,
-		.count = (uint32_t)request->count,
-		.pid = (uint32_t)pid,
-	};
-	int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
-
-	return fd < 0 ? -errno : fd;
+	/* To the kernel, no PID means every process on the machine. */
+	if (anchor->tid <= 0)
+		return (struct answer){ .error = -ESRCH };
+	if (!links->set)
+		*links = (struct links){ anchor->linker, ++anchor->linker->last_set };
+	order->set = links->set;
+	order->tid = anchor->tid;
+	return ask(links->linker, order, fds, count);
 }
 
-static int open_event(const struct perf_event_attr *attr, pid_t tid, int program_fd)
+static void warn_of_no_lease(struct linker *linker, const struct module *module, int err)
 {
-	int fd = (int)syscall(SYS_perf_event_open, attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-	int err;
+	struct statvfs mount;
 
-	if (fd < 0)
-		return -errno;
-	if (!ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd))
-		return fd;
-	err = -errno;
-	close(fd);
-	return err;
-}
-
-/* Not libbpf's call, so that both kinds of link are bare descriptors that any thread can close. */
-static int open_perf(const struct link_request *request, const struct anchor *anchor,
-		     const char *path, size_t index)
-{
-	uint64_t semaphore = request->semaphores ? request->semaphores[index] : 0;
-	struct perf_event_attr attr = {
-		.size = sizeof(attr),
-		.type = (uint32_t)anchor->kernel->uprobe_pmu,
-		.config = semaphore << PERF_SEMAPHORE_SHIFT,
-		.uprobe_path = (uintptr_t)path,
-		.probe_offset = request->offsets[index],
-	};
-
-	return open_event(&attr, anchor->tid, request->program_fd);
-}
-
-/* The first kernels with these links filtered by thread instead of by process. The fix ("bpf: fix
- * multi-uprobe PID filtering logic") also began to refuse a negative PID before looking at the
- * path. Neither attempt names a file that could be probed.
- */
-bool links__multi_works(void)
-{
-	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
-					    { .code = BPF_JMP | BPF_EXIT } };
-	LIBBPF_OPTS(bpf_prog_load_opts, options,
-		    .expected_attach_type = (enum bpf_attach_type)MULTI_UPROBE_ATTACH_TYPE);
-	const uint64_t offset = 0;
-	struct link_request request = { .offsets = &offset, .count = 1 };
-	bool works;
-
-	request.program_fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
-					   ARRAY_SIZE(nothing), &options);
-	if (request.program_fd < 0)
-		return false;
-	works = open_multi(&request, getpid(), "/") == -EBADF &&
-		open_multi(&request, -1, "/") == -EINVAL;
-	close(request.program_fd);
-	return works;
-}
-
-static int keep(struct links *links, int fd)
-{
-	if (fd < 0)
-		return fd;
-	links->fds = array_grow(links->fds, links->count, sizeof(*links->fds));
-	links->fds[links->count++] = fd;
-	return 0;
-}
-
-struct opening {
-	const struct anchor *anchor;
-	const struct link_request *request;
-	char path[32];
-	size_t index; /* without multi-uprobes */
-};
-
-static int open_link(void *argument)
-{
-	const struct opening *opening = argument;
-
-	if (anchor__uses_multi(opening->anchor))
-		return open_multi(opening->request, opening->anchor->pid, opening->path);
-	return open_perf(opening->request, opening->anchor, opening->path, opening->index);
+	if (linker->has_warned ||
+	    (!fstatvfs(module__fd(module), &mount) && mount.f_flag & ST_RDONLY))
+		return;
+	linker->has_warned = true;
+	log_line("cannot hold up writers of %s (%s); do not overwrite it in place while tracing",
+		 module__path(module),
+		 err == -EACCES ? "that takes CAP_LEASE" : "its file system grants no lease");
 }
 
 int links__attach(struct links *links, const struct anchor *anchor,
 		  const struct link_request *request)
 {
-	size_t count = anchor__uses_multi(anchor) && request->count ? 1 : request->count;
-	struct opening opening = { .anchor = anchor, .request = request };
-	int err = 0;
-
-	/* To the kernel, no PID means every process on the machine. */
-	if (anchor->tid <= 0)
-		return -ESRCH;
-	snprintf(opening.path, sizeof(opening.path), "/proc/self/fd/%d", request->file_fd);
-	for (; opening.index < count && !err; opening.index++)
-		err = keep(links, shelter__run(open_link, &opening));
-	return err;
-}
-
-int links__start_timer(struct links *links, int program_fd, pid_t tid, uint64_t period_ns)
-{
-	const struct perf_event_attr attr = {
-		.size = sizeof(attr),
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_TASK_CLOCK,
-		.sample_period = period_ns,
-		.inherit = 1,
+	const int fds[] = { request->program_fd, module__fd(request->module) };
+	struct order order = {
+		.kind = anchor__uses_multi(anchor) ? ORDER_MULTI_UPROBE : ORDER_PERF_UPROBES,
+		.uprobe_pmu = anchor->kernel->uprobe_pmu,
+		.file = module__id(request->module),
+		.changed = module__change_time(request->module),
 	};
+	struct answer answer = { 0 };
 
-	return tid > 0 ? keep(links, open_event(&attr, tid, program_fd)) : -ESRCH;
+	for (size_t done = 0; done < request->count && !answer.error; done += order.count) {
+		order.count = MIN(request->count - done, MAX_ORDERED_PROBES);
+		for (size_t i = 0; i < order.count; i++) {
+			order.offsets[i] = request->offsets[done + i];
+			order.semaphores[i] =
+				request->semaphores ? request->semaphores[done + i] : 0;
+		}
+		answer = add(links, anchor, &order, fds, ARRAY_SIZE(fds));
+	}
+	if (answer.lease_error)
+		warn_of_no_lease(anchor->linker, request->module, answer.lease_error);
+	return answer.error;
 }
 
-static void forget(struct links *links)
+int links__start_timer(struct links *links, const struct anchor *anchor, int program_fd,
+		       uint64_t period_ns)
 {
-	free(links->fds);
+	struct order order = { ORDER_TIMER, .period_ns = period_ns };
+
+	return add(links, anchor, &order, &program_fd, 1).error;
+}
+
+static void remove_links(struct links *links, enum order_kind how)
+{
+	struct order order = { how, .set = links->set };
+
+	if (links->set)
+		ask(links->linker, &order, NULL, 0);
 	*links = (struct links){ 0 };
+}
+
+void links__drop(struct links *links)
+{
+	remove_links(links, ORDER_DROP);
 }
 
 void links__close(struct links *links)
 {
-	for (size_t i = 0; i < links->count; i++)
-		shelter__close(links->fds[i]);
-	forget(links);
-}
-
-struct link_closer {
-	pthread_mutex_t lock;
-	pthread_cond_t idle;
-	struct links queue;
-	size_t threads;
-};
-
-struct link_closer *link_closer__new(void)
-{
-	struct link_closer *closer = xcalloc(1, sizeof(*closer));
-
-	pthread_mutex_init(&closer->lock, NULL);
-	pthread_cond_init(&closer->idle, NULL);
-	return closer;
-}
-
-static void *close_queued(void *argument)
-{
-	struct link_closer *closer = argument;
-
-	pthread_mutex_lock(&closer->lock);
-	while (closer->queue.count) {
-		int fd = closer->queue.fds[--closer->queue.count];
-
-		pthread_mutex_unlock(&closer->lock);
-		shelter__close(fd);
-		pthread_mutex_lock(&closer->lock);
-	}
-	closer->threads--;
-	pthread_cond_signal(&closer->idle);
-	pthread_mutex_unlock(&closer->lock);
-	return NULL;
-}
-
-void link_closer__add(struct link_closer *closer, struct links *links)
-{
-	pthread_attr_t attr;
-	pthread_t thread;
-
-	pthread_attr_init(&attr);
-	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attr, CLOSER_STACK_SIZE);
-	pthread_mutex_lock(&closer->lock);
-	for (size_t i = 0; i < links->count; i++) {
-		keep(&closer->queue, links->fds[i]);
-		if (closer->threads < MAX_CLOSERS &&
-		    !pthread_create(&thread, &attr, close_queued, closer))
-			closer->threads++;
-	}
-	pthread_mutex_unlock(&closer->lock);
-	pthread_attr_destroy(&attr);
-	forget(links);
-}
-
-void link_closer__free(struct link_closer *closer)
-{
-	if (!closer)
-		return;
-	pthread_mutex_lock(&closer->lock);
-	while (closer->threads)
-		pthread_cond_wait(&closer->idle, &closer->lock);
-	pthread_mutex_unlock(&closer->lock);
-	/* Whatever no thread could be started for. */
-	links__close(&closer->queue);
-	pthread_cond_destroy(&closer->idle);
-	pthread_mutex_destroy(&closer->lock);
-	free(closer);
+	remove_links(links, ORDER_CLOSE);
 }

@@ -1,23 +1,38 @@
-/* Per-process uprobes. Each lives in a descriptor, so none can outlast the tracer. */
+/* Per-process uprobes, as the tracer sees them. The keeper, in keeper.h, holds them. */
 #pragma once
 
+#include <errno.h>
 #include <stddef.h>
 #include <sys/types.h>
 
+#include "capture/keeper.h"
 #include "capture/kernel.h"
+#include "capture/uprobe.h"
 
-/* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers predate. Programs must be loaded with it. */
-#define MULTI_UPROBE_ATTACH_TYPE 48
+#define EVERY_FILE 0 /* in a notice, once the keeper has been killed and replaced */
+
+struct module;
+/* The tracer's connection to the keeper. */
+struct linker;
+
+/* Starts the keeper, which gets the caller's limits and capabilities. */
+int linker__new(struct linker **result);
+/* Waits until all links are closed. */
+void linker__free(struct linker *linker);
+pid_t linker__keeper_pid(const struct linker *linker);
+/* False if no notice is waiting. Its file is a module__id(). */
+bool linker__next_notice(struct linker *linker, struct notice *notice);
 
 /* All zeroes is an empty set. */
 struct links {
-	int *fds;
-	size_t count;
+	struct linker *linker;
+	uint64_t set;
 };
 
 /* Where links go. They stop when the thread exits. */
 struct anchor {
 	const struct kernel_features *kernel;
+	struct linker *linker;
 	pid_t pid, tid;
 };
 
@@ -26,26 +41,26 @@ bool anchor__uses_multi(const struct anchor *anchor);
 
 struct link_request {
 	int program_fd;
-	int file_fd;
+	const struct module *module;
 	const uint64_t *offsets;    /* in the file */
 	const uint64_t *semaphores; /* the file offset of each USDT probe's, or 0; may be NULL */
 	size_t count;
 };
 
-bool links__multi_works(void);
-/* On failure, @links may have gained some of the probes. */
+/* Returns -ETXTBSY while the file is open for writing, and -ESTALE if a notice has voided it. On
+ * failure, @links may have gained some of the probes.
+ */
 int links__attach(struct links *links, const struct anchor *anchor,
 		  const struct link_request *request);
-/* Runs a program each time that @tid, or a thread that it starts, has used this much CPU time. */
-int links__start_timer(struct links *links, int program_fd, pid_t tid, uint64_t period_ns);
+
+static inline bool links__may_retry(int err)
+{
+	return err == -ETXTBSY || err == -ESTALE;
+}
+
+/* As uprobe__open_timer(). */
+int links__start_timer(struct links *links, const struct anchor *anchor, int program_fd,
+		       uint64_t period_ns);
+/* These empty @links. The first returns at once, and the second when they have gone. */
+void links__drop(struct links *links);
 void links__close(struct links *links);
-
-/* Closing a link waits out several RCU grace periods, so it is done on other threads, many at once.
- */
-struct link_closer;
-
-struct link_closer *link_closer__new(void);
-/* Empties @links. */
-void link_closer__add(struct link_closer *closer, struct links *links);
-/* Waits until all are closed. */
-void link_closer__free(struct link_closer *closer);

@@ -1,6 +1,8 @@
 #include "capture/placement.h"
 
+#include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 
 #include "target/module.h"
 #include "util/mem.h"
@@ -31,7 +33,7 @@ static int attach(struct batch *batch, const struct space *space, enum uprobe_pr
 		  int err)
 {
 	const struct link_request request = {
-		.file_fd = module__fd(batch->placement->module),
+		.module = batch->placement->module,
 		.offsets = batch->offsets,
 		.semaphores = batch->semaphores,
 		.count = batch->count,
@@ -72,16 +74,45 @@ int placement__link_loader(struct placement *placement, const struct space *spac
 	return attach(&batch, space, ON_LOADER, 0);
 }
 
-static void drop(struct link_set *set, struct link_closer *closer)
+static bool is_breakpoint(uint32_t code)
 {
-	link_closer__add(closer, &set->links);
+#ifdef __aarch64__
+	return code == 0xd42000a0; /* brk #5 */
+#else
+	/* int3, or the call that the kernel makes of it on a five-byte nop. */
+	return (uint8_t)code == 0xcc || (uint8_t)code == 0xe8;
+#endif
+}
+
+bool placement__misses_mapping(const struct placement *placement, const struct space *space,
+			       uint64_t bias)
+{
+	struct statfs status;
+
+	if (fstatfs(module__fd(placement->module), &status) ||
+	    status.f_type != OVERLAYFS_SUPER_MAGIC)
+		return false;
+	for (size_t i = 0; i < placement->plan.count; i++) {
+		const struct planned_probe *probe = &placement->plan.probes[i];
+		uint32_t code;
+
+		if (!probe->skipped &&
+		    !proc__read_memory(space->tid, probe->entry + bias, &code, sizeof(code)))
+			return !is_breakpoint(code);
+	}
+	return false;
+}
+
+static void drop(struct link_set *set)
+{
+	links__drop(&set->links);
 	table__clear(&set->offsets, NULL);
 }
 
-void placement__drop_links(struct placement *placement, struct link_closer *closer)
+void placement__drop_links(struct placement *placement)
 {
-	drop(&placement->entries, closer);
-	drop(&placement->return_sites, closer);
+	drop(&placement->entries);
+	drop(&placement->return_sites);
 }
 
 void placement__close_entries(struct placement *placement)

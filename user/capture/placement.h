@@ -21,13 +21,19 @@ struct placement {
 	uint64_t absent_ns; /* since when the process has not mapped the file, or 0 */
 	bool is_planned;
 	bool failed;
+	const char *obstacle; /* why it has no links for now, as last logged, or NULL */
 };
 
 /* Adds the links that the plan has and the placement lacks. */
 int placement__link(struct placement *placement, const struct space *space);
 int placement__link_loader(struct placement *placement, const struct space *space, uint64_t hook);
+/* Overlayfs copies a file of a lower layer when it is opened for writing. From then on, links go on
+ * the copy, while a process that had mapped the original still runs that.
+ */
+bool placement__misses_mapping(const struct placement *placement, const struct space *space,
+			       uint64_t bias);
 
-/* Leaves the closing to @closer's threads. */
-void placement__drop_links(struct placement *placement, struct link_closer *closer);
+/* Returns at once. */
+void placement__drop_links(struct placement *placement);
 /* Returns once the entry probes have gone. */
 void placement__close_entries(struct placement *placement);

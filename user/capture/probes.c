@@ -29,7 +29,8 @@ struct probes {
 	pid_t pid;
 	struct placement *placements;
 	struct binding *bindings;
-	provider_mask unloaded; /* have lost a file, and with it perhaps their frees */
+	provider_mask unloaded;	 /* have lost a file, and with it perhaps their frees */
+	provider_mask held_back; /* have a file that cannot be linked for now */
 	bool is_waiting, has_warned;
 };
 
@@ -45,6 +46,11 @@ struct probes *probes__new(struct context *context, pid_t pid)
 bool probes__is_waiting(const struct probes *probes)
 {
 	return probes->is_waiting;
+}
+
+provider_mask probes__held_back(const struct probes *probes)
+{
+	return probes->held_back;
 }
 
 static bool has_address(const struct binding *binding, uint64_t address)
@@ -144,19 +150,7 @@ static provider_mask unbind(struct probes *probes, bool all)
 	return dropped;
 }
 
-static bool has_module(const struct layout *layout, const struct module *module)
-{
-	const struct mapping *mapping;
-	size_t cursor = 0;
-
-	while ((mapping = layout__next_module(layout, &cursor)))
-		if (mapping->module == module)
-			return true;
-	return false;
-}
-
-/* A file that has been unloaded may be overwritten, and the kernel would put the old breakpoints
- * into the new code. But it may also be back in a moment, as after an exec, and a perf event on it
+/* A file that has been unloaded may be back in a moment, as after an exec, and a perf event on it
  * could not be made until all the old ones had closed, which can take many seconds.
  */
 static bool is_still_needed(struct probes *probes, const struct space *space,
@@ -164,7 +158,10 @@ static bool is_still_needed(struct probes *probes, const struct space *space,
 {
 	const struct anchor anchor = space__anchor(space);
 
-	if (has_module(&space->layout, placement->module)) {
+	/* The next exec will want the loader's from its first moment. */
+	if (placement->provider == LOADER)
+		return !module__is_void(placement->module);
+	if (layout__has_module(&space->layout, placement->module)) {
 		placement->absent_ns = 0;
 		return true;
 	}
@@ -176,19 +173,19 @@ static bool is_still_needed(struct probes *probes, const struct space *space,
 	return true;
 }
 
-/* Keeps the loader's placements, and those of the providers in @keep that @space still needs. With
- * no space, it keeps none.
+/* Of the loader's placements and those of the providers in @keep, keeps what @space still needs.
+ * With no space, it keeps none.
  */
 static void unplace(struct probes *probes, provider_mask keep, const struct space *space)
 {
 	for (struct placement **link = &probes->placements, *placement; (placement = *link);) {
-		if (space && (placement->provider == LOADER ||
-			      (keep & 1U << placement->provider &&
-			       is_still_needed(probes, space, placement)))) {
+		bool is_wanted = placement->provider == LOADER || keep & 1U << placement->provider;
+
+		if (space && is_wanted && is_still_needed(probes, space, placement)) {
 			link = &placement->next;
 			continue;
 		}
-		placement__drop_links(placement, probes->context->closer);
+		placement__drop_links(placement);
 		plan__clear(&placement->plan);
 		module__release(placement->module);
 		*link = placement->next;
@@ -220,7 +217,7 @@ void probes__unlink(struct probes *probes, struct space *space)
 	unplace(probes, 0, NULL);
 }
 
-void probes__leave_space(struct probes *probes)
+void probes__unbind(struct probes *probes)
 {
 	unbind(probes, true);
 	probes->unloaded = 0;
@@ -250,13 +247,35 @@ static struct placement *add_placement(struct probes *probes, struct module *mod
 	return placement;
 }
 
+/* Leaves it to be tried again at each fitting. */
+static void hold_back(struct probes *probes, struct placement *placement, const char *obstacle)
+{
+	placement->is_planned = false;
+	probes->is_waiting = true;
+	if (placement->provider != LOADER)
+		probes->held_back |= 1U << placement->provider;
+	if (obstacle && obstacle != placement->obstacle)
+		log_line("pid %d: no probes on %s %s", probes->pid, module__path(placement->module),
+			 obstacle);
+	placement->obstacle = obstacle;
+}
+
+static void wait_for_writer(struct probes *probes, struct placement *placement, int err)
+{
+	placement__drop_links(placement);
+	hold_back(probes, placement,
+		  err == -ETXTBSY ? "until it is no longer open for writing" : NULL);
+}
+
 bool probes__watch_loader(struct probes *probes, struct space *space)
 {
 	const struct mapping *mapping;
 	bool added = false;
 	size_t cursor = 0;
 
+	probes->is_waiting = false;
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
+		struct placement *placement;
 		uint64_t hook, state;
 		int err;
 
@@ -264,11 +283,15 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 			continue;
 		if (state)
 			space->state->loader_state = state + mapping->bias;
-		if (find_placement(probes, mapping->module, LOADER))
+		placement = find_placement(probes, mapping->module, LOADER) ?:
+				    add_placement(probes, mapping->module, LOADER);
+		if (placement->is_planned)
 			continue;
-		err = placement__link_loader(add_placement(probes, mapping->module, LOADER), space,
-					     hook);
-		if (err && err != -ESRCH)
+		placement->is_planned = true;
+		err = placement__link_loader(placement, space, hook);
+		if (links__may_retry(err))
+			wait_for_writer(probes, placement, err);
+		else if (err && err != -ESRCH)
 			log_line(
 				"pid %d: cannot probe %s (%s); libraries loaded later may be missed",
 				space->pid, mapping->where.path, strerror(-err));
@@ -283,7 +306,7 @@ static void give_up(struct probes *probes, struct placement *placement, int err)
 	pid_t pid = probes->pid;
 
 	placement->failed = true;
-	placement__drop_links(placement, probes->context->closer);
+	placement__drop_links(placement);
 	if (err != -ESRCH)
 		log_line("pid %d: no %s probes on %s: %s; `memscope-bpf doctor -p %d` tells more",
 			 pid, providers[placement->provider]->name, module__path(placement->module),
@@ -318,8 +341,14 @@ static bool place(struct probes *probes, struct space *space, struct placement *
 	probes->is_waiting |= placement->plan.may_clear;
 	if (!placement->plan.declined)
 		err = placement__link(placement, space);
-	if (err || (placement->plan.declined && !placement->plan.may_clear))
+	if (links__may_retry(err))
+		wait_for_writer(probes, placement, err);
+	else if (err || (placement->plan.declined && !placement->plan.may_clear))
 		give_up(probes, placement, err);
+	else if (!placement->plan.declined &&
+		 placement__misses_mapping(placement, space, mapping->bias))
+		hold_back(probes, placement,
+			  "until it is loaded again: overlayfs has replaced it by a copy");
 	else
 		warn_of_blind_spots(probes, &placement->plan);
 	return true;
@@ -427,7 +456,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	mark_mapped(probes, space, survey.providers);
 	probes->unloaded |= unbind(probes, false) & ~paused;
 	void_open_calls(probes, space);
-	probes->is_waiting = false;
+	probes->held_back = 0;
 	unplace(probes, survey.providers, space);
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
 		provider_mask here = planner__providers_in(planner, mapping->module);
@@ -437,6 +466,10 @@ bool probes__fit(struct probes *probes, struct space *space)
 			    fit_mapping(probes, space, mapping, i))
 				gained |= 1U << i;
 	}
+	/* With one layer's probes missing, the others' would give wrong blocks. */
+	for (struct binding *binding = probes->bindings; binding; binding = binding->next)
+		binding->is_mapped &= !(probes->held_back & 1U << binding->placement->provider);
+	gained &= ~probes->held_back;
 	removed |= unbind(probes, false);
 	note_learnt_probes(probes, &space->feed.learnt);
 

@@ -9,10 +9,9 @@ static int attach(const struct space *space, struct module *module, enum uprobe_
 		  const struct usdt_site *site, struct links *links)
 {
 	uint64_t offset;
-	const struct link_request request = { .file_fd = module__fd(module),
-					      .offsets = &offset,
-					      .semaphores = &site->semaphore,
-					      .count = 1 };
+	const struct link_request request = {
+		.module = module, .offsets = &offset, .semaphores = &site->semaphore, .count = 1
+	};
 	int err = module__code_offset(module, site->address, &offset);
 
 	return err ?: space__attach(space, program, links, request);
@@ -29,12 +28,14 @@ int python_probes__watch_code(const struct space *space, struct module *module,
 /* Threads that start later inherit their parent's timer. */
 static int start_timers(const struct space *space, struct links *links)
 {
+	struct anchor anchor = space__anchor(space);
 	size_t count = 0;
 	pid_t *tids = NULL;
 	int err = proc__threads(space->pid, &tids, &count);
 
 	for (size_t i = 0; i < count && !err; i++) {
-		err = links__start_timer(links, space->context->programs.on_span_sample, tids[i],
+		anchor.tid = tids[i];
+		err = links__start_timer(links, &anchor, space->context->programs.on_span_sample,
 					 SAMPLE_PERIOD_NS);
 		if (err == -ESRCH)
 			err = 0;

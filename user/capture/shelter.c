@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -14,54 +13,8 @@
 
 #define STACK_SIZE (64UL * 1024)
 
-struct job {
-	int (*work)(void *);
-	void *argument;
-	int result;
-};
-
 /* A new process copies every descriptor. None of those copies may become a link's last. */
 static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
-
-/* It sends no SIGCHLD, and takes no signal that can be blocked. */
-static pid_t start(int (*entry)(void *), void *argument, char *stack, int flags)
-{
-	sigset_t all, before;
-	pid_t pid;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	pid = clone(entry, stack + STACK_SIZE, CLONE_VM | flags, argument);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return pid;
-}
-
-static void finish(pid_t pid, char *stack)
-{
-	while (pid > 0 && waitpid(pid, NULL, __WCLONE) < 0 && errno == EINTR)
-		;
-	free(stack);
-}
-
-static int run_job(void *argument)
-{
-	struct job *job = argument;
-
-	/* Shells and supervisors kill whole process groups. */
-	syscall(SYS_setpgid, 0, 0);
-	job->result = job->work(job->argument);
-	return 0;
-}
-
-int shelter__run(int (*work)(void *), void *argument)
-{
-	struct job job = { work, argument, -EINTR };
-	char *stack = xcalloc(STACK_SIZE, 1);
-	pid_t pid = start(run_job, &job, stack, CLONE_FILES | CLONE_VFORK);
-
-	finish(pid, stack);
-	return pid < 0 ? work(argument) : job.result;
-}
 
 struct handover {
 	int link, socket;
@@ -97,7 +50,7 @@ void shelter__close(int fd)
 	pthread_mutex_lock(&copying);
 	if (!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
 		fds.socket = ends[1];
-		pid = start(hold_and_exit, &fds, stack, 0);
+		pid = clone(hold_and_exit, stack + STACK_SIZE, CLONE_VM, &fds);
 		close(ends[1]);
 		while (read(ends[0], &byte, 1) < 0 && errno == EINTR)
 			;
@@ -106,5 +59,7 @@ void shelter__close(int fd)
 	if (fds.socket >= 0)
 		close(ends[0]);
 	pthread_mutex_unlock(&copying);
-	finish(pid, stack);
+	if (pid > 0)
+		waitpid(pid, NULL, __WCLONE);
+	free(stack);
 }

@@ -1,13 +1,10 @@
-/* Keeps a SIGKILL of the tracer from interrupting work on the target's code.
+/* Keeps a SIGKILL from interrupting the removal of a probe.
  *
  * The kernel cannot write a target's pages for a task with SIGKILL pending. If that arrives while a
- * link is being closed, or a half-made one undone, the breakpoints stay for the target's lifetime.
- * So both happen in short-lived processes that share the tracer's memory but not its signals. If
- * none can be started, the tracer does the work itself.
+ * link is being closed, the breakpoints stay for the target's lifetime. So a link is released by
+ * the exit of a short-lived process. If none can be started, the caller closes it itself.
  */
 #pragma once
 
-/* Returns what @work returns. It shares the caller's descriptors. */
-int shelter__run(int (*work)(void *), void *argument);
-/* Returns once @fd has been released. */
+/* Returns once @fd has been released. The caller must have blocked all signals. */
 void shelter__close(int fd);

@@ -84,7 +84,8 @@ struct space *space__find(const struct context *context, uint32_t id)
 
 struct anchor space__anchor(const struct space *space)
 {
-	return (struct anchor){ &space->context->kernel, space->pid, space->tid };
+	return (struct anchor){ &space->context->kernel, space->context->linker, space->pid,
+				space->tid };
 }
 
 int space__attach(const struct space *space, enum uprobe_program program, struct links *links,
@@ -255,6 +256,18 @@ void space__note_gap(struct space *space, const char *cause, provider_mask mask)
 	struct gap *gap = timeline__add(&space->context->timeline, run_gap, sizeof(*gap));
 
 	*gap = (struct gap){ space, cause, mask, now_ns() };
+}
+
+void space__note_blindness(struct space *space, const char *cause, uint64_t from_ns)
+{
+	struct gap *gap = timeline__add(&space->context->timeline, run_gap, sizeof(*gap));
+
+	*gap = (struct gap){ space, cause, 0, from_ns };
+	/* The records of an earlier time may not have been read yet. */
+	if (space->blind_until_ns <= space->context->model->time_ns ||
+	    from_ns < space->blind_from_ns)
+		space->blind_from_ns = from_ns;
+	space->blind_until_ns = now_ns();
 }
 
 struct announcement {

@@ -31,6 +31,7 @@ struct space {
 	bool baseline_taken;
 	unsigned int snapshots_queued;
 
+	uint64_t blind_from_ns, blind_until_ns;
 	uint32_t losses_seen;
 	uint32_t lost_written[LOSS_CAUSE_COUNT];
 };
@@ -67,3 +68,12 @@ void space__check_losses(struct space *space);
  * it was all of them, and is always a loss.
  */
 void space__note_gap(struct space *space, const char *cause, provider_mask mask);
+/* Queues a loss for the time since @from_ns, in which some probes were going or gone. What the
+ * others reported meanwhile is left out: allocations without their frees would raise the peak.
+ */
+void space__note_blindness(struct space *space, const char *cause, uint64_t from_ns);
+
+static inline bool space__was_blind(const struct space *space, uint64_t time_ns)
+{
+	return time_ns >= space->blind_from_ns && time_ns < space->blind_until_ns;
+}

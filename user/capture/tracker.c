@@ -13,6 +13,7 @@
 #include "capture/interpreters.h"
 #include "capture/probes.h"
 #include "capture/snapshot.h"
+#include "target/module.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -131,7 +132,7 @@ static int follow_exec(struct tracker *tracker, struct process *process, bool *h
 		probes__unlink(process->probes, old);
 	if (take_flag(&old->state->gap) && old->providers)
 		space__note_gap(old, "thread_exit", 0);
-	probes__leave_space(process->probes);
+	probes__unbind(process->probes);
 	process->space->identity = old->identity;
 	space__end(old);
 	return old->state->exited ? -ESRCH : 0;
@@ -184,7 +185,7 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	if (process->has_gap)
 		space__note_gap(space, "thread_exit", 0);
 	process->has_gap = false;
-	if (before & space->budget.suspended)
+	if (before & (space->budget.suspended | probes__held_back(process->probes)))
 		space__announce(space, false);
 	if (!gained)
 		return;
@@ -199,6 +200,65 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	process->ever_probed |= space->providers;
 }
 
+static void read_layout(struct process *process)
+{
+	struct space *space = process->space;
+	uint32_t loader_calls = space->state->loader_calls;
+
+	if (process->layout_is_stale || loader_calls != process->loader_calls) {
+		process->loader_calls = loader_calls;
+		process->layout_is_stale = space__read_layout(space) != 0;
+	}
+}
+
+static bool maps_void_file(const struct space *space)
+{
+	const struct mapping *mapping;
+	size_t cursor = 0;
+
+	while ((mapping = layout__next_module(&space->layout, &cursor)))
+		if (module__is_void(mapping->module))
+			return true;
+	return false;
+}
+
+/* Has the file opened and probed afresh. Only a process that still maps it has lost anything. */
+static void take_notice(struct tracker *tracker, const struct notice *notice)
+{
+	const char *cause = notice->file == EVERY_FILE ? "probes_killed" : "library_written";
+	struct module *module = NULL;
+	struct process *process;
+	size_t cursor = 0;
+
+	while ((process = table__next(&tracker->processes, &cursor)))
+		read_layout(process);
+	while ((module = module_set__next(tracker->context->modules, module)))
+		if (notice->file == EVERY_FILE || notice->file == module__id(module))
+			module__void(module);
+	for (cursor = 0; (process = table__next(&tracker->processes, &cursor));) {
+		struct space *space = process->space;
+
+		if (!maps_void_file(space))
+			continue;
+		if (notice->time_ns && space->providers) {
+			probes__unbind(process->probes);
+			space__note_blindness(space, cause, notice->time_ns);
+		}
+		process->layout_is_stale = true;
+		read_layout(process);
+		if (!process->layout_is_stale)
+			fit_probes(tracker, process);
+	}
+}
+
+static void take_notices(struct tracker *tracker)
+{
+	struct notice notice;
+
+	while (linker__next_notice(tracker->context->linker, &notice))
+		take_notice(tracker, &notice);
+}
+
 static void refresh(struct tracker *tracker, struct process *process)
 {
 	/* Taken before looking: a hold that begins later has libraries that this look may miss. */
@@ -206,22 +266,21 @@ static void refresh(struct tracker *tracker, struct process *process)
 	pid_t pid = process->pid;
 	int err = process->space->state->exited ? -ESRCH : 0;
 
+	/* A loss must be on the books before they close. */
+	if (err || process->space->state->execed)
+		take_notices(tracker);
 	if (!err && process->space->state->execed)
 		err = follow_exec(tracker, process, &held);
 	if (err) {
 		forget(tracker, process, err != -E2BIG);
 	} else {
 		struct space *space = process->space;
-		uint32_t loader_calls = space->state->loader_calls;
 
 		if (space->state->gap)
 			move_anchor(process);
-		if (process->layout_is_stale || loader_calls != process->loader_calls) {
-			process->loader_calls = loader_calls;
-			process->layout_is_stale = space__read_layout(space) != 0;
-		}
+		read_layout(process);
 		if (space->layout_changed || space->feed.learnt.wants_probes ||
-		    probes__is_waiting(process->probes))
+		    probes__is_waiting(process->probes) || python__is_waiting(space))
 			fit_probes(tracker, process);
 		/* At the start, every process's line comes first and the next sweep does this. */
 		if (process->wants_snapshot && tracker->swept_ns) {
@@ -237,7 +296,8 @@ static int adopt(struct tracker *tracker, pid_t pid, bool may_hold, uint64_t fla
 {
 	struct process *process;
 	pid_t tid;
-	int err = pid == getpid() ? -EDEADLK : proc__live_thread(pid, &tid);
+	bool is_ours = pid == getpid() || pid == linker__keeper_pid(tracker->context->linker);
+	int err = is_ours ? -EDEADLK : proc__live_thread(pid, &tid);
 
 	if (err)
 		return err;
@@ -363,6 +423,7 @@ void tracker__update(struct tracker *tracker)
 	const struct hint_record *hint;
 	size_t size;
 
+	take_notices(tracker);
 	while ((hint = ring__next(hints, end, &size)))
 		look_at(tracker, (pid_t)hint->pid);
 	now = now_ns();

@@ -54,13 +54,13 @@ static int probe_self(struct context *context, const struct layout *layout, stru
 	const struct mapping *mapping = layout__find(layout, functions[0], 0);
 	uint64_t offsets[ARRAY_SIZE(functions)];
 	struct link_request request = { .offsets = offsets, .count = ARRAY_SIZE(offsets) };
-	const struct anchor self = { &context->kernel, getpid(), getpid() };
+	const struct anchor self = { &context->kernel, context->linker, getpid(), getpid() };
 
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		if (!mapping || !mapping->module ||
 		    module__code_offset(mapping->module, functions[i] - mapping->bias, &offsets[i]))
 			return -1;
-	request.file_fd = module__fd(mapping->module);
+	request.module = mapping->module;
 	return programs__attach(&context->programs, ON_ENTRY, links, &self, request);
 }
 
@@ -76,7 +76,7 @@ struct trap_costs trap_costs__measure(struct context *context)
 	layout__update(&layout, &reading, 0, context->modules, getpid());
 	if (!probe_self(context, &layout, &links))
 		costs = (struct trap_costs){ time_calls(trap_emulated), time_calls(trap_stepped) };
-	link_closer__add(context->closer, &links);
+	links__drop(&links);
 	layout__clear(&layout);
 	layout_reading__clear(&reading);
 	return costs;

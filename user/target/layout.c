@@ -105,8 +105,9 @@ static void add_mapping(struct layout *layout, const struct code_mapping *where,
 /* A library that was unloaded, overwritten and loaded again looks unchanged in the maps file. */
 static bool was_replaced(const struct mapping *mapping, uint32_t epoch)
 {
-	return epoch != mapping->last_epoch && mapping->module &&
-	       module__is_rewritten(mapping->module);
+	return mapping->module &&
+	       (module__is_void(mapping->module) ||
+		(epoch != mapping->last_epoch && module__is_rewritten(mapping->module)));
 }
 
 void layout__update(struct layout *layout, const struct layout_reading *reading, uint32_t epoch,
@@ -142,6 +143,17 @@ void layout__update(struct layout *layout, const struct layout_reading *reading,
 	if (root_fd >= 0)
 		close(root_fd);
 	free(known);
+}
+
+bool layout__has_module(const struct layout *layout, const struct module *module)
+{
+	const struct mapping *mapping;
+	size_t cursor = 0;
+
+	while ((mapping = layout__next_module(layout, &cursor)))
+		if (mapping->module == module)
+			return true;
+	return false;
 }
 
 bool layout__has_library(const struct layout *layout, uint64_t bias, uint32_t epoch)

@@ -41,6 +41,7 @@ bool layout__has_lost_code(const struct layout *layout, const struct layout_read
 /* Opens the new files at once, so that they can be named after the process has gone. */
 void layout__update(struct layout *layout, const struct layout_reading *reading, uint32_t epoch,
 		    struct module_set *modules, pid_t tid);
+bool layout__has_module(const struct layout *layout, const struct module *module);
 bool layout__has_library(const struct layout *layout, uint64_t bias, uint32_t epoch);
 /* Adds, by its name, a library that was gone before the mappings could be read. @dynamic is where
  * its dynamic section lay, which shows whether the name still leads to that file.

@@ -18,7 +18,6 @@
 
 #define MAX_CODE_SEGMENTS 16
 #define LARGEST_PAGE 65536
-#define NOTE_GO_BUILD_ID 4
 
 /* Shared by the modules found under it, so that each costs one descriptor and not two. */
 struct root {
@@ -32,7 +31,9 @@ struct module {
 	struct module_set *set;
 	struct module *next;
 	size_t references;
+	uint64_t id;
 	struct stat status; /* as it was opened */
+	bool is_void;
 	char *path;
 	struct root *root;
 	struct elf_file *file;
@@ -45,6 +46,7 @@ struct module_set {
 	const char *const *debug_dirs;
 	uint16_t machine;
 	struct module *modules;
+	uint64_t last_id;
 };
 
 struct module_set *module_set__new(const char *const *debug_dirs)
@@ -60,6 +62,11 @@ struct module_set *module_set__new(const char *const *debug_dirs)
 void module_set__free(struct module_set *set)
 {
 	free(set);
+}
+
+struct module *module_set__next(const struct module_set *set, const struct module *module)
+{
+	return module ? module->next : set->modules;
 }
 
 void module_set__set_machine(struct module_set *set, uint16_t machine)
@@ -145,6 +152,7 @@ static int add_module(struct module_set *set, int fd, const struct stat *status,
 
 	module = xcalloc(1, sizeof(*module));
 	module->set = set;
+	module->id = ++set->last_id;
 	module->status = *status;
 	module->path = xstrdup(path);
 	module->file = file;
@@ -166,7 +174,28 @@ bool module__is_rewritten(const struct module *module)
 {
 	struct stat status;
 
-	return !fstat(module->file->fd, &status) && !is_same_content(&module->status, &status);
+	return module->is_void ||
+	       (!fstat(module->file->fd, &status) && !is_same_content(&module->status, &status));
+}
+
+void module__void(struct module *module)
+{
+	module->is_void = true;
+}
+
+bool module__is_void(const struct module *module)
+{
+	return module->is_void;
+}
+
+uint64_t module__id(const struct module *module)
+{
+	return module->id;
+}
+
+struct timespec module__change_time(const struct module *module)
+{
+	return module->status.st_ctim;
 }
 
 int module_set__open(struct module_set *set, int fd, const char *path, int root_fd,
@@ -181,7 +210,7 @@ int module_set__open(struct module_set *set, int fd, const char *path, int root_
 		close(fd);
 		return err;
 	}
-	while (found && !is_same_content(&found->status, &status))
+	while (found && (found->is_void || !is_same_content(&found->status, &status)))
 		found = found->next;
 	if (found) {
 		close(fd);
@@ -342,18 +371,4 @@ int module__read_data(const struct module *module, uint64_t address, void *buffe
 					      header.p_offset + (address - header.p_vaddr), buffer,
 					      size);
 	return -EFAULT;
-}
-
-bool module__is_go(struct module *module)
-{
-	/* Which of these exist depends on Go's version, the linker and the build mode. */
-	static const char *const sections[] = { ".go.buildinfo", ".gopclntab",
-						".data.rel.ro.gopclntab" };
-	GElf_Shdr header;
-	size_t size;
-
-	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		if (elf_file__section(module->file, sections[i], &header))
-			return true;
-	return elf_file__note(module->file, "Go", NOTE_GO_BUILD_ID, &size) != NULL;
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 struct module;
 struct module_set;
@@ -14,6 +15,8 @@ struct module_set;
 struct module_set *module_set__new(const char *const *debug_dirs);
 /* Every module must have been released. */
 void module_set__free(struct module_set *set);
+/* Iterates from NULL to NULL. */
+struct module *module_set__next(const struct module_set *set, const struct module *module);
 
 /* Takes @fd, also on failure. One file gives one module, shared by reference, until it is written
  * to. @path is the name that the target knows it by, and @root_fd that target's root directory (or
@@ -28,6 +31,15 @@ void module__release(struct module *module);
 /* Whether the file has been written to since it was opened, which voids all that was read from it.
  */
 bool module__is_rewritten(const struct module *module);
+/* For a file that may have been written to, whatever its size and times say. It is then opened
+ * anew.
+ */
+void module__void(struct module *module);
+bool module__is_void(const struct module *module);
+/* Never 0, and never that of another module of the set. */
+uint64_t module__id(const struct module *module);
+/* As it was when the file was opened. */
+struct timespec module__change_time(const struct module *module);
 int module__fd(const struct module *module);
 const char *module__path(const struct module *module);
 /* Total size of the executable segments. */
@@ -66,6 +78,3 @@ void symbol_query__free(struct symbol_query *query);
  */
 const struct module_symbol *module__find_symbols(struct module *module,
 						 const struct symbol_query *query, size_t *count);
-
-/* Whether it holds Go's runtime, stripped or not. */
-bool module__is_go(struct module *module);

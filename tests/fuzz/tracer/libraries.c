@@ -21,7 +21,6 @@ static void examine(struct module *module, const struct functions *functions)
 		query = symbol_query__new(names, ARRAY_SIZE(names));
 	module__find_symbols(module, query, &count);
 	module__load_bias(module, 0x10000, 0x1000, &bias);
-	module__is_go(module);
 	interpreter__inspect(module);
 	sites__for_each_call_return(module, examine_return, module);
 	for (size_t i = 0; i < functions->count; i += 5) {
