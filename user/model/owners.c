@@ -39,10 +39,10 @@ static const struct owner_rule built_in[] = {
 	{ "fsdp1@backward", "_pre_backward_hook", FSDP1("_runtime_utils.py"), NULL },
 	{ "fsdp1@backward", "_post_backward_hook", FSDP1("_runtime_utils.py"), NULL },
 	{ "fsdp1@gradient", "_reduce_grad", FSDP1("_runtime_utils.py"), NULL },
-	{ "fsdp1@sharded_weight", "_init_flat_param_and_metadata", FSDP1("_flat_param.py"), NULL },
+	{ "fsdp1@sharded_weight", "_init_flat_param_and_metadata", FSDP1("*flat_param.py"), NULL },
 	/* It copies out this rank's share, which is what stays. */
-	{ "fsdp1@sharded_weight", "shard", FSDP1("_flat_param.py"), NULL },
-	{ "fsdp1@all_gather", "_alloc_padded_unsharded_flat_param", FSDP1("_flat_param.py"), NULL },
+	{ "fsdp1@sharded_weight", "shard", FSDP1("*flat_param.py"), NULL },
+	{ "fsdp1@all_gather", "_alloc_padded_unsharded_flat_param", FSDP1("*flat_param.py"), NULL },
 
 	{ "fsdp2@activation", "_pre_forward", FSDP2("state.py"), NULL },
 	{ "fsdp2@activation", "_post_forward", FSDP2("state.py"), NULL },
