@@ -46,6 +46,7 @@ struct instruction {
 	bool adds_registers;
 	bool jumps_by_table; /* `data` is an array of absolute addresses */
 	bool releases_stack;
+	uint32_t limit; /* the number that it compares with, as before indexing a table; or 0 */
 
 	/* For moving the entry probe. */
 	bool emulated;	/* a probe here needs no single step */
@@ -54,6 +55,7 @@ struct instruction {
 	uint32_t sp_drop;
 
 	/* For moving a return probe. */
+	bool reads_canary;
 	uint8_t condition; /* of an emulated conditional jump, by its number in machine code */
 	struct epilogue_step epilogue;
 };

@@ -67,7 +67,7 @@ static bool is_undecodable(uint32_t word)
 	return group == 1 || group == 3 || (group == 0 && !(word >> 31));
 }
 
-/* @pages holds what the latest adrp put in each register. */
+/* @pages holds what the latest adr or adrp, and the additions after it, put in each register. */
 static void describe_effect(uint32_t word, uint64_t *pages, struct instruction *out)
 {
 	unsigned int to = word & 31, from = (word >> 5) & 31;
@@ -89,13 +89,15 @@ static void describe_effect(uint32_t word, uint64_t *pages, struct instruction *
 		pages[to] =
 			(out->address & ~UINT64_C(0xfff)) + ((distance + ((word >> 29) & 3)) << 12);
 	} else if ((word & 0x9f000000) == 0x10000000) { /* adr */
-		out->constant = out->address + distance + ((word >> 29) & 3);
+		pages[to] = out->constant = out->address + distance + ((word >> 29) & 3);
 	} else if ((word & 0x3b000000) == 0x18000000) { /* ldr of a literal */
 		out->data = out->address + distance;
 	} else if ((word & 0xff800000) == 0x91000000) { /* add of an immediate */
 		out->releases_stack = to == SP;
 		if (pages[from])
-			out->constant = pages[from] + ((word >> 10) & 0xfff);
+			pages[to] = out->constant = pages[from] + ((word >> 10) & 0xfff);
+	} else if ((word & 0x7fc0001f) == 0x7100001f) { /* cmp with an immediate */
+		out->limit = (word >> 10) & 0xfff;
 	} else if ((word & 0xff000000) == 0x8b000000) { /* add of a register */
 		out->adds_registers = true;
 		out->releases_stack = to == SP;

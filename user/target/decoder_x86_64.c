@@ -7,6 +7,7 @@
 #include "util/mem.h"
 
 #define MAX_SP_DROP (1 << 20)
+#define CANARY_OFFSET 0x28 /* in the thread control block */
 #define RAX (1U << 0)
 #define RSP (1U << 4)
 #define RBP (1U << 5)
@@ -231,9 +232,17 @@ static struct instruction describe(const cs_insn *insn)
 	struct instruction out = { .address = insn->address, .size = insn->size };
 	const cs_x86 *x86 = &insn->detail->x86;
 
-	for (size_t i = 0; i < x86->op_count; i++)
-		if (x86->operands[i].type == X86_OP_MEM && x86->operands[i].mem.base == X86_REG_RIP)
-			out.data = insn->address + insn->size + x86->operands[i].mem.disp;
+	for (size_t i = 0; i < x86->op_count; i++) {
+		const x86_op_mem *memory = &x86->operands[i].mem;
+
+		if (x86->operands[i].type != X86_OP_MEM)
+			continue;
+		if (memory->base == X86_REG_RIP)
+			out.data = insn->address + insn->size + memory->disp;
+		out.reads_canary |= memory->segment == X86_REG_FS && memory->disp == CANARY_OFFSET;
+	}
+	if (insn->id == X86_INS_CMP && x86->operands[1].type == X86_OP_IMM)
+		out.limit = (uint32_t)x86->operands[1].imm;
 	out.emulated = is_emulated(insn->bytes);
 	out.condition = insn->bytes[insn->bytes[0] == 0x0f] & 0xf;
 	out.epilogue = describe_epilogue(insn);

@@ -11,6 +11,8 @@
 #include "util/table.h"
 
 #define MAX_STEPS 24
+/* The compiler may schedule other work between the comparison and its branch. */
+#define MAX_CANARY_DISTANCE 4
 
 /* Where the values that the return needs are to be found, before some instruction. */
 struct origins {
@@ -126,6 +128,19 @@ static bool add_jumps_to(struct search *search, uint64_t address)
 	return true;
 }
 
+static bool checks_canary(const struct listing *listing, const struct instruction *branch)
+{
+	if (branch->kind != INSN_CONDITIONAL_JUMP)
+		return false;
+	for (ptrdiff_t back = 1; back <= MAX_CANARY_DISTANCE; back++) {
+		if (back > branch - listing->instructions || branch[-back].kind != INSN_PLAIN)
+			break;
+		if (branch[-back].reads_canary)
+			return true;
+	}
+	return false;
+}
+
 /* Goes back from the return at @address until no way leads further. */
 static bool cover_every_way(struct search *search, uint64_t address, bool reads_memory)
 {
@@ -142,6 +157,10 @@ static bool cover_every_way(struct search *search, uint64_t address, bool reads_
 	} while (at->epilogue.is_known && !(at->epilogue.stores && reads_memory) &&
 		 undo(function->decoder, &at->epilogue, &search->origins));
 
+	/* A switch may land anywhere, but no compiler lets one skip the stack protector. */
+	if (function->has_frameless_blind_jump ||
+	    (function->has_blind_jump && !checks_canary(listing, at)))
+		return false;
 	if (at->kind == INSN_CONDITIONAL_JUMP)
 		return add_site(search, at);
 	return !goes_on(at) && search->count;
@@ -157,7 +176,7 @@ size_t epilogue__sites(const struct function *function, uint64_t address, bool r
 		.sites = sites,
 	};
 
-	if (!function->has_blind_jump && cover_every_way(&search, address, reads_memory))
+	if (cover_every_way(&search, address, reads_memory))
 		return search.count;
 	sites[0] = (struct return_site){ .address = address };
 	return 1;

@@ -169,7 +169,7 @@ static bool is_veneer(const struct function *function, const struct instruction 
 	return found && part_at(function, jump->address + jump->size);
 }
 
-/* @jump is NULL where there is no instruction that surely leaves the function. */
+/* @jump is NULL where the function runs off its end. */
 static void add_tail_jump(struct function *function, const struct instruction *jump)
 {
 	function->has_tail_jump = true;
@@ -248,12 +248,9 @@ static const char *follow_indirect_jump(struct function *function, const struct 
 		return add_cold_cases(function, jump);
 	}
 	if (!is_switch(function, part, jump)) {
+		add_tail_jump(function, jump);
 		/* After an epilogue, or through one fixed pointer, it is surely a call. */
-		bool is_call =
-			follows_epilogue(part, jump) || (jump->data && !jump->jumps_by_table);
-
-		add_tail_jump(function, is_call ? jump : NULL);
-		if (is_call)
+		if (follows_epilogue(part, jump) || (jump->data && !jump->jumps_by_table))
 			return NULL;
 	}
 	function->has_blind_jump = true;

@@ -78,7 +78,8 @@ bool module__bound_function(const struct module *module, uint64_t slot,
 		bound->is_resolver = true;
 		return true;
 	}
-	return (type == (is_arm ? R_AARCH64_JUMP_SLOT : R_X86_64_JUMP_SLOT) ||
+	bound->is_variable = type == (is_arm ? R_AARCH64_ABS64 : R_X86_64_64);
+	return (bound->is_variable || type == (is_arm ? R_AARCH64_JUMP_SLOT : R_X86_64_JUMP_SLOT) ||
 		type == (is_arm ? R_AARCH64_GLOB_DAT : R_X86_64_GLOB_DAT)) &&
 	       read_symbol(file, header.sh_link, GELF_R_SYM(entry.r_info), bound);
 }

@@ -9,11 +9,12 @@ int module__read_pointer(const struct module *module, uint64_t address, uint64_t
 
 #define MAX_BOUND_NAME_BYTES 32
 
-/* What the dynamic loader puts in a slot of the global offset table. */
+/* What the dynamic loader puts in a slot that names a function. */
 struct bound_function {
 	char name[MAX_BOUND_NAME_BYTES]; /* cut short if need be; empty if it has none */
 	uint64_t address;		 /* if this file defines it, or 0 */
 	bool is_resolver;		 /* the address is that of an IFUNC */
+	bool is_variable; /* the slot is the program's own, and this only its first value */
 };
 
 /* Returns false if the loader binds no function to @slot. */

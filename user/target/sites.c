@@ -134,7 +134,8 @@ static bool can_be_probed(struct module *module, uint64_t address)
 
 	function__analyze(&function, module, address, 0);
 	function__clear(&function);
-	return !function.problem && !function.has_unlisted_tail;
+	return !function.problem && !function.has_unlisted_tail &&
+	       !function.has_frameless_blind_jump;
 }
 
 /* Returns false if the function at @address is not going to be followed. */
@@ -168,11 +169,16 @@ static bool add_tail_jump(struct pursuit *pursuit, const struct function *functi
 {
 	const struct listing *listing;
 	const struct instruction *jump = function__instruction_at(function, address, &listing);
-	struct destination to = tail_jump__destination(function->module, jump);
+	struct destination to = tail_jump__destination(function->module, listing, jump);
+	size_t followed = 0;
 
-	if (to.address && pursue(pursuit, function->module, to.address))
+	while (followed < to.count && pursue(pursuit, function->module, to.functions[followed]))
+		followed++;
+	if (to.count && followed == to.count)
 		return true;
-	if (jump->kind == INSN_CONDITIONAL_JUMP || function__may_be_entry(function, address))
+	/* A probe here would also fire where the function does not leave. */
+	if (jump->kind == INSN_CONDITIONAL_JUMP || function->has_frameless_blind_jump ||
+	    function__may_be_entry(function, address))
 		return false;
 	return add_return(&pursuit->sites,
 			  to.returns_first_argument ?

@@ -8,6 +8,7 @@
 #include "util/mem.h"
 
 #define MAX_STUB_BYTES 24
+#define MAX_DISPATCH_LENGTH 24 /* instructions */
 
 static const char *const echoing_names[] = { "memset", "memcpy", "memmove" };
 
@@ -66,14 +67,62 @@ static bool is_echoing_at(struct module *module, uint64_t address)
 	return false;
 }
 
-struct destination tail_jump__destination(struct module *module, const struct instruction *jump)
+/* Gives 0 for an empty entry. Returns false if it holds anything but a function of this file. */
+static bool read_entry(struct module *module, uint64_t slot, uint64_t *function)
+{
+	const struct code_range *range;
+	struct bound_function bound;
+
+	if (module__read_pointer(module, slot, function)) {
+		if (!module__bound_function(module, slot, &bound) || !bound.address ||
+		    bound.is_resolver)
+			return false;
+		*function = bound.address;
+	}
+	range = frames__range_at(module, *function);
+	return !*function || (range && range->start == *function);
+}
+
+/* For `return handlers[kind](...)`, just after a check of `kind` against a limit. */
+static struct destination read_table(struct module *module, const struct listing *listing,
+				     const struct instruction *jump)
+{
+	struct destination to = { 0 };
+	uint64_t table = 0, limit = 0;
+
+	for (const struct instruction *at = jump;
+	     at != listing->instructions && jump - at < MAX_DISPATCH_LENGTH && !(table && limit);) {
+		at--;
+		if (at->kind != INSN_PLAIN && at->kind != INSN_NOP &&
+		    at->kind != INSN_CONDITIONAL_JUMP)
+			break;
+		table = table ?: at->constant_is_absolute ? 0 : at->constant;
+		limit = limit ?: at->limit;
+	}
+	for (uint64_t i = 0; table && limit && limit < MAX_TABLE_ENTRIES && i <= limit; i++) {
+		uint64_t function;
+
+		/* The limit may be the last index, or the first beyond the table. */
+		if (!read_entry(module, table + i * sizeof(function), &function))
+			return i == limit ? to : (struct destination){ 0 };
+		if (function)
+			to.functions[to.count++] = function;
+	}
+	return to;
+}
+
+struct destination tail_jump__destination(struct module *module, const struct listing *listing,
+					  const struct instruction *jump)
 {
 	uint64_t slot = jump->target ? slot_of_stub(module, jump->target) : jump->data;
 	struct bound_function bound = { .address = jump->target };
 
-	if (slot && !module__bound_function(module, slot, &bound))
+	if (!jump->target && !slot)
+		return read_table(module, listing, jump);
+	if (slot && (!module__bound_function(module, slot, &bound) || bound.is_variable))
 		return (struct destination){ 0 };
 	if (is_echoing(bound.name) || is_echoing_at(module, bound.address))
 		return (struct destination){ .returns_first_argument = true };
-	return (struct destination){ .address = bound.is_resolver ? 0 : bound.address };
+	return (struct destination){ { bound.address },
+				     .count = bound.address && !bound.is_resolver };
 }

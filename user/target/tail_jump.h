@@ -3,9 +3,15 @@
 
 #include "target/function.h"
 
+#define MAX_TABLE_ENTRIES 32
+
 struct destination {
-	uint64_t address;	     /* of a function in this file, or 0 */
+	/* The functions in this file that it may lead to; none if it may lead anywhere else. */
+	uint64_t functions[MAX_TABLE_ENTRIES];
+	size_t count;
 	bool returns_first_argument; /* as memset does, so the result is known at the jump */
 };
 
-struct destination tail_jump__destination(struct module *module, const struct instruction *jump);
+/* @jump is an instruction of @listing. */
+struct destination tail_jump__destination(struct module *module, const struct listing *listing,
+					  const struct instruction *jump);
