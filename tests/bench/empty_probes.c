@@ -75,6 +75,9 @@ static size_t find_offsets(struct module *driver, uint64_t offsets[MAX_OFFSETS])
 		check(sites__find(driver, symbols[i].address, symbols[i].size, reads_memory,
 				  &sites),
 		      "decode a function");
+		if (sites.has_tail_jump)
+			sites__follow_tail_jumps(driver, symbols[i].address, symbols[i].size,
+						 reads_memory, &sites);
 		add_offset(driver, sites.entry, offsets, &offset_count);
 		for (size_t j = 0; j < sites.return_count; j++)
 			add_offset(driver, sites.returns[j].address, offsets, &offset_count);

@@ -1,9 +1,12 @@
 """Native stacks through stripped libraries that have no frame pointers."""
 
+import ctypes
 import itertools
+import os
 import platform
 import random
 import re
+import struct
 from pathlib import Path
 
 import abi
@@ -12,6 +15,7 @@ from puppet import OUT
 from settings import ROOT, STANDIN
 
 HAL = "libascend_hal.so"
+PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 COMMAND = ["puppet::invoke", "puppet::call", "puppet::execute"]
 MAIN = ["puppet::serve", "main", "_start"]
 
@@ -159,21 +163,41 @@ class Stacks(TraceTest):
         self.assertEqual([module for _, module in trace.frames(event)[-2:]], ["libc.so.6"] * 2)
         self.assertFalse(trace.stack(event)["truncated"])
 
-    def test_under_a_pending_return_probe(self):
-        puppet = self.puppet_with(DRIVER)
+    def add_uretprobe(self, puppet, library, function):
+        """As another tool would, on this process alone."""
+        address = puppet.result("dlsym", 0, function.encode())
+        maps = Path(f"/proc/{puppet.pid}/maps").read_text().splitlines()
+        start = next(int(line.partition("-")[0], 16) for line in maps if str(library) in line)
+        pmu = int(Path("/sys/bus/event_source/devices/uprobe/type").read_text())
+        path = ctypes.create_string_buffer(bytes(library))
+        # perf_event_attr: type, size, config (a return probe), and then the path and the offset.
+        attr = struct.pack("IIQ40xQQ", pmu, 72, 1, ctypes.addressof(path), address - start)
+        number = PERF_EVENT_OPEN[platform.machine()]
+        fd = ctypes.CDLL(None).syscall(number, attr, puppet.pid, -1, -1, 0)
+        self.assertGreaterEqual(fd, 0)
+        self.addCleanup(os.close, fd)
+
+    @representative
+    def test_past_another_tools_uretprobes(self):
+        directory = self.private_copy("hardened")
+        puppet = self.puppet(directory / "puppet")
+        for function in "halMemAllocInner", "halMemAlloc", "halMemFreeInner", "halMemFree":
+            self.add_uretprobe(puppet, directory / HAL, function)
         tracer = self.attach(puppet)
-        puppet.pause_in(abi.DRIVER_FREED, "halMemFree", puppet.alloc(64))
+        first = puppet.alloc(64)
+        puppet.pause_in(abi.DRIVER_FREED, "halMemFree", first)
         for _ in range(2):
             tracer.wait_for_malloc(puppet.alloc(8192))
         puppet.resume()
 
         trace = tracer.stop()
-        for event in trace.events(event="MALLOC")[1:]:
-            functions = outside_libc(trace, event)
-            self.assertEqual(
-                functions[functions.index("halMemFreeInner") :],
-                ["halMemFreeInner", "halMemFree", *COMMAND, *MAIN],
-            )
+        self.assertEqual(trace.blocks(state="freed"), [freed(first, 64)])
+        plain, *nested = (outside_libc(trace, event) for event in trace.events(event="MALLOC"))
+        self.assertEqual(plain, ["halMemAllocInner", "halMemAlloc", *COMMAND, *MAIN])
+        self.assertEqual(
+            [functions[functions.index("devmm_free_managed") :] for functions in nested],
+            [["devmm_free_managed", "halMemFree", *COMMAND, *MAIN]] * 2,
+        )
 
     def test_none_on_request(self):
         puppet = self.puppet_with(DRIVER)

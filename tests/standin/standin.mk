@@ -55,13 +55,15 @@ define si_flavour
 $(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.c
 	$$(call msg,CC,$$@)
 	$$(Q)mkdir -p $$(@D)
-	$$(Q)$$(CC) -std=gnu11 $(SI_FLAGS) $(2) -c $$< -o $$@
+	$$(Q)$$(CC) -std=gnu11 $(SI_FLAGS) $(2) $$(SI_FILE_FLAGS) -c $$< -o $$@
 
 $(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.cpp
 	$$(call msg,CXX,$$@)
 	$$(Q)mkdir -p $$(@D)
 	$$(Q)$$(CXX) -std=gnu++17 $(SI_FLAGS) $(2) $(3) -c $$< -o $$@
 endef
+
+$(SI_OBJ)/%/driver/entry.o: SI_FILE_FLAGS := -fstack-protector-strong
 
 $(eval $(call si_flavour,plain,$(SI_PLAIN_$(ARCH))))
 $(eval $(call si_flavour,v3,$(SI_PLAIN_$(ARCH)) -DSTANDIN_GENERATION=3))

@@ -14,23 +14,36 @@
 
 static pthread_rwlock_t device_lock = PTHREAD_RWLOCK_INITIALIZER;
 
+/* The real driver is built with -fstack-protector-strong, which guards a function that hands out
+ * the address of a local, as its allocation and the 910B's free do.
+ */
+#define HAND_OUT(local) __asm__ volatile("" : : "r"(&(local)) : "memory")
+
 int halMemAllocInner(void **ptr, uint64_t size, uint64_t flag)
 {
 	int err = driver_alloc(ptr, size, flag);
 
 	SAVE_A_REGISTER();
-	return err;
-}
-
-int halMemFreeInner(void *ptr)
-{
-	int err = driver_free(ptr);
-
-	SAVE_A_REGISTER();
+	HAND_OUT(err);
 	return err;
 }
 
 #if STANDIN_GENERATION == 2
+
+STANDIN_API int devmm_free_managed(void *ptr)
+{
+	int err = driver_free(ptr);
+
+	HAND_OUT(err);
+	return err;
+}
+
+/* It ends in a jump through the PLT. */
+int halMemFreeInner(void *ptr)
+{
+	SAVE_A_REGISTER();
+	return devmm_free_managed(ptr);
+}
 
 int halMemAlloc(void **ptr, uint64_t size, uint64_t flag)
 {
@@ -53,6 +66,14 @@ int halMemFree(void *ptr)
 }
 
 #else
+
+int halMemFreeInner(void *ptr)
+{
+	int err = driver_free(ptr);
+
+	SAVE_A_REGISTER();
+	return err;
+}
 
 int halMemAlloc(void **ptr, uint64_t size, uint64_t flag)
 {
