@@ -44,8 +44,8 @@ void snapshot__read_device_ids(struct space *space)
 	if (!feed->read_devices && (feed->npu_ids || feed->gpu_ids))
 		return;
 	/* Now too, since the process may be gone by the time its first call is read. */
-	read_devices(feed);
 	feed->read_devices = read_devices;
+	read_devices(feed);
 }
 
 static void write_event(const struct snapshot *snapshot, int device, struct attrs *attrs)
@@ -94,10 +94,10 @@ static void write_pool(const struct snapshot *snapshot, const struct pool *pool)
 	attrs__text(&attrs, "basis", pool->allocated.is_known ? "allocator" : "trace");
 	attrs__unsigned(&attrs, "allocated", allocated->now);
 	attrs__unsigned(&attrs, "max_allocated", allocated->peak);
-	if (pool->reserved.is_known) {
+	if (pool->reserved.is_known)
 		attrs__unsigned(&attrs, "reserved", pool->reserved.now);
+	if (pool->reserved.is_known || pool->reserved.peak)
 		attrs__unsigned(&attrs, "max_reserved", pool->reserved.peak);
-	}
 	write_event(snapshot, pool->kind->device, &attrs);
 }
 

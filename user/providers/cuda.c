@@ -81,10 +81,22 @@ static void feed_block(struct feed *feed, const struct call *call, struct operat
 {
 	cuda_contexts__place(feed, op);
 	if (call->kind == RECORD_SUCCEEDED && op->kind.device == NO_DEVICE &&
-	    call->row->family == &allocs && torch_cuda__will_report(feed, op))
+	    call->row->family == &allocs && torch_cuda__is_caller(feed, op->stack))
 		books__hold(feed->books, op);
 	else
 		feed__apply(feed, call, op);
+}
+
+/* For the calls by which PyTorch's pool shrinks. */
+static void feed_shrink(struct feed *feed, const struct call *call, struct operation *op)
+{
+	if (call->kind == RECORD_RELEASING && op->address) {
+		const struct block *block = books__driver_block(feed->books, op->address);
+
+		if (!block || torch_cuda__is_caller(feed, block->stack))
+			torch_cuda__forget_reserved(feed, block ? block->kind->device : NO_DEVICE);
+	}
+	feed__apply(feed, call, op);
 }
 
 struct array_payload {
@@ -142,7 +154,7 @@ static const struct probe_row rows[] = {
 	PER_STREAM(BLOCK, cuMemAllocAsync, allocs, pooled, OUT(0), ARG(1)),
 	/* The pool that it names may be any device's. */
 	PER_STREAM(CU, cuMemAllocFromPoolAsync, allocs, pooled, OUT(0), ARG(1)),
-	CU(cuMemFree_v2, frees, NULL, ARG(0)),
+	ROW(cuMemFree_v2, frees, { ARG(0) }, .feed = feed_shrink),
 	PER_STREAM(CU, cuMemFreeAsync, frees, NULL, ARG(0)),
 
 	BLOCK(cuMemAllocHost_v2, host_allocs, pinned, OUT(0), ARG(1)),
@@ -166,7 +178,7 @@ static const struct probe_row rows[] = {
 	CU(cuMemRelease, releases, NULL, ARG(0)),
 	CU(cuMemRetainAllocationHandle, retains, NULL, OUT(0)),
 	CU(cuMemMap, maps, mapping, ARG(0), ARG(1), ARG(3)),
-	CU(cuMemUnmap, unmaps, NULL, ARG(0), ARG(1)),
+	ROW(cuMemUnmap, unmaps, { ARG(0), ARG(1) }, .feed = feed_shrink),
 
 	ROW(cuMemGetInfo_v2, others, { OUT(0), OUT(1) }, .feed = cuda_contexts__feed_memory_info),
 	SWITCH(cuCtxSetCurrent, SET, ARG(0)),

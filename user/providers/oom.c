@@ -11,6 +11,7 @@
 
 #include "model/oom_record.h"
 #include "providers/registry.h"
+#include "providers/torch_cuda.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -107,7 +108,7 @@ static bool may_be_retried(const struct feed *feed, const struct operation *op)
 	if (!strcmp(call, "aclrtMallocAlign32") || !strcmp(call, "aclrtMallocPhysical"))
 		return has_npu_pool(feed);
 	return (!strcmp(call, "cuMemAlloc_v2") || !strcmp(call, "cuMemCreate")) &&
-	       feed__has(feed, &torch_cuda_provider);
+	       torch_cuda__retries(feed);
 }
 
 static bool makes_up_for(const struct operation *op, const struct operation *failed)

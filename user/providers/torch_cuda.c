@@ -11,6 +11,7 @@
 #include "providers/registry.h"
 #include "providers/torch_allocator.h"
 #include "target/environment.h"
+#include "util/log.h"
 #include "util/mem.h"
 
 #define ALLOCATOR "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
@@ -91,10 +92,8 @@ static const struct probe_row rows[] = {
 const struct provider torch_cuda_provider = { "torch-cuda", rows, ARRAY_SIZE(rows),
 					      1U << KEYS_TORCH_CUDA, .needs = &cuda_provider };
 
-bool torch_cuda__will_report(const struct feed *feed, const struct operation *op)
+bool torch_cuda__is_caller(const struct feed *feed, const struct stack *stack)
 {
-	const struct stack *stack = op->stack;
-
 	if (!(feed->probed & provider_bit(&torch_cuda_provider)))
 		return false;
 	for (size_t i = 0; stack && i < stack->native_count; i++)
@@ -104,6 +103,25 @@ bool torch_cuda__will_report(const struct feed *feed, const struct operation *op
 	return !stack || !stack->native_count;
 }
 
+/* Deleters are learnt only where there is no cache. */
+bool torch_cuda__retries(const struct feed *feed)
+{
+	return feed__has(feed, &torch_cuda_provider) && !feed->learnt.count;
+}
+
+void torch_cuda__forget_reserved(struct feed *feed, int device)
+{
+	const struct ledger *ledger = books__ledger(feed->books);
+
+	for (size_t i = 0; i < ledger->pool_count; i++) {
+		struct pool *pool = ledger->pools[i];
+
+		if (!strcmp(pool->kind->type, reports.type) &&
+		    (device == NO_DEVICE || device == pool->kind->device))
+			pool->reserved.is_known = false;
+	}
+}
+
 static bool forbids_caching(char *const *environment)
 {
 	return strcmp(environment__get(environment, "PYTORCH_NO_CUDA_MEMORY_CACHING") ?: "0", "0");
@@ -111,8 +129,13 @@ static bool forbids_caching(char *const *environment)
 
 void torch_cuda__note_environment(struct feed *feed, char *const *environment)
 {
-	feed->learnt.wants_probes |= feed->probed & provider_bit(&torch_cuda_uncached_provider) &&
-				     !feed->learnt.count && forbids_caching(environment);
+	if (!(feed->probed & provider_bit(&torch_cuda_uncached_provider)) || feed->learnt.count ||
+	    feed->read_devices || !forbids_caching(environment))
+		return;
+	feed->learnt.wants_probes = true;
+	log_line(
+		"pid %d turned PyTorch's caching off while it was traced, so its first tensors show only as CUDA blocks",
+		books__ledger(feed->books)->pid);
 }
 
 /* Returns 0, with no problem, for an allocator that reports its blocks. */
