@@ -8,6 +8,7 @@
 
 #include "capture/interpreters.h"
 #include "capture/snapshot.h"
+#include "capture/stack_reader.h"
 #include "capture/tracker.h"
 #include "target/module.h"
 #include "util/clock.h"
@@ -20,6 +21,7 @@
 
 struct capture {
 	struct context context;
+	struct stack_reader stack_reader;
 	struct tracker tracker;
 	uint64_t stop_ns; /* 0 while running */
 };
@@ -53,6 +55,7 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 	context->modules = module_set__new(options->debug_dirs);
 	context->planner = planner__new(options->providers);
 	context->timeline.ring = &context->programs.calls;
+	context->stack_reader = &capture->stack_reader;
 	capture->tracker.context = context;
 	err = linker__new(&context->linker);
 	if (err) {
@@ -70,7 +73,8 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 	}
 	model->sample_bytes = options->programs.sample_bytes;
 	if (options->max_overhead > 0)
-		context->trap_costs = trap_costs__measure(context);
+		context->trap_costs =
+			trap_costs__measure(&context->programs, context->linker, context->modules);
 	*result = capture;
 	return 0;
 }

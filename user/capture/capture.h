@@ -1,17 +1,9 @@
 /* Follows a set of processes and feeds their calls to a model. */
 #pragma once
 
-#include "capture/programs.h"
+#include "capture/options.h"
+#include "capture/process_stats.h"
 #include "model/model.h"
-#include "providers/registry.h"
-
-struct capture_options {
-	struct program_options programs;
-	struct provider_choice providers;
-	double max_overhead;   /* as a share of one core, for each process; 0 for no limit */
-	const char *proc_root; /* where svm/ and uda/ are */
-	const char *const *debug_dirs;
-};
 
 struct capture;
 
@@ -30,15 +22,6 @@ void capture__unfollow(struct capture *capture, pid_t pid, const char *cause);
 bool capture__follows(const struct capture *capture, pid_t pid);
 size_t capture__process_count(const struct capture *capture);
 size_t capture__probed_count(const struct capture *capture);
-
-struct process_stats {
-	pid_t pid;
-	struct amount allocated[KEYSPACE_COUNT]; /* exact, also when sampling */
-	/* With max_overhead: the time since it was first probed, the part of it with every probe
-	 * on, and what the probes are estimated to have cost it.
-	 */
-	uint64_t traced_ns, covered_ns, overhead_ns;
-};
 
 /* Iterates over the probed processes, from *cursor = 0 until false. */
 bool capture__next_stats(const struct capture *capture, size_t *cursor,

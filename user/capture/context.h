@@ -1,11 +1,11 @@
 /* What the parts of a capture share. */
 #pragma once
 
-#include "capture/capture.h"
-#include "capture/trap_costs.h"
 #include "capture/links.h"
-#include "capture/stack_reader.h"
+#include "capture/options.h"
 #include "capture/timeline.h"
+#include "capture/trap_costs.h"
+#include "model/model.h"
 #include "providers/plan.h"
 
 struct context {
@@ -17,7 +17,7 @@ struct context {
 	struct planner *planner;
 	struct linker *linker;
 	struct timeline timeline;
-	struct stack_reader stack_reader;
+	struct stack_reader *stack_reader;
 	struct trap_costs trap_costs; /* all 0 unless there is an overhead budget */
 	struct space *spaces[MAX_SPACES];
 	struct intern warned_pythons; /* by path */

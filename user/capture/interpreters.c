@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "capture/python_probes.h"
+#include "capture/stack_reader.h"
 #include "model/spans.h"
 #include "python/python_stacks.h"
 #include "util/clock.h"
@@ -16,7 +17,6 @@ struct python {
 	uint64_t bias;
 	pid_t tid; /* that the links hang on */
 	struct links links, call_links;
-	struct python_stacks *stacks;
 	struct spans spans;
 	bool is_waiting;     /* for a writer to leave the file */
 	uint32_t spans_lost; /* as many as are on the books */
@@ -94,53 +94,13 @@ static void start(struct space *space)
 	}
 	if (space->context->options.programs.python_trace)
 		watch_calls(space, &interpreter);
-	python_stacks__free(python->stacks);
-	python->stacks = python_stacks__new(&options);
+	python_stacks__free(space->python_stacks);
+	space->python_stacks = python_stacks__new(&options);
 	/* A new salt voids every id from before a time in which deaths went uncounted. */
 	state->salt = unwind_mix(space->state->salt + now_ns());
 	state->runtime = interpreter.runtime + python->bias;
 	state->layout = interpreter.version.layout;
 	__atomic_store_n(&state->space, space->id, __ATOMIC_SEQ_CST);
-}
-
-void python__fit(struct space *space)
-{
-	const struct program_options *options = &space->context->options.programs;
-	struct python *python = space->python;
-	const struct mapping *mapping = NULL;
-
-	if (options->python_trace || (options->python_stacks && space->providers))
-		mapping = interpreter__find(&space->layout);
-	if (mapping && python && python->module == mapping->module &&
-	    python->bias == mapping->bias && python->tid == space->tid) {
-		if (python->is_waiting)
-			start(space);
-		return;
-	}
-	python__stop(space);
-	if (!mapping)
-		return;
-	if (python) {
-		/* Returns may have gone unseen since the last probes. */
-		__atomic_fetch_add(&state_of(space)->spans_lost, options->python_trace,
-				   __ATOMIC_SEQ_CST);
-	} else {
-		python = space->python = xcalloc(1, sizeof(*python));
-		python->spans =
-			(struct spans){ .sink = space->context->model->sink, .pid = space->pid };
-		python->spans_lost = state_of(space)->spans_lost;
-	}
-	python->module = module__hold(mapping->module);
-	python->bias = mapping->bias;
-	python->tid = space->tid;
-	python->is_waiting = false;
-	start(space);
-}
-
-void python__add_record(struct space *space, const void *record, size_t size)
-{
-	if (space->python && space->python->stacks)
-		python_stacks__add(space->python->stacks, record, size);
 }
 
 bool python__is_waiting(const struct space *space)
@@ -217,13 +177,46 @@ void python__stop(struct space *space)
 	python->module = NULL;
 }
 
-void python__free(struct space *space)
+static void free_python(struct space *space)
 {
-	if (!space->python)
-		return;
 	python__read_spans(space->context, SIZE_MAX);
 	account_lost_spans(space, state_of(space)->spans_lost, space->context->model->time_ns);
 	spans__flush(&space->python->spans);
-	python_stacks__free(space->python->stacks);
+	python_stacks__free(space->python_stacks);
 	free(space->python);
+}
+
+void python__fit(struct space *space)
+{
+	const struct program_options *options = &space->context->options.programs;
+	struct python *python = space->python;
+	const struct mapping *mapping = NULL;
+
+	if (options->python_trace || (options->python_stacks && space->providers))
+		mapping = interpreter__find(&space->layout);
+	if (mapping && python && python->module == mapping->module &&
+	    python->bias == mapping->bias && python->tid == space->tid) {
+		if (python->is_waiting)
+			start(space);
+		return;
+	}
+	python__stop(space);
+	if (!mapping)
+		return;
+	if (python) {
+		/* Returns may have gone unseen since the last probes. */
+		__atomic_fetch_add(&state_of(space)->spans_lost, options->python_trace,
+				   __ATOMIC_SEQ_CST);
+	} else {
+		python = space->python = xcalloc(1, sizeof(*python));
+		space->free_python = free_python;
+		python->spans =
+			(struct spans){ .sink = space->context->model->sink, .pid = space->pid };
+		python->spans_lost = state_of(space)->spans_lost;
+	}
+	python->module = module__hold(mapping->module);
+	python->bias = mapping->bias;
+	python->tid = space->tid;
+	python->is_waiting = false;
+	start(space);
 }

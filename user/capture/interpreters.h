@@ -5,13 +5,10 @@
 
 /* Follows a change of the layout, the providers or the anchor. Call before probes__activate(). */
 void python__fit(struct space *space);
-/* Takes a RECORD_PYTHON_* from the stack ring. */
-void python__add_record(struct space *space, const void *record, size_t size);
 /* Whether fitting is worth another try. */
 bool python__is_waiting(const struct space *space);
 bool python__is_traced(const struct space *space);
 /* Writes the spans that up to @limit records end. Returns true if more are waiting. */
 bool python__read_spans(struct context *context, size_t limit);
-/* Removes the probes. Records that are under way can still be read, until python__free(). */
+/* Removes the probes. Records that are under way can still be read, until the space ends. */
 void python__stop(struct space *space);
-void python__free(struct space *space);

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "capture/interpreters.h"
-#include "capture/snapshot.h"
 #include "model/sizes.h"
 #include "providers/oom.h"
 #include "util/clock.h"
@@ -70,7 +68,6 @@ struct space *space__new(struct context *context, pid_t pid, pid_t tid)
 	};
 	space->unwinder = unwinder__new(&options);
 	space->feed.books = books__new(context->model, pid);
-	space->feed.write_oom_snapshot = snapshot__write_oom;
 	context->spaces[id % MAX_SPACES] = space;
 	return space;
 }
@@ -359,7 +356,8 @@ static void run_end(void *argument)
 	struct space *space = *(struct space **)argument;
 
 	add_to_totals(space);
-	python__free(space);
+	if (space->python)
+		space->free_python(space);
 	ooms__finish(&space->feed, space->state->exited || space->state->execed);
 	books__close(space->feed.books);
 	space->state->id = 0;
@@ -376,7 +374,6 @@ void space__end(struct space *space)
 	struct timeline *timeline = &space->context->timeline;
 
 	space->ended = true;
-	python__stop(space);
 	space__check_losses(space);
 	*(struct space **)timeline__add(timeline, run_end, sizeof(void *)) = space;
 }

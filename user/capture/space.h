@@ -5,6 +5,7 @@
 
 #include "capture/budget.h"
 #include "capture/context.h"
+#include "capture/process_stats.h"
 #include "model/books.h"
 #include "stacks/unwinder.h"
 #include "target/svm.h"
@@ -20,7 +21,9 @@ struct space {
 	struct layout layout;
 	bool layout_changed; /* or the budget's verdict, since the probes were last fitted */
 	struct unwinder *unwinder;
-	struct python *python; /* NULL until an interpreter is of interest */
+	struct python *python;		     /* NULL until an interpreter is of interest */
+	struct python_stacks *python_stacks; /* NULL until that interpreter has been understood */
+	void (*free_python)(struct space *space); /* set with `python` */
 	struct feed feed;
 	struct proc_identity identity;
 	provider_mask providers; /* those with live probes */

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "capture/interpreters.h"
 #include "capture/space.h"
+#include "python/python_stacks.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -59,13 +59,13 @@ static bool learn(struct context *context, uint64_t end)
 		if (!space)
 			continue;
 		if (record->kind == RECORD_STACK)
-			finish(&context->stack_reader, space, record, size);
+			finish(context->stack_reader, space, record, size);
 		else if (record->kind == RECORD_STACK_PAGE)
 			unwinder__add_page(space->unwinder, (const void *)record, size);
 		else if (record->kind == RECORD_LIBRARY)
 			space__note_library(space, (const void *)record);
 		else
-			keep(&context->stack_reader, record, size);
+			keep(context->stack_reader, record, size);
 	}
 	return ring->position >= end;
 }
@@ -80,15 +80,15 @@ static void name_all(struct context *context)
 {
 	struct unnamed_record *next;
 
-	while ((next = context->stack_reader.first)) {
+	while ((next = context->stack_reader->first)) {
 		const struct stack_record *record = (const void *)next->bytes;
 		struct space *space = space__find(context, record->space);
 
-		context->stack_reader.first = next->next;
+		context->stack_reader->first = next->next;
 		if (space && record->kind == RECORD_STACK)
 			unwinder__add_stack(space->unwinder, record, next->size);
-		else if (space)
-			python__add_record(space, record, next->size);
+		else if (space && space->python_stacks)
+			python_stacks__add(space->python_stacks, record, next->size);
 		free(next);
 	}
 }
@@ -96,7 +96,7 @@ static void name_all(struct context *context)
 bool stack_reader__read(struct context *context, bool may_wait)
 {
 	learn(context, ring__end(&context->programs.stacks));
-	if (may_wait && is_learning(&context->stack_reader))
+	if (may_wait && is_learning(context->stack_reader))
 		return false;
 	name_all(context);
 	return true;

@@ -87,6 +87,7 @@ static void forget(struct tracker *tracker, struct process *process, bool exited
 	if (process->has_gap || (take_flag(&space->state->gap) && space->providers))
 		space__note_gap(space, "thread_exit", 0);
 	probes__free(process->probes);
+	python__stop(space);
 	space__end(space);
 	if (exited && process->announced)
 		space__announce(space, true);
@@ -102,6 +103,7 @@ static int begin_space(struct tracker *tracker, struct process *process, pid_t t
 
 	if (!space)
 		return -E2BIG;
+	space->feed.write_oom_snapshot = snapshot__write_oom;
 	space->state->may_hold = process->may_hold;
 	err = bpf_map_update_elem(tracker->context->programs.followed, &process->pid, &space->id,
 				  flags);
@@ -134,6 +136,7 @@ static int follow_exec(struct tracker *tracker, struct process *process, bool *h
 		space__note_gap(old, "thread_exit", 0);
 	probes__unbind(process->probes);
 	process->space->identity = old->identity;
+	python__stop(old);
 	space__end(old);
 	return old->state->exited ? -ESRCH : 0;
 }

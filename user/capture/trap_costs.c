@@ -2,7 +2,8 @@
 
 #include <unistd.h>
 
-#include "capture/context.h"
+#include "capture/programs.h"
+#include "providers/plan.h"
 #include "target/module.h"
 #include "util/clock.h"
 #include "util/mem.h"
@@ -48,23 +49,25 @@ static uint32_t time_calls(void (*function)(void))
 	return (uint32_t)(best / CALLS);
 }
 
-static int probe_self(struct context *context, const struct layout *layout, struct links *links)
+static int probe_self(struct programs *programs, struct linker *linker, const struct layout *layout,
+		      struct links *links)
 {
 	const uintptr_t functions[] = { (uintptr_t)trap_emulated, (uintptr_t)trap_stepped };
 	const struct mapping *mapping = layout__find(layout, functions[0], 0);
 	uint64_t offsets[ARRAY_SIZE(functions)];
 	struct link_request request = { .offsets = offsets, .count = ARRAY_SIZE(offsets) };
-	const struct anchor self = { &context->kernel, context->linker, getpid(), getpid() };
+	const struct anchor self = { programs->kernel, linker, getpid(), getpid() };
 
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		if (!mapping || !mapping->module ||
 		    module__code_offset(mapping->module, functions[i] - mapping->bias, &offsets[i]))
 			return -1;
 	request.module = mapping->module;
-	return programs__attach(&context->programs, ON_ENTRY, links, &self, request);
+	return programs__attach(programs, ON_ENTRY, links, &self, request);
 }
 
-struct trap_costs trap_costs__measure(struct context *context)
+struct trap_costs trap_costs__measure(struct programs *programs, struct linker *linker,
+				      struct module_set *modules)
 {
 	struct trap_costs costs = { FALLBACK_EMULATED_NS, FALLBACK_STEPPED_NS };
 	struct layout_reading reading;
@@ -73,8 +76,8 @@ struct trap_costs trap_costs__measure(struct context *context)
 
 	if (layout_reading__take(getpid(), &reading))
 		return costs;
-	layout__update(&layout, &reading, 0, context->modules, getpid());
-	if (!probe_self(context, &layout, &links))
+	layout__update(&layout, &reading, 0, modules, getpid());
+	if (!probe_self(programs, linker, &layout, &links))
 		costs = (struct trap_costs){ time_calls(trap_emulated), time_calls(trap_stepped) };
 	links__drop(&links);
 	layout__clear(&layout);
