@@ -1,7 +1,11 @@
 """The trace of the stand-in server against the server's own ledger."""
 
+import fcntl
 import json
+import os
+import select
 import subprocess
+import threading
 from collections import Counter
 
 from harness import TraceTest, representative
@@ -9,6 +13,9 @@ from settings import STANDIN, TIMEOUT, TRACER, scaled
 
 FAILURES = {"MALLOC_FAILED": "malloc_failed", "FREE_FAILED": "free_failed"}
 LEAK_SIZE = 256 * 1024
+PAGE = os.sysconf("SC_PAGESIZE")
+# Some 6,000 blocks, whose records fill a fraction of the default ring.
+MAX_BATCH = 256 * 1024
 
 
 def ledger_line(record):
@@ -22,30 +29,57 @@ def ledger_line(record):
     return "{} {} {} {} {}\n".format(record["tid"], record["device"], *fields)
 
 
+def batches(pipe):
+    """The server's lines. It blocks once the pipe is full, so it is never far ahead of the reader.
+
+    The pipe starts small, because calls take much room until their stacks have been learnt.
+    """
+    size, unfinished = PAGE, ""
+    while select.select([pipe], [], [], TIMEOUT)[0] and (text := os.read(pipe, size).decode()):
+        *lines, unfinished = (unfinished + text).split("\n")
+        yield [f"{line}\n" for line in lines]
+        size = fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, min(2 * size, MAX_BATCH))
+
+
 class Ledger(TraceTest):
+    def paced_server(self, variant, *arguments):
+        """Returns it with the pipe that it writes its ledger to."""
+        os.mkfifo(path := self.directory / "ledger")
+        pipe = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.addCleanup(os.close, pipe)
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PAGE)
+        server = self.program(STANDIN / variant / "server", "-w", "-p", 0, "-l", path, *arguments)
+        return server, pipe
+
     def compare(self, variant, allocations, emit):
-        ledger, output = self.directory / "ledger", self.directory / "trace.jsonl"
-        server = self.program(
-            STANDIN / variant / "server",
-            *("-w", "-f", "-t", 8, "-n", allocations, "-p", 0, "-k", 1000, "-l", ledger),
-        )
+        server, ledger = self.paced_server(variant, "-f", "-t", 8, "-n", allocations, "-k", 1000)
         tracer = self.start(
             *(TRACER, "-p", server.pid, "--emit", emit),
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            bufsize=0,
         )
-        self.assertEqual(json.loads(tracer.stdout.readline())["type"], "header")
-        with output.open("wb") as file:
-            copier = self.start("cat", stdin=tracer.stdout, stdout=file)
-        done = server.ask("start", timeout=10 * TIMEOUT)
-        self.assertEqual(server.finish(), 0)
-        self.assertEqual((tracer.wait(10 * TIMEOUT), copier.wait(TIMEOUT)), (0, 0))
+        # It ends a wait for lines that will never come.
+        watchdog = threading.Timer(20 * TIMEOUT, tracer.kill)
+        watchdog.start()
+        self.addCleanup(watchdog.cancel)
+        records = map(json.loads, tracer.stdout)
+        self.assertEqual(next(records)["type"], "header")
+        server.send("start")
 
-        with ledger.open() as lines:
-            expected = Counter(line for line in lines if "event" in emit or "_failed" not in line)
-        with output.open() as lines:
-            traced = Counter(ledger_line(last := json.loads(line)) for line in lines)
+        expected, traced, frees_behind = Counter[str](), Counter[str | None](), 0
+        for lines in batches(ledger):
+            expected.update(line for line in lines if "event" in emit or "_failed" not in line)
+            frees_behind += sum(line.endswith(" freed\n") for line in lines)
+            while frees_behind > 0:
+                traced[ledger_line(last := next(records))] += 1
+                self.assertNotEqual(last["type"], "lost", last)
+                frees_behind -= last.get("state") == "freed"
+        done = server.answer()
+        self.assertEqual(server.finish(), 0)
+        for last in records:
+            traced[ledger_line(last)] += 1
+        self.assertEqual(tracer.wait(TIMEOUT), 0)
+
         del traced[None]
         self.assertEqual((last["type"], last["lost"]), ("summary", 0))
         missing, extra = expected - traced, traced - expected
@@ -73,9 +107,13 @@ class Ledger(TraceTest):
         self.compare("v3", scaled(40_000), "event,block")
 
     def test_the_planted_leak_is_named(self):
-        server = self.program(STANDIN / "v2/server", "-w", "-t", 2, "-n", 400, "-p", 0, "-k", 50)
-        tracer = self.attach(server)
-        self.assertEqual(server.ask("start"), f"done 400 8 {8 * LEAK_SIZE}")
+        server, ledger = self.paced_server("v2", "-t", 2, "-n", 400, "-k", 50)
+        tracer, frees = self.attach(server), 0
+        server.send("start")
+        for lines in batches(ledger):
+            frees += sum(line.endswith(" freed\n") for line in lines)
+            tracer.wait_for("block", state="freed", count=max(frees, 1))
+        self.assertEqual(server.answer(), f"done 400 8 {8 * LEAK_SIZE}")
 
         trace = tracer.finish()
         leaked = trace.block_records(state="live")
