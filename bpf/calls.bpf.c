@@ -362,7 +362,8 @@ int on_return_site(struct pt_regs *regs)
 		if (moved->is_on_branch && is_taken(regs, moved->condition))
 			return 0;
 		cfa = (moved->cfa_from_fp ? REG_FP(regs) : sp) + moved->cfa_offset;
-		result = numbered_register(regs, moved->result_register);
+		if (moved->result_register)
+			result = numbered_register(regs, moved->result_register);
 		if (moved->result_bytes < sizeof(result))
 			result = moved->result_bytes ? (__u32)result : 0;
 	}

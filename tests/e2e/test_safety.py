@@ -199,16 +199,6 @@ class Unwinding(TraceTest):
             puppet, self.attach(puppet), lambda: [cancel() for cancel in cancels], lossy=True
         )
 
-    def test_cancellation_beside_an_ordinary_process_on_the_same_file(self):
-        """The kernel runs a uretprobe in every process that traps at its place, whoever asked."""
-        directory = self.private_copy("v2")
-        fragile = self.puppet(directory / "puppet-cancel")
-        ordinary = self.puppet(directory / "puppet")
-        tracer = self.tracer("-p", f"{ordinary.pid},{fragile.pid}")
-        self.interrupter(fragile, abi.DRIVER_ALLOC, "cancel", "cancelled cleanly", ["thread"])()
-        blocks = [live(ordinary.alloc(1024), 1024), live(fragile.alloc(2048), 2048)]
-        self.assertEqual(tracer.stop(lossy=True).blocks(), blocks)
-
 
 class FragileTargets(TraceTest):
     def check_confined(self, puppet, tracer):

@@ -4,7 +4,7 @@
 #include "driver.h"
 
 /* The real functions are large, and so begin with a push, which the kernel emulates. A bare
- * wrapper, as in entry_versioned.c, begins with a `sub`, which it has to single-step.
+ * wrapper, as in entry_versioned.c, begins with a `sub`, so its probe goes on the call after that.
  */
 #ifdef __x86_64__
 #define SAVE_A_REGISTER() __asm__ volatile("" ::: "rbx", "memory")
