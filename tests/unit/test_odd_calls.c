@@ -146,6 +146,24 @@ static void sizes_that_would_wrap_a_total_are_losses(void **state)
 		      "impossible_size 1;left 1+2;");
 }
 
+static void only_a_gap_in_cudas_own_calls_hides_a_threads_device(void **state)
+{
+	const struct ledger *ledger = books__ledger(feed.books);
+
+	(void)state;
+	send(RECORD_SUCCEEDED, "cuCtxCreate_v2", 0x7000, 1);
+	books__lose_keyspaces(feed.books, "overhead_budget", 1U << KEYS_TORCH_CUDA);
+	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", PAGE, PAGE);
+	assert_int_equal(ledger__used(ledger, "CUDA", 1), PAGE);
+
+	books__lose_keyspaces(feed.books, "overhead_budget", 1U << KEYS_CUDA_MEMORY);
+	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", 2 * PAGE, PAGE);
+	assert_int_equal(ledger__used(ledger, "CUDA", NO_DEVICE), PAGE);
+	send(RECORD_SUCCEEDED, "cuCtxSetCurrent", 0x7000);
+	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", 4 * PAGE, 2 * PAGE);
+	assert_int_equal(ledger__used(ledger, "CUDA", 1), 2 * PAGE);
+}
+
 static void an_endless_or_unreadable_batch_is_one_loss_and_no_leak(void **state)
 {
 	(void)state;
@@ -251,6 +269,7 @@ int main(void)
 		cmocka_unit_test_setup(an_empty_or_endless_mmap_is_no_block, begin),
 		cmocka_unit_test_setup(mappings_around_the_whole_address_space_do_not_hang, begin),
 		cmocka_unit_test_setup(sizes_that_would_wrap_a_total_are_losses, begin),
+		cmocka_unit_test_setup(only_a_gap_in_cudas_own_calls_hides_a_threads_device, begin),
 		cmocka_unit_test_setup(an_endless_or_unreadable_batch_is_one_loss_and_no_leak,
 				       begin),
 		cmocka_unit_test_setup(an_endless_heap_leaves_no_total, begin),

@@ -179,8 +179,8 @@ static void run_snapshot(void *argument)
 	struct snapshot *snapshot = argument;
 
 	snapshot->space->snapshots_queued--;
+	feed__settle(&snapshot->space->feed, snapshot->time_ns);
 	model__advance(snapshot->space->context->model, snapshot->time_ns);
-	feed__settle(&snapshot->space->feed);
 	ooms__expire(&snapshot->space->feed);
 	write_snapshot(snapshot);
 }

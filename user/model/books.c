@@ -33,6 +33,7 @@ struct books {
 	struct table noted_devices;	     /* the same, by thread */
 	struct release *releases;	     /* under way: about one for each busy thread */
 	size_t release_count;
+	uint32_t gaps;	   /* a bit for each keyspace */
 	struct table held; /* allocations, by thread */
 };
 
@@ -95,9 +96,9 @@ struct operation *books__held(struct books *books, pid_t tid)
 	return table__get(&books->held, (uint64_t)tid);
 }
 
-void books__expire_held(struct books *books)
+void books__expire_held(struct books *books, uint64_t time_ns)
 {
-	apply_held(books, &(struct operation){ .time_ns = books->ledger.model->time_ns });
+	apply_held(books, &(struct operation){ .time_ns = time_ns });
 }
 
 static struct entry *mapped_entry(struct books *books, const struct mapping *mapping)
@@ -570,6 +571,7 @@ void books__lose(struct books *books, const struct loss *loss)
 		return;
 	/* Their ends may be among the lost, and must not be mistaken for later ones. */
 	books->release_count = 0;
+	books->gaps = UINT32_MAX;
 	scopes__clear(&books->ledger.scopes);
 }
 
@@ -578,6 +580,7 @@ void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keys
 	struct ledger *ledger = &books->ledger;
 
 	apply_held(books, NULL);
+	books->gaps |= keyspaces;
 	for (size_t i = 0; i < ledger->pool_count; i++) {
 		const struct pool *pool = ledger->pools[i];
 		const struct loss loss = { cause,	1,    ledger->model->time_ns,
@@ -586,6 +589,13 @@ void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keys
 		if (pool->keyspaces & keyspaces && pool->counted_blocks)
 			books__lose(books, &loss);
 	}
+}
+
+uint32_t books__take_gaps(struct books *books, uint32_t keyspaces)
+{
+	keyspaces &= books->gaps;
+	books->gaps &= ~keyspaces;
+	return keyspaces;
 }
 
 void books__lose_group(struct books *books, const char *cause, uint32_t keyspaces, uint64_t group)

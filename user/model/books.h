@@ -18,6 +18,8 @@ void books__fail(struct books *books, const struct operation *op, int code);
 void books__lose(struct books *books, const struct loss *loss);
 /* Calls went unseen that may have freed blocks of these keyspaces. A loss only if there are any. */
 void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keyspaces);
+/* Returns those of @keyspaces whose calls have gone unseen since they were last asked about. */
+uint32_t books__take_gaps(struct books *books, uint32_t keyspaces);
 /* The blocks of @group in these keyspaces may have been freed: they end as unknown. */
 #define ANY_GROUP UINT64_MAX
 void books__lose_group(struct books *books, const char *cause, uint32_t keyspaces, uint64_t group);
@@ -28,7 +30,7 @@ void books__lose_group(struct books *books, const char *cause, uint32_t keyspace
 void books__hold(struct books *books, const struct operation *op);
 /* The allocation that the thread has on hold, for the caller to complete; or NULL. */
 struct operation *books__held(struct books *books, pid_t tid);
-void books__expire_held(struct books *books);
+void books__expire_held(struct books *books, uint64_t time_ns);
 
 /* The driver's block that holds @address, directly or through a mapping; or NULL. */
 const struct block *books__driver_block(struct books *books, uint64_t address);

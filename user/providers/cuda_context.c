@@ -33,7 +33,14 @@ static const struct gpu_context unknown = { .device = NO_DEVICE };
 
 static struct cuda_contexts *contexts_of(struct feed *feed)
 {
-	return feed->cuda = feed->cuda ?: xcalloc(1, sizeof(*feed->cuda));
+	if (!feed->cuda)
+		feed->cuda = xcalloc(1, sizeof(*feed->cuda));
+	/* A switch or a release may be among the calls that went unseen. */
+	if (books__take_gaps(feed->books, CUDA_KEYSPACES)) {
+		table__clear(&feed->cuda->threads, free);
+		memset(feed->cuda->references, 0, sizeof(feed->cuda->references));
+	}
+	return feed->cuda;
 }
 
 static struct gpu_thread *thread_of(struct feed *feed, pid_t tid)
@@ -52,7 +59,7 @@ static struct gpu_thread *thread_of(struct feed *feed, pid_t tid)
 static void remember(struct feed *feed, struct gpu_context context)
 {
 	if (context.handle)
-		free(table__put(&contexts_of(feed)->by_handle, context.handle,
+		free(table__put(&feed->cuda->by_handle, context.handle,
 				memcpy(xcalloc(1, sizeof(context)), &context, sizeof(context))));
 }
 
@@ -175,7 +182,7 @@ static void close_context(struct feed *feed, const struct call *call, struct ope
 static void destroy(struct feed *feed, const struct call *call, struct operation *op)
 {
 	uint64_t handle = op->address;
-	const struct gpu_context *known = table__get(&contexts_of(feed)->by_handle, handle);
+	const struct gpu_context *known = table__get(&feed->cuda->by_handle, handle);
 	struct gpu_thread *thread = thread_of(feed, op->tid);
 
 	close_context(feed, call, op, handle);
@@ -228,18 +235,11 @@ void cuda_contexts__feed(struct feed *feed, const struct call *call, struct oper
 		learn_device(feed, thread, named.device);
 }
 
-void cuda_contexts__forget_threads(struct cuda_contexts *contexts)
+void cuda_contexts__free(struct cuda_contexts *contexts)
 {
 	if (!contexts)
 		return;
 	table__clear(&contexts->threads, free);
-	memset(contexts->references, 0, sizeof(contexts->references));
-}
-
-void cuda_contexts__free(struct cuda_contexts *contexts)
-{
-	cuda_contexts__forget_threads(contexts);
-	if (contexts)
-		table__clear(&contexts->by_handle, free);
+	table__clear(&contexts->by_handle, free);
 	free(contexts);
 }

@@ -33,6 +33,5 @@ void cuda_contexts__place(struct feed *feed, struct operation *op);
 void cuda_contexts__learn(struct feed *feed, const struct operation *op);
 /* The process has outlived its releases of contexts, so they were no part of its exit. */
 void cuda_contexts__settle(struct feed *feed);
-/* Calls went unseen. Both take NULL. */
-void cuda_contexts__forget_threads(struct cuda_contexts *contexts);
+/* Takes NULL. */
 void cuda_contexts__free(struct cuda_contexts *contexts);

@@ -33,12 +33,11 @@ void feed__forget_pending(struct feed *feed)
 	table__clear(&feed->open_operators, free);
 	table__clear(&feed->gathered_tensors, free);
 	table__clear(&feed->open_stages, free);
-	cuda_contexts__forget_threads(feed->cuda);
 }
 
-void feed__settle(struct feed *feed)
+void feed__settle(struct feed *feed, uint64_t time_ns)
 {
-	books__expire_held(feed->books);
+	books__expire_held(feed->books, time_ns);
 	cuda_contexts__settle(feed);
 }
 

@@ -53,8 +53,8 @@ struct feed {
 void feed__clear(struct feed *feed);
 /* Calls went unseen, so what was waiting for one must not be paired with a later one. */
 void feed__forget_pending(struct feed *feed);
-/* The process is still running: what was put off in case it was about to exit takes effect. */
-void feed__settle(struct feed *feed);
+/* The process still runs at @time_ns, so what has waited for its next call or its exit is due. */
+void feed__settle(struct feed *feed, uint64_t time_ns);
 bool feed__has(const struct feed *feed, const struct provider *provider);
 
 /* Applies @op as a record of @call's kind asks. */
