@@ -185,7 +185,7 @@ static const struct probe_row uncached_rows[] = {
 };
 
 const struct provider torch_cuda_uncached_provider = {
-	"torch-cuda without its cache",
+	"torch-cuda allocator",
 	uncached_rows,
 	ARRAY_SIZE(uncached_rows),
 	1U << KEYS_TORCH_CUDA,
