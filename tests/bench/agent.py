@@ -110,6 +110,12 @@ def slowdown(seconds: int) -> list[Verdict]:
     return [Verdict("flat out, default budget", f"{share:.2%} slower", "<= 2%", share <= 0.02)]
 
 
+def count_descriptors(pid: int) -> int:
+    """With those of its child, which holds the links."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return sum(len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *children))
+
+
 def soak(seconds: int) -> list[Verdict]:
     count, seen = int(seconds * SOAK_PROCESSES_PER_SECOND), set()
     sizes: list[float] = []
@@ -129,7 +135,7 @@ def soak(seconds: int) -> list[Verdict]:
                 metrics = agent.metrics()
                 seen |= metrics.pids()
                 sizes.append((metrics.value("agent_resident_bytes") or 0) / MIB)
-                descriptors.append(len(list(Path(f"/proc/{agent.process.pid}/fd").iterdir())))
+                descriptors.append(count_descriptors(agent.process.pid))
                 if len(running) > SOAK_AT_ONCE:
                     running.popleft()[0].close()
         finally:
@@ -167,7 +173,7 @@ def main() -> int:
         print(error, file=sys.stderr)
         return 1
     print(*verdicts, sep="\n")
-    return 0
+    return 1 if any(verdict.fails for verdict in verdicts) else 0
 
 
 if __name__ == "__main__":

@@ -5,15 +5,37 @@ BENCH_PROGRAMS := $(addprefix $(BENCH_OUT)/,workload tree replay empty-probes em
 
 .PHONY: bench bench-programs
 
+# The script asks make for what each chosen section needs, by the rules below.
 bench:
-	$(call packages,install build standin bench)
-	$(Q)$(MAKE) all standin bench-programs
-	-$(Q)$(real_environment) > /dev/null
-	-$(Q).ci/conda-env memray memray python=3.12 > /dev/null
-	$(Q)$(PYTHON) tests/bench/bench.py $(BENCH_ARGS); status=$$?; \
-		$(if $(BENCH_ARGS),,$(MAKE) bench-html || status=1;) exit $$status
+	+$(Q)MAKE='$(MAKE)' $(PYTHON) tests/bench/bench.py $(BENCH_ARGS)
 
 bench-programs: $(BENCH_PROGRAMS)
+
+BENCH_EMPTY := $(BENCH_OUT)/empty-probes $(BENCH_OUT)/empty.bpf.o
+BENCH_V2 = $(SI_V2_LIBRARIES) $(SI_OUT)/v2/libruntime_v100.so
+
+bench-needs-overhead = $(TRACER) $(BENCH_OUT)/workload $(BENCH_EMPTY) \
+	$(subst /v2/,/hardened/,$(BENCH_V2))
+bench-needs-latency = $(TRACER) $(BENCH_OUT)/tree $(BENCH_V2) bench-real-environment
+bench-needs-python = $(TRACER) $(SI_OUT)/v2/libascend_hal.so $(BENCH_EMPTY)
+bench-needs-report = $(TRACER)
+bench-needs-llama = $(TRACER) bench-real-environment
+bench-needs-torch = $(TRACER) bench-real-environment bench-memray
+bench-needs-replay = $(BENCH_OUT)/replay
+bench-needs-memory = $(TRACER) $(BENCH_OUT)/replay $(BENCH_OUT)/workload
+bench-needs-flood = $(TRACER) $(BENCH_OUT)/workload
+
+.PHONY: bench-memray bench-real-environment
+
+bench-needs-%:
+	$(call packages,install build standin bench)
+	$(Q)$(MAKE) $($@)
+
+# Without these, a section says what it could not measure.
+bench-real-environment:
+	-$(Q)$(real_environment) > /dev/null
+bench-memray:
+	-$(Q).ci/conda-env memray memray python=3.12 > /dev/null
 
 # CFLAGS is left out: the frames must look like CANN's whatever the tracer is built with.
 $(BENCH_OUT)/workload: tests/bench/workload.c tests/standin/ascend.h \

@@ -1,4 +1,4 @@
-"""Measures the tracer against its targets. Exits with 1 if it misses one."""
+"""Measures the tracer against its targets. Exits with 1 if it misses one that can be met."""
 
 import argparse
 import os
@@ -29,6 +29,14 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], list[Verdict]]] = {
     "memory": lambda o: loader.memory(o.blocks, o.depth),
     "flood": lambda o: loader.flood(o.seconds, o.depth),
 }
+# Programs of their own, which `make bench-NAME` builds and runs.
+OTHER_SECTIONS = "mstx", "events", "agent", "html"
+
+
+def make(target: str) -> bool:
+    # The descriptors left open are those through which make shares out its jobs.
+    command = [os.environ.get("MAKE", "make"), "--silent", "--no-print-directory", target]
+    return subprocess.run(command, close_fds=False).returncode == 0
 
 
 def positive(text: str) -> int:
@@ -39,7 +47,7 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=SECTIONS, nargs="+", action="extend")
+    parser.add_argument("--only", choices=[*SECTIONS, *OTHER_SECTIONS], nargs="+", action="extend")
     parser.add_argument("--depth", type=positive, default=32, help="frames in the stack, to 128")
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--pairs", type=positive, default=50_000, help="alloc + free a round")
@@ -51,6 +59,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def run_section(name: str, options: argparse.Namespace) -> bool:
+    if name in OTHER_SECTIONS:
+        return make(f"bench-{name}")
     started = time.monotonic()
     try:
         verdicts = SECTIONS[name](options)
@@ -60,18 +70,23 @@ def run_section(name: str, options: argparse.Namespace) -> bool:
     print(
         "", *verdicts, f"  ({name} took {time.monotonic() - started:.0f} s)\n", sep="\n", flush=True
     )
-    return all(verdict.is_met for verdict in verdicts)
+    return not any(verdict.fails for verdict in verdicts)
 
 
 def main() -> int:
     options = parse_arguments()
-    if os.geteuid() and options.only != ["report"]:
+    names = options.only or [*SECTIONS, *OTHER_SECTIONS]
+    if os.geteuid() and set(names) - {"report", "replay", "mstx", "html"}:
         raise BenchError("placing probes needs root; run `sudo make bench`")
+    for name in names:
+        if name in SECTIONS and not make(f"bench-needs-{name}"):
+            raise BenchError(f"cannot build what `{name}` needs")
     print(
         f"Linux {platform.release()}, {platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, "
-        f"load {os.getloadavg()[0]:.1f} at the start\n"
+        f"load {os.getloadavg()[0]:.1f} at the start\n",
+        flush=True,
     )
-    outcomes = [run_section(name, options) for name in options.only or SECTIONS]
+    outcomes = [run_section(name, options) for name in names]
     return 0 if all(outcomes) else 1
 
 

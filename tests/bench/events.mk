@@ -1,7 +1,6 @@
 # `sudo make bench-events`, which is part of `make bench`.
 
 .PHONY: bench-events
-bench: bench-events
 
 bench-events:
 	$(call packages,install build standin)

@@ -1,7 +1,6 @@
 # `make bench-mstx`, which needs no root and is part of `make bench`.
 
 .PHONY: bench-mstx
-bench: bench-mstx
 
 bench-mstx: $(BENCH_OUT)/mstx-calls $(MSTX_LIBRARY)
 	$(Q)$< $(abspath $(MSTX_LIBRARY))

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -125,6 +125,15 @@ def print_table(cases: dict[str, Case], samples: dict[str, list[Sample]]) -> Non
         print("  Other work took the target's CPU, so wall times mislead: use an idle machine.")
 
 
+def against_peer(peer: str, samples: dict[str, list[Sample]]) -> Verdict:
+    """No program behind the probes can cost less than the probes do when they are empty."""
+    verdict = at_most(f"against {peer}", ratio(samples[MEMSCOPE], samples[peer]), MAX_RATIO_TO_PEER)
+    floor = ratio(samples[EMPTY], samples[peer])
+    if floor <= MAX_RATIO_TO_PEER:
+        return verdict
+    return replace(verdict, limit=f"the empty probes cost {floor:.2f}")
+
+
 def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
     bursts, pairs = rounds * BURSTS_A_ROUND, max(pairs // BURSTS_A_ROUND, 1)
     print(f"Cost to the target of one alloc + free with a {depth}-frame stack")
@@ -143,11 +152,7 @@ def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
     frames = min(streams[MEMSCOPE].frames, streams[HARDENED].frames)
     return [
         at_most("against empty probes", ratio(ours, samples[EMPTY]), MAX_RATIO_TO_EMPTY),
-        *(
-            at_most(f"against {name}", ratio(ours, samples[name]), MAX_RATIO_TO_PEER)
-            for name in (BPFTRACE, MEMLEAK)
-            if name in samples
-        ),
+        *(against_peer(name, samples) for name in (BPFTRACE, MEMLEAK) if name in samples),
         at_most(
             "-fcf-protection against plain", ratio(samples[HARDENED], ours), MAX_RATIO_HARDENED
         ),

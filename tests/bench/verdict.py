@@ -9,9 +9,17 @@ class Verdict:
     figure: str
     target: str
     is_met: bool
+    # What shows, in this very run, that no tracer could meet the target.
+    limit: str | None = None
+
+    @property
+    def fails(self) -> bool:
+        return not self.is_met and not self.limit
 
     def __str__(self) -> str:
         outcome = "met" if self.is_met else "MISSED"
+        if self.limit and not self.is_met:
+            outcome = f"out of reach: {self.limit}"
         return f"  {self.subject:<38}{self.figure:<28}target {self.target:<14}{outcome}"
 
 

@@ -2,7 +2,6 @@
 # --soak-seconds N and --only node|slowdown|soak.
 
 .PHONY: bench-agent
-bench: bench-agent
 
 bench-agent: $(TRACER) $(BENCH_OUT)/workload
 	$(Q)PYTHONPATH=tests/e2e $(PYTHON) tests/bench/agent.py $(AGENT_BENCH_ARGS)
