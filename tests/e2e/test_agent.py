@@ -15,7 +15,7 @@ from fleet import Agent, cgroup, join, own_cgroup
 from harness import BARE_PUPPET, DRIVER, GGML, TraceTest
 from pools import POOLS
 from puppet import OUT
-from settings import TIMEOUT
+from settings import TIMEOUT, eventually
 
 EXACT = ("--sample-bytes", 1, "--max-overhead", 0)
 
@@ -95,6 +95,19 @@ class Discovery(AgentTest):
         agent.wait_for("agent_processes", 2)
 
 
+def hoard(agent, hoarder, until):
+    """One batch. It returns when the agent has read it or has shed, so the ring never fills."""
+
+    def read():
+        metrics = agent.metrics()
+        return metrics.value("agent_events_total"), metrics.value("agent_shed_total", what=until)
+
+    before, has_shed = read()
+    if not has_shed:
+        count = int(hoarder.ask())
+        eventually(lambda: (now := read())[1] or now[0] >= before + count, "the batch to be read")
+
+
 class Figures(AgentTest):
     def test_of_a_process_in_a_pod(self):
         agent = self.agent(*EXACT)
@@ -149,7 +162,7 @@ class Figures(AgentTest):
         hoarder = self.program("python3", "-uc", HOARDER, DRIVER)
         agent.adopt(hoarder.pid)
         while not agent.metrics().value("agent_shed_total", what="process"):
-            hoarder.ask()
+            hoard(agent, hoarder, until="process")
         metrics = agent.wait_for("agent_lost_total", 1, cause="memory_cap")
         self.assertEqual(metrics.pids(), {modest.pid})
         self.assertEqual(metrics.value("live_bytes", type="HAL"), 4096)
@@ -164,8 +177,7 @@ class Figures(AgentTest):
             join(agent.cgroup, hoarder.pid)
         agent.wait_for("agent_processes", len(hoarders))
         for hoarder in hoarders * 2:
-            if not agent.metrics().value("agent_shed_total", what="everything"):
-                hoarder.ask()
+            hoard(agent, hoarder, until="everything")
         agent.wait_for("agent_shed_total", 1, what="everything")
         self.member(agent).alloc(4096)
         agent.wait_for("live_bytes", 4096, type="HAL")
@@ -190,7 +202,7 @@ print("ready")
 for _ in sys.stdin:
     for _ in range(10000):
         malloc(8)
-    print("done")
+    print(10000)
 """
 
 
@@ -289,6 +301,9 @@ class Recording(AgentTest):
         self.addCleanup(subprocess.check_call, ["umount", "--lazy", disk])
         agent = self.agent(*EXACT, "--record", disk)
         puppet = self.member(agent)
+        # Until its stack has been learnt, each call sends whole pages of it.
+        puppet.churn(1, 64)
+        agent.wait_for("allocations_total", 1)
         puppet.churn(5000, 64)
         agent.wait_for("recorder_up", 0)
         puppet.alloc(4096)

@@ -1,6 +1,7 @@
 """A probed file that is written in place. The kernel would put the old probes into its new code."""
 
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -65,7 +66,7 @@ class RewriteTest(TraceTest):
     def mount(self, name, *arguments):
         (point := self.directory / name).mkdir()
         subprocess.run(["mount", *arguments, point], check=True)
-        self.addCleanup(subprocess.check_call, ["umount", "--lazy", point])
+        self.addCleanup(subprocess.check_call, ["umount", "-l", point])
         return point
 
     def check_survives(self, puppet, library):
@@ -264,7 +265,13 @@ class Writers(RewriteTest):
         )
         tracer = self.attach(puppet)
         self.assertTrue(has_breakpoints(puppet.pid, loader))
-        with copy.open("r+b"):
+        try:
+            writer = copy.open("r+b")
+        except OSError as error:
+            # Before Linux 5.15 the kernel lets nobody write to a loader that is in use.
+            self.assertEqual(error.errno, errno.ETXTBSY)
+            return
+        with writer:
             self.assertFalse(has_breakpoints(puppet.pid, loader))
             puppet.do("load", DRIVER)
             tracer.wait_for_probes(puppet.pid, "ascend")
@@ -323,6 +330,7 @@ class Overlay(RewriteTest):
         options = f"lowerdir={self.lower},upperdir={upper},workdir={work}"
         self.root = self.mount("root", "-t", "overlay", "-o", options, "overlay")
 
+    @representative
     def test_a_file_of_the_upper_layer(self):
         library = Path(shutil.copy(DRIVER, self.root / "libnew.so"))
         puppet = self.puppet_with(library)

@@ -104,6 +104,8 @@ class Budget(TraceTest):
         puppet = self.puppet_with(DRIVER, C10)
         tracer = self.attach(puppet, "--probes", "ascend,torch-cpu", "--max-overhead", "0.2")
         tensor = puppet.result(abi.ALLOC_CPU, 4096)
+        # Until its stack has been learnt, each call sends whole pages of it.
+        puppet.churn(1, 64)
         spanning = puppet.alloc(4096)
         tracer.wait_for_malloc(spanning)
         # The bucket holds 10 ms, and no machine takes a trap in under a tenth of a microsecond.
