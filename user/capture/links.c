@@ -128,7 +128,7 @@ static struct answer add(struct links *links, const struct anchor *anchor, struc
 	if (anchor->tid <= 0)
 		return (struct answer){ .error = -ESRCH };
 	if (!links->set)
-		*links = (struct links){ anchor->linker, ++anchor->linker->last_set };
+		*links = (struct links){ anchor->linker, .set = ++anchor->linker->last_set };
 	order->set = links->set;
 	order->tid = anchor->tid;
 	return ask(links->linker, order, fds, count);
@@ -168,6 +168,7 @@ int links__attach(struct links *links, const struct anchor *anchor,
 		}
 		answer = add(links, anchor, &order, fds, ARRAY_SIZE(fds));
 	}
+	links->has_no_lease |= answer.lease_error != 0;
 	if (answer.lease_error)
 		warn_of_no_lease(anchor->linker, request->module, answer.lease_error);
 	return answer.error;

@@ -27,6 +27,7 @@ bool linker__next_notice(struct linker *linker, struct notice *notice);
 struct links {
 	struct linker *linker;
 	uint64_t set;
+	bool has_no_lease; /* so nothing keeps a writer from their file */
 };
 
 /* Where links go. They stop when the thread exits. */

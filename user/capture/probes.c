@@ -151,7 +151,8 @@ static provider_mask unbind(struct probes *probes, bool all)
 }
 
 /* A file that has been unloaded may be back in a moment, as after an exec, and a perf event on it
- * could not be made until all the old ones had closed, which can take many seconds.
+ * could not be made until all the old ones had closed, which can take many seconds. Only a lease
+ * makes it safe to wait for that.
  */
 static bool is_still_needed(struct probes *probes, const struct space *space,
 			    struct placement *placement)
@@ -166,7 +167,8 @@ static bool is_still_needed(struct probes *probes, const struct space *space,
 		return true;
 	}
 	placement->absent_ns = placement->absent_ns ?: now_ns();
-	if (anchor__uses_multi(&anchor) || module__is_rewritten(placement->module) ||
+	if (anchor__uses_multi(&anchor) || placement->entries.links.has_no_lease ||
+	    module__is_rewritten(placement->module) ||
 	    now_ns() - placement->absent_ns > MAX_ABSENCE_NS)
 		return false;
 	probes->is_waiting = true;
