@@ -429,18 +429,21 @@ static provider_mask bound_providers(const struct probes *probes)
 	provider_mask bound = 0;
 
 	for (const struct binding *binding = probes->bindings; binding; binding = binding->next)
-		bound |= 1U << binding->placement->provider;
+		bound |= (provider_mask)binding->is_mapped << binding->placement->provider;
 	return bound;
 }
 
-/* Of each provider that has no site now, before it gets any again. */
-static void void_open_calls(const struct probes *probes, struct space *space)
+/* Drops the bindings that are not marked as mapped. Sites go one at a time, so the calls of a
+ * provider that keeps none are voided first: it would report allocations without their frees.
+ */
+static provider_mask unbind_unmapped(struct probes *probes, struct space *space)
 {
 	provider_mask bound = bound_providers(probes);
 
 	for (size_t i = 0; i < provider_count; i++)
 		if (!(bound & 1U << i))
 			space->state->oldest_generation[i] = space->generation + 1;
+	return unbind(probes, false);
 }
 
 bool probes__fit(struct probes *probes, struct space *space)
@@ -456,8 +459,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	space->feed.present = survey.present;
 	/* Old sites go first: a new file may have taken their addresses. */
 	mark_mapped(probes, space, survey.providers);
-	probes->unloaded |= unbind(probes, false) & ~paused;
-	void_open_calls(probes, space);
+	probes->unloaded |= unbind_unmapped(probes, space) & ~paused;
 	probes->held_back = 0;
 	unplace(probes, survey.providers, space);
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
@@ -472,7 +474,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	for (struct binding *binding = probes->bindings; binding; binding = binding->next)
 		binding->is_mapped &= !(probes->held_back & 1U << binding->placement->provider);
 	gained &= ~probes->held_back;
-	removed |= unbind(probes, false);
+	removed |= unbind_unmapped(probes, space);
 	note_learnt_probes(probes, &space->feed.learnt);
 
 	if (paused)
