@@ -66,7 +66,7 @@ class Ledger(TraceTest):
         self.assertEqual(next(records)["type"], "header")
         server.send("start")
 
-        expected, traced, frees_behind = Counter[str](), Counter[str | None](), 0
+        expected, traced, frees_behind = Counter[str | None](), Counter[str | None](), 0
         for lines in batches(ledger):
             expected.update(line for line in lines if "event" in emit or "_failed" not in line)
             frees_behind += sum(line.endswith(" freed\n") for line in lines)
