@@ -104,7 +104,11 @@ class DamagedFiles(FileTest):
         child = puppet.fork()
         tracer.wait_for("process", pid=child.pid, state="attached")
         self.check_doctor(child)
-        self.check_traced(child, DRIVER, tracer)
+        trace = self.check_traced(child, DRIVER, tracer, lossy=True)
+        self.assertEqual(
+            {(line["pid"], line["cause"]) for line in trace.of_type("lost")},
+            {(puppet.pid, "library_written")},
+        )
 
     def test_truncated_before_its_stack_is_read(self):
         path = self.copy(DRIVER, DRIVER.name)

@@ -22,12 +22,12 @@ class FileTest(TraceTest):
         shutil.copy(source, path)
         return path
 
-    def check_traced(self, puppet, module, tracer=None):
+    def check_traced(self, puppet, module, tracer=None, lossy=False):
         tracer = tracer or self.attach(puppet)
         kept, released = puppet.alloc(1024), puppet.alloc(2048)
         puppet.free(released)
 
-        trace = tracer.stop()
+        trace = tracer.stop(lossy=lossy)
         self.assertEqual(trace.blocks(pid=puppet.pid), [live(kept, 1024), freed(released, 2048)])
         event = trace.events()[0]
         self.assertEqual(trace.functions(event)[:4], V2_FRAMES)

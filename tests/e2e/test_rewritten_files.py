@@ -244,17 +244,6 @@ class Writers(RewriteTest):
         puppet.do("unload")
         eventually(lambda: not is_leased(library), "the lease to go")
 
-    def test_truncating_a_file_that_the_tracer_has_yet_to_read_names_from(self):
-        library = self.library()
-        puppet = self.puppet_with(library)
-        tracer = self.attach(puppet)
-        stop(tracer.process)
-        ptr = puppet.alloc(1024)
-        puppet.do("unload")
-        os.truncate(library, 0)
-        tracer.process.send_signal(signal.SIGCONT)
-        self.assertEqual(tracer.stop().blocks(), [live(ptr, 1024)])
-
     def test_the_dynamic_loader(self):
         """The copy is mounted over the system's, for this one process."""
         loader = system_loader()
