@@ -173,7 +173,7 @@ include tests/bench/bench.mk
 include tests/bench/mstx.mk
 include tests/bench/events.mk
 include tests/unit/unit.mk
-include user/fleet/fleet.mk
+include user/agent/agent.mk
 
 $(BUILD)/obj/tests/unit/%.o $(BUILD)/asan/tests/unit/%.o: USER_FLAGS += $(UNIT_FLAGS)
 
@@ -212,7 +212,7 @@ demo:
 	$(Q)$(MAKE) all standin
 	$(Q).ci/demo $(BUILD)
 
-include user/formats/html/html.mk
+include user/render/html/html.mk
 include .ci/lint.mk
 include tests/export/export.mk
 include tests/fuzz/fuzz.mk

@@ -1,6 +1,6 @@
 /* usage: replay
  *
- * Feeds made-up driver calls through the loader, from the decoder to JSON lines on /dev/null, with
+ * Feeds made-up driver calls through the tracer, from the decoder to JSON lines on /dev/null, with
  * all its threads on one core. "hold N" allocates N blocks. "churn N" allocates N more, at new
  * addresses, and frees the oldest after each. The answer is nanoseconds, records and events.
  */
@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "formats/jsonl.h"
+#include "trace/writer.h"
 #include "providers/registry.h"
 #include "util/clock.h"
 
@@ -25,7 +25,7 @@
 
 struct replay {
 	struct output *output;
-	struct jsonl *jsonl;
+	struct writer *writer;
 	struct model *model;
 	struct feed feed;
 	const struct stack *stacks[STACK_COUNT];
@@ -42,7 +42,7 @@ static uint16_t row_of(const char *symbol)
 	return row;
 }
 
-static const struct stack *make_stack(struct stack_set *set, uint64_t number)
+static const struct stack *make_stack(struct catalog *catalog, uint64_t number)
 {
 	const struct frame *frames[STACK_DEPTH];
 
@@ -50,9 +50,10 @@ static const struct stack *make_stack(struct stack_set *set, uint64_t number)
 		const struct frame frame = { "layer", "libmodel.so",
 					     .offset = number * STACK_DEPTH + i };
 
-		frames[i] = stack_set__frame(set, &frame);
+		frames[i] = catalog__frame(catalog, &frame);
 	}
-	return stack_set__stack(set, frames, STACK_DEPTH, false);
+	return catalog__stack(catalog, &(struct stack){ frames, .native_count = STACK_DEPTH },
+			      NULL);
 }
 
 static void play(struct replay *replay, enum record_kind kind, uint16_t row, uint64_t block)
@@ -71,7 +72,7 @@ static void play(struct replay *replay, enum record_kind kind, uint16_t row, uin
 		record.operands[OPERAND_AUX0] = DEVICE_MEMORY_FLAG;
 	}
 	registry__decode(&record, &op);
-	model__advance(replay->model, record.time_ns);
+	stream__advance(&replay->model->stream, record.time_ns);
 	op.stack = replay->stacks[block % STACK_COUNT];
 	registry__feed(&replay->feed, &record, sizeof(record), &op);
 	if (++replay->records % BATCH_RECORDS == 0 && output__is_backlogged(replay->output))
@@ -80,7 +81,8 @@ static void play(struct replay *replay, enum record_kind kind, uint16_t row, uin
 
 static void obey(struct replay *replay, bool frees, uint64_t count)
 {
-	uint64_t start_ns = now_ns(), records = replay->records, events = replay->model->events;
+	uint64_t start_ns = now_ns(), records = replay->records,
+		 events = replay->model->stream.events;
 
 	for (uint64_t i = 0; i < count; i++) {
 		play(replay, RECORD_SUCCEEDED, replay->alloc_row, replay->allocated++);
@@ -89,10 +91,10 @@ static void obey(struct replay *replay, bool frees, uint64_t count)
 			play(replay, RECORD_SUCCEEDED, replay->free_row, replay->freed++);
 		}
 	}
-	jsonl__flush(replay->jsonl);
+	writer__flush(replay->writer);
 	output__wait(replay->output);
 	printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", now_ns() - start_ns,
-	       replay->records - records, replay->model->events - events);
+	       replay->records - records, replay->model->stream.events - events);
 }
 
 static int stay_on_this_core(void)
@@ -107,7 +109,7 @@ static int stay_on_this_core(void)
 int main(void)
 {
 	static const char *const probes[] = { "ascend", NULL };
-	const struct jsonl_header header = { probes, .native_stacks = true,
+	const struct trace_header header = { probes, .native_stacks = true,
 					     .emit = EMIT_EVENT | EMIT_BLOCK };
 	struct replay replay = { .alloc_row = row_of("halMemAllocInner"),
 				 .free_row = row_of("halMemFreeInner"),
@@ -121,12 +123,12 @@ int main(void)
 	}
 	if (output__open("/dev/null", &replay.output))
 		return 1;
-	replay.jsonl = jsonl__new(replay.output, &header);
-	replay.model = model__new(jsonl__sink(replay.jsonl));
+	replay.model = model__new(registry__vocabulary());
+	replay.writer = writer__new(&replay.model->stream, replay.output, &header);
 	replay.feed.books = books__new(replay.model, PID);
 	for (uint64_t i = 0; i < STACK_COUNT; i++)
-		replay.stacks[i] = make_stack(&replay.model->stacks, i);
-	jsonl__flush(replay.jsonl);
+		replay.stacks[i] = make_stack(&replay.model->stream.catalog, i);
+	writer__flush(replay.writer);
 
 	puts("ready");
 	while (!fflush(stdout) && scanf("%7s %" SCNu64, command, &count) == 2)

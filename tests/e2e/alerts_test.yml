@@ -1,5 +1,5 @@
 rule_files:
-  - ../../user/fleet/deploy/alerts.yml
+  - ../../user/packaging/deploy/alerts.yml
 evaluation_interval: 1m
 
 tests:
@@ -62,6 +62,8 @@ tests:
       - series: memscope_agent_lost_total{instance="a", cause="ring_full"}
         values: 0+5x30
       - series: memscope_agent_lost_total{instance="a", cause="overhead_budget"}
+        values: 0+5x30
+      - series: memscope_agent_lost_total{instance="a", cause="stack_overflow"}
         values: 0+5x30
       - series: memscope_agent_lost_total{instance="once", cause="ring_full"}
         values: 0+0x15 900+0x15

@@ -13,7 +13,7 @@ import test_agent
 from fleet import Agent, join
 from settings import ROOT, STANDIN, TIMEOUT, TRACER, eventually
 
-DEPLOY = ROOT / "user/fleet/deploy"
+DEPLOY = ROOT / "user/packaging/deploy"
 LEAKING_FUNCTION = "leak_kv_cache_block"
 # The servers' caches hold far less than this, and the planted leak ends at 1 GiB.
 ENOUGH = 256 * abi.MIB

@@ -203,7 +203,7 @@ class Html(ExportTest):
     def test_a_sampled_trace_is_scaled_up_and_says_so(self):
         self.show(sampled())
         self.assertRegex(self.text(".notice"), "^The trace is sampled")
-        self.assertEqual(self.text("#held"), "1.54 KiB in 1 block")
+        self.assertEqual(self.text("#held"), "1.54 KiB in 2 blocks")
         self.assertEqual(self.tip("#map", 0.5, 0.5)[0], "1000 B at 0x12c041200000")
 
     def test_a_native_suspect_is_named_after_its_caller_of_the_allocator(self):

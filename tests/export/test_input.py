@@ -165,7 +165,7 @@ class Traces(AnswerTest):
             report = self.report(*inputs)
             self.assertIn("gap before part 2", self.stderr)
             self.assertEqual(columns(report["pools"], "live_bytes", "unknown_bytes"), [(7, 107)])
-        self.assert_refused("a copy of this part", *self.parts(1, 1)[0])
+        self.assert_refused("claims to be the same part", *self.parts(1, 1)[0])
 
     def test_a_cut_off_last_line_is_a_warning(self):
         report = self.report(self.written(self.text[: self.text.rindex('"size"')]))
@@ -221,7 +221,18 @@ class Traces(AnswerTest):
             self.assert_refused(problem, self.written(content))
         self.assert_refused("No such file", self.directory / "absent")
         self.assert_refused("directory", self.directory)
-        self.assert_refused("given twice", *[self.written(self.text)] * 2)
+
+    def test_a_trace_counts_once_however_it_is_given(self):
+        whole = self.directory / "c.jsonl"
+        whole.write_text(self.text)
+        packed, cut = self.directory / "c.jsonl.gz", self.directory / "cut.jsonl"
+        packed.write_bytes(gzip.compress(self.text.encode()))
+        cut.write_text(self.text[: self.text.rindex('"size"')])
+        expected = self.report(whole)
+        for inputs in [whole, whole], [whole, packed], [cut, packed], [packed, cut, whole]:
+            self.assertEqual(self.report(*inputs), expected)
+            self.assertEqual(self.stderr.count("so it is left out"), len(inputs) - 1)
+        self.assertEqual(self.report(packed, "-", input=self.text), expected)
 
     def test_a_terminal_gets_a_progress_bar(self):
         ours, theirs = pty.openpty()

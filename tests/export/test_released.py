@@ -72,6 +72,7 @@ class Released(AnswerTest):
         report = self.report(*files(case))
         self.assertEqual((report["lost"], report["sampled"]), (case["lost"], case["sampled"]))
         keys = ["device", "event_type", "peak_bytes", "live_bytes"]
+        # The figures count lines, and a report estimates the blocks that a sample stands for.
         if not case["sampled"]:
             keys += ["blocks", "live_blocks"]
         self.assertEqual(columns(report["pools"], *keys), columns(case["pools"], *keys))

@@ -113,9 +113,9 @@ class Usage(AnswerTest):
 
     def test_a_sampling_error_stands_beside_each_estimate(self):
         report = self.report(sampled())
-        self.assertEqual(columns(report["pools"], "live_bytes", "live_error_bytes"), [(1582, 960)])
+        self.assertEqual(columns(report["pools"], "live_bytes", "live_error_bytes"), [(1582, 1881)])
         for table in "suspects", "holders":
-            self.assertEqual(columns(report[table], "bytes", "error_bytes"), [(1582, 960)])
+            self.assertEqual(columns(report[table], "bytes", "error_bytes"), [(1582, 1881)])
 
 
 class Text(AnswerTest):

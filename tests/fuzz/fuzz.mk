@@ -6,9 +6,8 @@ FUZZ_OUT := $(BUILD)/fuzz
 FUZZ_ARGS ?= -seed=1 -runs=3000
 FUZZ_OPTIONS := -close_fd_mask=3 -verbosity=0 -print_funcs=0 -print_final_stats=1 -timeout=20 \
 	-artifact_prefix=$(FUZZ_OUT)/
-FUZZ_SOURCES := tests/fuzz/readers.c $(filter-out %/html.c,$(wildcard user/analysis/*.c)) \
-	$(wildcard user/formats/read/*.c) \
-	$(addprefix user/formats/,frames.c reader.c stack_view.c view.c)
+FUZZ_SOURCES := tests/fuzz/readers.c $(wildcard $(addprefix user/,analysis/*.c msmemscope/dump*.c \
+	render/*.c trace/*.c trace/read/*.c))
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ_OUT)/%.o)
 
 .PHONY: fuzz

@@ -4,10 +4,20 @@
 
 #include "analysis/comparison.h"
 #include "analysis/report.h"
+#include "msmemscope/dump.h"
+#include "providers/registry.h"
+#include "render/views.h"
+#include "trace/read/reader.h"
 #include "util/mem.h"
 #include "util/write_all.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static struct view *open_view(const struct stream *stream, bool is_json)
+{
+	return is_json ? json_view__new(stdout, stream, 0) :
+			 text_view__new(stdout, stream, 0, false);
+}
 
 static void answer(char *path, bool is_json)
 {
@@ -18,21 +28,22 @@ static void answer(char *path, bool is_json)
 					   .watch = 0x100000000200,
 					   .has_task = true,
 					   .task = 1 };
-	const struct inputs inputs = { &path, 1, { 0 } };
+	const struct inputs inputs = { &path, 1, .vocabulary = registry__vocabulary(), dump__read };
 	struct reader *reader = reader__new(&inputs);
-	struct report *report = report__new(reader, &question);
+	struct stream *stream = reader__stream(reader);
+	struct report *report = report__new(stream, &question);
 	struct comparison *comparison = comparison__new(ALIGN_OP);
 
-	comparison__listen(comparison, SIDE_BASE, reader, 0);
-	comparison__listen(comparison, SIDE_COMPARE, reader, 1);
+	comparison__listen(comparison, SIDE_BASE, stream, 0);
+	comparison__listen(comparison, SIDE_COMPARE, stream, 1);
 	if (!reader__run(reader)) {
-		struct view *view = view__new(stdout, is_json, 0, 0);
+		struct view *view = open_view(stream, is_json);
 
 		report__show(report, view);
-		view__free(view);
-		view = view__new(stdout, is_json, 0, 0);
+		view->finish(view);
+		view = open_view(stream, is_json);
 		comparison__show(comparison, view);
-		view__free(view);
+		view->finish(view);
 	}
 	comparison__free(comparison);
 	report__free(report);

@@ -37,9 +37,9 @@ struct thread {
 	bool fails, unannounced;
 };
 
-/* A block's size is its index, which tells whose line the sink has been given. */
+/* A block's size is its index, which tells whose line the listener has been given. */
 struct world {
-	struct sink sink;
+	struct listener listener;
 	struct model *model;
 	struct books *books;
 	uint64_t random;
@@ -51,6 +51,7 @@ struct world {
 	uint64_t used, peak, failures, failure_events, early_reuses;
 };
 
+static const struct type memory = { .name = "HAL" };
 static struct world world;
 
 static unsigned int pick(unsigned int limit)
@@ -59,47 +60,49 @@ static unsigned int pick(unsigned int limit)
 	return (world.random >> 33) % limit;
 }
 
-static void take_event(struct sink *sink, const struct event *event)
+static void take_event(struct listener *listener, const struct event *event)
 {
-	(void)sink;
-	world.failure_events += !strcmp(event->event, "FREE_FAILED");
-}
-
-static void take_block(struct sink *sink, const struct block_end *end)
-{
-	struct truth *truth = &world.blocks[end->block->size];
-
-	(void)sink;
-	assert_int_equal(end->block->address, truth->address);
-	if (end->state != BLOCK_UNKNOWN)
-		assert_int_equal(end->state, truth->references ? BLOCK_LIVE : BLOCK_FREED);
-	truth->state = end->state;
-	truth->lines++;
-}
-
-static void take_usage(struct sink *sink, const struct usage_point *point)
-{
-	(void)sink;
-	world.used = point->bytes;
-	if (world.used > world.peak)
+	(void)listener;
+	world.failure_events += event->kind == EVENT_FREE_FAILED;
+	if (attr_list__number(&event->attrs, "used", &world.used) && world.used > world.peak)
 		world.peak = world.used;
 }
 
-static void take_loss(struct sink *sink, const struct loss *loss)
+static void take_block(struct listener *listener, const struct block *block, enum block_state state,
+		       uint64_t end_ns)
 {
-	(void)sink, (void)loss;
+	struct truth *truth = &world.blocks[block->size];
+
+	(void)listener, (void)end_ns;
+	assert_int_equal(block->address, truth->address);
+	if (state != BLOCK_UNKNOWN)
+		assert_int_equal(state, truth->references ? BLOCK_LIVE : BLOCK_FREED);
+	truth->state = state;
+	truth->lines++;
+}
+
+static void take_loss(struct listener *listener, const struct loss *loss)
+{
+	(void)listener;
+	world.used = loss->casts_doubt ? 0 : world.used;
 }
 
 static void begin_world(uint64_t seed, unsigned int drop_one_in)
 {
 	memset(&world, 0, sizeof(world));
-	world.sink = (struct sink){
-		.event = take_event, .block = take_block, .usage = take_usage, .loss = take_loss
-	};
+	world.listener = (struct listener){ .event = take_event,
+					    .block_closed = take_block,
+					    .loss = take_loss };
 	world.random = seed;
 	world.drop_one_in = drop_one_in;
-	world.model = model__new(&world.sink);
+	world.model = model__new((struct vocabulary){ 0 });
+	stream__listen(&world.model->stream, &world.listener);
 	world.books = books__new(world.model, 1);
+}
+
+static const struct sums *sums(void)
+{
+	return &stream__pool(&world.model->stream, &memory, 0)->sums;
 }
 
 static struct truth *add_block(uint64_t address)
@@ -119,7 +122,7 @@ static struct operation call(enum action action, const struct truth *block, pid_
 		.key = block->address,
 		.address = block->address,
 		.size = action == ACTION_ALLOC ? (uint64_t)(block - world.blocks) : 0,
-		.kind = { .type = "HAL", .space = "device", .host_device = NO_DEVICE },
+		.kind = { .type = &memory, .space = "device", .host_device = NO_DEVICE },
 	};
 }
 
@@ -132,7 +135,7 @@ static void account_losses(uint32_t losses)
 	if (losses <= world.losses_seen)
 		return;
 	world.losses_seen = losses;
-	books__lose(world.books, &loss);
+	books__lose(world.books, loss);
 }
 
 /* Returns false if the ring has no room for the thread's record. */
@@ -232,7 +235,7 @@ static void simulate(uint64_t seed, unsigned int drop_one_in)
 		while (world.threads[i].phase != IDLE)
 			step(&world.threads[i]);
 	account_losses(world.losses);
-	books__close(world.books);
+	books__close(world.books, BLOCK_LIVE);
 
 	for (size_t size = 1; size <= world.count; size++) {
 		const struct truth *block = &world.blocks[size];
@@ -243,8 +246,8 @@ static void simulate(uint64_t seed, unsigned int drop_one_in)
 		live_bytes += block->state == BLOCK_LIVE ? size : 0;
 	}
 	assert_int_equal(world.used, live_bytes);
-	assert_int_equal(world.model->pools[0]->live.bytes, live_bytes);
-	assert_int_equal(world.model->pools[0]->peak_bytes, world.peak);
+	assert_int_equal(sums()->kept.bytes, live_bytes);
+	assert_int_equal(sums()->peak.bytes, world.peak);
 	assert_int_equal(world.failure_events, world.failures);
 	assert_true(world.early_reuses && world.failures);
 }
@@ -254,7 +257,7 @@ static void is_exact_without_loss(void **state)
 	(void)state;
 	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
 		simulate(seed, 0);
-		assert_int_equal(world.model->lost, 0);
+		assert_int_equal(world.model->stream.lost, 0);
 		model__free(world.model);
 	}
 }
@@ -267,8 +270,8 @@ static void a_lost_free_is_never_live(void **state)
 	(void)state;
 	for (uint64_t seed = 1; seed <= ARRAY_SIZE(rates) * SEEDS; seed++) {
 		simulate(seed, rates[seed % ARRAY_SIZE(rates)]);
-		assert_true(world.model->lost >= world.losses);
-		unknown += world.model->pools[0]->unknown.blocks;
+		assert_true(world.model->stream.lost >= world.losses);
+		unknown += sums()->unknown.samples;
 		model__free(world.model);
 	}
 	assert_true(unknown);
@@ -291,8 +294,8 @@ static struct truth *allocate(uint64_t address)
 
 static void end_world(uint64_t lost)
 {
-	books__close(world.books);
-	assert_int_equal(world.model->lost, lost);
+	books__close(world.books, BLOCK_LIVE);
+	assert_int_equal(world.model->stream.lost, lost);
 	model__free(world.model);
 }
 
@@ -348,8 +351,9 @@ static void time_never_runs_backwards(void **state)
 {
 	(void)state;
 	begin_world(0, 0);
-	assert_int_equal(model__advance(world.model, 20), 20);
-	assert_int_equal(model__advance(world.model, 19), 20);
+	stream__advance(&world.model->stream, UINT64_MAX);
+	stream__advance(&world.model->stream, UINT64_MAX - 1);
+	assert_int_equal(world.model->stream.now_ns, UINT64_MAX);
 	end_world(0);
 }
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "formats/json.h"
+#include "util/json.h"
 
 /* Empties @json too, so that each case starts with no spare room. */
 static void assert_written(struct json *json, const char *expected)

@@ -21,51 +21,50 @@ static uint32_t tid;
 
 #define NOTE(...) snprintf(lines + strlen(lines), sizeof(lines) - strlen(lines), __VA_ARGS__)
 
-static void take_block(struct sink *sink, const struct block_end *end)
+static void take_block(struct listener *listener, const struct block *block, enum block_state state,
+		       uint64_t end_ns)
 {
 	static const char *const states[] = { "freed", "left", "unknown" };
 
-	(void)sink;
-	NOTE("%s %" PRIu64 "+%" PRIu64 ";", states[end->state], end->block->address / PAGE,
-	     end->block->size / PAGE);
+	(void)listener, (void)end_ns;
+	NOTE("%s %" PRIu64 "+%" PRIu64 ";", states[state], block->address / PAGE,
+	     block->size / PAGE);
 }
 
-static void take_event(struct sink *sink, const struct event *event)
+static void take_event(struct listener *listener, const struct event *event)
 {
-	(void)sink;
-	if (!strcmp(event->event, "OP_LAUNCH"))
-		NOTE("%s %s;", event->type, event->name ?: "unnamed");
-	for (size_t i = 0; i < event->attrs->count; i++)
-		if (!strcmp(event->attrs->items[i].key, "total"))
-			NOTE("total %" PRIu64 ";", event->attrs->items[i].as_unsigned / PAGE);
+	(void)listener;
+	if (event->kind == EVENT_OP_LAUNCH)
+		NOTE("%s %s;", event->type->name, event->name ?: "unnamed");
+	for (size_t i = 0; i < event->attrs.count; i++)
+		if (!strcmp(event->attrs.items[i].key, "total"))
+			NOTE("total %" PRIu64 ";", event->attrs.items[i].as_unsigned / PAGE);
 }
 
-static void ignore_usage(struct sink *sink, const struct usage_point *point)
+static void take_loss(struct listener *listener, const struct loss *loss)
 {
-	(void)sink, (void)point;
-}
-
-static void take_loss(struct sink *sink, const struct loss *loss)
-{
-	(void)sink;
+	(void)listener;
 	NOTE("%s %" PRIu64 ";", loss->cause, loss->count);
 }
 
 static int begin(void **state)
 {
-	static struct sink sink = { take_event, take_block, ignore_usage, .loss = take_loss };
+	static struct listener listener = { .event = take_event,
+					    .block_closed = take_block,
+					    .loss = take_loss };
 
 	(void)state;
 	lines[0] = '\0';
 	tid = 1;
-	model = model__new(&sink);
+	model = model__new(registry__vocabulary());
+	stream__listen(&model->stream, &listener);
 	feed = (struct feed){ .books = books__new(model, 1) };
 	return 0;
 }
 
 static void assert_blocks(const char *expected)
 {
-	books__close(feed.books);
+	books__close(feed.books, BLOCK_LIVE);
 	feed__clear(&feed);
 	model__free(model);
 	assert_string_equal(lines, expected);
@@ -141,7 +140,8 @@ static void sizes_that_would_wrap_a_total_are_losses(void **state)
 	send(RECORD_SUCCEEDED, "cuMemAllocPitch_v2", 4 * PAGE, 1, 2, HALF);
 	send(RECORD_SUCCEEDED, "rtMemPoolMallocAsync", 5 * PAGE, UINT64_MAX);
 	send(RECORD_SUCCEEDED, "pvalloc", 6 * PAGE, UINT64_MAX);
-	assert_int_equal(ledger__used(books__ledger(feed.books), "CUDA", NO_DEVICE), 2 * PAGE);
+	assert_int_equal(ledger__used(books__ledger(feed.books), &cuda_type, UNKNOWN_DEVICE),
+			 2 * PAGE);
 	assert_blocks("impossible_size 1;impossible_size 1;impossible_size 1;impossible_size 1;"
 		      "impossible_size 1;left 1+2;");
 }
@@ -154,14 +154,14 @@ static void only_a_gap_in_cudas_own_calls_hides_a_threads_device(void **state)
 	send(RECORD_SUCCEEDED, "cuCtxCreate_v2", 0x7000, 1);
 	books__lose_keyspaces(feed.books, "overhead_budget", 1U << KEYS_TORCH_CUDA);
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", PAGE, PAGE);
-	assert_int_equal(ledger__used(ledger, "CUDA", 1), PAGE);
+	assert_int_equal(ledger__used(ledger, &cuda_type, 1), PAGE);
 
 	books__lose_keyspaces(feed.books, "overhead_budget", 1U << KEYS_CUDA_MEMORY);
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", 2 * PAGE, PAGE);
-	assert_int_equal(ledger__used(ledger, "CUDA", NO_DEVICE), PAGE);
+	assert_int_equal(ledger__used(ledger, &cuda_type, UNKNOWN_DEVICE), PAGE);
 	send(RECORD_SUCCEEDED, "cuCtxSetCurrent", 0x7000);
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", 4 * PAGE, 2 * PAGE);
-	assert_int_equal(ledger__used(ledger, "CUDA", 1), 2 * PAGE);
+	assert_int_equal(ledger__used(ledger, &cuda_type, 1), 2 * PAGE);
 }
 
 static void an_endless_or_unreadable_batch_is_one_loss_and_no_leak(void **state)

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "cli/parser.h"
-#include "formats/jsonl.h"
+#include "trace/writer.h"
 #include "util/clock.h"
 
 static struct options options;

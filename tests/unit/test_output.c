@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 #include <zlib.h>
 
-#include "formats/output.h"
+#include "trace/output.h"
 
 #define SUDO_USER 4321
 #define SUDO_GROUP 8765

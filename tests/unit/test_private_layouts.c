@@ -118,7 +118,7 @@ static void an_adump_tensor_is_sound_or_refused(void **state)
 	struct tensor tensor;
 
 	(void)state;
-	assert_string_equal(adump_tensor__decode(&raw, dims, &tensor), "OUTPUT");
+	assert_string_equal(adump_tensor__decode(&raw, dims, &tensor)->name, "OUTPUT");
 	assert_string_equal(tensor.shape, "[2,3]");
 	assert_non_null(adump_tensor__decode(&raw, dynamic, &tensor));
 	assert_string_equal(tensor.shape, "");
@@ -147,10 +147,10 @@ static void a_malformed_mark_is_no_operator(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(strange); i++)
 		assert_false(aten_mark__parse(&mark, strange[i]));
 	assert_true(aten_mark__parse(&mark, "leaks-aten-e: {name=aten.add}"));
-	assert_string_equal(mark.type, "ATEN_END");
+	assert_string_equal(mark.type->name, "ATEN_END");
 	assert_string_equal(mark.name, "aten.add");
 	assert_true(aten_mark__parse(&mark, "leaks-ac:ptr=8;is_write=False;is_read=True;name=a"));
-	assert_string_equal(mark.type, "READ");
+	assert_string_equal(mark.type->name, "READ");
 	assert_false(mark.tensor.has_size);
 }
 
@@ -175,7 +175,7 @@ static void a_marks_shape_is_whole_or_left_out(void **state)
 		snprintf(text, sizeof(text), "memscope-aten-ac:ptr=8;name=a;shape=%s",
 			 shapes[i][0]);
 		assert_true(aten_mark__parse(&mark, text));
-		assert_string_equal(mark.type, "UNKNOWN");
+		assert_string_equal(mark.type->name, "UNKNOWN");
 		assert_string_equal(mark.tensor.shape, shapes[i][1]);
 	}
 }

@@ -10,20 +10,21 @@
 
 #include <cmocka.h>
 
-#include "fleet/recorder.h"
+#include "agent/recorder.h"
 #include "sandbox.h"
 #include "util/clock.h"
 
 #define CAP (1UL << 20)
 #define HOUR_NS (3600 * NS_PER_SECOND)
 
+static struct model *model;
 static struct recorder *recorder;
 static uint64_t now, noise, restatements;
 
-static void restate(void *context, struct sink *sink)
+static void restate(void *context, struct listener *writer)
 {
 	(void)context;
-	(void)sink;
+	(void)writer;
 	restatements++;
 }
 
@@ -36,9 +37,10 @@ static int set_up(void **state)
 
 	now = HOUR_NS;
 	restatements = 0;
+	model = model__new((struct vocabulary){ 0 });
 	if (enter_sandbox(state) || recorder__new(&options, &recorder))
 		return -1;
-	recorder__update(recorder, now, 0);
+	recorder__update(recorder, model, now, 0);
 	return 0;
 }
 
@@ -57,6 +59,7 @@ static size_t for_files(const char *pattern, int (*action)(const char *))
 static int tear_down(void **state)
 {
 	recorder__free(recorder);
+	model__free(model);
 	return leave_sandbox(state);
 }
 
@@ -70,20 +73,20 @@ static int size_of(const char *path)
 /* Each takes about 150 bytes, and 12 when compressed. */
 static void write_events(size_t count)
 {
-	static const struct attrs none;
-	struct sink *sink = recorder__sink(recorder);
+	static const struct type hal = { .name = "HAL" };
 
 	for (size_t i = 0; i < count; i++) {
-		struct event event = { "FREE", "HAL", .attrs = &none };
+		struct event event = { EVENT_FREE, .type = &hal,
+				       .process = model__process(model, 1) };
 
 		event.address = noise = noise * 6364136223846793005ULL + 1;
-		sink->event(sink, &event);
+		stream__event(&model->stream, &event, true);
 	}
 }
 
 static void next_part(uint64_t ooms)
 {
-	recorder__update(recorder, now += HOUR_NS, ooms);
+	recorder__update(recorder, model, now += HOUR_NS, ooms);
 }
 
 static void test_the_cap_takes_the_oldest_and_spares_an_oom(void **state)
@@ -92,7 +95,7 @@ static void test_the_cap_takes_the_oldest_and_spares_an_oom(void **state)
 	close(creat("memscope-notes.jsonl.gz", 0600));
 	next_part(0);
 	next_part(0);
-	recorder__update(recorder, now, 1);
+	recorder__update(recorder, model, now, 1);
 	for (int i = 0; i < 200; i++) {
 		write_events(500);
 		next_part(1);
@@ -113,12 +116,12 @@ static void test_a_burst_cannot_pass_the_cap(void **state)
 	(void)state;
 	write_events(100000);
 	next_part(0);
-	assert_null(recorder__sink(recorder));
+	assert_false(recorder__figures(recorder)->is_recording);
 	assert_int_equal(recorder__figures(recorder)->gaps, 1);
 	assert_in_range(for_files("*", size_of), 0, CAP / 4);
 
 	next_part(0);
-	assert_non_null(recorder__sink(recorder));
+	assert_true(recorder__figures(recorder)->is_recording);
 	assert_int_equal(for_files("*-000001.jsonl.gz", NULL), 0);
 	assert_int_equal(for_files("*-000002.jsonl.gz", NULL), 1);
 }

@@ -28,7 +28,7 @@ static struct operation decode(const char *symbol, uint64_t aux0, uint64_t aux1)
 
 static void assert_kind(struct operation op, const char *expected)
 {
-	char *text = xasprintf("%s %d %s %s %s", op.kind.type, op.kind.device, op.kind.space,
+	char *text = xasprintf("%s %d %s %s %s", op.kind.type->name, op.kind.device, op.kind.space,
 			       op.kind.page_type, op.kind.owner);
 
 	assert_string_equal(text, expected);

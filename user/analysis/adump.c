@@ -11,19 +11,19 @@ struct adump {
 	struct kept_events records;
 };
 
-static bool has_value(const struct saved_event *event, const char *key, uint64_t wanted)
+static bool has_value(const struct event *event, const char *key, uint64_t wanted)
 {
 	uint64_t value;
 
-	return saved_attrs__number(&event->attrs, key, &value) && value == wanted;
+	return attr_list__number(&event->attrs, key, &value) && value == wanted;
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct adump *adump = (struct adump *)listener;
 	const struct question *question = adump->analysis.question;
 
-	if (question->has_task && !strcmp(event->event, "ADUMP") &&
+	if (question->has_task && event->kind == EVENT_ADUMP &&
 	    has_value(event, "task_id", question->task) &&
 	    (!question->has_stream || has_value(event, "stream_id", question->stream)))
 		kept_events__add(&adump->records, event);
@@ -38,25 +38,25 @@ static void show(struct analysis *analysis, struct view *view)
 			"warning: no ADUMP record has that task; was it traced with --probes adump?");
 	view__whole_table(view, "task", "The task, with the stacks that allocated its tensors");
 	for (size_t i = 0; i < records->count; i++) {
-		const struct saved_event *event = &records->items[i]->event;
-		const struct saved_block *block = event->block;
+		const struct event *event = &records->items[i]->event;
+		const struct block *block = event->block;
 
 		view__row(view);
 		view__number(view, "time_ns", CELL_TIME, event->time_ns);
 		show_pid(view, event->process);
 		view__device(view, event->device);
 		show_attr(view, "stream", CELL_COUNT, &event->attrs, "stream_id");
-		view__text(view, "record", event->type);
+		view__text(view, "record", event->type->name);
 		view__text(view, "name", event->name);
-		view__text(view, "op_type", saved_attrs__text(&event->attrs, "op_type"));
+		view__text(view, "op_type", attr_list__text(&event->attrs, "op_type"));
 		show_attr(view, "index", CELL_COUNT, &event->attrs, "index");
 		view__maybe(view, "addr", CELL_ADDRESS, event->address, event->address);
 		show_attr(view, "bytes", CELL_BYTES, &event->attrs, "size");
-		view__text(view, "dtype", saved_attrs__text(&event->attrs, "dtype"));
-		view__text(view, "shape", saved_attrs__text(&event->attrs, "shape"));
+		view__text(view, "dtype", attr_list__text(&event->attrs, "dtype"));
+		view__text(view, "shape", attr_list__text(&event->attrs, "shape"));
 		view__maybe(view, "block_addr", CELL_ADDRESS, block ? block->address : 0, block);
 		view__maybe(view, "block_size", CELL_BYTES, block ? block->size : 0, block);
-		view__stack(view, block ? block->site->stack : event->stack);
+		view__stack(view, block ? block->origin->stack : event->stack);
 	}
 }
 
@@ -65,11 +65,11 @@ static void clear(struct analysis *analysis)
 	kept_events__clear(&((struct adump *)analysis)->records);
 }
 
-struct analysis *adump__new(void)
+struct analysis *adump__new(struct stream *stream, const struct question *question)
 {
-	struct adump *adump = xcalloc(1, sizeof(*adump));
+	const struct analysis model = { .listener.rare_event = on_event,
+					.show = show,
+					.clear = clear };
 
-	adump->analysis =
-		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
-	return &adump->analysis;
+	return analysis__new(model, sizeof(struct adump), stream, question);
 }

@@ -3,21 +3,40 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/frames.h"
+#include "trace/stack.h"
 #include "util/mem.h"
 
-void show_attr(struct view *view, const char *heading, enum cell_kind kind,
-	       const struct saved_attrs *attrs, const char *key)
+struct analysis *analysis__new(struct analysis model, size_t size, struct stream *stream,
+			       const struct question *question)
 {
-	const struct attr *attr = saved_attrs__find(attrs, key);
+	struct analysis *analysis = xcalloc(1, size);
+
+	*analysis = model;
+	analysis->stream = stream;
+	analysis->question = question;
+	stream__listen(stream, &analysis->listener);
+	return analysis;
+}
+
+void analysis__free(struct analysis *analysis)
+{
+	stream__unlisten(analysis->stream, &analysis->listener);
+	analysis->clear(analysis);
+	free(analysis);
+}
+
+void show_attr(struct view *view, const char *heading, enum cell_kind kind,
+	       const struct attr_list *attrs, const char *key)
+{
+	const struct attr *attr = attr_list__find(attrs, key);
 	uint64_t value = attr ? attr->as_unsigned : 0;
 	bool is_known = (attr && attr->type == ATTR_SIGNED && kind == CELL_CHANGE) ||
-			saved_attrs__number(attrs, key, &value);
+			attr_list__number(attrs, key, &value);
 
 	view__maybe(view, heading, kind, value, is_known);
 }
 
-void show_pid(struct view *view, const struct saved_process *process)
+void show_pid(struct view *view, const struct process *process)
 {
 	view__number(view, "pid", CELL_COUNT, (uint64_t)process->pid);
 }
@@ -25,54 +44,20 @@ void show_pid(struct view *view, const struct saved_process *process)
 void show_tally(struct view *view, const struct tally *tally)
 {
 	view__number(view, "bytes", CELL_BYTES, tally->bytes);
-	view__caveat(view, "error_bytes", CELL_BYTES, tally__error(tally));
+	view__caveat(view, "error_bytes", CELL_BYTES, margin_of_error(tally->variance));
 	view__number(view, "blocks", CELL_COUNT, tally__blocks(tally));
 }
 
-bool is_tensor_pool(const char *type)
+void findings__add(struct keyed *findings, const struct block *block, uint64_t tag)
 {
-	return !strcmp(type, "PTA") || !strncmp(type, "TORCH_", strlen("TORCH_"));
-}
+	struct finding *finding = keyed__at(findings, block->origin->id, tag, 0, sizeof(*finding));
 
-uint64_t text_key(struct intern *shared, const char *text)
-{
-	return (uintptr_t)intern__text(shared, text);
-}
-
-static uint64_t file_key(struct intern *shared, const char *path)
-{
-	return text_key(shared, path ? basename(path) : NULL);
-}
-
-/* An offset stands in only for a missing name, and outside any module it is a bare address. */
-uint64_t stack_key(struct intern *shared, const struct saved_stack *stack)
-{
-	uint64_t key = 0;
-
-	for (uint32_t i = 0; stack && i < stack->native_count + stack->python_count; i++) {
-		const struct saved_frame *frame = saved_frame_at(stack, i);
-		const uint64_t link[] = { key,
-					  text_key(shared, frame->function),
-					  file_key(shared, frame->module),
-					  file_key(shared, frame->file),
-					  frame->line,
-					  frame->module && !frame->function ? frame->offset : 0 };
-
-		key = (uintptr_t)intern__bytes(shared, link, sizeof(link), 0, NULL);
-	}
-	return key;
-}
-
-struct finding *findings__add(struct keyed *findings, const struct saved_block *block, uint64_t tag)
-{
-	struct finding *finding =
-		keyed__at(findings, block->process->id, block->site->id, tag, sizeof(*finding));
-
-	if (!finding->site || block->start_ns < finding->start_ns)
-		*finding = (struct finding){ block->process,  block->site,    tag, finding->tally,
-					     block->start_ns, block->address, 0 };
+	if (!finding->origin || block->id < finding->first_id)
+		*finding = (struct finding){ block->origin,	 tag,
+					     finding->tally,	 block->id,
+					     block->start_ns,	 block->address,
+					     block->kernel_index };
 	tally__add(&finding->tally, block);
-	return finding;
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -80,7 +65,7 @@ static int compare_findings(const void *left, const void *right)
 	const struct finding *a = *(void *const *)left, *b = *(void *const *)right;
 
 	return ORDER(b->tally.bytes, a->tally.bytes)   ?:
-		       ORDER(a->start_ns, b->start_ns) ?:
+		       ORDER(a->first_id, b->first_id) ?:
 							 ORDER(a->tag, b->tag);
 }
 
@@ -91,16 +76,16 @@ void findings__sort(struct keyed *findings)
 
 void finding__show(const struct finding *finding, struct view *view)
 {
-	show_pid(view, finding->process);
-	view__pool(view, finding->site->pool);
+	show_pid(view, finding->origin->process);
+	view__pool(view, finding->origin->pool);
 	show_tally(view, &finding->tally);
 	view__number(view, "first_addr", CELL_ADDRESS, finding->address);
 	view__number(view, "first_ns", CELL_TIME, finding->start_ns);
-	view__text(view, "owner", finding->site->owner);
-	view__stack(view, finding->site->stack);
+	view__text(view, "owner", finding->origin->owner);
+	view__stack(view, finding->origin->stack);
 }
 
-struct saved_event *kept_events__add(struct kept_events *kept, const struct saved_event *event)
+struct kept_event *kept_events__add(struct kept_events *kept, const struct event *event)
 {
 	struct kept_event *copy =
 		xcalloc(1, sizeof(*copy) + event->attrs.count * sizeof(struct attr));
@@ -122,7 +107,7 @@ struct saved_event *kept_events__add(struct kept_events *kept, const struct save
 	}
 	kept->items = array_grow(kept->items, kept->count, sizeof(void *));
 	kept->items[kept->count++] = copy;
-	return &copy->event;
+	return copy;
 }
 
 void kept_events__clear(struct kept_events *kept)

@@ -17,29 +17,24 @@ enum grouping {
 	GROUPING_COUNT
 };
 
-struct amounts {
-	struct tally allocated, live;
-	uint64_t held, peak, unknown;
-};
-
 struct row {
-	const struct saved_site *site; /* any one of its sites */
+	const struct origin *origin; /* any one of its origins */
 	size_t number;
-	struct amounts sides[SIDE_COUNT];
+	struct sums sides[SIDE_COUNT];
 };
 
-struct site_rows {
+struct origin_rows {
 	struct row *rows[GROUPING_COUNT];
 };
 
 struct side {
 	struct listener listener;
 	struct comparison *comparison;
-	const struct read_totals *totals;
+	const struct stream *stream;
 	enum side_name name;
 	uint64_t step; /* 0 for all */
 	bool has_found_step;
-	struct by_id sites;
+	struct by_id origins;
 	struct by_id has_left_step; /* by process */
 	struct table counted;	    /* the live blocks of the step, by id */
 };
@@ -51,60 +46,56 @@ struct comparison {
 	struct sequences sequences;
 };
 
-static struct row **rows_of(struct side *side, const struct saved_site *site)
+static struct row **rows_of(struct side *side, const struct origin *origin)
 {
 	struct comparison *comparison = side->comparison;
-	struct site_rows *found = by_id__at(&side->sites, site->id, sizeof(*found));
+	struct origin_rows *found = by_id__at(&side->origins, origin->id, sizeof(*found));
 	uint64_t keys[GROUPING_COUNT];
 
 	if (found->rows[BY_POOL])
 		return found->rows;
-	keys[BY_POOL] = (uint64_t)site->pool->device;
-	keys[BY_STACK] = stack_key(&comparison->shared, site->stack);
-	keys[BY_OWNER] = text_key(&comparison->shared, site->owner);
+	keys[BY_POOL] = (uint64_t)origin->pool->device;
+	keys[BY_STACK] = origin->stack ? origin->stack->identity : 0;
+	keys[BY_OWNER] = (uintptr_t)intern__text(&comparison->shared, origin->owner);
 	for (size_t by = 0; by < GROUPING_COUNT; by++) {
-		struct row *row = keyed__at(&comparison->rows[by],
-					    text_key(&comparison->shared, site->pool->type),
-					    keys[by], 0, sizeof(*row));
+		struct row *row = keyed__at(
+			&comparison->rows[by],
+			(uintptr_t)intern__text(&comparison->shared, origin->pool->type->name),
+			keys[by], 0, sizeof(*row));
 
-		if (!row->site)
-			*row = (struct row){ .site = site, .number = comparison->rows[by].count };
+		if (!row->origin)
+			*row = (struct row){ .origin = origin,
+					     .number = comparison->rows[by].count };
 		found->rows[by] = row;
 	}
 	return found->rows;
 }
 
-static bool *has_left_step(struct side *side, const struct saved_process *process)
+static bool *has_left_step(struct side *side, const struct process *process)
 {
 	return by_id__at(&side->has_left_step, process->id, sizeof(bool));
 }
 
-static bool is_inside(struct side *side, const struct saved_process *process)
+static bool is_inside(struct side *side, const struct process *process)
 {
 	return !side->step || (process->step == side->step && !*has_left_step(side, process));
 }
 
-static void block_opened(struct listener *listener, const struct saved_block *block)
+static void block_opened(struct listener *listener, const struct block *block)
 {
 	struct side *side = (struct side *)listener;
 	struct row **rows;
 
-	if (!is_inside(side, block->process))
+	if (!is_inside(side, block->origin->process))
 		return;
 	if (side->step)
 		table__put(&side->counted, block->id, (void *)block);
-	rows = rows_of(side, block->site);
-	for (size_t by = 0; by < GROUPING_COUNT; by++) {
-		struct amounts *amounts = &rows[by]->sides[side->name];
-
-		tally__add(&amounts->allocated, block);
-		amounts->held += block->bytes;
-		if (amounts->held > amounts->peak)
-			amounts->peak = amounts->held;
-	}
+	rows = rows_of(side, block->origin);
+	for (size_t by = 0; by < GROUPING_COUNT; by++)
+		sums__open(&rows[by]->sides[side->name], block);
 }
 
-static void block_ended(struct listener *listener, const struct saved_block *block,
+static void block_ended(struct listener *listener, const struct block *block,
 			enum block_state state, uint64_t time_ns)
 {
 	struct side *side = (struct side *)listener;
@@ -113,20 +104,12 @@ static void block_ended(struct listener *listener, const struct saved_block *blo
 	(void)time_ns;
 	if (side->step && !table__take(&side->counted, block->id))
 		return;
-	rows = rows_of(side, block->site);
-	for (size_t by = 0; by < GROUPING_COUNT; by++) {
-		struct amounts *amounts = &rows[by]->sides[side->name];
-
-		amounts->held -= block->bytes;
-		if (state == BLOCK_LIVE)
-			tally__add(&amounts->live, block);
-		else if (state == BLOCK_UNKNOWN)
-			amounts->unknown += block->bytes;
-	}
+	rows = rows_of(side, block->origin);
+	for (size_t by = 0; by < GROUPING_COUNT; by++)
+		sums__end(&rows[by]->sides[side->name], block, state);
 }
 
-static void step_began(struct listener *listener, const struct saved_process *process,
-		       uint64_t time_ns)
+static void step_began(struct listener *listener, const struct process *process, uint64_t time_ns)
 {
 	struct side *side = (struct side *)listener;
 
@@ -134,24 +117,23 @@ static void step_began(struct listener *listener, const struct saved_process *pr
 	side->has_found_step |= process->step == side->step;
 }
 
-static void step_ended(struct listener *listener, const struct saved_process *process,
-		       uint64_t time_ns)
+static void step_ended(struct listener *listener, const struct process *process, uint64_t time_ns)
 {
 	struct side *side = (struct side *)listener;
 	size_t count = side->counted.count;
-	const struct saved_block **blocks;
+	const struct block **blocks;
 
 	if (process->step != side->step)
 		return;
 	*has_left_step(side, process) = true;
-	blocks = (const struct saved_block **)table__values(&side->counted);
+	blocks = (const struct block **)table__values(&side->counted);
 	for (size_t i = 0; i < count; i++)
-		if (blocks[i]->process == process)
+		if (blocks[i]->origin->process == process)
 			block_ended(listener, blocks[i], BLOCK_LIVE, time_ns);
 	free(blocks);
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct side *side = (struct side *)listener;
 
@@ -170,7 +152,7 @@ struct comparison *comparison__new(enum alignment alignment)
 void comparison__free(struct comparison *comparison)
 {
 	for (size_t i = 0; i < SIDE_COUNT; i++) {
-		by_id__clear(&comparison->sides[i].sites);
+		by_id__clear(&comparison->sides[i].origins);
 		by_id__clear(&comparison->sides[i].has_left_step);
 		table__clear(&comparison->sides[i].counted, NULL);
 	}
@@ -181,7 +163,7 @@ void comparison__free(struct comparison *comparison)
 	free(comparison);
 }
 
-void comparison__listen(struct comparison *comparison, enum side_name name, struct reader *reader,
+void comparison__listen(struct comparison *comparison, enum side_name name, struct stream *stream,
 			uint64_t step)
 {
 	struct side *side = &comparison->sides[name];
@@ -192,10 +174,10 @@ void comparison__listen(struct comparison *comparison, enum side_name name, stru
 					     .step_began = step_began,
 					     .step_ended = step_ended },
 			       .comparison = comparison,
-			       .totals = reader__totals(reader),
+			       .stream = stream,
 			       .name = name,
 			       .step = step };
-	reader__listen(reader, &side->listener);
+	stream__listen(stream, &side->listener);
 }
 
 int comparison__check(const struct comparison *comparison)
@@ -223,9 +205,10 @@ struct change {
 
 static struct change change_of(const struct row *row)
 {
-	const struct amounts *a = &row->sides[SIDE_BASE], *b = &row->sides[SIDE_COMPARE];
+	const struct sums *a = &row->sides[SIDE_BASE], *b = &row->sides[SIDE_COMPARE];
 
-	return (struct change){ distance(a->live.bytes, b->live.bytes), distance(a->peak, b->peak),
+	return (struct change){ distance(sums__never_freed(a).bytes, sums__never_freed(b).bytes),
+				distance(a->peak.bytes, b->peak.bytes),
 				distance(a->allocated.bytes, b->allocated.bytes) };
 }
 
@@ -242,39 +225,40 @@ static int compare_rows(const void *left, const void *right)
 
 static void show_row(const struct row *row, enum grouping by, struct view *view)
 {
-	const struct amounts *a = &row->sides[SIDE_BASE], *b = &row->sides[SIDE_COMPARE];
-	const struct tally both = { .variance = a->live.variance + b->live.variance };
-	const struct saved_site *site = row->site;
+	const struct sums *a = &row->sides[SIDE_BASE], *b = &row->sides[SIDE_COMPARE];
+	const struct tally base = sums__never_freed(a), compare = sums__never_freed(b);
+	const struct origin *origin = row->origin;
 	struct change change = change_of(row);
 
 	if ((by != BY_POOL && !change.live && !change.peak && !change.allocated) ||
-	    (by == BY_STACK && !site->stack) || (by == BY_OWNER && !site->owner) ||
+	    (by == BY_STACK && !origin->stack) || (by == BY_OWNER && !origin->owner) ||
 	    !view__row(view))
 		return;
 	if (by == BY_POOL)
-		view__device(view, site->pool->device);
-	view__text(view, "event_type", site->pool->type);
-	view__number(view, "base_live_bytes", CELL_BYTES, a->live.bytes);
-	view__number(view, "compare_live_bytes", CELL_BYTES, b->live.bytes);
-	view__number(view, "diff_live_bytes", CELL_CHANGE, b->live.bytes - a->live.bytes);
-	view__caveat(view, "error_bytes", CELL_BYTES, tally__error(&both));
-	view__caveat(view, "unknown_bytes", CELL_BYTES, a->unknown + b->unknown);
-	view__number(view, "base_peak_bytes", CELL_BYTES, a->peak);
-	view__number(view, "diff_peak_bytes", CELL_CHANGE, b->peak - a->peak);
+		view__device(view, origin->pool->device);
+	view__text(view, "event_type", origin->pool->type->name);
+	view__number(view, "base_live_bytes", CELL_BYTES, base.bytes);
+	view__number(view, "compare_live_bytes", CELL_BYTES, compare.bytes);
+	view__number(view, "diff_live_bytes", CELL_CHANGE, compare.bytes - base.bytes);
+	view__caveat(view, "error_bytes", CELL_BYTES,
+		     margin_of_error(base.variance + compare.variance));
+	view__caveat(view, "unknown_bytes", CELL_BYTES, a->unknown.bytes + b->unknown.bytes);
+	view__number(view, "base_peak_bytes", CELL_BYTES, a->peak.bytes);
+	view__number(view, "diff_peak_bytes", CELL_CHANGE, b->peak.bytes - a->peak.bytes);
 	view__number(view, "diff_allocated_bytes", CELL_CHANGE,
 		     b->allocated.bytes - a->allocated.bytes);
 	if (by == BY_OWNER)
-		view__text(view, "owner", site->owner);
+		view__text(view, "owner", origin->owner);
 	if (by == BY_STACK)
-		view__stack(view, site->stack);
+		view__stack(view, origin->stack);
 }
 
 void comparison__show(struct comparison *comparison, struct view *view)
 {
 	static const char *const keys[] = { "pools", "stacks", "owners" };
 	static const char *const titles[] = { "Pools", "Stacks that differ", "Owners that differ" };
-	const struct read_totals *base = comparison->sides[SIDE_BASE].totals;
-	const struct read_totals *compare = comparison->sides[SIDE_COMPARE].totals;
+	const struct stream *base = comparison->sides[SIDE_BASE].stream;
+	const struct stream *compare = comparison->sides[SIDE_COMPARE].stream;
 
 	view__caveat(view, "base_lost", CELL_COUNT, base->lost);
 	view__caveat(view, "compare_lost", CELL_COUNT, compare->lost);

@@ -1,26 +1,14 @@
 /* Two traces, or two steps, side by side. */
 #pragma once
 
-#include "analysis/analysis.h"
-
-enum side_name {
-	SIDE_BASE,
-	SIDE_COMPARE,
-	SIDE_COUNT
-};
-
-enum alignment {
-	ALIGN_OP,
-	ALIGN_KERNEL,
-	ALIGN_NONE
-};
+#include "analysis/sequences.h"
 
 struct comparison;
 
 struct comparison *comparison__new(enum alignment alignment);
 void comparison__free(struct comparison *comparison);
-/* Takes the side @name from @reader, which must outlive the comparison: all of it, or one @step. */
-void comparison__listen(struct comparison *comparison, enum side_name name, struct reader *reader,
+/* Takes the side @name from @stream, which must outlive the comparison: all of it, or one @step. */
+void comparison__listen(struct comparison *comparison, enum side_name name, struct stream *stream,
 			uint64_t step);
 /* After reading. Logs one line if a step was not found. */
 int comparison__check(const struct comparison *comparison);

@@ -4,28 +4,21 @@
 #include "util/mem.h"
 
 struct loss_total {
-	struct saved_loss first;
+	struct loss first;
 	uint64_t count;
 	bool casts_doubt;
 };
 
 struct coverage {
 	struct analysis analysis;
-	struct keyed processes, losses;
+	struct keyed losses;
 };
 
-static void on_process(struct listener *listener, const struct saved_process *process)
+static void on_loss(struct listener *listener, const struct loss *loss)
 {
 	struct coverage *coverage = (struct coverage *)listener;
-
-	*(const void **)keyed__at(&coverage->processes, process->id, 0, 0, sizeof(void *)) =
-		process;
-}
-
-static void on_loss(struct listener *listener, const struct saved_loss *loss)
-{
-	struct coverage *coverage = (struct coverage *)listener;
-	struct loss_total *total = keyed__at(&coverage->losses, (uintptr_t)loss->cause,
+	const char *cause = catalog__text(&coverage->analysis.stream->catalog, loss->cause);
+	struct loss_total *total = keyed__at(&coverage->losses, (uintptr_t)cause,
 					     (uintptr_t)loss->process, 0, sizeof(*total));
 
 	if (!total->first.cause)
@@ -39,9 +32,7 @@ static void show(struct analysis *analysis, struct view *view)
 	struct coverage *coverage = (struct coverage *)analysis;
 
 	view__table(view, "processes", "Processes");
-	for (size_t i = 0; i < coverage->processes.count; i++) {
-		const struct saved_process *process = *(void **)coverage->processes.items[i];
-
+	for_each_process(process, analysis->stream) {
 		if (!view__row(view))
 			continue;
 		show_pid(view, process);
@@ -52,9 +43,8 @@ static void show(struct analysis *analysis, struct view *view)
 		view__text(view, "container_id", process->container_id);
 	}
 	view__table(view, "losses", "Lost records");
-	for (size_t i = 0; i < coverage->losses.count; i++) {
-		const struct loss_total *total = coverage->losses.items[i];
-		const struct saved_process *process = total->first.process;
+	for_each_item(const struct loss_total, total, &coverage->losses) {
+		const struct process *process = total->first.process;
 
 		if (!view__row(view))
 			continue;
@@ -68,16 +58,13 @@ static void show(struct analysis *analysis, struct view *view)
 
 static void clear(struct analysis *analysis)
 {
-	keyed__clear(&((struct coverage *)analysis)->processes);
+
 	keyed__clear(&((struct coverage *)analysis)->losses);
 }
 
-struct analysis *coverage__new(void)
+struct analysis *coverage__new(struct stream *stream, const struct question *question)
 {
-	struct coverage *coverage = xcalloc(1, sizeof(*coverage));
+	const struct analysis model = { .listener.loss = on_loss, .show = show, .clear = clear };
 
-	coverage->analysis = (struct analysis){
-		.listener = { .process = on_process, .loss = on_loss }, .show = show, .clear = clear
-	};
-	return &coverage->analysis;
+	return analysis__new(model, sizeof(struct coverage), stream, question);
 }

@@ -6,11 +6,13 @@
 #include "analysis/curve.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "formats/reader.h"
+#include "trace/read/reader.h"
 #include "util/mem.h"
 
-#define FIRST_SHIFT 16
+#define FIRST_WIDTH_NS 65536
+#define HALF (CURVE_BUCKETS / 2)
 #define PARTS 8
 #define MIN_SURVIVOR_PARTS 5
 #define MIN_REGROWTHS 12
@@ -21,8 +23,9 @@ struct window {
 	unsigned int first, last;
 	unsigned int skipped_parts; /* at its start, as a warm-up */
 	unsigned int min_rises;
-	double pace;	/* the share of the earlier climb that the later one must reach */
-	double benefit; /* of the doubt, in standard deviations; negative to demand a margin */
+	double pace;  /* the share of the earlier climb that the later one must reach */
+	double slack; /* by how many standard deviations it may fall short; if negative, must exceed
+		       */
 };
 
 static uint64_t lower(uint64_t a, uint64_t b)
@@ -32,7 +35,7 @@ static uint64_t lower(uint64_t a, uint64_t b)
 
 static uint64_t bucket_at(const struct curve *curve, uint64_t time_ns)
 {
-	return time_ns > curve->start_ns ? (time_ns - curve->start_ns) >> curve->shift : 0;
+	return time_ns > curve->start_ns ? (time_ns - curve->start_ns) / curve->width_ns : 0;
 }
 
 static void widen(struct curve *curve)
@@ -46,20 +49,35 @@ static void widen(struct curve *curve)
 	}
 	curve->survivors = survivors;
 	curve->last /= 2;
-	curve->shift++;
+	curve->width_ns *= 2;
+}
+
+static void slide(struct curve *curve)
+{
+	memcpy(curve->floors, curve->floors + HALF, HALF * sizeof(*curve->floors));
+	curve->survivors >>= HALF;
+	curve->last -= HALF;
+	curve->start_ns += HALF * curve->width_ns;
+	curve->base = curve->middle;
 }
 
 void curve__set(struct curve *curve, uint64_t time_ns, uint64_t value)
 {
-	if (!curve->shift) {
-		curve->shift = FIRST_SHIFT;
+	if (!curve->width_ns) {
+		curve->width_ns = curve->window_ns / CURVE_BUCKETS ?: FIRST_WIDTH_NS;
 		curve->start_ns = time_ns;
 		curve->floors[0] = value;
 	}
-	while (bucket_at(curve, time_ns) >= CURVE_BUCKETS)
-		widen(curve);
-	while (curve->last < bucket_at(curve, time_ns))
+	while (time_ns >= curve->start_ns &&
+	       time_ns - curve->start_ns >= (curve->last + 1) * curve->width_ns) {
+		if (curve->last + 1 == CURVE_BUCKETS) {
+			(curve->window_ns ? slide : widen)(curve);
+			continue;
+		}
 		curve->floors[++curve->last] = curve->value;
+		if (curve->last == HALF)
+			curve->middle = curve->value;
+	}
 	curve->floors[curve->last] = lower(curve->floors[curve->last], value);
 	curve->value = value;
 }
@@ -116,7 +134,7 @@ static bool keeps_pace(const struct window *window, const double floors[PARTS])
 	double early = floors[4] - floors[window->skipped_parts], late = floors[7] - floors[4];
 
 	return early > 0 && late > 0 &&
-	       (late + window->benefit * scatter(window, late_span)) / late_span >=
+	       (late + window->slack * scatter(window, late_span)) / late_span >=
 		       window->pace * early / early_span;
 }
 
@@ -191,26 +209,26 @@ static unsigned int take_off(const double *kept, unsigned int last)
 }
 
 /* What is merely in use at the end is no part of the level, unless it is most of it. */
-static struct growth levelled(const struct curve *curve, const double *kept, unsigned int last)
+static struct trend levelled(const struct curve *curve, const double *kept, unsigned int last)
 {
 	unsigned int late = last - last / PARTS, reached = 0;
 	double level = kept[last] > 2 * kept[late] ? kept[last] : kept[late];
 
 	while ((double)curve->floors[reached] < 0.9 * level)
 		reached++;
-	return (struct growth){ .bytes = to_bytes(level),
-				.duration_ns = (uint64_t)reached << curve->shift,
-				.has_emptied = kept[late] == 0 };
+	return (struct trend){ .bytes = to_whole(level),
+			       .duration_ns = reached * curve->width_ns,
+			       .has_emptied = kept[late] == 0 };
 }
 
-struct growth curve__growth(struct curve *curve, uint64_t end_ns)
+struct trend curve__trend(struct curve *curve, uint64_t end_ns)
 {
 	double kept[CURVE_BUCKETS] = { 0 }, lowest = (double)curve->value;
 	struct window windows[] = {
-		{ .min_rises = 4, .pace = 0.6, .benefit = 0.75 },
-		{ .skipped_parts = 1, .min_rises = 6, .pace = 0.7, .benefit = -0.5 },
-		{ .min_rises = 5, .pace = 0.7, .benefit = -0.25 },
-		{ .min_rises = 7, .pace = 0.75, .benefit = -1 },
+		{ .min_rises = 4, .pace = 0.6, .slack = 0.75 },
+		{ .skipped_parts = 1, .min_rises = 6, .pace = 0.7, .slack = -0.5 },
+		{ .min_rises = 5, .pace = 0.7, .slack = -0.25 },
+		{ .min_rises = 7, .pace = 0.75, .slack = -1 },
 	};
 	unsigned int last;
 
@@ -231,13 +249,13 @@ struct growth curve__growth(struct curve *curve, uint64_t end_ns)
 			continue;
 		from = part_start(window, 1);
 		to = part_start(window, PARTS - 1);
-		duration_ns = end_ns - curve->start_ns - ((uint64_t)window->first << curve->shift);
-		return (struct growth){
+		duration_ns = end_ns - curve->start_ns - window->first * curve->width_ns;
+		return (struct trend){
 			.is_steady = true,
 			.duration_ns = duration_ns,
-			.bytes =
-				to_bytes((kept[to] - kept[from]) /
-					 ldexp(to - from, (int)curve->shift) * (double)duration_ns),
+			.bytes = to_whole((kept[to] - kept[from]) /
+					  ((double)(to - from) * (double)curve->width_ns) *
+					  (double)duration_ns),
 		};
 	}
 	return levelled(curve, kept, last);

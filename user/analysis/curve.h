@@ -10,15 +10,17 @@
 
 /* All zeroes is a curve that starts at its first value. */
 struct curve {
+	uint64_t window_ns; /* if set, it forgets its older half each time that it gets this long */
 	uint64_t start_ns;
 	uint64_t value;
-	unsigned int shift; /* a bucket is 2^shift ns wide, which doubles as time goes by */
+	uint64_t base, middle; /* the values before its first bucket, and before its second half */
+	uint64_t width_ns;     /* of a bucket; without a window, it doubles as time goes by */
 	unsigned int last;
 	uint64_t floors[CURVE_BUCKETS];
 	uint64_t survivors; /* a bit for each bucket that began a block which is live at the end */
 };
 
-struct growth {
+struct trend {
 	bool is_steady; /* up to the end; or else these give its level, and the time to 90% of it */
 	uint64_t bytes, duration_ns;
 	bool has_emptied; /* shortly before the end */
@@ -30,4 +32,4 @@ void curve__note_survivor(struct curve *curve, uint64_t start_ns);
 /* The floor at a time no later than the last one set. */
 uint64_t curve__floor(const struct curve *curve, uint64_t time_ns);
 /* What follows @end_ns is ignored. A curve with survivors must owe its growth to old ones. */
-struct growth curve__growth(struct curve *curve, uint64_t end_ns);
+struct trend curve__trend(struct curve *curve, uint64_t end_ns);

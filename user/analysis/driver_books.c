@@ -17,7 +17,7 @@ static const struct {
 };
 
 struct reading {
-	const struct saved_process *process;
+	const struct process *process;
 	int device;
 	uint64_t time_ns;
 	struct attr attrs[ARRAY_SIZE(figures)];
@@ -29,27 +29,27 @@ struct driver_books {
 	struct by_id has_device; /* by process */
 };
 
-static bool *has_device(struct driver_books *books, const struct saved_process *process)
+static bool *has_device(struct driver_books *books, const struct process *process)
 {
 	return by_id__at(&books->has_device, process->id, sizeof(bool));
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct driver_books *books = (struct driver_books *)listener;
 	const struct moment *at = &books->analysis.question->at;
 	struct reading *reading;
 
-	if (strcmp(event->event, "SNAPSHOT") != 0 ||
-	    !saved_attrs__find(&event->attrs, event->device == NO_DEVICE ? "rss" : "traced") ||
-	    (at->is_set && event->time_ns > moment__ns(at, books->analysis.totals)))
+	if (event->kind != EVENT_SNAPSHOT ||
+	    !attr_list__find(&event->attrs, event->device == NO_DEVICE ? "rss" : "traced") ||
+	    (at->is_set && event->time_ns > moment__ns(at, books->analysis.stream)))
 		return;
 	reading = keyed__at(&books->readings, event->process->id, (uint64_t)event->device, 0,
 			    sizeof(*reading));
 	*reading = (struct reading){ event->process, event->device, event->time_ns, { { 0 } } };
 	*has_device(books, event->process) |= event->device != NO_DEVICE;
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++) {
-		const struct attr *attr = saved_attrs__find(&event->attrs, figures[i].attr);
+		const struct attr *attr = attr_list__find(&event->attrs, figures[i].attr);
 
 		if (attr && attr->type != ATTR_TEXT)
 			reading->attrs[i] = *attr;
@@ -62,9 +62,8 @@ static void show(struct analysis *analysis, struct view *view)
 	struct driver_books *books = (struct driver_books *)analysis;
 
 	view__table(view, "books", "Books: baseline + traced + unexplained = the driver's total");
-	for (size_t i = 0; i < books->readings.count; i++) {
-		const struct reading *reading = books->readings.items[i];
-		const struct saved_attrs attrs = { reading->attrs, ARRAY_SIZE(figures) };
+	for_each_item(const struct reading, reading, &books->readings) {
+		const struct attr_list attrs = { reading->attrs, ARRAY_SIZE(figures) };
 
 		if ((reading->device == NO_DEVICE && *has_device(books, reading->process)) ||
 		    !view__row(view))
@@ -83,11 +82,11 @@ static void clear(struct analysis *analysis)
 	by_id__clear(&((struct driver_books *)analysis)->has_device);
 }
 
-struct analysis *driver_books__new(void)
+struct analysis *driver_books__new(struct stream *stream, const struct question *question)
 {
-	struct driver_books *books = xcalloc(1, sizeof(*books));
+	const struct analysis model = { .listener.rare_event = on_event,
+					.show = show,
+					.clear = clear };
 
-	books->analysis =
-		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
-	return &books->analysis;
+	return analysis__new(model, sizeof(struct driver_books), stream, question);
 }

@@ -1,30 +1,18 @@
-/* Over many hosts' traces: which stacks grew across the fleet, and which hosts differ from the
- * rest. Devices are summed, and stacks are matched by their text. What a recording's first part
- * restates was there before, and what an exited process left has been given back: neither is
- * growth.
+/* Devices are summed, and stacks are matched by their identity. What an exited process left has
+ * been given back, so it is no growth.
  */
-#include "analysis/analysis.h"
+#include "analysis/hosts.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "util/log.h"
 #include "util/mem.h"
 
 /* A host differs if it is off the median by all of: the median, this, and three standard errors. */
 #define MIN_DIFFERENCE (1 << 20)
 
-struct growth {
+struct gain {
 	double bytes, variance;
-};
-
-struct fleet_stack {
-	const struct saved_site *site; /* any one of its sites */
-	size_t number;
-	struct by_id by_host;
-	double total, variance, median;
-	uint64_t growing_hosts;
 };
 
 struct host {
@@ -32,88 +20,49 @@ struct host {
 	size_t number; /* from 1 */
 };
 
-/* One process's part in one stack. */
-struct share {
-	const struct saved_process *process;
-	const struct saved_site *site;
-	struct tally gained, released;
+struct fleet_stack {
+	const struct origin *origin; /* any one of its origins */
+	size_t number;
+	struct by_id by_host;
+	struct gain total;
+	double median;
+	uint64_t growing_hosts;
 };
 
 struct outlier {
 	const struct fleet_stack *stack;
 	const struct host *host;
-	struct growth growth;
+	struct gain gain;
 };
 
-struct hosts {
-	struct analysis analysis;
-	struct keyed hosts, stacks, shares, outliers;
-	struct by_id is_restated; /* by slot */
-	struct intern shared;
+struct fleet {
+	struct keyed hosts, stacks, outliers;
 };
 
-static const struct host *host_of(struct hosts *hosts, const struct saved_process *process)
+static struct gain *gain_at(struct fleet_stack *stack, const struct host *host)
 {
-	const char *name = intern__text(&hosts->shared, process->run->host);
-	struct host *host = keyed__at(&hosts->hosts, (uintptr_t)name, 0, 0, sizeof(*host));
+	return by_id__at(&stack->by_host, host->number, sizeof(struct gain));
+}
+
+static void add_process(struct fleet *fleet, const struct growth *growth,
+			const struct process *process)
+{
+	struct host *host =
+		keyed__at(&fleet->hosts, (uintptr_t)process->run->host, 0, 0, sizeof(*host));
 
 	if (!host->number)
-		*host = (struct host){ name, hosts->hosts.count };
-	return host;
-}
+		*host = (struct host){ process->run->host, fleet->hosts.count };
+	for_each_item(const struct series, series, &growth__of(growth, process)->series) {
+		const struct origin *origin = series->origin;
+		struct fleet_stack *stack =
+			keyed__at(&fleet->stacks, (uintptr_t)origin->pool->type,
+				  origin->stack ? origin->stack->identity : 0, 0, sizeof(*stack));
 
-static void on_process(struct listener *listener, const struct saved_process *process)
-{
-	host_of((struct hosts *)listener, process);
-}
-
-static bool *is_restated(struct listener *listener, const struct saved_block *block)
-{
-	return by_id__at(&((struct hosts *)listener)->is_restated, block->slot, sizeof(bool));
-}
-
-static void on_event(struct listener *listener, const struct saved_event *event)
-{
-	if (event->block && event->name && !strcmp(event->name, RESTATED))
-		*is_restated(listener, event->block) = true;
-}
-
-static void block_ended(struct listener *listener, const struct saved_block *block,
-			enum block_state state, uint64_t time_ns)
-{
-	bool *flag = is_restated(listener, block), is_old = *flag;
-	struct share *share;
-
-	(void)time_ns;
-	*flag = false;
-	if (state != (is_old ? BLOCK_FREED : BLOCK_LIVE))
-		return;
-	share = keyed__at(&((struct hosts *)listener)->shares, block->process->id, block->site->id,
-			  0, sizeof(*share));
-	share->process = block->process;
-	share->site = block->site;
-	tally__add(is_old ? &share->released : &share->gained, block);
-}
-
-static struct growth *growth_at(struct fleet_stack *stack, const struct host *host)
-{
-	return by_id__at(&stack->by_host, host->number, sizeof(struct growth));
-}
-
-static void add_share(struct hosts *hosts, const struct share *share)
-{
-	const struct saved_site *site = share->site;
-	struct fleet_stack *stack =
-		keyed__at(&hosts->stacks, text_key(&hosts->shared, site->pool->type),
-			  stack_key(&hosts->shared, site->stack), 0, sizeof(*stack));
-	struct growth *growth = growth_at(stack, host_of(hosts, share->process));
-
-	if (!stack->site) {
-		stack->site = site;
-		stack->number = hosts->stacks.count;
+		if (!stack->origin)
+			*stack = (struct fleet_stack){ origin, .number = fleet->stacks.count };
+		gain_at(stack, host)->bytes += (double)series__gain(series, growth->stream->now_ns);
+		gain_at(stack, host)->variance += series->variance;
 	}
-	growth->bytes += (double)share->gained.bytes - (double)share->released.bytes;
-	growth->variance += share->gained.variance + share->released.variance;
 }
 
 static int compare_doubles(const void *left, const void *right)
@@ -121,33 +70,29 @@ static int compare_doubles(const void *left, const void *right)
 	return ORDER(*(const double *)left, *(const double *)right);
 }
 
-static void judge(struct hosts *hosts, struct fleet_stack *stack)
+static void judge(struct fleet *fleet, struct fleet_stack *stack)
 {
-	size_t count = hosts->hosts.count;
-	double *sorted = xcalloc(count, sizeof(*sorted));
+	double *sorted = xcalloc(fleet->hosts.count, sizeof(*sorted));
 
-	for (size_t i = 0; i < count; i++) {
-		const struct growth *growth = growth_at(stack, hosts->hosts.items[i]);
+	for_each_item(const struct host, host, &fleet->hosts) {
+		const struct gain *gain = gain_at(stack, host);
 
-		sorted[i] = growth->bytes;
-		stack->total += growth->bytes;
-		stack->variance += growth->variance;
-		stack->growing_hosts += growth->bytes > 0;
+		sorted[host->number - 1] = gain->bytes;
+		stack->total.bytes += gain->bytes;
+		stack->total.variance += gain->variance;
+		stack->growing_hosts += gain->bytes > 0;
 	}
-	qsort(sorted, count, sizeof(*sorted), compare_doubles);
-	stack->median = sorted[(count - 1) / 2];
+	qsort(sorted, fleet->hosts.count, sizeof(*sorted), compare_doubles);
+	stack->median = sorted[(fleet->hosts.count - 1) / 2];
 	free(sorted);
-	for (size_t i = 0; i < count; i++) {
-		const struct host *host = hosts->hosts.items[i];
-		const struct growth *growth = growth_at(stack, host);
-		double distance = fabs(growth->bytes - stack->median);
-		struct outlier *outlier;
+	for_each_item(const struct host, host, &fleet->hosts) {
+		const struct outlier outlier = { stack, host, *gain_at(stack, host) };
+		double distance = fabs(outlier.gain.bytes - stack->median);
 
-		if (distance < fabs(stack->median) || distance < MIN_DIFFERENCE ||
-		    distance < 3 * sqrt(growth->variance))
-			continue;
-		outlier = keyed__at(&hosts->outliers, stack->number, i, 0, sizeof(*outlier));
-		*outlier = (struct outlier){ stack, host, *growth };
+		if (distance >= fabs(stack->median) && distance >= MIN_DIFFERENCE &&
+		    distance >= 3 * sqrt(fmax(outlier.gain.variance, 0)))
+			*(struct outlier *)keyed__at(&fleet->outliers, stack->number, host->number,
+						     0, sizeof(outlier)) = outlier;
 	}
 }
 
@@ -155,90 +100,63 @@ static int compare_stacks(const void *left, const void *right)
 {
 	const struct fleet_stack *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return ORDER(b->total, a->total) ?: ORDER(a->number, b->number);
+	return ORDER(b->total.bytes, a->total.bytes) ?: ORDER(a->number, b->number);
 }
 
 static int compare_outliers(const void *left, const void *right)
 {
 	const struct outlier *a = *(void *const *)left, *b = *(void *const *)right;
-	double first = a->growth.bytes - a->stack->median;
-	double second = b->growth.bytes - b->stack->median;
+	double first = a->gain.bytes - a->stack->median, second = b->gain.bytes - b->stack->median;
 
 	return ORDER(second, first) ?: ORDER(a->host->number, b->host->number);
 }
 
-static void show_growth(struct view *view, const struct fleet_stack *stack, struct growth growth)
+static void show_gain(struct view *view, const struct fleet_stack *stack, struct gain gain)
 {
-	view__text(view, "event_type", stack->site->pool->type);
-	view__number(view, "growth_bytes", CELL_CHANGE, (uint64_t)llround(growth.bytes));
-	view__caveat(view, "error_bytes", CELL_BYTES, to_bytes(sqrt(growth.variance)));
+	view__text(view, "event_type", stack->origin->pool->type->name);
+	view__number(view, "growth_bytes", CELL_CHANGE, (uint64_t)llround(gain.bytes));
+	view__caveat(view, "error_bytes", CELL_BYTES, margin_of_error(gain.variance));
 	view__number(view, "median_bytes", CELL_CHANGE, (uint64_t)llround(stack->median));
-	view__stack(view, stack->site->stack);
+	view__stack(view, stack->origin->stack);
 }
 
-static void show(struct analysis *analysis, struct view *view)
+static void show(struct fleet *fleet, struct view *view)
 {
-	struct hosts *hosts = (struct hosts *)analysis;
-
-	if (hosts->hosts.count < 2) {
-		if (analysis->question->wants_hosts)
-			log_line(
-				"warning: all these traces are from one host; compare two at a time");
-		return;
-	}
-	for (size_t i = 0; i < hosts->shares.count; i++)
-		if (!((struct share *)hosts->shares.items[i])->process->has_exited)
-			add_share(hosts, hosts->shares.items[i]);
-	for (size_t i = 0; i < hosts->stacks.count; i++)
-		judge(hosts, hosts->stacks.items[i]);
-	keyed__sort(&hosts->stacks, compare_stacks);
-	keyed__sort(&hosts->outliers, compare_outliers);
-
+	for_each_item(struct fleet_stack, stack, &fleet->stacks)
+		judge(fleet, stack);
+	keyed__sort(&fleet->stacks, compare_stacks);
+	keyed__sort(&fleet->outliers, compare_outliers);
 	view__table(view, "fleet_stacks", "Stacks that grew across the fleet");
-	for (size_t i = 0; i < hosts->stacks.count; i++) {
-		const struct fleet_stack *stack = hosts->stacks.items[i];
-
-		if (stack->total <= 0 || !view__row(view))
+	for_each_item(const struct fleet_stack, stack, &fleet->stacks) {
+		if (stack->total.bytes <= 0 || !view__row(view))
 			continue;
 		view__number(view, "growing_hosts", CELL_COUNT, stack->growing_hosts);
-		view__number(view, "hosts", CELL_COUNT, hosts->hosts.count);
-		show_growth(view, stack, (struct growth){ stack->total, stack->variance });
+		view__number(view, "hosts", CELL_COUNT, fleet->hosts.count);
+		show_gain(view, stack, stack->total);
 	}
 	view__table(view, "differing_hosts", "Hosts that differ from the median");
-	for (size_t i = 0; i < hosts->outliers.count; i++) {
-		const struct outlier *outlier = hosts->outliers.items[i];
-
+	for_each_item(const struct outlier, outlier, &fleet->outliers) {
 		if (!view__row(view))
 			continue;
 		view__text(view, "host", outlier->host->name);
-		show_growth(view, outlier->stack, outlier->growth);
+		show_gain(view, outlier->stack, outlier->gain);
 	}
 }
 
-static void clear(struct analysis *analysis)
+bool hosts__show(const struct growth *growth, struct view *view)
 {
-	struct hosts *hosts = (struct hosts *)analysis;
+	struct fleet fleet = { 0 };
+	bool has_many;
 
-	for (size_t i = 0; i < hosts->stacks.count; i++)
-		by_id__clear(&((struct fleet_stack *)hosts->stacks.items[i])->by_host);
-	keyed__clear(&hosts->hosts);
-	keyed__clear(&hosts->stacks);
-	keyed__clear(&hosts->shares);
-	keyed__clear(&hosts->outliers);
-	by_id__clear(&hosts->is_restated);
-	intern__clear(&hosts->shared);
-}
-
-struct analysis *hosts__new(void)
-{
-	struct hosts *hosts = xcalloc(1, sizeof(*hosts));
-
-	hosts->analysis = (struct analysis){
-		.listener = { .process = on_process,
-			      .event = on_event,
-			      .block_ended = block_ended },
-		.show = show,
-		.clear = clear,
-	};
-	return &hosts->analysis;
+	for_each_process(process, growth->stream)
+		add_process(&fleet, growth, process);
+	has_many = fleet.hosts.count > 1;
+	if (has_many)
+		show(&fleet, view);
+	for_each_item(struct fleet_stack, stack, &fleet.stacks)
+		by_id__clear(&stack->by_host);
+	keyed__clear(&fleet.hosts);
+	keyed__clear(&fleet.stacks);
+	keyed__clear(&fleet.outliers);
+	return has_many;
 }

@@ -3,7 +3,7 @@
  */
 #include "analysis/analysis.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 #include "util/mem.h"
 
@@ -11,12 +11,6 @@ enum pattern {
 	EARLY_ALLOCATION,
 	LATE_DEALLOCATION,
 	TEMPORARY_IDLENESS
-};
-
-enum family {
-	FAMILY_ATEN,
-	FAMILY_ATB,
-	FAMILY_NONE
 };
 
 struct clock {
@@ -33,14 +27,15 @@ struct history {
 
 struct inefficiency {
 	struct analysis analysis;
-	struct by_id clocks, histories;
+	struct by_id clocks;
+	struct table histories; /* by block */
 	struct keyed findings;
 };
 
-static struct clock *clock_of(struct inefficiency *self, const struct saved_event *event,
-			      enum family family)
+static struct clock *clock_of(struct inefficiency *self, const struct event *event,
+			      enum type_role family)
 {
-	return by_id__at(&self->clocks, event->process->id * FAMILY_NONE + family,
+	return by_id__at(&self->clocks, 2 * event->process->id + (family == ROLE_TENSORS),
 			 sizeof(struct clock));
 }
 
@@ -53,30 +48,29 @@ static void finish_tick(struct clock *clock)
 	clock->has_malloc = clock->has_free = false;
 }
 
-static void on_operator(struct inefficiency *self, const struct saved_event *event)
+static void on_operator(struct inefficiency *self, const struct event *event)
 {
-	bool is_aten = !strncmp(event->type, "ATEN_", strlen("ATEN_"));
-	struct clock *clock = clock_of(self, event, is_aten ? FAMILY_ATEN : FAMILY_ATB);
+	struct clock *clock = clock_of(self, event, event->type->works_on);
 
-	clock->is_in_operator = strstr(event->type, "_START");
+	clock->is_in_operator = event->type->role == ROLE_OPERATOR_START;
 	if (clock->is_in_operator)
 		clock->tick++;
 	else
 		finish_tick(clock);
 }
 
-static void flag(struct inefficiency *self, const struct saved_block *block,
-		 struct history *history, enum pattern pattern)
+static void flag(struct inefficiency *self, const struct block *block, struct history *history,
+		 enum pattern pattern)
 {
 	if (!(history->patterns & 1U << pattern))
 		findings__add(&self->findings, block, pattern);
 	history->patterns |= 1U << pattern;
 }
 
-static void judge(struct inefficiency *self, const struct saved_block *block,
-		  const struct clock *clock, bool is_malloc, bool is_free)
+static void judge(struct inefficiency *self, const struct block *block, const struct clock *clock,
+		  bool is_malloc, bool is_free)
 {
-	struct history *history = by_id__at(&self->histories, block->slot, sizeof(*history));
+	struct history *history = table__make(&self->histories, block->id, sizeof(*history));
 	uint64_t previous = history->last_access;
 
 	if (is_malloc) {
@@ -96,32 +90,29 @@ static void judge(struct inefficiency *self, const struct saved_block *block,
 	}
 }
 
-static enum family family_of(const struct saved_event *event, bool is_access)
+/* The memory that the event is about, which is what tells its family of operators. */
+static enum type_role family_of(struct inefficiency *self, const struct event *event)
 {
-	const char *type = event->block ? event->block->site->pool->type :
-			   is_access	? saved_attrs__text(&event->attrs, "type") :
-					  event->type;
+	const char *name = attr_list__text(&event->attrs, "type");
 
-	if (!type || is_tensor_pool(type))
-		return FAMILY_ATEN;
-	return strcmp(type, "ATB") ? FAMILY_NONE : FAMILY_ATB;
+	if (event->block || event->kind != EVENT_ACCESS)
+		return (event->block ? event->block->origin->pool->type : event->type)->role;
+	return name ? catalog__type(&self->analysis.stream->catalog, name)->role : ROLE_TENSORS;
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct inefficiency *self = (struct inefficiency *)listener;
-	bool is_malloc = !strcmp(event->event, "MALLOC"), is_free = !strcmp(event->event, "FREE");
-	bool is_access = !is_malloc && !is_free && !strcmp(event->event, "ACCESS");
-	enum family family;
+	bool is_malloc = event->kind == EVENT_MALLOC, is_free = event->kind == EVENT_FREE;
+	enum type_role family;
 	struct clock *clock;
 
-	if (!is_malloc && !is_free && !is_access) {
-		if (!strcmp(event->event, "OP_LAUNCH"))
-			on_operator(self, event);
+	if (event->kind == EVENT_OP_LAUNCH)
+		on_operator(self, event);
+	if (!is_malloc && !is_free && event->kind != EVENT_ACCESS)
 		return;
-	}
-	family = family_of(event, is_access);
-	if (family == FAMILY_NONE)
+	family = family_of(self, event);
+	if (family != ROLE_TENSORS && family != ROLE_BUFFERS)
 		return;
 	clock = clock_of(self, event, family);
 	clock->has_malloc |= is_malloc;
@@ -134,6 +125,13 @@ static void on_event(struct listener *listener, const struct saved_event *event)
 		judge(self, event->block, clock, is_malloc, is_free);
 }
 
+static void block_ended(struct listener *listener, const struct block *block,
+			enum block_state state, uint64_t time_ns)
+{
+	(void)state, (void)time_ns;
+	free(table__take(&((struct inefficiency *)listener)->histories, block->id));
+}
+
 static void show(struct analysis *analysis, struct view *view)
 {
 	static const char *const names[] = { "early_allocation", "late_deallocation",
@@ -142,8 +140,7 @@ static void show(struct analysis *analysis, struct view *view)
 
 	findings__sort(findings);
 	view__table(view, "inefficient", "Held for longer than needed");
-	for (size_t i = 0; i < findings->count; i++) {
-		const struct finding *finding = findings->items[i];
+	for_each_item(const struct finding, finding, findings) {
 
 		if (!view__row(view))
 			continue;
@@ -157,15 +154,16 @@ static void clear(struct analysis *analysis)
 	struct inefficiency *self = (struct inefficiency *)analysis;
 
 	by_id__clear(&self->clocks);
-	by_id__clear(&self->histories);
+	table__clear(&self->histories, free);
 	keyed__clear(&self->findings);
 }
 
-struct analysis *inefficiency__new(void)
+struct analysis *inefficiency__new(struct stream *stream, const struct question *question)
 {
-	struct inefficiency *self = xcalloc(1, sizeof(*self));
+	const struct analysis model = { .listener = { .event = on_event,
+						      .block_ended = block_ended },
+					.show = show,
+					.clear = clear };
 
-	self->analysis =
-		(struct analysis){ .listener.event = on_event, .show = show, .clear = clear };
-	return &self->analysis;
+	return analysis__new(model, sizeof(struct inefficiency), stream, question);
 }

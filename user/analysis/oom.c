@@ -10,62 +10,61 @@
 #define MAX_RECORDS 10000
 
 struct failures {
-	const struct saved_process *process;
-	struct saved_pool pool;
-	const struct saved_stack *stack;
+	const struct process *process;
+	const struct pool *pool;
+	const struct stack *stack;
 	uint64_t count, largest, first_ns;
 };
 
 struct oom {
 	struct analysis analysis;
 	struct keyed failures;
-	struct kept_events records; /* the id of each is the number of its trigger */
+	struct kept_events records; /* the tag of each is the number of its trigger */
 	struct by_id last_trigger;  /* by process */
 	uint64_t triggers, dropped;
 };
 
-static void note_failure(struct oom *oom, const struct saved_event *event)
+static void note_failure(struct oom *oom, const struct event *event)
 {
-	struct failures *failures =
-		keyed__at(&oom->failures, event->process->id << 32 | (uint32_t)event->device,
-			  (uintptr_t)event->type, (uintptr_t)event->stack, sizeof(*failures));
+	const struct pool *pool = stream__pool(oom->analysis.stream, event->type, event->device);
+	struct failures *failures = keyed__at(&oom->failures, event->process->id, pool->id,
+					      (uintptr_t)event->stack, sizeof(*failures));
 	uint64_t size;
 
 	if (!failures->count)
-		*failures =
-			(struct failures){ .process = event->process,
-					   .pool = { .type = event->type, .device = event->device },
-					   .stack = event->stack,
-					   .first_ns = event->time_ns };
+		*failures = (struct failures){ .process = event->process,
+					       .pool = pool,
+					       .stack = event->stack,
+					       .first_ns = event->time_ns };
 	failures->count++;
-	if (saved_attrs__number(&event->attrs, "size", &size) && size > failures->largest)
+	if (attr_list__number(&event->attrs, "size", &size) && size > failures->largest)
 		failures->largest = size;
 }
 
-static bool is_trigger(const struct saved_event *event)
+static bool is_trigger(const struct event *event)
 {
-	return !strcmp(event->type, "OOM_TRIGGER");
+	return event->type == TYPE(OOM_TRIGGER);
 }
 
-static bool is_snapshot(const struct saved_event *event)
+static bool is_snapshot(const struct event *event)
 {
-	return event->name && !strcmp(event->name, "OOM_Snapshot");
+	return event->kind == EVENT_SNAPSHOT && event->name && !strcmp(event->name, OOM_SNAPSHOT);
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct oom *oom = (struct oom *)listener;
 	uint64_t *last;
 
-	if (!strcmp(event->event, "MALLOC_FAILED"))
+	if (event->kind == EVENT_MALLOC_FAILED)
 		note_failure(oom, event);
-	if (strcmp(event->event, "OOM_DETAIL") != 0 && !is_snapshot(event))
+	if (event->kind != EVENT_OOM_DETAIL && !is_snapshot(event))
 		return;
 	last = by_id__at(&oom->last_trigger, event->process->id, sizeof(*last));
 	if (is_trigger(event))
 		*last = ++oom->triggers;
 	if (oom->records.count < MAX_RECORDS)
-		kept_events__add(&oom->records, event)->id = *last;
+		kept_events__add(&oom->records, event)->tag = *last;
 	else
 		oom->dropped++;
 }
@@ -73,13 +72,12 @@ static void on_event(struct listener *listener, const struct saved_event *event)
 static void show_failures(const struct oom *oom, struct view *view)
 {
 	view__table(view, "failed_allocations", "Failed allocations");
-	for (size_t i = 0; i < oom->failures.count; i++) {
-		const struct failures *failures = oom->failures.items[i];
+	for_each_item(const struct failures, failures, &oom->failures) {
 
 		if (!view__row(view))
 			continue;
 		show_pid(view, failures->process);
-		view__pool(view, &failures->pool);
+		view__pool(view, failures->pool);
 		view__number(view, "count", CELL_COUNT, failures->count);
 		view__number(view, "largest_bytes", CELL_BYTES, failures->largest);
 		view__number(view, "first_ns", CELL_TIME, failures->first_ns);
@@ -87,28 +85,34 @@ static void show_failures(const struct oom *oom, struct view *view)
 	}
 }
 
-static void show_place(const struct saved_event *event, struct view *view)
+/* The number of the trigger that a kept record belongs to, or 0. */
+static uint64_t oom_of(const struct event *event)
+{
+	return ((const struct kept_event *)event)->tag;
+}
+
+static void show_place(const struct event *event, struct view *view)
 {
 	view__number(view, "time_ns", CELL_TIME, event->time_ns);
 	show_pid(view, event->process);
 	view__device(view, event->device);
 }
 
-static void show_trigger(const struct saved_event *event, struct view *view)
+static void show_trigger(const struct event *event, struct view *view)
 {
-	view__number(view, "oom", CELL_COUNT, event->id);
+	view__number(view, "oom", CELL_COUNT, oom_of(event));
 	show_place(event, view);
-	view__text(view, "function", saved_attrs__text(&event->attrs, "func"));
+	view__text(view, "function", attr_list__text(&event->attrs, "func"));
 	show_attr(view, "requested_bytes", CELL_BYTES, &event->attrs, "req_size");
 	show_attr(view, "code", CELL_COUNT, &event->attrs, "code");
 	show_attr(view, "suppressed", CELL_COUNT, &event->attrs, "suppressed");
 	view__stack(view, event->stack);
 }
 
-static void show_snapshot(const struct saved_event *event, struct view *view)
+static void show_snapshot(const struct event *event, struct view *view)
 {
 	show_place(event, view);
-	view__text(view, "pool", saved_attrs__text(&event->attrs, "pool"));
+	view__text(view, "pool", attr_list__text(&event->attrs, "pool"));
 	show_attr(view, "allocated_bytes", CELL_BYTES, &event->attrs, "allocated");
 	show_attr(view, "reserved_bytes", CELL_BYTES, &event->attrs, "reserved");
 	show_attr(view, "traced_bytes", CELL_BYTES, &event->attrs, "traced");
@@ -117,19 +121,19 @@ static void show_snapshot(const struct saved_event *event, struct view *view)
 	show_attr(view, "rss_bytes", CELL_BYTES, &event->attrs, "rss");
 }
 
-static bool is_detail(const struct saved_event *event)
+static bool is_detail(const struct event *event)
 {
 	return !is_trigger(event) && !is_snapshot(event);
 }
 
-static void show_detail(const struct saved_event *event, struct view *view)
+static void show_detail(const struct event *event, struct view *view)
 {
 	uint64_t address = event->address;
 
-	saved_attrs__number(&event->attrs, "ptr", &address);
-	view__maybe(view, "oom", CELL_COUNT, event->id, event->id);
-	view__text(view, "record", event->type);
-	view__text(view, "pool", saved_attrs__text(&event->attrs, "pool"));
+	attr_list__number(&event->attrs, "ptr", &address);
+	view__maybe(view, "oom", CELL_COUNT, oom_of(event), oom_of(event));
+	view__text(view, "record", event->type->name);
+	view__text(view, "pool", attr_list__text(&event->attrs, "pool"));
 	show_attr(view, "bytes", CELL_BYTES, &event->attrs, "size");
 	show_attr(view, "blocks", CELL_COUNT, &event->attrs, "blocks");
 	view__maybe(view, "addr", CELL_ADDRESS, address, address);
@@ -141,8 +145,8 @@ static void show(struct analysis *analysis, struct view *view)
 {
 	static const struct {
 		const char *key, *title;
-		bool (*selects)(const struct saved_event *event);
-		void (*show)(const struct saved_event *event, struct view *view);
+		bool (*selects)(const struct event *event);
+		void (*show)(const struct event *event, struct view *view);
 	} tables[] = {
 		{ "ooms", "Out of memory", is_trigger, show_trigger },
 		{ "oom_snapshots", "Memory when it ran out", is_snapshot, show_snapshot },
@@ -156,15 +160,15 @@ static void show(struct analysis *analysis, struct view *view)
 			 MAX_RECORDS);
 	show_failures(oom, view);
 	for (size_t table = 0; table < ARRAY_SIZE(tables); table++) {
-		const char *type = NULL;
+		const struct type *type = NULL;
 
 		view__table(view, tables[table].key, tables[table].title);
 		for (size_t i = 0; i < oom->records.count; i++) {
-			const struct saved_event *event = &oom->records.items[i]->event;
+			const struct event *event = &oom->records.items[i]->event;
 
 			if (!tables[table].selects(event))
 				continue;
-			if (event->type != type && event->id <= 1)
+			if (event->type != type && oom_of(event) <= 1)
 				view__next_group(view);
 			type = event->type;
 			if (view__row(view))
@@ -182,11 +186,11 @@ static void clear(struct analysis *analysis)
 	by_id__clear(&oom->last_trigger);
 }
 
-struct analysis *oom__new(void)
+struct analysis *oom__new(struct stream *stream, const struct question *question)
 {
-	struct oom *oom = xcalloc(1, sizeof(*oom));
+	const struct analysis model = { .listener.rare_event = on_event,
+					.show = show,
+					.clear = clear };
 
-	oom->analysis =
-		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
-	return &oom->analysis;
+	return analysis__new(model, sizeof(struct oom), stream, question);
 }

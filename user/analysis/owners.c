@@ -9,7 +9,7 @@
 #define MAX_DEPTH 20
 
 struct node {
-	const struct saved_pool *pool;
+	const struct pool *pool;
 	const struct node *line[MAX_DEPTH]; /* from the root down to itself */
 	size_t depth;			    /* 1 for a root */
 	const char *path;
@@ -18,7 +18,7 @@ struct node {
 
 static void add_share(struct keyed *nodes, struct intern *paths, const struct share *share)
 {
-	const char *owner = share->site->owner, *end = owner;
+	const char *owner = share->origin->owner, *end = owner;
 	const struct node *parent = NULL;
 
 	for (size_t depth = 1; end && depth <= MAX_DEPTH; depth++) {
@@ -28,9 +28,9 @@ static void add_share(struct keyed *nodes, struct intern *paths, const struct sh
 		end = strchr(end + (depth > 1), '@');
 		path = intern__bytes(paths, owner, end ? (size_t)(end - owner) : strlen(owner), 1,
 				     NULL);
-		node = keyed__at(nodes, share->site->pool->id, (uintptr_t)path, 0, sizeof(*node));
+		node = keyed__at(nodes, share->origin->pool->id, (uintptr_t)path, 0, sizeof(*node));
 		if (!node->path) {
-			*node = (struct node){ .pool = share->site->pool,
+			*node = (struct node){ .pool = share->origin->pool,
 					       .depth = depth,
 					       .path = path };
 			if (parent)
@@ -61,21 +61,20 @@ static void show_node(const struct node *node, struct view *view)
 
 	view__pool(view, node->pool);
 	show_tally(view, &node->tally);
-	view__text(view, "owner", view__is_json(view) ? node->path : indented);
+	view__text(view, "owner", view->is_for_programs ? node->path : indented);
 	free(indented);
 }
 
-void owners__show(const struct share *shares, size_t count, struct view *view)
+void owners__show(const struct keyed *shares, struct view *view)
 {
 	struct keyed nodes = { 0 };
 	struct intern paths = { 0 };
 
-	for (size_t i = 0; i < count; i++)
-		add_share(&nodes, &paths, &shares[i]);
+	for_each_item(const struct share, share, shares)
+		add_share(&nodes, &paths, share);
 	keyed__sort(&nodes, compare_nodes);
 	view__table(view, "owners", "Owners at that time");
-	for (size_t i = 0; i < nodes.count; i++) {
-		const struct node *node = nodes.items[i];
+	for_each_item(const struct node, node, &nodes) {
 
 		if (node->depth == 1)
 			view__next_group(view);

@@ -4,9 +4,9 @@
 #include "analysis/analysis.h"
 
 struct share {
-	const struct saved_site *site;
+	const struct origin *origin; /* the first of those that it stands for */
 	struct tally tally;
 };
 
 /* One tree for each pool, parents first and the largest child first. */
-void owners__show(const struct share *shares, size_t count, struct view *view);
+void owners__show(const struct keyed *shares, struct view *view);

@@ -13,7 +13,7 @@ struct bin {
 };
 
 struct stage {
-	const struct saved_process *process;
+	const struct process *process;
 	const char *name;
 	int device;
 	bool has_queue;
@@ -25,7 +25,6 @@ struct stage {
 struct queues {
 	struct analysis analysis;
 	struct keyed stages;
-	struct intern names;
 };
 
 static uint64_t round_down(uint64_t value)
@@ -37,7 +36,7 @@ static uint64_t round_down(uint64_t value)
 	return value / scale * scale;
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct queues *queues = (struct queues *)listener;
 	uint64_t duration_ns, queue = UINT64_MAX;
@@ -46,11 +45,11 @@ static void on_event(struct listener *listener, const struct saved_event *event)
 	struct bin *bin;
 	bool has_queue;
 
-	if (strcmp(event->event, "QUEUE") != 0 ||
-	    !saved_attrs__number(&event->attrs, "duration_ns", &duration_ns))
+	if (event->kind != EVENT_QUEUE ||
+	    !attr_list__number(&event->attrs, "duration_ns", &duration_ns))
 		return;
-	name = intern__text(&queues->names, event->name);
-	has_queue = saved_attrs__number(&event->attrs, "queue", &queue);
+	name = catalog__text(&queues->analysis.stream->catalog, event->name);
+	has_queue = attr_list__number(&event->attrs, "queue", &queue);
 	stage = keyed__at(&queues->stages, event->process->id << 32 | (uint32_t)event->device,
 			  (uintptr_t)name, queue, sizeof(*stage));
 	if (!stage->count)
@@ -101,7 +100,7 @@ static void show(struct analysis *analysis, struct view *view)
 		view__text(view, "stage", stage->name);
 		view__number(view, "count", CELL_COUNT, stage->count);
 		view__number(view, "mean_ns", CELL_DURATION,
-			     to_bytes(stage->sum_ns / (double)stage->count));
+			     to_whole(stage->sum_ns / (double)stage->count));
 		view__number(view, "p50_ns", CELL_DURATION, percentile(stage, 50));
 		view__number(view, "p99_ns", CELL_DURATION, percentile(stage, 99));
 		view__number(view, "max_ns", CELL_DURATION, stage->max_ns);
@@ -115,14 +114,13 @@ static void clear(struct analysis *analysis)
 	for (size_t i = 0; i < queues->stages.count; i++)
 		keyed__clear(&((struct stage *)queues->stages.items[i])->bins);
 	keyed__clear(&queues->stages);
-	intern__clear(&queues->names);
 }
 
-struct analysis *queues__new(void)
+struct analysis *queues__new(struct stream *stream, const struct question *question)
 {
-	struct queues *queues = xcalloc(1, sizeof(*queues));
+	const struct analysis model = { .listener.rare_event = on_event,
+					.show = show,
+					.clear = clear };
 
-	queues->analysis =
-		(struct analysis){ .listener.rare_event = on_event, .show = show, .clear = clear };
-	return &queues->analysis;
+	return analysis__new(model, sizeof(struct queues), stream, question);
 }

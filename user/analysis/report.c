@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/hosts.h"
 #include "analysis/usage.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -15,8 +16,8 @@ enum {
 	BOOKS
 };
 
-static struct analysis *(*const makers[])(void) = {
-	coverage__new,	  usage__new,	     driver_books__new, hosts__new, oom__new,	leaks__new,
+static struct analysis *(*const makers[])(struct stream *, const struct question *) = {
+	coverage__new,	  usage__new,	     driver_books__new, oom__new,   leaks__new,
 	fluctuation__new, inefficiency__new, queues__new,	adump__new, watch__new,
 };
 
@@ -25,29 +26,20 @@ struct report {
 	struct suspects *suspects;
 };
 
-struct report *report__new(struct reader *reader, const struct question *question)
+struct report *report__new(struct stream *stream, const struct question *question)
 {
 	struct report *report = xcalloc(1, sizeof(*report));
 
-	for (size_t i = 0; i < ARRAY_SIZE(makers); i++) {
-		struct analysis *analysis = makers[i]();
-
-		analysis->question = question;
-		analysis->totals = reader__totals(reader);
-		reader__listen(reader, &analysis->listener);
-		report->analyses[i] = analysis;
-	}
-	report->suspects = suspects__new();
-	reader__listen(reader, suspects__listener(report->suspects));
+	for (size_t i = 0; i < ARRAY_SIZE(makers); i++)
+		report->analyses[i] = makers[i](stream, question);
+	report->suspects = suspects__new(stream);
 	return report;
 }
 
 void report__free(struct report *report)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(makers); i++) {
-		report->analyses[i]->clear(report->analyses[i]);
-		free(report->analyses[i]);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(makers); i++)
+		analysis__free(report->analyses[i]);
 	suspects__free(report->suspects);
 	free(report);
 }
@@ -59,24 +51,25 @@ struct suspects *report__suspects(struct report *report)
 
 static void show_totals(const struct analysis *any, struct view *view)
 {
-	const struct read_totals *totals = any->totals;
+	const struct stream *stream = any->stream;
 	const struct moment *at = &any->question->at;
-	uint64_t at_ns = moment__ns(at, totals);
+	uint64_t at_ns = moment__ns(at, stream);
 
-	if (view__is_json(view)) {
+	if (view->is_for_programs) {
 		view__number(view, "format", CELL_COUNT, REPORT_FORMAT);
-		view__number(view, "start_ns", CELL_TIME, totals->start_ns);
-		view__number(view, "end_ns", CELL_TIME, totals->end_ns);
+		view__number(view, "start_ns", CELL_TIME, stream->start_ns);
+		view__number(view, "end_ns", CELL_TIME, stream->now_ns);
 	}
-	view__number(view, "duration_ns", CELL_DURATION, totals->end_ns - totals->start_ns);
+	view__number(view, "duration_ns", CELL_DURATION, stream->now_ns - stream->start_ns);
 	view__maybe(view, "at_ns", CELL_TIME, at_ns, at->is_set);
-	view__number(view, "events", CELL_COUNT, totals->events);
-	view__number(view, "lost", CELL_COUNT, totals->lost);
-	view__caveat(view, "sampled", CELL_FLAG, totals->is_sampled);
-	view__caveat(view, "cut_short", CELL_FLAG, totals->is_cut_short);
-	if (at->is_set && (at_ns < totals->start_ns || at_ns > totals->end_ns))
+	view__number(view, "events", CELL_COUNT, stream->events);
+	view__number(view, "lost", CELL_COUNT, stream->lost);
+	view__caveat(view, "short_stacks", CELL_COUNT, stream->short_stacks);
+	view__caveat(view, "sampled", CELL_FLAG, stream->is_sampled);
+	view__caveat(view, "cut_short", CELL_FLAG, stream->is_cut_short);
+	if (at->is_set && (at_ns < stream->start_ns || at_ns > stream->now_ns))
 		log_line("warning: --at lies outside the trace; give seconds from its start");
-	if (!totals->events)
+	if (!stream->events)
 		log_line("warning: no events to report on; check the filters, and what was traced");
 }
 
@@ -95,7 +88,7 @@ static bool show_suspects(struct report *report, struct view *view)
 		view__caveat(view, "error_bytes", CELL_BYTES, suspect->error_bytes);
 		view__number(view, "blocks", CELL_COUNT, suspect->blocks);
 		view__caveat(view, "bytes_per_second", CELL_BYTES,
-			     to_bytes(suspect->bytes_per_second));
+			     to_whole(suspect->bytes_per_second));
 		view__caveat(view, "growing", CELL_FLAG, suspect->is_growing);
 		view__maybe(view, "oldest_ns", CELL_DURATION, suspect->oldest_ns, suspect->blocks);
 		view__maybe(view, "mean_age_ns", CELL_DURATION, suspect->mean_age_ns,
@@ -103,7 +96,7 @@ static bool show_suspects(struct report *report, struct view *view)
 		view__maybe(view, "newest_ns", CELL_DURATION, suspect->newest_ns, suspect->blocks);
 		view__caveat(view, "unknown_bytes", CELL_BYTES, suspect->unknown_bytes);
 		view__caveat(view, "lost", CELL_COUNT,
-			     usage__lost(report->analyses[USAGE], suspect->pool));
+			     stream__lost_in(report->analyses[USAGE]->stream, suspect->pool));
 		view__text(view, "owner", suspect->owner);
 		view__note(view, "evidence", suspect->evidence);
 		view__stack(view, suspect->stack);
@@ -122,6 +115,7 @@ bool report__show(struct report *report, struct view *view)
 		if (i == BOOKS) {
 			has_leak |= show_suspects(report, view);
 			usage__show_holders(report->analyses[USAGE], view);
+			hosts__show(suspects__growth(report->suspects), view);
 		}
 	}
 	return has_leak;

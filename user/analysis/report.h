@@ -6,9 +6,9 @@
 
 struct report;
 
-/* Listens to @reader. Both arguments must outlive the report. */
-struct report *report__new(struct reader *reader, const struct question *question);
+/* Listens to @stream, which must keep its history. Both arguments must outlive the report. */
+struct report *report__new(struct stream *stream, const struct question *question);
 void report__free(struct report *report);
 struct suspects *report__suspects(struct report *report);
-/* Once, after reader__run(). Returns whether there is a leak. */
+/* At any moment: what a report of the stream so far would say. Returns whether there is a leak. */
 bool report__show(struct report *report, struct view *view);

@@ -33,27 +33,27 @@ static struct sequence *sequence_of(struct sequences *sequences, enum side_name 
 	return &device->sides[side];
 }
 
-static void take_pool_event(struct sequence *sequence, const struct saved_event *event)
+static void take_pool_event(struct sequence *sequence, const struct event *event)
 {
 	while (sequence->sized < sequence->count)
 		sequence->entries[sequence->sized++].next_size = event->block->size;
-	if (!strcmp(event->event, "MALLOC"))
-		sequence->allocated += event->block->bytes;
+	if (event->kind == EVENT_MALLOC)
+		sequence->allocated += block__bytes(event->block);
 }
 
-static bool is_entry(enum alignment alignment, const char *type)
+static bool is_entry(enum alignment alignment, const struct type *type)
 {
 	if (alignment == ALIGN_OP)
-		return !strcmp(type, "ATEN_END") || !strcmp(type, "ATB_END");
-	return alignment == ALIGN_KERNEL && !strcmp(type, "KERNEL_LAUNCH");
+		return type->role == ROLE_OPERATOR_END;
+	return alignment == ALIGN_KERNEL && type == TYPE(KERNEL_LAUNCH);
 }
 
-void sequences__take(struct sequences *sequences, enum side_name side,
-		     const struct saved_event *event)
+void sequences__take(struct sequences *sequences, enum side_name side, const struct event *event)
 {
 	struct sequence *sequence;
 
-	if (event->block && (is_tensor_pool(event->type) || !strcmp(event->type, "MINDSPORE"))) {
+	if (event->block &&
+	    (event->type->role == ROLE_TENSORS || event->type->role == ROLE_GRAPH)) {
 		take_pool_event(sequence_of(sequences, side, event->device), event);
 		/* An operator whose device is not known may have used any. */
 		if (event->device != NO_DEVICE)
@@ -79,7 +79,7 @@ static void show_pair(const struct device *device, size_t position, struct pairi
 	struct entry b = has_compare ? compare->entries[pair.compare] : (struct entry){ 0 };
 	bool is_same = has_base && has_compare && !memcmp(&a, &b, sizeof(a));
 
-	if ((is_same && !view__is_json(view)) || !view__row(view))
+	if ((is_same && !view->is_for_programs) || !view__row(view))
 		return;
 	view__device(view, device->number);
 	view__number(view, "position", CELL_COUNT, position + 1);

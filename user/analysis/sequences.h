@@ -1,7 +1,19 @@
 /* The operators or kernels of each device in two traces, lined up as msMemScope compares them. */
 #pragma once
 
-#include "analysis/comparison.h"
+#include "analysis/view.h"
+
+enum side_name {
+	SIDE_BASE,
+	SIDE_COMPARE,
+	SIDE_COUNT
+};
+
+enum alignment {
+	ALIGN_OP,
+	ALIGN_KERNEL,
+	ALIGN_NONE
+};
 
 struct sequences {
 	enum alignment alignment;
@@ -9,7 +21,6 @@ struct sequences {
 	struct intern names;
 };
 
-void sequences__take(struct sequences *sequences, enum side_name side,
-		     const struct saved_event *event);
+void sequences__take(struct sequences *sequences, enum side_name side, const struct event *event);
 void sequences__show(struct sequences *sequences, struct view *view);
 void sequences__clear(struct sequences *sequences);

@@ -1,4 +1,4 @@
-/* Each process is judged on its own, when it ends: the blocks that short-lived processes leave to
+/* Each process is judged on its own: the blocks that short-lived processes leave to
  * the system must not add up to a leak. The verdicts on one stack are then merged.
  */
 #include "analysis/suspects.h"
@@ -9,52 +9,41 @@
 #include <string.h>
 
 #include "analysis/curve.h"
-#include "analysis/tally.h"
-#include "formats/terminal.h"
+#include "trace/sums.h"
+#include "util/text.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
 /* Shorter growth cannot be told from a warm-up. A trace of ten seconds has room for this. */
 #define MIN_LEAK_NS (7 * NS_PER_SECOND)
 
-/* Lives are counted by powers of two, from half a second. */
-#define SHORTEST_LIFE_BITS 29
-#define LIFE_CLASSES 20
-
-/* One process's blocks from one stack, or from one owner where there is no stack. */
-struct series {
-	const struct saved_site *site;
-	bool has_many_owners;
-	struct curve curve;
-	struct tally left;
-	uint64_t left_ns; /* when the process ended, or 0 */
-	uint64_t unknown_bytes;
-	uint64_t longest_life_ns; /* of a freed block */
-	/* Frees after the stack's last allocation may be a teardown, and stay apart. */
-	float lives[LIFE_CLASSES], latest_lives[LIFE_CLASSES];
-	bool has_latest_lives;
-	uint64_t first_start_ns, last_start_ns;
-	double age_sum;
-	struct suspect suspect;
-};
-
 /* A pool that tells how much it has taken from the driver. */
 struct reserve {
-	struct saved_pool pool;
+	const struct pool *pool;
 	struct curve reserved, most_used;
 	uint64_t used;
-	double explained_rate; /* of growth that some verdict already accounts for */
 };
 
 /* Frees of blocks older than the trace. */
 struct turnover {
 	uint64_t frees, last_ns;
-	double left_blocks;
 };
 
-struct process {
-	struct keyed series, reserves, turnovers;
-	uint64_t last_allocation_ns;
+/* What events tell of a process, beside its blocks. */
+struct signs {
+	struct keyed reserves, turnovers;
+};
+
+/* One process, as if it had ended. */
+struct trial {
+	const struct process *process;
+	const struct signs *signs;
+	uint64_t end_ns, last_allocation_ns;
+	struct series *series;
+	struct suspect *suspects; /* one for each series; without a pool if it is none */
+	size_t count;
+	struct keyed surviving_blocks; /* by type */
+	struct keyed *merged;
 };
 
 struct merged {
@@ -65,9 +54,10 @@ struct merged {
 
 struct suspects {
 	struct listener listener;
-	struct by_id processes, series_by_slot;
-	struct keyed merged, pools;
-	struct intern types;
+	struct stream *stream;
+	struct growth growth;
+	struct by_id signs;  /* by process */
+	struct keyed exited; /* the merged verdicts on those */
 	struct suspect *ranked;
 };
 
@@ -83,142 +73,69 @@ static double seconds(uint64_t ns)
 	return (double)ns / NS_PER_SECOND;
 }
 
-static struct process *process_of(struct listener *listener, const struct saved_process *saved)
+static struct signs *signs_of(struct suspects *suspects, const struct process *process)
 {
-	return by_id__at(&((struct suspects *)listener)->processes, saved->id,
-			 sizeof(struct process));
+	return by_id__at(&suspects->signs, process->id, sizeof(struct signs));
 }
 
-static struct series **slot_of(struct listener *listener, const struct saved_block *block)
-{
-	return by_id__at(&((struct suspects *)listener)->series_by_slot, block->slot,
-			 sizeof(void *));
-}
-
-static void *for_origin(struct keyed *keyed, const struct saved_pool *pool,
-			const struct saved_stack *stack, const char *owner, size_t size)
-{
-	return keyed__at(keyed, (uintptr_t)pool, (uintptr_t)stack, stack ? 0 : (uintptr_t)owner,
-			 size);
-}
-
-static void block_opened(struct listener *listener, const struct saved_block *block)
-{
-	struct process *process = process_of(listener, block->process);
-	const struct saved_site *site = block->site;
-	struct series *series =
-		for_origin(&process->series, site->pool, site->stack, site->owner, sizeof(*series));
-
-	/* An exec took the earlier blocks with it. */
-	if (!series->site || series->left_ns)
-		*series = (struct series){ .site = site };
-	for (size_t i = 0; series->has_latest_lives && i < LIFE_CLASSES; i++) {
-		series->lives[i] += series->latest_lives[i];
-		series->latest_lives[i] = 0;
-	}
-	series->has_latest_lives = false;
-	series->has_many_owners |= site != series->site;
-	curve__set(&series->curve, block->start_ns, series->curve.value + block->bytes);
-	process->last_allocation_ns = block->start_ns;
-	*slot_of(listener, block) = series;
-}
-
-static size_t life_class(uint64_t life_ns)
-{
-	size_t bits = 63 - (size_t)__builtin_clzll(life_ns >> SHORTEST_LIFE_BITS | 1);
-
-	return bits < LIFE_CLASSES ? bits : LIFE_CLASSES - 1;
-}
-
-static void note_life(struct series *series, uint64_t life_ns, double weight)
-{
-	if (life_ns > series->longest_life_ns)
-		series->longest_life_ns = life_ns;
-	if (life_ns >> SHORTEST_LIFE_BITS) {
-		series->latest_lives[life_class(life_ns)] += (float)weight;
-		series->has_latest_lives = true;
-	}
-}
-
-static void block_ended(struct listener *listener, const struct saved_block *block,
-			enum block_state state, uint64_t time_ns)
-{
-	struct series *series = *slot_of(listener, block);
-	uint64_t age = time_ns - block->start_ns;
-
-	if (state == BLOCK_LIVE) {
-		if (!series->left_ns || block->start_ns < series->first_start_ns)
-			series->first_start_ns = block->start_ns;
-		if (block->start_ns > series->last_start_ns)
-			series->last_start_ns = block->start_ns;
-		series->left_ns = time_ns;
-		series->age_sum += (double)age * block->weight;
-		tally__add(&series->left, block);
-		curve__note_survivor(&series->curve, block->start_ns);
-		return;
-	}
-	curve__set(&series->curve, time_ns, series->curve.value - block->bytes);
-	if (state == BLOCK_FREED) {
-		note_life(series, age, block->weight);
-		return;
-	}
-	series->unknown_bytes += block->bytes;
-	/* Only what comes after a loss is evidence. */
-	if (!series->curve.value)
-		series->curve = (struct curve){ 0 };
-}
-
-static struct turnover *turnover_of(struct process *process, const char *type)
-{
-	return keyed__at(&process->turnovers, (uintptr_t)type, 0, 0, sizeof(struct turnover));
-}
-
-static void note_reserve(struct suspects *suspects, const struct saved_event *event,
-			 const char *type, const char *reserved_key, const char *used_key)
+static void note_reserve(struct suspects *suspects, const struct event *event,
+			 const struct type *type, const char *reserved_key, const char *used_key)
 {
 	uint64_t reserved, used;
 	struct reserve *reserve;
 
-	if (!type || !saved_attrs__number(&event->attrs, reserved_key, &reserved) ||
-	    !saved_attrs__number(&event->attrs, used_key, &used))
+	if (!attr_list__number(&event->attrs, reserved_key, &reserved) ||
+	    !attr_list__number(&event->attrs, used_key, &used))
 		return;
-	type = intern__text(&suspects->types, type);
-	reserve = keyed__at(&process_of(&suspects->listener, event->process)->reserves,
-			    (uintptr_t)type, (uint64_t)event->device, 0, sizeof(*reserve));
-	reserve->pool = (struct saved_pool){ .type = type, .device = event->device };
+	reserve = keyed__at(&signs_of(suspects, event->process)->reserves, (uintptr_t)type,
+			    (uint64_t)event->device, 0, sizeof(*reserve));
+	reserve->pool = reserve->pool ?:
+					stream__pool(suspects->stream, type,
+						     memory_device(event->device, type, NULL));
 	reserve->used = used;
 	curve__set(&reserve->reserved, event->time_ns, reserved);
 	curve__set(&reserve->most_used, event->time_ns,
 		   used > reserve->most_used.value ? used : reserve->most_used.value);
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct suspects *suspects = (struct suspects *)listener;
+	const char *pool =
+		event->kind == EVENT_SNAPSHOT ? attr_list__text(&event->attrs, "pool") : NULL;
 
 	if (event->block) {
-		note_reserve(suspects, event, event->type, "total", "used");
-	} else if (!strcmp(event->event, "SNAPSHOT")) {
-		note_reserve(suspects, event, saved_attrs__text(&event->attrs, "pool"), "reserved",
-			     "allocated");
-	} else if (!strcmp(event->event, "FREE")) {
+		note_reserve(suspects, event, event->block->origin->pool->type, "total", "used");
+	} else if (pool) {
+		note_reserve(suspects, event, catalog__type(&suspects->stream->catalog, pool),
+			     "reserved", "allocated");
+	} else if (event->kind == EVENT_FREE) {
 		struct turnover *turnover =
-			turnover_of(process_of(listener, event->process), event->type);
+			keyed__at(&signs_of(suspects, event->process)->turnovers,
+				  (uintptr_t)event->type, 0, 0, sizeof(*turnover));
 
 		turnover->frees++;
 		turnover->last_ns = event->time_ns;
 	}
 }
 
-/* Seen from an attach, a full cache that replaces its old blocks one by one seems to grow. */
-static bool is_turnover(struct process *process, const struct series *series, uint64_t growth_ns)
+static double *surviving_blocks(struct trial *trial, const struct series *series)
 {
-	const struct turnover *turnover = turnover_of(process, series->site->pool->type);
-	double frees = (double)turnover->frees, blocks = series->left.blocks;
+	return keyed__at(&trial->surviving_blocks, (uintptr_t)series->origin->pool->type, 0, 0,
+			 sizeof(double));
+}
 
-	return turnover->frees && turnover->last_ns + growth_ns / 4 >= series->left_ns &&
+/* Seen from an attach, a full cache that replaces its old blocks one by one seems to grow. */
+static bool is_turnover(struct trial *trial, const struct series *series, uint64_t growth_ns)
+{
+	const struct turnover *turnover =
+		keyed__find(&trial->signs->turnovers, (uintptr_t)series->origin->pool->type, 0, 0);
+	double frees = turnover ? (double)turnover->frees : 0;
+	double blocks = series->survivors.tally.blocks;
+
+	return turnover && turnover->last_ns + growth_ns / 4 >= series->survivors.end_ns &&
 	       frees >= 0.75 * blocks &&
-	       (frees <= blocks / 0.75 || frees >= 0.75 * turnover->left_blocks);
+	       (frees <= blocks / 0.75 || frees >= 0.75 * *surviving_blocks(trial, series));
 }
 
 /* Blocks that live long but not for ever pile up at first, as a leak's do. */
@@ -228,75 +145,76 @@ static bool frees_old_blocks(const struct series *series, uint64_t growth_ns)
 
 	for (size_t i = life_class(growth_ns / 5); i < LIFE_CLASSES; i++)
 		old_frees += series->lives[i];
-	return old_frees > 2 && old_frees >= series->left.blocks / 2;
+	return old_frees > 2 && old_frees >= series->survivors.tally.blocks / 2;
 }
 
-static void judge_growth(struct process *process, struct series *series,
-			 const struct growth *growth)
+static void judge_growth(struct trial *trial, const struct series *series,
+			 const struct trend *trend)
 {
-	struct suspect *suspect = &series->suspect;
+	struct suspect *suspect = &trial->suspects[series->index];
 	char bytes[BYTES_TEXT_SIZE];
 	const char *ending = "and was still growing at the end";
 
 	suspect->verdict = VERDICT_LEAK;
-	if (is_turnover(process, series, growth->duration_ns)) {
+	if (is_turnover(trial, series, trend->duration_ns)) {
 		suspect->verdict = VERDICT_CACHE;
 		ending =
 			"but about as many blocks from before the trace were freed; trace for longer";
-	} else if (growth->duration_ns < MIN_LEAK_NS) {
+	} else if (trend->duration_ns < MIN_LEAK_NS) {
 		suspect->verdict = VERDICT_WARM_UP;
 		ending = "too briefly to tell a leak from a warm-up; trace for 10 s or more";
-	} else if (frees_old_blocks(series, growth->duration_ns)) {
+	} else if (frees_old_blocks(series, trend->duration_ns)) {
 		suspect->verdict = VERDICT_CACHE;
 		ending = "but its old blocks do get freed; trace for longer";
 	}
 	suspect->is_growing = true;
 	snprintf(suspect->evidence, EVIDENCE_SIZE, "grew steadily by %s over %.1f s, %s",
-		 format_bytes(bytes, growth->bytes), seconds(growth->duration_ns), ending);
+		 format_bytes(bytes, trend->bytes), seconds(trend->duration_ns), ending);
 }
 
-static void judge_level(struct series *series, const struct growth *growth, uint64_t covered_ns)
+static void judge_level(struct trial *trial, const struct series *series, const struct trend *trend)
 {
-	struct suspect *suspect = &series->suspect;
+	struct suspect *suspect = &trial->suspects[series->index];
+	uint64_t covered_ns = series->survivors.end_ns - trial->process->start_ns;
 	char bytes[BYTES_TEXT_SIZE];
 
 	suspect->verdict =
-		growth->duration_ns <= covered_ns / 6 || growth->duration_ns < NS_PER_SECOND ?
+		trend->duration_ns <= covered_ns / 6 || trend->duration_ns < NS_PER_SECOND ?
 			VERDICT_WARM_UP :
 			VERDICT_CACHE;
 	snprintf(suspect->evidence, EVIDENCE_SIZE,
 		 "came close to %s in %.1f s, and did not grow steadily in the %.1f s since",
-		 format_bytes(bytes, growth->bytes), seconds(growth->duration_ns),
-		 seconds(series->left_ns - series->curve.start_ns - growth->duration_ns));
+		 format_bytes(bytes, trend->bytes), seconds(trend->duration_ns),
+		 seconds(series->survivors.end_ns - series->curve.start_ns - trend->duration_ns));
 }
 
 /* Leaves the suspect without a pool if the blocks are merely in use. */
-static void judge(struct process *process, const struct saved_process *saved, struct series *series)
+static void judge(struct trial *trial, struct series *series)
 {
-	uint64_t end_ns = series->left_ns, busy_ns = process->last_allocation_ns;
-	uint64_t oldest_ns = end_ns - series->first_start_ns;
-	struct growth growth;
+	uint64_t end_ns = series->survivors.end_ns, busy_ns = trial->last_allocation_ns;
+	uint64_t oldest_ns = end_ns - series->survivors.first_start_ns;
+	struct trend trend;
 
 	/* A short lull of the whole process, as when its load stops first, is no levelling off. */
 	if (busy_ns < end_ns && end_ns - busy_ns <= (busy_ns - series->curve.start_ns) / 4)
 		end_ns = busy_ns;
-	growth = curve__growth(&series->curve, end_ns);
-	if (growth.has_emptied && oldest_ns <= series->longest_life_ns)
+	trend = curve__trend(&series->curve, end_ns);
+	if (trend.has_emptied && oldest_ns <= series->longest_life_ns)
 		return;
-	series->suspect = (struct suspect){
-		.pool = series->site->pool,
-		.stack = series->site->stack,
-		.owner = series->has_many_owners ? NULL : series->site->owner,
+	trial->suspects[series->index] = (struct suspect){
+		.pool = series->origin->pool,
+		.stack = series->origin->stack,
+		.owner = series->has_many_owners ? NULL : series->origin->owner,
 		.unknown_bytes = series->unknown_bytes,
 		.bytes_per_second =
-			growth.duration_ns ? (double)growth.bytes / seconds(growth.duration_ns) : 0,
+			trend.duration_ns ? (double)trend.bytes / seconds(trend.duration_ns) : 0,
 		.oldest_ns = oldest_ns,
-		.newest_ns = series->left_ns - series->last_start_ns,
+		.newest_ns = series->survivors.end_ns - series->survivors.last_start_ns,
 	};
-	if (growth.is_steady)
-		judge_growth(process, series, &growth);
+	if (trend.is_steady)
+		judge_growth(trial, series, &trend);
 	else
-		judge_level(series, &growth, series->left_ns - saved->start_ns);
+		judge_level(trial, series, &trend);
 }
 
 static int compare_verdicts(const struct suspect *a, const struct suspect *b)
@@ -306,11 +224,13 @@ static int compare_verdicts(const struct suspect *a, const struct suspect *b)
 	return ORDER(b->is_growing, a->is_growing);
 }
 
-static void merge(struct suspects *suspects, const struct suspect *suspect,
-		  const struct tally *left, double age_sum)
+static void merge(struct keyed *all, const struct suspect *suspect, const struct tally *left,
+		  double age_sum)
 {
-	struct merged *merged = for_origin(&suspects->merged, suspect->pool, suspect->stack,
-					   suspect->owner, sizeof(*merged));
+	struct merged *merged =
+		keyed__at(all, 2 * suspect->pool->id + (suspect->verdict == VERDICT_FRAGMENTATION),
+			  (uintptr_t)suspect->stack, suspect->stack ? 0 : (uintptr_t)suspect->owner,
+			  sizeof(*merged));
 	struct suspect *into = &merged->suspect, before = *into;
 	int order = before.pool ? compare_verdicts(suspect, &before) : -1;
 
@@ -330,64 +250,25 @@ static void merge(struct suspects *suspects, const struct suspect *suspect,
 		before.newest_ns < suspect->newest_ns ? before.newest_ns : suspect->newest_ns;
 }
 
-static bool has_leak_in(const struct process *process, const struct saved_pool *pool)
+static bool has_leak_in(const struct trial *trial, const struct pool *pool)
 {
-	for (size_t i = 0; i < process->series.count; i++) {
-		const struct suspect *suspect =
-			&((struct series *)process->series.items[i])->suspect;
-
-		if (suspect->pool && suspect->verdict == VERDICT_LEAK &&
-		    !compare_pools(suspect->pool, pool))
+	for (size_t i = 0; i < trial->count; i++)
+		if (trial->suspects[i].pool == pool && trial->suspects[i].verdict == VERDICT_LEAK)
 			return true;
-	}
 	return false;
 }
 
-static void judge_reserve(struct suspects *suspects, struct process *process,
-			  struct reserve *reserve, uint64_t end_ns)
+/* A pool's growth, at @rate, shows again in the driver's blocks under it, which are not the cause.
+ */
+static void excuse_segments(struct trial *trial, const struct pool *pool, double rate)
 {
-	struct growth growth = curve__growth(&reserve->reserved, end_ns);
-	uint64_t reserved = reserve->reserved.value, since_ns = end_ns - growth.duration_ns / 8 * 7;
-	struct suspect suspect = { .verdict = VERDICT_FRAGMENTATION, .is_growing = true };
-	char text[2][BYTES_TEXT_SIZE];
-	uint64_t used_growth, reserved_growth;
-	struct saved_pool *pool;
-
-	if (!growth.is_steady || growth.duration_ns < MIN_LEAK_NS)
-		return;
-	curve__set(&reserve->most_used, end_ns, reserve->most_used.value);
-	used_growth = reserve->most_used.value - curve__floor(&reserve->most_used, since_ns);
-	reserved_growth = reserved - curve__floor(&reserve->reserved, since_ns);
-	suspect.bytes_per_second = (double)growth.bytes / seconds(growth.duration_ns);
-	if (has_leak_in(process, &reserve->pool))
-		reserve->explained_rate = suspect.bytes_per_second;
-	if (used_growth > reserved_growth / 4 || reserved <= reserve->used)
-		return;
-	reserve->explained_rate = suspect.bytes_per_second;
-	pool = keyed__at(&suspects->pools, (uintptr_t)reserve->pool.type,
-			 (uint64_t)reserve->pool.device, 0, sizeof(*pool));
-	*pool = reserve->pool;
-	suspect.pool = pool;
-	snprintf(suspect.evidence, EVIDENCE_SIZE,
-		 "over %.1f s the pool reserved %s more, while the most in use grew by %s",
-		 seconds(end_ns - since_ns), format_bytes(text[0], reserved_growth),
-		 format_bytes(text[1], used_growth));
-	merge(suspects, &suspect, &(struct tally){ .bytes = reserved - reserve->used }, 0);
-}
-
-/* A pool's growth shows again in the driver's blocks under it, which are not the cause. */
-static void excuse_segments(const struct process *process, struct suspect *suspect)
-{
-	if (suspect->verdict != VERDICT_LEAK ||
-	    (strcmp(suspect->pool->type, "HAL") != 0 && strcmp(suspect->pool->type, "CUDA") != 0))
-		return;
-	for (size_t i = 0; i < process->reserves.count; i++) {
-		const struct reserve *reserve = process->reserves.items[i];
-
-		if (reserve->pool.device != suspect->pool->device ||
-		    !compare_pools(&reserve->pool, suspect->pool) ||
-		    suspect->bytes_per_second < 0.75 * reserve->explained_rate ||
-		    suspect->bytes_per_second > reserve->explained_rate / 0.75)
+	for (struct suspect *suspect = trial->suspects; suspect < trial->suspects + trial->count;
+	     suspect++) {
+		if (!suspect->pool || suspect->verdict != VERDICT_LEAK || suspect->pool == pool ||
+		    suspect->pool->type->role != ROLE_DRIVER ||
+		    suspect->pool->device != pool->device ||
+		    suspect->bytes_per_second < 0.75 * rate ||
+		    suspect->bytes_per_second > rate / 0.75)
 			continue;
 		suspect->verdict = VERDICT_CACHE;
 		snprintf(suspect->evidence, EVIDENCE_SIZE,
@@ -396,65 +277,105 @@ static void excuse_segments(const struct process *process, struct suspect *suspe
 	}
 }
 
-static void clear_process(struct process *process)
+static void judge_reserve(struct trial *trial, struct reserve reserve)
 {
-	keyed__clear(&process->series);
-	keyed__clear(&process->reserves);
-	keyed__clear(&process->turnovers);
+	struct trend trend = curve__trend(&reserve.reserved, trial->end_ns);
+	uint64_t since_ns = trial->end_ns - trend.duration_ns / 8 * 7;
+	uint64_t reserved = reserve.reserved.value, used_growth, reserved_growth;
+	struct suspect suspect = { VERDICT_FRAGMENTATION, .is_growing = true,
+				   .pool = reserve.pool };
+	char text[2][BYTES_TEXT_SIZE];
+	bool is_fragmented;
+
+	if (!trend.is_steady || trend.duration_ns < MIN_LEAK_NS)
+		return;
+	curve__set(&reserve.most_used, trial->end_ns, reserve.most_used.value);
+	used_growth = reserve.most_used.value - curve__floor(&reserve.most_used, since_ns);
+	reserved_growth = reserved - curve__floor(&reserve.reserved, since_ns);
+	suspect.bytes_per_second = (double)trend.bytes / seconds(trend.duration_ns);
+	is_fragmented = used_growth <= reserved_growth / 4 && reserved > reserve.used;
+	if (is_fragmented || has_leak_in(trial, reserve.pool))
+		excuse_segments(trial, reserve.pool, suspect.bytes_per_second);
+	if (!is_fragmented)
+		return;
+	snprintf(suspect.evidence, EVIDENCE_SIZE,
+		 "over %.1f s the pool reserved %s more, while the most in use grew by %s",
+		 seconds(trial->end_ns - since_ns), format_bytes(text[0], reserved_growth),
+		 format_bytes(text[1], used_growth));
+	merge(trial->merged, &suspect, &(struct tally){ .bytes = reserved - reserve.used }, 0);
 }
 
-static void process_ended(struct listener *listener, const struct saved_process *saved,
-			  uint64_t time_ns)
+/* Works on copies, so the process may go on. */
+static void judge_process(struct suspects *suspects, const struct process *process,
+			  struct keyed *merged)
+{
+	struct trial trial = { process, signs_of(suspects, process),
+			       process->end_ns ?: suspects->stream->now_ns,
+			       growth__of(&suspects->growth, process)->last_allocation_ns,
+			       .merged = merged };
+
+	trial.series = growth__as_ended(&suspects->growth, process, &trial.count);
+	trial.suspects = xcalloc(trial.count, sizeof(*trial.suspects));
+	for (size_t i = 0; i < trial.count; i++)
+		*surviving_blocks(&trial, &trial.series[i]) +=
+			trial.series[i].survivors.tally.blocks;
+	for (size_t i = 0; i < trial.count; i++)
+		if (trial.series[i].survivors.tally.bytes)
+			judge(&trial, &trial.series[i]);
+	for_each_item(const struct reserve, reserve, &trial.signs->reserves)
+		judge_reserve(&trial, *reserve);
+	for (size_t i = 0; i < trial.count; i++)
+		if (trial.suspects[i].pool)
+			merge(merged, &trial.suspects[i], &trial.series[i].survivors.tally,
+			      trial.series[i].survivors.age_sum);
+	keyed__clear(&trial.surviving_blocks);
+	free(trial.suspects);
+	free(trial.series);
+}
+
+static void clear_signs(struct signs *signs)
+{
+	keyed__clear(&signs->reserves);
+	keyed__clear(&signs->turnovers);
+}
+
+/* An exited process gets its verdicts now, so that its series can go. */
+static void process_ended(struct listener *listener, const struct process *process)
 {
 	struct suspects *suspects = (struct suspects *)listener;
-	struct process *process = process_of(listener, saved);
-	struct series **all = (struct series **)process->series.items;
 
-	for (size_t i = 0; i < process->series.count; i++)
-		turnover_of(process, all[i]->site->pool->type)->left_blocks += all[i]->left.blocks;
-	for (size_t i = 0; i < process->series.count; i++)
-		if (all[i]->left.bytes)
-			judge(process, saved, all[i]);
-	for (size_t i = 0; i < process->reserves.count; i++)
-		judge_reserve(suspects, process, process->reserves.items[i], time_ns);
-	for (size_t i = 0; i < process->series.count; i++) {
-		if (!all[i]->suspect.pool)
-			continue;
-		excuse_segments(process, &all[i]->suspect);
-		merge(suspects, &all[i]->suspect, &all[i]->left, all[i]->age_sum);
-	}
-	clear_process(process);
+	if (!process->has_exited)
+		return;
+	judge_process(suspects, process, &suspects->exited);
+	clear_signs(signs_of(suspects, process));
 }
 
-struct suspects *suspects__new(void)
+struct suspects *suspects__new(struct stream *stream)
 {
 	struct suspects *suspects = xcalloc(1, sizeof(*suspects));
 
-	suspects->listener = (struct listener){ .event = on_event,
-						.block_opened = block_opened,
-						.block_ended = block_ended,
-						.process_ended = process_ended };
+	suspects->listener = (struct listener){ .event = on_event, .process_ended = process_ended };
+	suspects->stream = stream;
+	stream__listen(stream, &suspects->listener);
+	growth__listen(&suspects->growth, stream);
 	return suspects;
 }
 
 void suspects__free(struct suspects *suspects)
 {
-	if (!suspects)
-		return;
-	for (size_t i = 0; i < suspects->processes.count; i++)
-		clear_process((struct process *)suspects->processes.items + i);
-	by_id__clear(&suspects->processes);
-	by_id__clear(&suspects->series_by_slot);
-	keyed__clear(&suspects->merged);
-	keyed__clear(&suspects->pools);
-	intern__clear(&suspects->types);
+	stream__unlisten(suspects->stream, &suspects->listener);
+	growth__clear(&suspects->growth);
+	for (size_t i = 0; i < suspects->signs.count; i++)
+		clear_signs((struct signs *)suspects->signs.items + i);
+	by_id__clear(&suspects->signs);
+	keyed__clear(&suspects->exited);
 	free(suspects->ranked);
 	free(suspects);
 }
 
-struct listener *suspects__listener(struct suspects *suspects)
+const struct growth *suspects__growth(const struct suspects *suspects)
 {
-	return &suspects->listener;
+	return &suspects->growth;
 }
 
 static int compare_merged(const void *left, const void *right)
@@ -469,19 +390,26 @@ static int compare_merged(const void *left, const void *right)
 
 const struct suspect *suspects__rank(struct suspects *suspects, size_t *count)
 {
-	*count = suspects->merged.count;
-	keyed__sort(&suspects->merged, compare_merged);
-	suspects->ranked = xreallocarray(suspects->ranked, *count, sizeof(*suspects->ranked));
-	for (size_t i = 0; i < *count; i++) {
-		const struct merged *merged = suspects->merged.items[i];
-		struct suspect *suspect = &suspects->ranked[i];
+	struct keyed all = { 0 };
+
+	for_each_item(const struct merged, merged, &suspects->exited)
+		merge(&all, &merged->suspect, &merged->left, merged->age_sum);
+	for_each_process(process, suspects->stream)
+		if (!process->has_exited)
+			judge_process(suspects, process, &all);
+	keyed__sort(&all, compare_merged);
+	suspects->ranked = xreallocarray(suspects->ranked, all.count, sizeof(*suspects->ranked));
+	*count = 0;
+	for_each_item(const struct merged, merged, &all) {
+		struct suspect *suspect = &suspects->ranked[(*count)++];
 
 		*suspect = merged->suspect;
 		suspect->bytes = merged->left.bytes;
 		suspect->blocks = tally__blocks(&merged->left);
-		suspect->error_bytes = tally__error(&merged->left);
+		suspect->error_bytes = margin_of_error(merged->left.variance);
 		if (suspect->blocks)
-			suspect->mean_age_ns = to_bytes(merged->age_sum / merged->left.blocks);
+			suspect->mean_age_ns = to_whole(merged->age_sum / merged->left.blocks);
 	}
+	keyed__clear(&all);
 	return suspects->ranked;
 }

@@ -5,5 +5,3 @@
 
 /* The holders and the owner tree, at each pool's peak or at the moment asked for. */
 void usage__show_holders(struct analysis *analysis, struct view *view);
-/* How many records were lost that may have been about @pool. */
-uint64_t usage__lost(struct analysis *analysis, const struct saved_pool *pool);

@@ -8,7 +8,7 @@
 #include "util/mem.h"
 
 struct touch {
-	struct saved_event event; /* its name is the operator's; it has no attributes or block */
+	struct event event; /* its name is the operator's; it has no attributes or block */
 	uint64_t size;
 	bool is_after_free;
 };
@@ -39,21 +39,22 @@ static bool is_watched(const struct watch *watch, uint64_t start, uint64_t size)
 	return question->has_watch && covers(start, size, question->watch);
 }
 
-static struct hole *hole_of(struct watch *watch, const struct saved_process *process)
+static struct hole *hole_of(struct watch *watch, const struct process *process)
 {
 	return by_id__at(&watch->holes, process->id, sizeof(struct hole));
 }
 
-static const char **operator_of(struct watch *watch, const struct saved_event *event)
+static const char **operator_of(struct watch *watch, const struct event *event)
 {
 	return keyed__at(&watch->operators, event->process->id, (uint64_t)event->tid, 0,
 			 sizeof(void *));
 }
 
-static void add_touch(struct watch *watch, const struct saved_event *event, uint64_t address,
+static void add_touch(struct watch *watch, const struct event *event, uint64_t address,
 		      uint64_t size)
 {
-	bool is_memory = !strncmp(event->event, "MALLOC", 6) || !strncmp(event->event, "FREE", 4);
+	bool is_memory = opens_or_ends(event->kind) || event->kind == EVENT_MALLOC_FAILED ||
+			 event->kind == EVENT_FREE_FAILED;
 	struct touch *touch;
 
 	watch->touches = array_grow(watch->touches, watch->count, sizeof(*touch));
@@ -66,34 +67,34 @@ static void add_touch(struct watch *watch, const struct saved_event *event, uint
 		hole_of(watch, event->process)->address && !(is_memory && event->block);
 }
 
-static void on_operator(struct watch *watch, const struct saved_event *event)
+static void on_operator(struct watch *watch, const struct event *event)
 {
-	bool starts = strstr(event->type, "_START");
+	bool starts = event->type->role == ROLE_OPERATOR_START;
 	uint64_t address, size;
 
 	*operator_of(watch, event) = starts ? intern__text(&watch->names, event->name) : NULL;
-	if (starts && saved_attrs__number(&event->attrs, "workspace_ptr", &address) &&
-	    saved_attrs__number(&event->attrs, "workspace_size", &size) && size &&
+	if (starts && attr_list__number(&event->attrs, "workspace_ptr", &address) &&
+	    attr_list__number(&event->attrs, "workspace_size", &size) && size &&
 	    is_watched(watch, address, size))
 		add_touch(watch, event, address, size);
 }
 
-static void on_event(struct listener *listener, const struct saved_event *event)
+static void on_event(struct listener *listener, const struct event *event)
 {
 	struct watch *watch = (struct watch *)listener;
-	const struct saved_block *block = event->block;
+	const struct block *block = event->block;
 	const struct hole *hole;
 	uint64_t size;
 
-	if (!watch->analysis.question->has_watch || !strcmp(event->event, "OOM_DETAIL"))
+	if (!watch->analysis.question->has_watch || event->kind == EVENT_OOM_DETAIL)
 		return;
-	if (!strcmp(event->event, "OP_LAUNCH")) {
+	if (event->kind == EVENT_OP_LAUNCH) {
 		on_operator(watch, event);
 		return;
 	}
 	hole = hole_of(watch, event->process);
 	/* Without a size, it may reach to the end of the block that it points into. */
-	if (!saved_attrs__number(&event->attrs, "size", &size))
+	if (!attr_list__number(&event->attrs, "size", &size))
 		size = block ? block->address + block->size - event->address :
 		       covers(hole->address, hole->size, event->address) ?
 			       hole->address + hole->size - event->address :
@@ -102,26 +103,27 @@ static void on_event(struct listener *listener, const struct saved_event *event)
 		add_touch(watch, event, event->address, size);
 }
 
-static void block_opened(struct listener *listener, const struct saved_block *block)
+static void block_opened(struct listener *listener, const struct block *block)
 {
 	struct watch *watch = (struct watch *)listener;
 
 	if (is_watched(watch, block->address, block->size))
-		*hole_of(watch, block->process) = (struct hole){ 0 };
+		*hole_of(watch, block->origin->process) = (struct hole){ 0 };
 }
 
-static void block_ended(struct listener *listener, const struct saved_block *block,
+static void block_ended(struct listener *listener, const struct block *block,
 			enum block_state state, uint64_t time_ns)
 {
 	struct watch *watch = (struct watch *)listener;
 
 	(void)time_ns;
 	if (state == BLOCK_FREED && is_watched(watch, block->address, block->size))
-		*hole_of(watch, block->process) = (struct hole){ block->address, block->size };
+		*hole_of(watch, block->origin->process) =
+			(struct hole){ block->address, block->size };
 }
 
 /* The allocation that took the address again may be among the lost. */
-static void on_loss(struct listener *listener, const struct saved_loss *loss)
+static void on_loss(struct listener *listener, const struct loss *loss)
 {
 	if (loss->process)
 		*hole_of((struct watch *)listener, loss->process) = (struct hole){ 0 };
@@ -136,14 +138,14 @@ static void show(struct analysis *analysis, struct view *view)
 	view__whole_table(view, "watch", "The watched address");
 	for (size_t i = 0; i < watch->count; i++) {
 		const struct touch *touch = &watch->touches[i];
-		const struct saved_event *event = &touch->event;
+		const struct event *event = &touch->event;
 
 		view__row(view);
 		view__number(view, "time_ns", CELL_TIME, event->time_ns);
 		show_pid(view, event->process);
 		view__device(view, event->device);
-		view__text(view, "event", event->event);
-		view__text(view, "event_type", event->type);
+		view__text(view, "event", event__kind_name(event));
+		view__text(view, "event_type", event->type->name);
 		view__number(view, "addr", CELL_ADDRESS, event->address);
 		view__maybe(view, "bytes", CELL_BYTES, touch->size, touch->size);
 		view__caveat(view, "after_free", CELL_FLAG, touch->is_after_free);
@@ -162,15 +164,14 @@ static void clear(struct analysis *analysis)
 	free(watch->touches);
 }
 
-struct analysis *watch__new(void)
+struct analysis *watch__new(struct stream *stream, const struct question *question)
 {
-	struct watch *watch = xcalloc(1, sizeof(*watch));
+	const struct analysis model = { .listener = { .event = on_event,
+						      .block_opened = block_opened,
+						      .block_ended = block_ended,
+						      .loss = on_loss },
+					.show = show,
+					.clear = clear };
 
-	watch->analysis = (struct analysis){ .listener = { .event = on_event,
-							   .block_opened = block_opened,
-							   .block_ended = block_ended,
-							   .loss = on_loss },
-					     .show = show,
-					     .clear = clear };
-	return &watch->analysis;
+	return analysis__new(model, sizeof(struct watch), stream, question);
 }

@@ -167,7 +167,7 @@ static void read_call(struct capture *capture, const struct call_record *record,
 	/* After the stop no free is seen, so only the ends of earlier ones count. */
 	if (capture->stop_ns && record->time_ns > capture->stop_ns && !op.announced)
 		return;
-	model__advance(context->model, record->time_ns);
+	stream__advance(&context->model->stream, record->time_ns);
 	space__account_losses(space, record->losses);
 	op.in_doubt = record->losses != space->losses_seen;
 	if (record->stack)
@@ -217,11 +217,11 @@ void capture__snapshot(struct capture *capture, const char *name)
 			snapshot__take(space, name);
 }
 
-void capture__restate(struct capture *capture, struct sink *sink)
+void capture__restate(struct capture *capture, struct listener *writer)
 {
 	for (size_t i = 0; i < MAX_SPACES; i++)
 		if (capture->context.spaces[i])
-			space__restate(capture->context.spaces[i], sink);
+			space__restate(capture->context.spaces[i], writer);
 }
 
 static bool has_calls_under_way(const struct capture *capture)

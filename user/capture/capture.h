@@ -35,10 +35,10 @@ void capture__track(struct capture *capture);
 bool capture__read(struct capture *capture);
 /* Queues a SNAPSHOT of each probed process. @name must be static. */
 void capture__snapshot(struct capture *capture, const char *name);
-/* Tells @sink of the processes and live blocks that the model has so far, for a trace that begins
+/* Tells @writer of the processes and live blocks that the model has so far, for a trace that begins
  * here.
  */
-void capture__restate(struct capture *capture, struct sink *sink);
+void capture__restate(struct capture *capture, struct listener *writer);
 
 /* Ends the trace at this moment and starts removing the probes. After it, capture__read() must be
  * called until it returns false; that closes the books.

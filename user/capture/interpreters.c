@@ -74,8 +74,11 @@ static void start(struct space *space)
 	struct python *python = space->python;
 	const struct interpreter interpreter = interpreter__inspect(python->module);
 	const struct python_stacks_options options = { interpreter.version,
-						       &space->context->model->stacks,
-						       space->unwinder, read_late, space };
+						       &space->context->model->stream.catalog,
+						       &space->context->model->owners,
+						       space->unwinder,
+						       read_late,
+						       space };
 	volatile struct python_state *state = state_of(space);
 	int err;
 
@@ -113,19 +116,16 @@ bool python__is_traced(const struct space *space)
 	return space->python && space->python->call_links.set;
 }
 
-static void account_lost_spans(struct space *space, uint32_t lost, uint64_t time_ns)
+static void account_lost_spans(struct space *space, uint32_t lost)
 {
 	struct python *python = space->python;
-	const struct loss loss = { .cause = "python_trace",
-				   .count = lost - python->spans_lost,
-				   .time_ns = time_ns,
-				   .pid = space->pid };
+	const struct loss loss = { "python_trace", .count = lost - python->spans_lost };
 
 	if ((int32_t)loss.count <= 0)
 		return;
 	python->spans_lost = lost;
 	spans__flush(&python->spans);
-	model__loss(space->context->model, &loss);
+	ledger__lose(books__ledger(space->feed.books), loss);
 }
 
 static void read_span(struct space *space, const struct span_record *record)
@@ -134,7 +134,7 @@ static void read_span(struct space *space, const struct span_record *record)
 	struct spans *spans = &space->python->spans;
 	pid_t tid = (pid_t)record->tid;
 
-	account_lost_spans(space, record->lost, record->time_ns);
+	account_lost_spans(space, record->lost);
 	if (!stack)
 		spans__flush(spans);
 	else if (!stack->python_count)
@@ -180,7 +180,7 @@ void python__stop(struct space *space)
 static void free_python(struct space *space)
 {
 	python__read_spans(space->context, SIZE_MAX);
-	account_lost_spans(space, state_of(space)->spans_lost, space->context->model->time_ns);
+	account_lost_spans(space, state_of(space)->spans_lost);
 	spans__flush(&space->python->spans);
 	python_stacks__free(space->python_stacks);
 	free(space->python);
@@ -210,8 +210,7 @@ void python__fit(struct space *space)
 	} else {
 		python = space->python = xcalloc(1, sizeof(*python));
 		space->free_python = free_python;
-		python->spans =
-			(struct spans){ .sink = space->context->model->sink, .pid = space->pid };
+		python->spans = (struct spans){ .model = space->context->model, .pid = space->pid };
 		python->spans_lost = state_of(space)->spans_lost;
 	}
 	python->module = module__hold(mapping->module);

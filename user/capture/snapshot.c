@@ -50,21 +50,13 @@ void snapshot__read_device_ids(struct space *space)
 
 static void write_event(const struct snapshot *snapshot, int device, struct attrs *attrs)
 {
-	struct model *model = snapshot->space->context->model;
-	const struct event event = {
-		.event = "SNAPSHOT",
-		.type = "SNAPSHOT",
-		.name = snapshot->name,
-		.time_ns = model->time_ns,
-		.pid = snapshot->space->pid,
-		.tid = snapshot->space->pid,
-		.device = device,
-		.attrs = attrs,
-	};
+	const struct operation about = { .name = snapshot->name,
+					 .tid = snapshot->space->pid,
+					 .kind = { TYPE(SNAPSHOT), .device = device } };
 
 	if (snapshot->oom_id)
 		attrs__unsigned(attrs, "oom_id", snapshot->oom_id);
-	model__event(model, &event);
+	feed__event(&snapshot->space->feed, EVENT_SNAPSHOT, &about, attrs);
 }
 
 /* For the process as a whole, and for each device. */
@@ -84,13 +76,13 @@ static void write_overview(const struct snapshot *snapshot, int device, struct a
 }
 
 /* Where the allocator gives no figure of its own, the traced blocks stand in. */
-static void write_pool(const struct snapshot *snapshot, const struct pool *pool)
+static void write_pool(const struct snapshot *snapshot, const struct account *pool)
 {
-	const struct gauge traced = { true, pool->used, pool->peak };
+	const struct gauge traced = { true, pool->holding->sums.held.bytes, pool->peak };
 	const struct gauge *allocated = pool->allocated.is_known ? &pool->allocated : &traced;
 	struct attrs attrs = { 0 };
 
-	attrs__text(&attrs, "pool", pool->kind->type);
+	attrs__text(&attrs, "pool", pool->kind->type->name);
 	attrs__text(&attrs, "basis", pool->allocated.is_known ? "allocator" : "trace");
 	attrs__unsigned(&attrs, "allocated", allocated->now);
 	attrs__unsigned(&attrs, "max_allocated", allocated->peak);
@@ -155,20 +147,19 @@ static void write_snapshot(struct snapshot *snapshot)
 		attrs__unsigned(&attrs, "overhead_ns", space->budget.overhead_ns);
 	}
 	write_overview(snapshot, NO_DEVICE, &attrs);
-	for (size_t i = 0; i < ledger->pool_count; i++) {
-		const struct block_kind *kind = ledger->pools[i]->kind;
+	for (size_t i = 0; i < ledger->account_count; i++) {
+		const struct block_kind *kind = ledger->accounts[i]->kind;
 
-		if (kind->device != NO_DEVICE &&
-		    !strcmp(kind->type, devices__memory_type(&space->feed)))
+		if (kind->device != NO_DEVICE && kind->type == devices__memory_type(&space->feed))
 			listed[kind->device] = true;
 	}
 	for (int device = 0; device < MAX_DEVICES; device++)
 		if (listed[device] || table__get(&space->baselines, (uint64_t)device) ||
 		    feed__device_memory(&space->feed, device))
 			write_device(snapshot, device);
-	for (size_t i = 0; i < ledger->pool_count; i++)
-		if (ledger->pools[i]->is_framework)
-			write_pool(snapshot, ledger->pools[i]);
+	for (size_t i = 0; i < ledger->account_count; i++)
+		if (ledger->accounts[i]->is_framework)
+			write_pool(snapshot, ledger->accounts[i]);
 	/* No books at all is an answer too: the process has not opened a device yet. */
 	if (!snapshot->driver_error || snapshot->driver_error == -ENOENT)
 		space->baseline_taken = true;
@@ -180,7 +171,7 @@ static void run_snapshot(void *argument)
 
 	snapshot->space->snapshots_queued--;
 	feed__settle(&snapshot->space->feed, snapshot->time_ns);
-	model__advance(snapshot->space->context->model, snapshot->time_ns);
+	stream__advance(&snapshot->space->context->model->stream, snapshot->time_ns);
 	ooms__expire(&snapshot->space->feed);
 	write_snapshot(snapshot);
 }
@@ -223,7 +214,7 @@ void snapshot__write_oom(struct feed *feed, uint64_t oom_id)
 {
 	struct space *space = space_of(feed);
 	const struct ring *ring = space->context->timeline.ring;
-	struct snapshot snapshot = { space, "OOM_Snapshot", .oom_id = oom_id };
+	struct snapshot snapshot = { space, OOM_SNAPSHOT, .oom_id = oom_id };
 
 	snapshot.rss_error = proc__rss(space->tid, &snapshot.rss);
 	snapshot.driver_error = read_driver(space, &snapshot.usage);

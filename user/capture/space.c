@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/sizes.h"
+#include "util/sizes.h"
 #include "providers/oom.h"
 #include "util/clock.h"
 #include "util/mem.h"
@@ -59,7 +59,7 @@ struct space *space__new(struct context *context, pid_t pid, pid_t tid)
 	};
 	options = (struct unwinder_options){
 		.rules = context->programs.rules,
-		.stacks = &context->model->stacks,
+		.catalog = &context->model->stream.catalog,
 		.layout = &space->layout,
 		.salt = space->state->salt,
 		.code_address_mask = context->programs.code_address_mask,
@@ -106,7 +106,7 @@ int space__read_layout(struct space *space)
 		if (err)
 			return err;
 		/* By now the PID may be another program's. */
-		if (space->ended || state->execed || state->exited) {
+		if (space->ended_ns || state->execed || state->exited) {
 			layout_reading__clear(&reading);
 			return -ESRCH;
 		}
@@ -140,12 +140,9 @@ void space__note_library(struct space *space, const struct library_record *recor
 
 static void write_loss(struct space *space, const char *cause, uint32_t count, bool casts_doubt)
 {
-	const struct loss loss = { cause,      count,	    space->context->model->time_ns,
-				   space->pid, casts_doubt, NULL };
-
 	if (casts_doubt)
 		feed__forget_pending(&space->feed);
-	books__lose(space->feed.books, &loss);
+	books__lose(space->feed.books, (struct loss){ cause, count, .casts_doubt = casts_doubt });
 }
 
 /* Returns how many it wrote. */
@@ -181,7 +178,7 @@ static void run_loss_check(void *argument)
 {
 	const struct loss_check *check = argument;
 
-	model__advance(check->space->context->model, check->time_ns);
+	stream__advance(&check->space->context->model->stream, check->time_ns);
 	space__account_losses(check->space, check->losses);
 	for (int cause = LOSS_STACK_OVERFLOW; cause < LOSS_CAUSE_COUNT; cause++)
 		write_counted(check->space, cause, UINT32_MAX);
@@ -228,7 +225,7 @@ static void forget_keyspaces(struct space *space, uint32_t keyspaces)
 	for (int i = 0; i < KEYSPACE_COUNT; i++) {
 		if (keyspaces & 1U << i) {
 			forget_samples(space, i);
-			ledger__close_keyspace(books__ledger(space->feed.books), i);
+			ledger__close_keyspace(books__ledger(space->feed.books), i, BLOCK_UNKNOWN);
 		}
 	}
 }
@@ -237,7 +234,7 @@ static void run_gap(void *argument)
 {
 	const struct gap *gap = argument;
 
-	model__advance(gap->space->context->model, gap->time_ns);
+	stream__advance(&gap->space->context->model->stream, gap->time_ns);
 	feed__forget_pending(&gap->space->feed);
 	if (gap->mask)
 		books__lose_keyspaces(gap->space->feed.books, gap->cause,
@@ -261,7 +258,7 @@ void space__note_blindness(struct space *space, const char *cause, uint64_t from
 
 	*gap = (struct gap){ space, cause, 0, from_ns };
 	/* The records of an earlier time may not have been read yet. */
-	if (space->blind_until_ns <= space->context->model->time_ns ||
+	if (space->blind_until_ns <= space->context->model->stream.now_ns ||
 	    from_ns < space->blind_from_ns)
 		space->blind_from_ns = from_ns;
 	space->blind_until_ns = now_ns();
@@ -275,35 +272,39 @@ struct announcement {
 	uint64_t time_ns;
 };
 
-static void tell(const struct announcement *item, struct sink *sink)
+static void tell(const struct announcement *item, struct listener *writer)
 {
 	const struct proc_identity *who = &item->identity;
+	struct process *process = model__process(item->model, who->pid);
 	const char *names[MAX_PROVIDERS + 1], *routes[MAX_PROVIDERS + 1];
-	const struct process_note note = { who->pid,	      who->ns_pid, item->exited,
-					   item->time_ns,     who->comm,   who->cgroup,
-					   who->container_id, routes,	   names };
+	const struct process_note note = { item->exited,      item->time_ns, who->comm, who->cgroup,
+					   who->container_id, who->ns_pid,   routes,	names };
 
 	provider_names(item->providers, names);
 	provider_routes(item->providers, routes);
-	sink->process(sink, &note);
+	if (writer)
+		writer->process_noted(writer, process, &note);
+	else
+		stream__note_process(&item->model->stream, process, &note);
 }
 
 static void run_announcement(void *argument)
 {
 	const struct announcement *item = argument;
 
-	tell(item, item->model->sink);
+	stream__advance(&item->model->stream, item->time_ns);
+	tell(item, NULL);
 }
 
-void space__restate(struct space *space, struct sink *sink)
+void space__restate(struct space *space, struct listener *writer)
 {
-	const struct announcement item = { .identity = space->identity,
+	const struct announcement item = { space->context->model, .identity = space->identity,
 					   .providers = space->providers,
-					   .time_ns = space->context->model->time_ns };
+					   .time_ns = space->context->model->stream.now_ns };
 
 	if (space->identity.pid)
-		tell(&item, sink);
-	ledger__restate(books__ledger(space->feed.books), sink);
+		tell(&item, writer);
+	ledger__restate(books__ledger(space->feed.books), writer);
 }
 
 void space__announce(struct space *space, bool exited)
@@ -317,6 +318,26 @@ void space__announce(struct space *space, bool exited)
 	item = timeline__add(&space->context->timeline, run_announcement, sizeof(*item));
 	*item = (struct announcement){ space->context->model, space->identity, space->providers,
 				       exited, now_ns() };
+}
+
+struct farewell {
+	struct model *model;
+	pid_t pid;
+};
+
+static void run_farewell(void *argument)
+{
+	const struct farewell *item = argument;
+
+	model__end_process(item->model, item->pid);
+}
+
+void space__end_process(struct space *space)
+{
+	struct farewell *item =
+		timeline__add(&space->context->timeline, run_farewell, sizeof(*item));
+
+	*item = (struct farewell){ space->context->model, space->pid };
 }
 
 void space__get_stats(const struct space *space, struct process_stats *stats)
@@ -354,12 +375,14 @@ static void add_to_totals(struct space *space)
 static void run_end(void *argument)
 {
 	struct space *space = *(struct space **)argument;
+	bool has_gone = space->state->exited || space->state->execed;
 
+	stream__advance(&space->context->model->stream, space->ended_ns);
 	add_to_totals(space);
 	if (space->python)
 		space->free_python(space);
-	ooms__finish(&space->feed, space->state->exited || space->state->execed);
-	books__close(space->feed.books);
+	ooms__finish(&space->feed, has_gone);
+	books__close(space->feed.books, has_gone ? BLOCK_LEFT : BLOCK_LIVE);
 	space->state->id = 0;
 	space->context->spaces[space->id % MAX_SPACES] = NULL;
 	unwinder__free(space->unwinder);
@@ -373,7 +396,7 @@ void space__end(struct space *space)
 {
 	struct timeline *timeline = &space->context->timeline;
 
-	space->ended = true;
+	space->ended_ns = now_ns();
 	space__check_losses(space);
 	*(struct space **)timeline__add(timeline, run_end, sizeof(void *)) = space;
 }

@@ -15,8 +15,8 @@ struct space {
 	uint32_t id;
 	volatile struct space_state *state;
 	pid_t pid;
-	pid_t tid; /* a live thread, for /proc and the links */
-	bool ended;
+	pid_t tid;	   /* a live thread, for /proc and the links */
+	uint64_t ended_ns; /* 0 while it runs */
 
 	struct layout layout;
 	bool layout_changed; /* or the budget's verdict, since the probes were last fitted */
@@ -60,8 +60,10 @@ int space__read_layout(struct space *space);
 void space__note_library(struct space *space, const struct library_record *record);
 /* Queues a `process` line. */
 void space__announce(struct space *space, bool exited);
-/* Gives @sink a `process` line and the live blocks, at once. */
-void space__restate(struct space *space, struct sink *sink);
+/* After space__end(), and any `process` line: it was the last of its process. */
+void space__end_process(struct space *space);
+/* Gives @writer a `process` line and the live blocks, at once. */
+void space__restate(struct space *space, struct listener *writer);
 
 /* Writes the losses that BPF had counted when its total stood at @losses. */
 void space__account_losses(struct space *space, uint32_t losses);

@@ -22,7 +22,7 @@
 #define HOLD_SETTLE_US 10000
 #define LIVENESS_INTERVAL_NS NS_PER_SECOND
 
-struct process {
+struct followed {
 	pid_t pid;
 	struct space *space;
 	struct probes *probes;
@@ -38,7 +38,7 @@ struct process {
 
 struct space *tracker__next_space(const struct tracker *tracker, size_t *cursor)
 {
-	const struct process *process = table__next(&tracker->processes, cursor);
+	const struct followed *process = table__next(&tracker->processes, cursor);
 
 	return process ? process->space : NULL;
 }
@@ -50,14 +50,22 @@ static bool take_flag(volatile __u32 *flag)
 
 struct untraced {
 	struct model *model;
-	struct loss loss;
+	pid_t pid; /* 0 if not known */
+	uint32_t count;
+	uint64_t time_ns;
 };
 
 static void run_untraced(void *argument)
 {
 	const struct untraced *item = argument;
+	struct model *model = item->model;
+	bool is_new = !table__get(&model->processes, (uint64_t)item->pid);
 
-	model__loss(item->model, &item->loss);
+	stream__advance(&model->stream, item->time_ns);
+	stream__loss(&model->stream, item->pid ? model__process(model, item->pid) : NULL,
+		     (struct loss){ "too_many_processes", .count = item->count });
+	if (is_new)
+		model__end_process(model, item->pid);
 }
 
 static void note_untraced(struct tracker *tracker, pid_t pid, uint32_t count)
@@ -65,8 +73,7 @@ static void note_untraced(struct tracker *tracker, pid_t pid, uint32_t count)
 	struct untraced *item =
 		timeline__add(&tracker->context->timeline, run_untraced, sizeof(*item));
 
-	*item = (struct untraced){ tracker->context->model,
-				   { "too_many_processes", count, now_ns(), pid, false, NULL } };
+	*item = (struct untraced){ tracker->context->model, pid, count, now_ns() };
 }
 
 /* Removes the process's entry in BPF only if that is not already a successor's. */
@@ -79,7 +86,7 @@ static void unfollow(struct tracker *tracker, pid_t pid, uint32_t space_id)
 		bpf_map_delete_elem(map, &pid);
 }
 
-static void forget(struct tracker *tracker, struct process *process, bool exited)
+static void forget(struct tracker *tracker, struct followed *process, bool exited)
 {
 	struct space *space = process->space;
 
@@ -91,12 +98,13 @@ static void forget(struct tracker *tracker, struct process *process, bool exited
 	space__end(space);
 	if (exited && process->announced)
 		space__announce(space, true);
+	space__end_process(space);
 	table__take(&tracker->processes, (uint64_t)process->pid);
 	free(process);
 }
 
 /* Gives the process a new space, and tells BPF to use it. */
-static int begin_space(struct tracker *tracker, struct process *process, pid_t tid, uint64_t flags)
+static int begin_space(struct tracker *tracker, struct followed *process, pid_t tid, uint64_t flags)
 {
 	struct space *space = space__new(tracker->context, process->pid, tid);
 	int err;
@@ -119,7 +127,7 @@ static int begin_space(struct tracker *tracker, struct process *process, pid_t t
 }
 
 /* Returns -ESRCH if the process has gone. Sets *held if it waits for us in its old space. */
-static int follow_exec(struct tracker *tracker, struct process *process, bool *held)
+static int follow_exec(struct tracker *tracker, struct followed *process, bool *held)
 {
 	struct space *old = process->space;
 	int err = begin_space(tracker, process, process->pid, BPF_EXIST);
@@ -142,7 +150,7 @@ static int follow_exec(struct tracker *tracker, struct process *process, bool *h
 }
 
 /* Per-process links hang on one thread, and go silent when it exits. */
-static void move_anchor(struct process *process)
+static void move_anchor(struct followed *process)
 {
 	struct space *space = process->space;
 	pid_t tid, check;
@@ -160,7 +168,7 @@ static void move_anchor(struct process *process)
 		space->state->gap = space->state->links_dead = 1;
 }
 
-static void warn_of_unreadable_files(struct process *process)
+static void warn_of_unreadable_files(struct followed *process)
 {
 	int err = process->space->layout.open_error;
 
@@ -173,7 +181,7 @@ static void warn_of_unreadable_files(struct process *process)
 		err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
 }
 
-static void fit_probes(struct tracker *tracker, struct process *process)
+static void fit_probes(struct tracker *tracker, struct followed *process)
 {
 	struct space *space = process->space;
 	provider_mask before = space->providers;
@@ -203,7 +211,7 @@ static void fit_probes(struct tracker *tracker, struct process *process)
 	process->ever_probed |= space->providers;
 }
 
-static void read_layout(struct process *process)
+static void read_layout(struct followed *process)
 {
 	struct space *space = process->space;
 	uint32_t loader_calls = space->state->loader_calls;
@@ -230,7 +238,7 @@ static void take_notice(struct tracker *tracker, const struct notice *notice)
 {
 	const char *cause = notice->file == EVERY_FILE ? "probes_killed" : "library_written";
 	struct module *module = NULL;
-	struct process *process;
+	struct followed *process;
 	size_t cursor = 0;
 
 	while ((process = table__next(&tracker->processes, &cursor)))
@@ -262,7 +270,7 @@ static void take_notices(struct tracker *tracker)
 		take_notice(tracker, &notice);
 }
 
-static void refresh(struct tracker *tracker, struct process *process)
+static void refresh(struct tracker *tracker, struct followed *process)
 {
 	/* Taken before looking: a hold that begins later has libraries that this look may miss. */
 	bool held = take_flag(&process->space->state->held);
@@ -297,7 +305,7 @@ static void refresh(struct tracker *tracker, struct process *process)
 
 static int adopt(struct tracker *tracker, pid_t pid, bool may_hold, uint64_t flags)
 {
-	struct process *process;
+	struct followed *process;
 	pid_t tid;
 	bool is_ours = pid == getpid() || pid == linker__keeper_pid(tracker->context->linker);
 	int err = is_ours ? -EDEADLK : proc__live_thread(pid, &tid);
@@ -328,7 +336,7 @@ static int adopt(struct tracker *tracker, pid_t pid, bool may_hold, uint64_t fla
 
 static void look_at(struct tracker *tracker, pid_t pid)
 {
-	struct process *process = table__get(&tracker->processes, (uint64_t)pid);
+	struct followed *process = table__get(&tracker->processes, (uint64_t)pid);
 	uint32_t id;
 
 	if (process)
@@ -348,7 +356,7 @@ int tracker__follow(struct tracker *tracker, pid_t pid, bool may_hold)
 
 void tracker__unfollow(struct tracker *tracker, pid_t pid, const char *cause)
 {
-	struct process *process = table__get(&tracker->processes, (uint64_t)pid);
+	struct followed *process = table__get(&tracker->processes, (uint64_t)pid);
 	bool exited = process && process->space->state->exited;
 
 	if (!process)
@@ -396,7 +404,7 @@ static void sweep(struct tracker *tracker, uint64_t now)
 	if (is_thorough)
 		tracker->checked_ns = now;
 	for (size_t i = 0, count = tracker->processes.count; i < count; i++) {
-		struct process *process = processes[i];
+		struct followed *process = processes[i];
 		struct space *space = process->space;
 
 		if (is_thorough)
@@ -434,7 +442,7 @@ void tracker__update(struct tracker *tracker)
 		sweep(tracker, now);
 }
 
-static void stop_holding(struct process *process)
+static void stop_holding(struct followed *process)
 {
 	volatile struct space_state *state = process->space->state;
 
@@ -450,7 +458,7 @@ void tracker__clear(struct tracker *tracker)
 	void **processes = table__values(&tracker->processes);
 
 	for (size_t i = 0, count = tracker->processes.count; i < count; i++) {
-		struct process *process = processes[i];
+		struct followed *process = processes[i];
 
 		if (process->may_hold)
 			stop_holding(process);

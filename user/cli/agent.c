@@ -1,4 +1,4 @@
-/* The agent command: the trace pipeline with the census as its sink, fed by discovery. */
+/* The agent command: the trace pipeline fed by discovery, and serving pages. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -8,11 +8,11 @@
 
 #include "cli/commands.h"
 #include "cli/runtime.h"
-#include "fleet/discovery.h"
-#include "fleet/heap.h"
-#include "fleet/memory_cap.h"
-#include "fleet/metrics.h"
-#include "fleet/privileges.h"
+#include "agent/discovery.h"
+#include "agent/heap.h"
+#include "agent/memory_cap.h"
+#include "agent/metrics.h"
+#include "agent/privileges.h"
 #include "target/proc.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -20,18 +20,17 @@
 
 #define TICK_MS 100
 #define LISTING_INTERVAL_NS NS_PER_SECOND
-#define MARK_INTERVAL_NS (600 * NS_PER_SECOND)
 /* Under a flood the ring is never empty, and a page must not wait for that. */
 #define CATCH_UP_NS (200 * NS_PER_MS)
 
 struct agent {
 	struct runtime run;
-	struct census *census;
+	struct node node;
 	struct discovery *discovery;
 	struct recorder *recorder;
 	struct pages *pages;
 	struct http *http;
-	uint64_t tick_ns, listing_ns, mark_ns, restart_ns;
+	uint64_t tick_ns, listing_ns, restart_ns;
 	bool stop, failed;
 };
 
@@ -54,20 +53,18 @@ static void drop(void *context, pid_t pid)
 	capture__unfollow(((struct agent *)context)->run.capture, pid, "left_cgroup");
 }
 
-static void restate(void *context, struct sink *sink)
+static void restate(void *context, struct listener *writer)
 {
-	capture__restate(((struct agent *)context)->run.capture, sink);
+	capture__restate(((struct agent *)context)->run.capture, writer);
 }
 
 static void update_recorder(struct agent *agent)
 {
-	if (!agent->recorder)
-		return;
-	recorder__update(agent->recorder, now_ns(), agent->census->ooms);
-	agent->census->next = recorder__sink(agent->recorder);
+	if (agent->recorder)
+		recorder__update(agent->recorder, agent->run.model, now_ns(), agent->node.ooms);
 }
 
-/* Reads what has happened so far, and ends the series of processes that were dropped alive. */
+/* Reads what has happened so far. */
 static void catch_up(struct agent *agent)
 {
 	uint64_t start = now_ns();
@@ -75,7 +72,6 @@ static void catch_up(struct agent *agent)
 	capture__track(agent->run.capture);
 	while (capture__read(agent->run.capture) && now_ns() - start < CATCH_UP_NS)
 		update_recorder(agent);
-	census__retain(agent->census, follows, agent);
 }
 
 static void update_stats(struct agent *agent)
@@ -86,7 +82,7 @@ static void update_stats(struct agent *agent)
 
 	while (capture__next_stats(agent->run.capture, &cursor, &stats[count]))
 		count++;
-	census__set_stats(agent->census, stats, count);
+	node__refresh(&agent->node, stats, count);
 	free(stats);
 }
 
@@ -101,26 +97,37 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 	};
 
 	if (kind == PAGE_HEAP)
-		return heap__write(out, agent->census, figures.sample_bytes);
+		return heap__write(out, &agent->run.model->stream, figures.sample_bytes);
 	if (kind == PAGE_ALLOCS)
-		return heap__write_allocs(out, agent->census, figures.sample_bytes);
+		return heap__write_allocs(out, &agent->run.model->stream, figures.sample_bytes);
 	update_stats(agent);
 	proc__rss(getpid(), &figures.rss);
-	metrics__write(out, agent->census, &figures);
+	metrics__write(out, &agent->node, &figures);
 	return 0;
+}
+
+/* Logs one line on failure. */
+static int open_pipeline(struct agent *agent)
+{
+	int err = runtime__open_capture(&agent->run);
+
+	node__follow(&agent->node, &agent->run.model->stream);
+	return err;
 }
 
 static void close_pipeline(struct agent *agent)
 {
+	if (!agent->run.model)
+		return;
 	if (agent->run.capture) {
 		capture__stop(agent->run.capture);
 		while (capture__read(agent->run.capture))
 			;
 	}
-	agent->census->next = NULL;
+
 	if (agent->recorder)
-		recorder__finish(agent->recorder, agent->run.model, agent->census->ooms);
-	census__reset(agent->census);
+		recorder__finish(agent->recorder, agent->run.model, agent->node.ooms);
+	node__unfollow(&agent->node);
 	capture__free(agent->run.capture);
 	model__free(agent->run.model);
 	agent->run.capture = NULL;
@@ -130,44 +137,39 @@ static void close_pipeline(struct agent *agent)
 static void shed(struct agent *agent, uint64_t now)
 {
 	bool may_restart = !agent->restart_ns || now - agent->restart_ns >= SHED_PAUSE_NS;
-	pid_t pid = memory_cap__choose(agent->census, agent->run.options->agent.max_memory,
-				       may_restart);
+	pid_t pid =
+		memory_cap__choose(&agent->node, agent->run.options->agent.max_memory, may_restart);
 
 	if (pid) {
 		log_line("over --max-memory, so pid %d goes unsampled for 5 minutes; raise that or "
 			 "--sample-bytes",
 			 pid);
-		agent->census->shed[SHED_PROCESS]++;
+		agent->node.shed[SHED_PROCESS]++;
 		capture__unfollow(agent->run.capture, pid, "memory_cap");
 		discovery__postpone(agent->discovery, pid, now + SHED_PAUSE_NS);
 		catch_up(agent);
 	} else if (may_restart) {
 		log_line("over --max-memory, so all totals start again from zero; raise that or "
 			 "--sample-bytes");
-		agent->census->shed[SHED_EVERYTHING]++;
+		agent->node.shed[SHED_EVERYTHING]++;
 		agent->restart_ns = now;
 		close_pipeline(agent);
-		agent->stop = agent->failed =
-			runtime__open_capture(&agent->run, &agent->census->sink) != 0;
+		agent->stop = agent->failed = open_pipeline(agent) != 0;
 	}
 	malloc_trim(0);
 }
 
 static void tick(struct agent *agent, uint64_t now)
 {
-	if (interval_is_due(&agent->listing_ns, LISTING_INTERVAL_NS, now)) {
+	if (interval_is_due(&agent->listing_ns, LISTING_INTERVAL_NS, now))
 		discovery__list(agent->discovery);
-		census__retain(agent->census, follows, agent);
-	}
-	if (interval_is_due(&agent->mark_ns, MARK_INTERVAL_NS, now))
-		census__mark(agent->census);
 	if (!agent->stop && memory_cap__is_exceeded(agent->run.options->agent.max_memory))
 		shed(agent, now);
 }
 
 static void run(struct agent *agent)
 {
-	agent->run.start_ns = agent->run.snapshot_ns = agent->mark_ns = now_ns();
+	agent->run.start_ns = agent->run.snapshot_ns = now_ns();
 	while (!agent->stop) {
 		struct epoll_event events[8];
 		bool is_busy;
@@ -237,15 +239,13 @@ static int set_up(struct agent *agent)
 		return err;
 	}
 	agent->discovery = discovery__new(&filter, &follower);
-	err = open_events(agent)	   ?:
-		      open_recorder(agent) ?:
-					     runtime__open_capture(&agent->run, &agent->census->sink);
+	err = open_events(agent) ?: open_recorder(agent) ?: open_pipeline(agent);
 	return err ?: http__start(agent->http);
 }
 
 int command_agent(const struct options *options)
 {
-	struct agent agent = { .run.options = options, .census = census__new() };
+	struct agent agent = { .run.options = options };
 
 	agent.failed = set_up(&agent) != 0;
 	if (!agent.failed)
@@ -255,6 +255,6 @@ int command_agent(const struct options *options)
 	recorder__free(agent.recorder);
 	discovery__free(agent.discovery);
 	pages__free(agent.pages);
-	census__free(agent.census);
+
 	return agent.failed ? EXIT_FAILED : EXIT_CLEAN;
 }

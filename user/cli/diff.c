@@ -1,24 +1,26 @@
 #include <stdlib.h>
 
+#include "analysis/hosts.h"
 #include "cli/commands.h"
+#include "util/log.h"
 
 static int compare_hosts(const struct options *options)
 {
 	struct reader *reader = reader__new(&options->inputs);
-	struct analysis *hosts = hosts__new();
+	struct growth growth = { 0 };
 	int err;
 
-	hosts->question = &(const struct question){ .wants_hosts = true };
-	reader__listen(reader, &hosts->listener);
+	growth__listen(&growth, reader__stream(reader));
 	err = reader__run(reader);
 	if (!err) {
-		struct view *view = view__new(stdout, options->is_json, options->top, 0);
+		struct view *view = open_view(options, stdout, growth.stream);
 
-		hosts->show(hosts, view);
-		view__free(view);
+		if (!hosts__show(&growth, view))
+			log_line(
+				"warning: all these traces are from one host; compare two at a time");
+		view->finish(view);
 	}
-	hosts->clear(hosts);
-	free(hosts);
+	growth__clear(&growth);
 	reader__free(reader);
 	return err ? EXIT_FAILED : EXIT_CLEAN;
 }
@@ -32,22 +34,24 @@ static int compare_sides(const struct options *options)
 	int err = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		inputs[i] = (struct inputs){ options->inputs.paths + i, 1, options->inputs.filter };
+		inputs[i] = options->inputs;
+		inputs[i].paths += i;
+		inputs[i].count = 1;
 		readers[i] = reader__new(&inputs[i]);
 	}
 	/* Two steps of one trace take one pass, so that it may be a pipe. */
 	for (enum side_name side = 0; side < SIDE_COUNT; side++)
-		comparison__listen(comparison, side, readers[count > 1 ? side : 0],
+		comparison__listen(comparison, side, reader__stream(readers[count > 1 ? side : 0]),
 				   options->steps[side]);
 	for (size_t i = 0; i < count && !err; i++)
 		err = reader__run(readers[i]);
 	if (!err)
 		err = comparison__check(comparison);
 	if (!err) {
-		struct view *view = view__new(stdout, options->is_json, options->top, 0);
+		struct view *view = open_view(options, stdout, reader__stream(readers[0]));
 
 		comparison__show(comparison, view);
-		view__free(view);
+		view->finish(view);
 	}
 	comparison__free(comparison);
 	for (size_t i = 0; i < count; i++)

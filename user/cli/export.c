@@ -1,4 +1,4 @@
-#include "formats/export.h"
+#include "export/export.h"
 #include "cli/commands.h"
 
 int command_export(const struct options *options)

@@ -3,9 +3,11 @@
 
 #include <regex.h>
 
+#include "analysis/analysis.h"
 #include "analysis/comparison.h"
+#include "trace/read/reader.h"
 #include "capture/capture.h"
-#include "fleet/http.h"
+#include "agent/http.h"
 
 enum command {
 	COMMAND_TRACE,

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "cli/option_table.h"
-#include "formats/jsonl.h"
+#include "trace/writer.h"
+#include "msmemscope/dump.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -235,7 +236,8 @@ int options__parse(struct options *options, int argc, char **argv)
 
 	*options = (struct options){ .command = command,
 				     .debug_dirs = xcalloc((size_t)argc + 1, sizeof(char *)),
-				     .inputs.paths = parser.paths,
+				     .inputs = { parser.paths, .vocabulary = registry__vocabulary(),
+						 .read_other = dump__read },
 				     .top = TOP_UNSET,
 				     .format = EXPORT_UNSET };
 	err = read_arguments(&parser, argc - skipped);

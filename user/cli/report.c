@@ -1,9 +1,16 @@
 #include <string.h>
 
-#include "analysis/html.h"
+#include "render/html/html.h"
 #include "analysis/report.h"
 #include "cli/commands.h"
-#include "formats/whole_file.h"
+#include "export/whole_file.h"
+#include "render/views.h"
+
+struct view *open_view(const struct options *options, FILE *out, const struct stream *stream)
+{
+	return options->is_json ? json_view__new(out, stream, options->top) :
+				  text_view__new(out, stream, options->top, options->whole_stacks);
+}
 
 static int run_with_page(const struct options *options, struct reader *reader,
 			 struct report *report)
@@ -16,12 +23,11 @@ static int run_with_page(const struct options *options, struct reader *reader,
 
 	if (err)
 		return err;
-	html = html__new();
-	reader__listen(reader, html__listener(html));
+	html = html__new(reader__stream(reader));
 	err = reader__run(reader);
 	if (!err) {
 		suspects = suspects__rank(report__suspects(report), &count);
-		html__write(html, reader__totals(reader), suspects, count, page.stream);
+		html__write(html, suspects, count, page.stream);
 	}
 	html__free(html);
 	return whole_file__close(&page, err);
@@ -30,18 +36,17 @@ static int run_with_page(const struct options *options, struct reader *reader,
 int command_report(const struct options *options)
 {
 	struct reader *reader = reader__new(&options->inputs);
-	struct report *report = report__new(reader, &options->question);
+	struct report *report = report__new(reader__stream(reader), &options->question);
 	int err = options->output ? run_with_page(options, reader, report) : reader__run(reader);
 	bool has_leak = false;
 
 	if (!err) {
 		bool is_stdout_taken = options->output && !strcmp(options->output, "-");
-		struct view *view = view__new(is_stdout_taken ? stderr : stdout, options->is_json,
-					      options->top, reader__totals(reader)->origin_ns);
+		struct view *view = open_view(options, is_stdout_taken ? stderr : stdout,
+					      reader__stream(reader));
 
-		view__show_whole_stacks(view, options->whole_stacks);
 		has_leak = report__show(report, view);
-		view__free(view);
+		view->finish(view);
 	}
 	report__free(report);
 	reader__free(reader);

@@ -92,13 +92,13 @@ bool runtime__tick(struct runtime *runtime, uint64_t now)
 	return options->duration_ns && now - runtime->start_ns >= options->duration_ns;
 }
 
-int runtime__open_capture(struct runtime *runtime, struct sink *sink)
+int runtime__open_capture(struct runtime *runtime)
 {
 	const struct options *options = runtime->options;
 	int err;
 
-	runtime->model = model__new(sink);
-	runtime->model->stacks.owners = options->owners;
+	runtime->model = model__new(registry__vocabulary());
+	runtime->model->owners = options->owners;
 	err = capture__new(&options->capture, &runtime->kernel, runtime->model, &runtime->capture);
 	if (err)
 		return err;
@@ -109,7 +109,7 @@ int runtime__open_capture(struct runtime *runtime, struct sink *sink)
 	return err;
 }
 
-struct jsonl_header runtime__header(struct runtime *runtime)
+struct trace_header runtime__header(struct runtime *runtime)
 {
 	const struct options *options = runtime->options;
 	const char **probes = runtime->probes;
@@ -118,7 +118,7 @@ struct jsonl_header runtime__header(struct runtime *runtime)
 
 	probes[0] = "auto";
 	provider_names(choice->named, probes + choice->automatic);
-	return (struct jsonl_header){
+	return (struct trace_header){
 		probes,	       programs->native_stacks, programs->python_stacks,
 		options->emit, programs->ring_size,	.sample_bytes = programs->sample_bytes
 	};

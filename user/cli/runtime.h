@@ -3,7 +3,7 @@
 
 #include "cli/child.h"
 #include "cli/options.h"
-#include "formats/jsonl.h"
+#include "trace/writer.h"
 
 struct runtime {
 	const struct options *options;
@@ -27,7 +27,7 @@ void runtime__claim_resources(void);
  */
 int runtime__watch_signals(struct runtime *runtime);
 /* Starts a capture into @sink. Logs one line on failure, which may leave `capture` set. */
-int runtime__open_capture(struct runtime *runtime, struct sink *sink);
+int runtime__open_capture(struct runtime *runtime);
 /* Heeds the signals, and takes any snapshot that is due. Returns true when it is time to stop. */
 bool runtime__tick(struct runtime *runtime, uint64_t now);
-struct jsonl_header runtime__header(struct runtime *runtime);
+struct trace_header runtime__header(struct runtime *runtime);

@@ -6,8 +6,8 @@
 #include "cli/commands.h"
 #include "cli/runtime.h"
 #include "cli/selection.h"
-#include "formats/jsonl.h"
-#include "formats/terminal.h"
+#include "trace/writer.h"
+#include "render/closing.h"
 #include "target/proc.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -23,7 +23,7 @@
 struct trace {
 	struct runtime run;
 	struct output *output;
-	struct jsonl *jsonl;
+	struct writer *writer;
 	uint64_t tick_ns, status_ns;
 	bool had_processes, had_probes, warned, stop;
 };
@@ -65,7 +65,8 @@ static void warn_if_idle(struct trace *trace, bool is_last_chance)
 {
 	const struct options *options = trace->run.options;
 
-	trace->had_probes |= capture__probed_count(trace->run.capture) || trace->run.model->events;
+	trace->had_probes |=
+		capture__probed_count(trace->run.capture) || trace->run.model->stream.events;
 	if (trace->had_probes || trace->warned)
 		return;
 	if (options->argv && !is_last_chance &&
@@ -91,10 +92,10 @@ static void tick(struct trace *trace, uint64_t now)
 	if (options->cgroup && !proc__cgroup_members(options->cgroup, &pids, &count))
 		follow_all(trace, pids, count);
 	if (interval_is_due(&trace->status_ns, STATUS_INTERVAL_NS, now))
-		terminal__status(trace->run.model, capture__probed_count(trace->run.capture),
-				 now - trace->run.start_ns);
+		show_status(&trace->run.model->stream, capture__probed_count(trace->run.capture),
+			    now - trace->run.start_ns);
 	warn_if_idle(trace, false);
-	jsonl__flush(trace->jsonl);
+	writer__flush(trace->writer);
 
 	count = capture__process_count(trace->run.capture);
 	trace->had_processes |= count > 0 || !options->cgroup;
@@ -137,8 +138,8 @@ static void finish(struct trace *trace, bool started)
 		output__wait(trace->output);
 	while (capture__read(trace->run.capture));
 	if (started) {
-		jsonl__summary(trace->jsonl, trace->run.model);
-		jsonl__flush(trace->jsonl);
+		model__write_summary(trace->run.model, trace->writer);
+		writer__flush(trace->writer);
 	}
 }
 
@@ -146,7 +147,7 @@ static void finish(struct trace *trace, bool started)
 static int set_up(struct trace *trace)
 {
 	const struct options *options = trace->run.options;
-	const struct jsonl_header header = runtime__header(&trace->run);
+	const struct trace_header header = runtime__header(&trace->run);
 	int err = runtime__check(&trace->run) ?: output__open(options->output, &trace->output);
 
 	if (err)
@@ -162,17 +163,22 @@ static int set_up(struct trace *trace)
 		return err;
 	}
 	runtime__claim_resources();
-	trace->jsonl = jsonl__new(trace->output, &header);
-	return runtime__open_capture(&trace->run, jsonl__sink(trace->jsonl));
+	err = runtime__open_capture(&trace->run);
+	trace->writer = writer__new(&trace->run.model->stream, trace->output, &header);
+	return err;
 }
 
 static void print_summary(const struct trace *trace)
 {
+	const struct model *model = trace->run.model;
 	char *text;
 	size_t size;
 	FILE *stream = xmemstream(&text, &size);
 
-	terminal__summary(stream, trace->run.model, trace->run.options->whole_stacks);
+	show_closing_summary(
+		stream, &model->stream,
+		model->traced_ns ? (double)model->covered_ns / (double)model->traced_ns : 1,
+		trace->run.options->whole_stacks);
 	fclose(stream);
 	log_closing_text(text);
 	free(text);
@@ -193,8 +199,8 @@ int command_trace(const struct options *options)
 	if (!err && !write_err)
 		print_summary(&trace);
 	capture__free(trace.run.capture);
+	writer__free(trace.writer);
 	model__free(trace.run.model);
-	jsonl__free(trace.jsonl);
 
 	if (trace.run.child.pid) {
 		int child_status = child__wait(&trace.run.child, trace.run.signal_fd);

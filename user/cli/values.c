@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "cli/options.h"
-#include "formats/jsonl.h"
-#include "formats/read/values.h"
-#include "model/device.h"
+#include "trace/writer.h"
+#include "util/numbers.h"
+#include "trace/block.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -112,7 +112,7 @@ static bool read_size(const char *text, uint64_t *size)
 		bytes *= (double)(1ULL << 10 * (unit - units + 1));
 		end += 1 + !strcasecmp(end + 1, "iB");
 	}
-	*size = to_bytes(bytes);
+	*size = to_whole(bytes);
 	return isdigit((unsigned char)*text) && (!*end || !strcasecmp(end, "B"));
 }
 
@@ -138,7 +138,7 @@ static bool read_duration(const char *text, uint64_t *ns)
 		seconds += count * scales[i];
 		next = unit + length;
 	} while (*next);
-	*ns = to_bytes(seconds * NS_PER_SECOND);
+	*ns = to_whole(seconds * NS_PER_SECOND);
 	return seconds <= MAX_SECONDS;
 }
 

@@ -136,7 +136,7 @@ const struct block *books__driver_block(struct books *books, uint64_t address)
 
 	for (size_t i = 0; i < ARRAY_SIZE(drivers) && !entry; i++)
 		entry = ledger__around(&books->ledger, drivers[i], address);
-	return entry && !entry__is_in_doubt(entry) ? &entry->block : NULL;
+	return entry && !entry->is_in_doubt ? &entry->block : NULL;
 }
 
 static struct release bind_release(struct books *books, const struct operation *op)
@@ -244,7 +244,7 @@ static void unmatched_free(struct books *books, const struct operation *op)
 	attrs__null(&attrs, "size");
 	attrs__null(&attrs, "allocation_id");
 	attrs__null(&attrs, "used");
-	ledger__event(&books->ledger, "FREE", op, &op->kind, &attrs);
+	ledger__event(&books->ledger, EVENT_FREE, op, &op->kind, &attrs);
 }
 
 static void drop_reference(struct books *books, struct entry *entry, const struct operation *op)
@@ -265,7 +265,7 @@ static void commit(struct books *books, struct release *release)
 	release->done = true;
 	if (op->action == ACTION_FREE) {
 		/* After a loss, this may be the free of a later block at the same address. */
-		if ((!entry || entry__is_in_doubt(entry)) && !books->ledger.model->sample_bytes &&
+		if ((!entry || entry->is_in_doubt) && !books->ledger.model->sample_bytes &&
 		    !(op->flags & OPERATION_EMPTY))
 			unmatched_free(books, op);
 		drop_reference(books, entry, op);
@@ -375,8 +375,8 @@ static struct entry *settle(struct books *books, const struct operation *op)
 
 static void end_unseen(struct books *books, struct entry *entry)
 {
-	if (entry->block.id && !entry__is_in_doubt(entry))
-		ledger__note_loss(&books->ledger, "unseen_free", NULL);
+	if (entry->block.id && !entry->is_in_doubt)
+		ledger__lose(&books->ledger, (struct loss){ "unseen_free", .count = 1 });
 	ledger__end(&books->ledger, entry, NULL);
 }
 
@@ -523,7 +523,7 @@ void books__succeed(struct books *books, const struct operation *op)
 		open_group(books, op);
 		break;
 	case ACTION_SYSTEM:
-		ledger__event(&books->ledger, "SYSTEM", op, &op->kind, &no_attrs);
+		ledger__event(&books->ledger, EVENT_SYSTEM, op, &op->kind, &no_attrs);
 		break;
 	case ACTION_NONE:
 		break;
@@ -533,7 +533,7 @@ void books__succeed(struct books *books, const struct operation *op)
 void books__fail(struct books *books, const struct operation *op, int code)
 {
 	const struct block_kind *kind = &op->kind;
-	const char *event = "CALL_FAILED";
+	enum event_kind event = EVENT_CALL_FAILED;
 	const struct entry *entry = NULL;
 	struct operation about = *op;
 	struct attrs attrs = { 0 };
@@ -543,14 +543,15 @@ void books__fail(struct books *books, const struct operation *op, int code)
 	if (op->announced && take_release(books, op, &release))
 		entry = entry_of(books, &release);
 	if (op->action == ACTION_ALLOC) {
-		event = "MALLOC_FAILED";
+		event = EVENT_MALLOC_FAILED;
 		about.address = 0; /* a failed call leaves its out-pointer stale */
 		attrs__if_known(&attrs, "size", op->requested_size,
 				!(op->flags & OPERATION_UNSIZED));
 	} else if (op->action == ACTION_FREE) {
-		event = "FREE_FAILED";
-		if (entry && entry->block.id && !entry__is_in_doubt(entry)) {
+		event = EVENT_FREE_FAILED;
+		if (entry && entry->block.id && !entry->is_in_doubt) {
 			kind = entry->block.kind;
+			about.block = &entry->block;
 			attrs__unsigned(&attrs, "size", entry->block.size);
 			attrs__unsigned(&attrs, "allocation_id", entry->block.id);
 		}
@@ -559,15 +560,12 @@ void books__fail(struct books *books, const struct operation *op, int code)
 	ledger__event(&books->ledger, event, &about, kind, &attrs);
 }
 
-void books__lose(struct books *books, const struct loss *loss)
+void books__lose(struct books *books, struct loss loss)
 {
-	if (loss->casts_doubt)
+	if (loss.casts_doubt)
 		apply_held(books, NULL);
-	model__loss(books->ledger.model, loss);
-	if (!loss->casts_doubt)
-		return;
-	ledger__doubt(&books->ledger, loss->type);
-	if (loss->type)
+	ledger__lose(&books->ledger, loss);
+	if (!loss.casts_doubt || loss.type)
 		return;
 	/* Their ends may be among the lost, and must not be mistaken for later ones. */
 	books->release_count = 0;
@@ -581,14 +579,10 @@ void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keys
 
 	apply_held(books, NULL);
 	books->gaps |= keyspaces;
-	for (size_t i = 0; i < ledger->pool_count; i++) {
-		const struct pool *pool = ledger->pools[i];
-		const struct loss loss = { cause,	1,    ledger->model->time_ns,
-					   ledger->pid, true, pool->kind->type };
-
-		if (pool->keyspaces & keyspaces && pool->counted_blocks)
-			books__lose(books, &loss);
-	}
+	for_each_in(const struct account, account, ledger->accounts, ledger->account_count)
+		if (account->keyspaces & keyspaces && account->holding->sums.held.samples)
+			books__lose(books,
+				    (struct loss){ cause, 1, true, .type = account->kind->type });
 }
 
 uint32_t books__take_gaps(struct books *books, uint32_t keyspaces)
@@ -613,7 +607,7 @@ void books__lose_group(struct books *books, const char *cause, uint32_t keyspace
 			if (!own || (own != group && group != ANY_GROUP))
 				continue;
 			if (!is_noted)
-				ledger__note_loss(&books->ledger, cause, NULL);
+				ledger__lose(&books->ledger, (struct loss){ cause, .count = 1 });
 			is_noted = true;
 			ledger__end(&books->ledger, entry, NULL);
 		}
@@ -621,7 +615,7 @@ void books__lose_group(struct books *books, const char *cause, uint32_t keyspace
 	}
 }
 
-void books__close(struct books *books)
+void books__close(struct books *books, enum block_state state)
 {
 	struct mapping *mapping;
 
@@ -633,7 +627,7 @@ void books__close(struct books *books)
 		abandon(books, &books->releases[i]);
 	while ((mapping = (struct mapping *)address_index__floor(&books->mappings, UINT64_MAX)))
 		remove_mapping(books, mapping);
-	ledger__close(&books->ledger);
+	ledger__close(&books->ledger, state);
 	table__clear(&books->group_devices, free);
 	table__clear(&books->noted_devices, free);
 	free(books->releases);

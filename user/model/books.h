@@ -6,8 +6,8 @@
 struct books;
 
 struct books *books__new(struct model *model, pid_t pid);
-/* Writes out what is left as live or unknown, and frees @books, which may be NULL. */
-void books__close(struct books *books);
+/* Writes out what is left in @state or as unknown, and frees @books, which may be NULL. */
+void books__close(struct books *books, enum block_state state);
 
 /* A releasing call was entered. Its outcome follows, unless something unwinds through it. */
 void books__begin(struct books *books, const struct operation *op);
@@ -15,7 +15,7 @@ void books__begin(struct books *books, const struct operation *op);
 void books__withdraw(struct books *books, const struct operation *op);
 void books__succeed(struct books *books, const struct operation *op);
 void books__fail(struct books *books, const struct operation *op, int code);
-void books__lose(struct books *books, const struct loss *loss);
+void books__lose(struct books *books, struct loss loss);
 /* Calls went unseen that may have freed blocks of these keyspaces. A loss only if there are any. */
 void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keyspaces);
 /* Returns those of @keyspaces whose calls have gone unseen since they were last asked about. */

@@ -2,51 +2,81 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/mem.h"
 
 /* A block reaches its pool through its kind, which saves a pointer in each of millions. */
-struct pooled_kind {
+struct known_kind {
 	struct block_kind kind;
-	struct pool *pool;
+	struct account *account;
 };
 
-struct pool *entry__pool(const struct entry *entry)
+struct account *entry__account(const struct entry *entry)
 {
-	return ((const struct pooled_kind *)entry->block.kind)->pool;
+	return ((const struct known_kind *)entry->block.kind)->account;
 }
 
-static struct pool *find_pool(const struct ledger *ledger, const char *type, int device)
+static struct account *find_account(const struct ledger *ledger, const struct type *type,
+				    int device)
 {
-	for (size_t i = 0; i < ledger->pool_count; i++) {
-		const struct block_kind *kind = ledger->pools[i]->kind;
-
-		if (kind->device == device && !strcmp(kind->type, type))
-			return ledger->pools[i];
-	}
+	for_each_in(struct account, account, ledger->accounts, ledger->account_count)
+		if (account->holding->pool->type == type &&
+		    account->holding->pool->device == device)
+			return account;
 	return NULL;
+}
+
+static void visit_blocks(void *source, void (*visit)(void *, const struct block *), void *context)
+{
+	const struct ledger *ledger = source;
+
+	for (size_t i = 0; i < KEYSPACE_COUNT; i++) {
+		const struct entry *entry;
+		size_t cursor = 0;
+
+		while ((entry = table__next(&ledger->entries[i], &cursor)))
+			if (entry->block.id && !entry->is_in_doubt)
+				visit(context, &entry->block);
+	}
+}
+
+struct process *ledger__process(struct ledger *ledger)
+{
+	if (!ledger->process) {
+		ledger->process = model__process(ledger->model, ledger->pid);
+		ledger->process->visit_blocks = visit_blocks;
+		ledger->process->source = ledger;
+	}
+	return ledger->process;
 }
 
 static const struct block_kind *intern_kind(struct ledger *ledger, const struct block_kind *wanted)
 {
-	struct pooled_kind *pooled = intern__bytes(&ledger->kinds, wanted, sizeof(*wanted),
-						   sizeof(*pooled) - sizeof(*wanted), NULL);
-	const struct block_kind *kind = &pooled->kind;
+	struct known_kind *known = intern__bytes(&ledger->kinds, wanted, sizeof(*wanted),
+						 sizeof(*known) - sizeof(*wanted), NULL);
+	const struct block_kind *kind = &known->kind;
+	int device;
 
-	if (!pooled->pool)
-		pooled->pool = find_pool(ledger, kind->type, kind->device);
-	if (!pooled->pool) {
-		pooled->pool = xcalloc(1, sizeof(*pooled->pool));
-		pooled->pool->kind = kind;
-		ledger->pools = array_grow(ledger->pools, ledger->pool_count, sizeof(void *));
-		ledger->pools[ledger->pool_count++] = pooled->pool;
+	if (known->account)
+		return kind;
+	device = memory_device(kind->device, kind->type, kind->space);
+	known->account = find_account(ledger, kind->type, device);
+	if (!known->account) {
+		known->account = xcalloc(1, sizeof(*known->account));
+		known->account->kind = kind;
+		known->account->holding = stream__holding(
+			&ledger->model->stream, ledger__process(ledger), kind->type, device);
+		ledger->accounts =
+			array_grow(ledger->accounts, ledger->account_count, sizeof(void *));
+		ledger->accounts[ledger->account_count++] = known->account;
 	}
 	return kind;
 }
 
-struct pool *ledger__pool(struct ledger *ledger, const struct block_kind *kind)
+struct account *ledger__account(struct ledger *ledger, const struct block_kind *kind)
 {
-	return ((const struct pooled_kind *)intern_kind(ledger, kind))->pool;
+	return ((const struct known_kind *)intern_kind(ledger, kind))->account;
 }
 
 void gauge__set(struct gauge *gauge, uint64_t value)
@@ -57,51 +87,30 @@ void gauge__set(struct gauge *gauge, uint64_t value)
 		gauge->peak = value;
 }
 
-static void set_used(struct ledger *ledger, struct pool *pool, uint64_t used,
-		     const struct block *block)
-{
-	const struct usage_point point = { pool->kind, ledger->pid, ledger->model->time_ns, used,
-					   block };
-	struct pool_total *total = pool->total;
-
-	total->current_bytes += used - pool->used;
-	if (total->current_bytes > total->peak_bytes)
-		total->peak_bytes = total->current_bytes;
-	pool->used = used;
-	if (used > pool->peak)
-		pool->peak = used;
-	ledger->model->sink->usage(ledger->model->sink, &point);
-}
-
-bool entry__is_in_doubt(const struct entry *entry)
-{
-	return entry->began_in_doubt || entry->serial <= entry__pool(entry)->doubted_serial;
-}
-
-void ledger__event(struct ledger *ledger, const char *event, const struct operation *op,
+void ledger__event(struct ledger *ledger, enum event_kind event, const struct operation *op,
 		   const struct block_kind *kind, const struct attrs *attrs)
 {
-	const struct event line = {
-		.event = event,
+	struct stream *stream = &ledger->model->stream;
+	struct event line = {
+		.kind = event,
 		.type = kind->type,
 		.name = op->name,
-		.time_ns = ledger->model->time_ns,
-		.pid = ledger->pid,
+		.process = ledger__process(ledger),
 		.tid = op->tid,
 		.device = kind->device,
 		.address = op->address,
-		.attrs = attrs,
+		.attrs = attrs__list(attrs),
 		.stack = op->stack,
+		.block = op->block,
 	};
 
-	model__event(ledger->model, &line);
+	line.device = event__device(&stream->catalog, &line);
+	stream__event(stream, &line, true);
 }
 
-void ledger__note_loss(struct ledger *ledger, const char *cause, const char *type)
+static uint64_t used_by(const struct account *account)
 {
-	const struct loss loss = { cause, 1, ledger->model->time_ns, ledger->pid, false, type };
-
-	model__loss(ledger->model, &loss);
+	return account->holding->sums.held.bytes;
 }
 
 static void describe_change(struct attrs *attrs, const struct entry *entry, uint64_t used,
@@ -113,10 +122,10 @@ static void describe_change(struct attrs *attrs, const struct entry *entry, uint
 	attrs__unsigned(attrs, "size", block->size);
 	attrs__unsigned(attrs, "allocation_id", block->id);
 	attrs__unsigned(attrs, "used", used);
-	if (entry__pool(entry)->reserved.is_known)
-		attrs__unsigned(attrs, "total", entry__pool(entry)->reserved.now);
+	if (entry__account(entry)->reserved.is_known)
+		attrs__unsigned(attrs, "total", entry__account(entry)->reserved.now);
 	if (opens)
-		attrs__describe_block(attrs, block);
+		block__describe(block, attrs);
 	else if (block->kind->host_device != NO_DEVICE)
 		attrs__signed(attrs, "host_device", block->kind->host_device);
 }
@@ -129,9 +138,10 @@ static void block_event(struct ledger *ledger, const struct entry *entry,
 	struct attrs attrs;
 
 	describe_change(&attrs, entry, used, opens);
+	about.block = block;
 	about.address = block->address;
-	about.stack = opens ? block->stack : NULL;
-	ledger__event(ledger, opens ? "MALLOC" : "FREE", &about, block->kind, &attrs);
+	about.stack = opens ? block->origin->stack : NULL;
+	ledger__event(ledger, opens ? EVENT_MALLOC : EVENT_FREE, &about, block->kind, &attrs);
 }
 
 struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
@@ -141,14 +151,18 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 
 	kind.sample_bytes = op->sample_bytes;
 	entry->block.address = op->address;
-	entry->block.stack = op->stack;
 	entry->block.kind = intern_kind(ledger, &kind);
+	entry->block.origin = stream__origin(&ledger->model->stream, ledger->process,
+					     entry__account(entry)->holding, op->stack, NULL);
 	entry->serial = ++ledger->last_serial;
 	entry->key = op->key;
-	entry->began_in_doubt = op->in_doubt;
+	entry->is_in_doubt = op->in_doubt;
 	entry->keyspace = op->keyspace;
 	entry->layer = op->layer;
+	entry__account(entry)->keyspaces |= 1U << op->keyspace;
 	table__put(&ledger->entries[op->keyspace], op->key, entry);
+	if (ledger->doubted & 1U << op->keyspace && !op->in_doubt)
+		table__put(&ledger->sure_entries[op->keyspace], op->key, entry);
 	if (ledger->indexed & 1U << op->keyspace)
 		address_index__add(&ledger->indexes[op->keyspace], &entry->block.address);
 	return entry;
@@ -157,6 +171,8 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 static void unlist_entry(struct ledger *ledger, const struct entry *entry)
 {
 	table__take(&ledger->entries[entry->keyspace], entry->key);
+	if (ledger->doubted & 1U << entry->keyspace)
+		table__take(&ledger->sure_entries[entry->keyspace], entry->key);
 	if (ledger->indexed & 1U << entry->keyspace)
 		address_index__remove(&ledger->indexes[entry->keyspace], &entry->block.address);
 }
@@ -168,47 +184,62 @@ static void free_entry(struct ledger *ledger, struct entry *entry)
 	slab__free(&ledger->slab, entry, sizeof(*entry));
 }
 
+static void describe_start(struct ledger *ledger, struct block *block, const struct operation *op)
+{
+	struct stream *stream = &ledger->model->stream;
+	char owner[MAX_OWNER_SIZE];
+
+	block->size = op->size;
+	block->requested_size = op->requested_size;
+	block->tid = op->tid;
+	block->kernel_index = ledger->launches;
+	block->step = MIN(ledger->process->step, MAX_STEP);
+	block->label = scopes__hold_label(&ledger->scopes, op->tid);
+	if (stream->keeps_history)
+		block->origin = stream__origin(stream, ledger->process, block->origin->holding,
+					       block->origin->stack, block__owner(block, owner));
+}
+
 void ledger__open(struct ledger *ledger, struct entry *entry, const struct operation *op)
 {
-	struct pool *pool = entry__pool(entry);
-	bool counts = !entry__is_in_doubt(entry);
+	struct account *account = entry__account(entry);
 	struct amount *allocated = &ledger->allocated[entry->keyspace];
-	uint64_t used;
+	struct block *block = &entry->block;
+	uint64_t used = used_by(account);
 
-	if (size_sum(pool->total ? pool->total->current_bytes : 0, op->size) > MAX_BYTES) {
-		ledger__note_loss(ledger, "impossible_size", pool->kind->type);
+	if (size_sum(account->holding->pool->sums.held.bytes, op->size) > MAX_BYTES) {
+		ledger__lose(ledger,
+			     (struct loss){ "impossible_size", 1, .type = account->kind->type });
 		unlist_entry(ledger, entry);
 		free_entry(ledger, entry);
 		return;
 	}
-	entry->block.id = ++ledger->model->last_block_id;
-	entry->block.size = op->size;
-	entry->block.requested_size = op->requested_size;
-	entry->block.start_ns = ledger->model->time_ns;
-	entry->block.tid = op->tid;
-	entry->block.kernel_index = ledger->launches;
-	entry->block.step = ledger->scopes.step;
-	entry->block.label = scopes__hold_label(&ledger->scopes, op->tid);
-	if (!pool->total)
-		pool->total = model__pool(ledger->model, pool->kind->type, pool->kind->device);
-	used = pool->used + (counts ? block__weight(&entry->block) : 0);
+	describe_start(ledger, block, op);
+	block->began_in_doubt = entry->is_in_doubt;
+	used += entry->is_in_doubt ? 0 : block__bytes(block);
 	allocated->blocks++;
 	allocated->bytes = size_sum(allocated->bytes, op->size);
-	pool->total->blocks++;
-	pool->counted_blocks += counts;
-	pool->keyspaces |= 1U << entry->keyspace;
-	pool->is_framework |= !!(op->flags & OPERATION_POOLED);
+	account->peak = used > account->peak ? used : account->peak;
+
+	account->is_framework |= !!(op->flags & OPERATION_POOLED);
+	stream__open_block(&ledger->model->stream, block);
 	block_event(ledger, entry, op, used, true);
-	if (counts)
-		set_used(ledger, pool, used, &entry->block);
+	if (entry->is_in_doubt)
+		stream__end_block(&ledger->model->stream, block, BLOCK_UNKNOWN);
 }
 
-static void write_block(struct ledger *ledger, const struct entry *entry, enum block_state state,
+/* Frees @entry, which is no longer listed. */
+static void close_entry(struct ledger *ledger, struct entry *entry, enum block_state state,
 			uint64_t end_ns)
 {
-	const struct block_end end = { &entry->block, ledger->pid, state, end_ns };
+	struct stream *stream = &ledger->model->stream;
 
-	ledger->model->sink->block(ledger->model->sink, &end);
+	if (entry->block.id && !entry->is_in_doubt)
+		stream__end_block(stream, &entry->block, state);
+	if (entry->block.id)
+		stream__close_block(stream, &entry->block,
+				    entry->is_in_doubt ? BLOCK_UNKNOWN : state, end_ns);
+	free_entry(ledger, entry);
 }
 
 void ledger__add_reference(struct ledger *ledger, const struct entry *entry)
@@ -235,35 +266,45 @@ bool ledger__drop_reference(struct ledger *ledger, const struct entry *entry)
 
 void ledger__end(struct ledger *ledger, struct entry *entry, const struct operation *op)
 {
+	if (op && entry->block.id && !entry->is_in_doubt)
+		block_event(ledger, entry, op,
+			    used_by(entry__account(entry)) - block__bytes(&entry->block), false);
 	unlist_entry(ledger, entry);
-	if (entry->block.id) {
-		bool counted = !entry__is_in_doubt(entry);
-		struct pool *pool = entry__pool(entry);
-		uint64_t used = pool->used - block__weight(&entry->block);
-
-		pool->counted_blocks -= counted;
-		if (counted && op)
-			block_event(ledger, entry, op, used, false);
-		if (counted)
-			set_used(ledger, pool, used, &entry->block);
-		write_block(ledger, entry, counted && op ? BLOCK_FREED : BLOCK_UNKNOWN,
-			    ledger->model->time_ns);
-	}
-	free_entry(ledger, entry);
+	close_entry(ledger, entry, op ? BLOCK_FREED : BLOCK_UNKNOWN, ledger->model->stream.now_ns);
 }
 
-void ledger__doubt(struct ledger *ledger, const char *type)
+static void doubt_keyspace(struct ledger *ledger, enum keyspace keyspace, const struct type *type)
 {
-	for (size_t i = 0; i < ledger->pool_count; i++) {
-		struct pool *pool = ledger->pools[i];
+	struct table *sure = &ledger->sure_entries[keyspace];
+	const struct table *table =
+		ledger->doubted & 1U << keyspace ? sure : &ledger->entries[keyspace];
+	void **entries = table__values(table);
+	size_t count = table->count;
 
-		if (type && strcmp(pool->kind->type, type) != 0)
+	ledger->doubted |= 1U << keyspace;
+	table__clear(sure, NULL);
+	for_each_in(struct entry, entry, entries, count) {
+		if (entry->is_in_doubt)
 			continue;
-		pool->doubted_serial = ledger->last_serial;
-		pool->counted_blocks = 0;
-		if (pool->used)
-			set_used(ledger, pool, 0, NULL);
+		entry->is_in_doubt = !type || entry->block.kind->type == type;
+		if (!entry->is_in_doubt)
+			table__put(sure, entry->key, entry);
+		else if (entry->block.id)
+			stream__end_block(&ledger->model->stream, &entry->block, BLOCK_UNKNOWN);
 	}
+	free(entries);
+}
+
+void ledger__lose(struct ledger *ledger, struct loss loss)
+{
+	uint32_t keyspaces = loss.type ? 0 : UINT32_MAX;
+
+	stream__loss(&ledger->model->stream, ledger__process(ledger), loss);
+	for_each_in(const struct account, account, ledger->accounts, ledger->account_count)
+		keyspaces |= account->kind->type == loss.type ? account->keyspaces : 0;
+	for (size_t i = 0; loss.casts_doubt && i < KEYSPACE_COUNT; i++)
+		if (keyspaces & 1U << i && ledger->entries[i].count)
+			doubt_keyspace(ledger, i, loss.type);
 }
 
 /* The entry with the greatest address up to @address. */
@@ -292,8 +333,8 @@ static void keep_part(struct ledger *ledger, const struct entry *whole, struct o
 	op.key = op.address = start;
 	op.size = op.requested_size = end - start;
 	op.kind = *whole->block.kind;
-	op.stack = whole->block.stack;
-	op.in_doubt = whole->began_in_doubt;
+	op.stack = whole->block.origin->stack;
+	op.in_doubt = whole->is_in_doubt;
 	part = ledger__add(ledger, &op);
 	part->serial = whole->serial;
 	part->may_be_freed = whole->may_be_freed;
@@ -325,11 +366,11 @@ void ledger__carve(struct ledger *ledger, const struct operation *op, uint64_t a
 	}
 }
 
-uint64_t ledger__used(const struct ledger *ledger, const char *type, int device)
+uint64_t ledger__used(const struct ledger *ledger, const struct type *type, int device)
 {
-	const struct pool *pool = find_pool(ledger, type, device);
+	const struct account *account = find_account(ledger, type, device);
 
-	return pool ? pool->used : 0;
+	return account ? used_by(account) : 0;
 }
 
 static int compare_age(const void *left, const void *right)
@@ -341,76 +382,68 @@ static int compare_age(const void *left, const void *right)
 	return (a->block.id > b->block.id) - (a->block.id < b->block.id);
 }
 
-void ledger__restate(const struct ledger *ledger, struct sink *sink)
+struct restating {
+	struct listener *writer;
+	uint64_t time_ns;
+	struct table used; /* so far, by holding */
+};
+
+static void restate(void *context, const struct block *block)
 {
-	uint64_t *used = xcalloc(ledger->pool_count, sizeof(*used));
+	struct restating *restating = context;
+	const struct origin *origin = block->origin;
+	uint64_t *used = table__make(&restating->used, (uintptr_t)origin->holding, sizeof(*used));
+	struct event event = { EVENT_MALLOC,
+			       .type = origin->pool->type,
+			       .name = RESTATED,
+			       .time_ns = restating->time_ns,
+			       .process = origin->process,
+			       .tid = block->tid,
+			       .device = origin->pool->device,
+			       .address = block->address,
+			       .stack = origin->stack };
+	struct attrs attrs;
 
-	for (size_t i = 0; i < KEYSPACE_COUNT; i++) {
-		const struct entry *entry;
-		size_t cursor = 0;
-
-		while ((entry = table__next(&ledger->entries[i], &cursor))) {
-			const struct block *block = &entry->block;
-			size_t pool = 0;
-			struct attrs attrs;
-			const struct event event = { "MALLOC",
-						     block->kind->type,
-						     RESTATED,
-						     ledger->model->time_ns,
-						     ledger->pid,
-						     block->tid,
-						     block->kind->device,
-						     block->address,
-						     &attrs,
-						     block->stack };
-
-			if (!block->id || entry__is_in_doubt(entry))
-				continue;
-			while (ledger->pools[pool] != entry__pool(entry))
-				pool++;
-			used[pool] += block__weight(block);
-			describe_change(&attrs, entry, used[pool], true);
-			sink->event(sink, &event);
-		}
-	}
-	free(used);
+	*used += block__bytes(block);
+	describe_change(&attrs, (const struct entry *)block, *used, true);
+	event.attrs = attrs__list(&attrs);
+	restating->writer->event(restating->writer, &event);
 }
 
-void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace)
+void ledger__restate(const struct ledger *ledger, struct listener *writer)
+{
+	struct restating restating = { writer, .time_ns = ledger->model->stream.now_ns };
+
+	visit_blocks((void *)ledger, restate, &restating);
+	table__clear(&restating.used, free);
+}
+
+void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace, enum block_state state)
 {
 	struct table *table = &ledger->entries[keyspace];
 	size_t count = table->count;
 	void **entries = table__take_all(table);
 
 	address_index__clear(&ledger->indexes[keyspace]);
+	table__clear(&ledger->sure_entries[keyspace], NULL);
+	ledger->doubted &= ~(1U << keyspace);
 	qsort(entries, count, sizeof(*entries), compare_age);
-	for (size_t i = 0; i < count; i++) {
-		struct entry *entry = entries[i];
-		bool unknown = entry->may_be_freed || entry__is_in_doubt(entry);
-		enum block_state state = unknown ? BLOCK_UNKNOWN : BLOCK_LIVE;
-
-		if (entry->block.id) {
-			model__count_leftover(ledger->model, entry__pool(entry)->total,
-					      &entry->block, state);
-			write_block(ledger, entry, state, 0);
-		}
-		free_entry(ledger, entry);
-	}
+	for_each_in(struct entry, entry, entries, count)
+		close_entry(ledger, entry, entry->may_be_freed ? BLOCK_UNKNOWN : state, 0);
 	free(entries);
 }
 
-void ledger__close(struct ledger *ledger)
+void ledger__close(struct ledger *ledger, enum block_state state)
 {
 	for (int i = 0; i < KEYSPACE_COUNT; i++)
-		ledger__close_keyspace(ledger, i);
+		ledger__close_keyspace(ledger, i, state);
 	slab__trim(&ledger->slab);
 	table__clear(&ledger->extra_references, NULL);
 	scopes__clear(&ledger->scopes);
-	for (size_t i = 0; i < ledger->pool_count; i++) {
-		if (ledger->pools[i]->total)
-			ledger->pools[i]->total->current_bytes -= ledger->pools[i]->used;
-		free(ledger->pools[i]);
-	}
-	free(ledger->pools);
+	if (ledger->process)
+		ledger->process->visit_blocks = NULL;
+	for_each_in(struct account, account, ledger->accounts, ledger->account_count)
+		free(account);
+	free(ledger->accounts);
 	intern__clear(&ledger->kinds);
 }

@@ -16,7 +16,7 @@ struct entry {
 	uint64_t serial : 53; /* its age, which tells it from earlier entries under the same key */
 	uint64_t keyspace : 5;
 	uint64_t layer : 4;
-	uint64_t began_in_doubt : 1;
+	uint64_t is_in_doubt : 1; /* the stream has ended it already */
 	/* A release may have taken it. It still counts, and a later one still settles it. */
 	uint64_t may_be_freed : 1;
 };
@@ -28,15 +28,13 @@ struct gauge {
 	uint64_t now, peak;
 };
 
-/* This address space's share of a pool_total. */
-struct pool {
-	struct pool_total *total;
+/* This address space's share of a pool. */
+struct account {
+	struct holding *holding;
 	const struct block_kind *kind; /* any one of its kinds, for the device and type */
-	uint64_t used, peak;
-	uint64_t counted_blocks;
-	uint64_t doubted_serial; /* entries up to this one are in doubt */
-	uint32_t keyspaces;	 /* a bit for each that its blocks have come from */
-	bool is_framework;	 /* it hands out pieces of what it has reserved */
+	uint64_t peak;
+	uint32_t keyspaces;   /* a bit for each that its blocks have come from */
+	bool is_framework;    /* it hands out pieces of what it has reserved */
 	bool has_stale_heaps; /* which of its mstx heaps went is not known, and so neither is their
 				 sum */
 	struct gauge allocated, reserved;
@@ -45,14 +43,20 @@ struct pool {
 struct ledger {
 	struct model *model;
 	pid_t pid;
+	struct process *process; /* NULL until ledger__process() */
 	struct slab slab;
 	struct table entries[KEYSPACE_COUNT];
+	/* The entries that are not in doubt, so that each of many losses need not walk the rest. A
+	 * keyspace gets this table at its first loss, and a bit in `doubted`.
+	 */
+	struct table sure_entries[KEYSPACE_COUNT];
+	uint32_t doubted;
 	struct table extra_references; /* counts by serial: few entries have more than one */
 	struct address_index indexes[KEYSPACE_COUNT];
 	uint32_t indexed; /* a bit for each keyspace: most are never searched by address */
 	struct intern kinds;
-	struct pool **pools;
-	size_t pool_count;
+	struct account **accounts;
+	size_t account_count;
 	struct scopes scopes;
 	struct amount allocated[KEYSPACE_COUNT]; /* all that have been opened, by their own sizes */
 	uint64_t last_serial;
@@ -65,6 +69,7 @@ static inline struct entry *ledger__find(const struct ledger *ledger, enum keysp
 	return table__get(&ledger->entries[keyspace], key);
 }
 
+struct process *ledger__process(struct ledger *ledger);
 /* The key must be free. */
 struct entry *ledger__add(struct ledger *ledger, const struct operation *op);
 /* Counts the block from now, and writes its MALLOC event. For an impossible size it writes a loss
@@ -76,9 +81,10 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 /* A new entry has one reference. Dropping returns true for the last, and leaves the entry there. */
 void ledger__add_reference(struct ledger *ledger, const struct entry *entry);
 bool ledger__drop_reference(struct ledger *ledger, const struct entry *entry);
-bool entry__is_in_doubt(const struct entry *entry);
-/* Takes the blocks of @type, or all if NULL, out of the totals: any may have been freed unseen. */
-void ledger__doubt(struct ledger *ledger, const char *type);
+
+/* Writes a loss of this process. If it casts doubt, the blocks that it concerns leave the totals.
+ */
+void ledger__lose(struct ledger *ledger, struct loss loss);
 /* Frees op's range from the blocks up to the serial @as_of. What is left of one is a new block of
  * the same age, so that a release that is under way still takes it.
  */
@@ -93,20 +99,18 @@ static inline struct entry *ledger__around(struct ledger *ledger, enum keyspace 
 	return ledger__last_in(ledger, keyspace, address, address + 1);
 }
 
-struct pool *entry__pool(const struct entry *entry);
-struct pool *ledger__pool(struct ledger *ledger, const struct block_kind *kind);
+struct account *entry__account(const struct entry *entry);
+struct account *ledger__account(struct ledger *ledger, const struct block_kind *kind);
 /* An impossible @value makes it unknown. */
 void gauge__set(struct gauge *gauge, uint64_t value);
-/* Writes a loss of this process, at the present time, that puts no block in doubt. */
-void ledger__note_loss(struct ledger *ledger, const char *cause, const char *type);
 /* Writes an event about @op, on the device and of the type that @kind gives. */
-void ledger__event(struct ledger *ledger, const char *event, const struct operation *op,
+void ledger__event(struct ledger *ledger, enum event_kind event, const struct operation *op,
 		   const struct block_kind *kind, const struct attrs *attrs);
 
-uint64_t ledger__used(const struct ledger *ledger, const char *type, int device);
-/* Gives @sink a MALLOC event named RESTATED, at the present time, for each live block. */
-void ledger__restate(const struct ledger *ledger, struct sink *sink);
+uint64_t ledger__used(const struct ledger *ledger, const struct type *type, int device);
+/* Gives @writer a MALLOC event named RESTATED, at the present time, for each live block. */
+void ledger__restate(const struct ledger *ledger, struct listener *writer);
 /* Writes out its blocks, oldest first, and forgets them. They must be in doubt, or the last. */
-void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace);
-/* Writes out the blocks that are left, oldest first, and frees everything. */
-void ledger__close(struct ledger *ledger);
+void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace, enum block_state state);
+/* Ends the blocks that are left in @state, oldest first, and frees everything. */
+void ledger__close(struct ledger *ledger, enum block_state state);

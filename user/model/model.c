@@ -1,15 +1,11 @@
 #include "model/model.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/utsname.h>
 
+#include "util/clock.h"
+#include "util/host.h"
 #include "util/mem.h"
-
-uint64_t amount__error(const struct amount *amount)
-{
-	return (uint64_t)(1.96 * sqrt(amount->variance));
-}
 
 const char *keyspace__name(enum keyspace keyspace)
 {
@@ -36,11 +32,18 @@ const char *keyspace__name(enum keyspace keyspace)
 	return names[keyspace] ?: "other";
 }
 
-struct model *model__new(struct sink *sink)
+struct model *model__new(struct vocabulary vocabulary)
 {
 	struct model *model = xcalloc(1, sizeof(*model));
+	struct stream *stream = &model->stream;
+	struct utsname system;
 
-	model->sink = sink;
+	stream->catalog.vocabulary = vocabulary;
+	stream->origin_ns = stream->start_ns = stream->now_ns = now_ns();
+	/* Fixed once, so that a step of the wall clock bends no interval. */
+	stream->epoch_offset = clock_ns(CLOCK_REALTIME) - stream->now_ns;
+	uname(&system);
+	model->run.host = catalog__text(&stream->catalog, host_name(&system));
 	return model;
 }
 
@@ -48,101 +51,83 @@ void model__free(struct model *model)
 {
 	if (!model)
 		return;
-	for (size_t i = 0; i < model->pool_count; i++)
-		free(model->pools[i]);
-	free(model->pools);
-	free(model->holders);
-	intern__clear(&model->holder_set);
+	table__clear(&model->processes, NULL);
 	queues__clear(&model->queues);
-	stack_set__clear(&model->stacks);
+	stream__clear(&model->stream);
 	free(model);
 }
 
-uint64_t model__advance(struct model *model, uint64_t time_ns)
+struct process *model__process(struct model *model, pid_t pid)
 {
-	if (time_ns > model->time_ns)
-		model->time_ns = time_ns;
-	return model->time_ns;
-}
+	struct process *process = table__get(&model->processes, (uint64_t)pid);
 
-void model__event(struct model *model, const struct event *event)
-{
-	model->events++;
-	model->sink->event(model->sink, event);
-}
-
-void model__loss(struct model *model, const struct loss *loss)
-{
-	model->lost += loss->count;
-	model->sink->loss(model->sink, loss);
-}
-
-static int compare_pool(const struct pool_total *pool, const char *type, int device)
-{
-	/* As unsigned, NO_DEVICE sorts last. */
-	if (pool->device != device)
-		return (unsigned int)pool->device < (unsigned int)device ? -1 : 1;
-	return strcmp(pool->type, type);
-}
-
-struct pool_total *model__pool(struct model *model, const char *type, int device)
-{
-	struct pool_total *pool;
-	size_t at = 0;
-
-	while (at < model->pool_count && compare_pool(model->pools[at], type, device) < 0)
-		at++;
-	if (at < model->pool_count && !compare_pool(model->pools[at], type, device))
-		return model->pools[at];
-
-	pool = xcalloc(1, sizeof(*pool));
-	pool->type = type;
-	pool->device = device;
-	model->pools = array_grow(model->pools, model->pool_count, sizeof(void *));
-	memmove(&model->pools[at + 1], &model->pools[at],
-		(model->pool_count++ - at) * sizeof(void *));
-	model->pools[at] = pool;
-	return pool;
-}
-
-static void add_block(struct amount *amount, const struct block *block)
-{
-	uint64_t weight = block__weight(block);
-
-	amount->blocks++;
-	amount->bytes = size_sum(amount->bytes, weight);
-	/* Horvitz and Thompson's estimate. */
-	amount->variance += (double)weight * (double)(weight - block->size);
-}
-
-void model__count_leftover(struct model *model, struct pool_total *pool, const struct block *block,
-			   enum block_state state)
-{
-	const struct holder key = { .pool = pool, .stack = block->stack };
-	size_t key_size = offsetof(struct holder, live);
-	struct holder *holder;
-	bool is_new;
-
-	holder = intern__bytes(&model->holder_set, &key, key_size, sizeof(key) - key_size, &is_new);
-	if (is_new) {
-		model->holders = array_grow(model->holders, model->holder_count, sizeof(void *));
-		model->holders[model->holder_count++] = holder;
+	if (!process) {
+		process = process__new(&model->run, pid, model->stream.now_ns);
+		table__put(&model->processes, (uint64_t)pid, process);
+		stream__add_process(&model->stream, process);
 	}
-	add_block(state == BLOCK_LIVE ? &pool->live : &pool->unknown, block);
-	add_block(state == BLOCK_LIVE ? &holder->live : &holder->unknown, block);
+	return process;
 }
 
-static int compare_holders(const void *left, const void *right)
+void model__end_process(struct model *model, pid_t pid)
 {
-	const struct holder *a = *(struct holder *const *)left, *b = *(struct holder *const *)right;
+	struct process *process = table__take(&model->processes, (uint64_t)pid);
 
-	if (a->live.bytes != b->live.bytes)
-		return a->live.bytes > b->live.bytes ? -1 : 1;
-	return (a->unknown.bytes < b->unknown.bytes) - (a->unknown.bytes > b->unknown.bytes);
+	if (process)
+		stream__end_process(&model->stream, process);
 }
 
-void model__rank_holders(struct model *model)
+static void put_allocated(struct json *json, const struct model *model)
 {
-	if (model->holder_count)
-		qsort(model->holders, model->holder_count, sizeof(void *), compare_holders);
+	json__open(json, "allocated", '[');
+	for (int i = 0; i < KEYSPACE_COUNT; i++) {
+		if (!model->allocated[i].blocks)
+			continue;
+		json__open(json, NULL, '{');
+		json__text(json, "allocator", keyspace__name(i));
+		json__unsigned(json, "blocks", model->allocated[i].blocks);
+		json__unsigned(json, "bytes", model->allocated[i].bytes);
+		json__close(json, '}');
+	}
+	json__close(json, ']');
+}
+
+static void put_queues(struct json *json, const struct queues *queues)
+{
+	json__open(json, "queues", '[');
+	for (size_t i = 0; i < queues->count; i++) {
+		const struct latency *latency = queues->latencies[i];
+
+		json__open(json, NULL, '{');
+		json__text(json, "stage", stage_names[latency->key.stage]);
+		json__if_known(json, "device", (uint64_t)latency->key.device,
+			       latency->key.device >= 0);
+		json__if_known(json, "queue", latency->key.queue, latency->key.queue != NO_QUEUE);
+		json__unsigned(json, "count", latency->count);
+		json__unsigned(json, "mean_ns", latency->sum_ns / latency->count);
+		json__unsigned(json, "p50_ns", latency__percentile(latency, 50));
+		json__unsigned(json, "p99_ns", latency__percentile(latency, 99));
+		json__unsigned(json, "max_ns", latency->max_ns);
+		json__close(json, '}');
+	}
+	json__close(json, ']');
+}
+
+static void add_to_summary(const void *context, struct json *json)
+{
+	const struct model *model = context;
+
+	if (model->traced_ns) {
+		json__unsigned(json, "traced_ns", model->traced_ns);
+		json__unsigned(json, "covered_ns", model->covered_ns);
+	}
+	put_allocated(json, model);
+	if (model->queues.count)
+		put_queues(json, &model->queues);
+}
+
+void model__write_summary(struct model *model, struct writer *writer)
+{
+	stream__advance(&model->stream, now_ns());
+	writer__summary(writer, add_to_summary, model);
 }

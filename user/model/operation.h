@@ -1,7 +1,8 @@
 /* A probed call in the model's terms. Providers make these; the books act on them. */
 #pragma once
 
-#include "model/trace.h"
+#include "trace/stream.h"
+#include "util/sizes.h"
 
 enum action {
 	ACTION_NONE,
@@ -80,4 +81,5 @@ struct operation {
 	uint64_t sample_bytes; /* for the block's kind */
 	struct block_kind kind;
 	const struct stack *stack;
+	const struct block *block; /* for an event: the open block that it is about, or NULL */
 };

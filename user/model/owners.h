@@ -1,7 +1,7 @@
 /* Rules that tell from a Python stack what a block is for; see docs/python.md. */
 #pragma once
 
-#include "model/trace.h"
+#include "trace/stream.h"
 
 struct owner_rule {
 	const char *label;	     /* levels joined by @ */

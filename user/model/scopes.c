@@ -5,7 +5,6 @@
 
 #include "util/mem.h"
 
-#define STEP_TEXT "step start"
 /* A program that never ends its ranges must not grow the tracer. */
 #define MAX_OPEN_RANGES 32
 
@@ -52,10 +51,11 @@ static void free_scope(void *value)
 	free(scope);
 }
 
-uint32_t scopes__start(struct scopes *scopes, pid_t tid, uint64_t id, const char *text)
+uint32_t scopes__start(struct scopes *scopes, pid_t tid, uint64_t id, const char *text,
+		       uint32_t last_step)
 {
 	struct scope *scope = table__get(&scopes->threads, (uint64_t)tid);
-	uint32_t step = strcmp(text, STEP_TEXT) != 0 ? 0 : ++scopes->step;
+	uint32_t step = strcmp(text, STEP_RANGE) != 0 ? 0 : last_step + 1;
 
 	if (!scope) {
 		scope = xcalloc(1, sizeof(*scope));

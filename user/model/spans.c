@@ -51,10 +51,15 @@ static void pop_to(struct spans *spans, struct span_thread *thread, size_t count
 {
 	while (thread->count > count) {
 		const struct open_span *top = &thread->open[--thread->count];
-		const struct span span = { top->frame, top->start_ns, end_ns,
-					   spans->pid, thread->tid,   thread->sampled_ns != 0 };
+		const struct frame *frame = top->frame;
+		char *function = xasprintf("%s(%u): %s", frame->file ?: "?", frame->first_line,
+					   frame->function ?: "?");
+		const struct span span = { function,	top->start_ns,
+					   end_ns,	model__process(spans->model, spans->pid),
+					   thread->tid, thread->sampled_ns != 0 };
 
-		spans->sink->span(spans->sink, &span);
+		stream__span(&spans->model->stream, &span);
+		free(function);
 	}
 }
 

@@ -1,13 +1,13 @@
 /* Pairs one process's Python calls with their returns, or infers both from samples. */
 #pragma once
 
-#include "model/trace.h"
+#include "model/model.h"
 #include "util/table.h"
 
 #define SAMPLE_PERIOD_NS 1000000
 
 struct spans {
-	struct sink *sink;
+	struct model *model;
 	pid_t pid;
 	struct table threads;
 };

@@ -11,6 +11,12 @@
 
 #include "util/mem.h"
 
+static const struct type add_type = { .name = "ADD" };
+static const struct type delete_type = { .name = "DELETE" };
+static const struct type input_type = { .name = "INPUT" };
+static const struct type output_type = { .name = "OUTPUT" };
+static const struct type workspace_type = { .name = "WORKSPACE" };
+
 #define TENSORS 24 /* as many as fit in a payload */
 #define SHAPES 12
 #define MAX_TASKS 65536
@@ -54,10 +60,10 @@ struct task {
 	char texts[];
 };
 
-const char *adump_tensor__decode(const struct adump_tensor *raw, const int64_t *dims,
-				 struct tensor *tensor)
+const struct type *adump_tensor__decode(const struct adump_tensor *raw, const int64_t *dims,
+					struct tensor *tensor)
 {
-	static const char *const roles[] = { "INPUT", "OUTPUT", "WORKSPACE" };
+	static const struct type *const roles[] = { &input_type, &output_type, &workspace_type };
 	size_t rank;
 
 	if (raw->role >= ARRAY_SIZE(roles) || raw->size >> 48 ||
@@ -139,7 +145,7 @@ static void remember(struct feed *feed, const struct info_payload *info, const c
 
 struct decoded {
 	size_t count, omitted;
-	const char *roles[TENSORS];
+	const struct type *roles[TENSORS];
 	struct tensor tensors[TENSORS];
 };
 
@@ -174,10 +180,10 @@ static void write_tensors(struct feed *feed, const struct info_payload *info,
 			index += info->tensors[before].role == info->tensors[i].role;
 		put_ids(&attrs, info->ids.stream, info->ids.task);
 		attrs__unsigned(&attrs, "index", index);
-		tensor__describe(&list->tensors[i], feed, &attrs);
+		op->block = tensor__describe(&list->tensors[i], feed, &attrs);
 		op->kind.type = list->roles[i];
 		op->address = list->tensors[i].address;
-		feed__event(feed, "ADUMP", op, &attrs);
+		feed__event(feed, EVENT_ADUMP, op, &attrs);
 	}
 }
 
@@ -193,7 +199,7 @@ static void feed_add(struct feed *feed, const struct call *call, struct operatio
 		return;
 	}
 	op->name = cxx_string__name(&info->name);
-	op->kind = feed__pool_kind(feed, "ADD", (int)info->ids.device, 0);
+	op->kind = feed__pool_kind(feed, &add_type, (int)info->ids.device, 0);
 	op->address = list.count = list.omitted = 0;
 	if (!type || !op->name)
 		feed__doubt_layout(feed, "Adump's operator name or type");
@@ -205,7 +211,7 @@ static void feed_add(struct feed *feed, const struct call *call, struct operatio
 	put_args(feed, &attrs, info);
 	if (list.omitted)
 		attrs__unsigned(&attrs, "tensors_omitted", list.omitted);
-	feed__event(feed, "ADUMP", op, &attrs);
+	feed__event(feed, EVENT_ADUMP, op, &attrs);
 	write_tensors(feed, info, &list, op);
 	remember(feed, info, op->name ?: "", type ?: "");
 }
@@ -232,7 +238,7 @@ static void feed_delete(struct feed *feed, const struct call *call, struct opera
 			tasks[count++] = tasks[i];
 	}
 	qsort(tasks, count, sizeof(*tasks), compare_tasks);
-	op->kind = feed__pool_kind(feed, "DELETE", (int)device, 0);
+	op->kind = feed__pool_kind(feed, &delete_type, (int)device, 0);
 	op->address = 0;
 	for (size_t i = 0; i < (count ?: 1); i++) {
 		const struct task *task = count ? tasks[i] : NULL;
@@ -242,7 +248,7 @@ static void feed_delete(struct feed *feed, const struct call *call, struct opera
 		attrs__if_known(&attrs, "task_id", task ? task->id : 0, task);
 		put_op_type(&attrs, task ? as_name(task->texts + task->type_at) : NULL);
 		op->name = task ? as_name(task->texts) : NULL;
-		feed__event(feed, "ADUMP", op, &attrs);
+		feed__event(feed, EVENT_ADUMP, op, &attrs);
 		op->name = NULL;
 		if (task)
 			free(table__take(&feed->dumped_tasks, task->key));
@@ -250,8 +256,8 @@ static void feed_delete(struct feed *feed, const struct call *call, struct opera
 	free(tasks);
 }
 
-static const struct probe_family calls = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_AT_ENTRY, "ADD",
-					   0 };
+static const struct probe_family calls = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_AT_ENTRY,
+					   &add_type, 0 };
 
 /* clang-format off */
 
@@ -300,4 +306,10 @@ static const struct probe_row rows[] = {
 
 /* clang-format on */
 
-const struct provider adump_provider = { "adump", rows, ARRAY_SIZE(rows), .on_request = true };
+const struct provider adump_provider = {
+	"adump",
+	rows,
+	ARRAY_SIZE(rows),
+	.on_request = true,
+	.types = TYPES(&add_type, &delete_type, &input_type, &output_type, &workspace_type),
+};

@@ -14,5 +14,5 @@ struct adump_tensor {
 };
 
 /* Returns INPUT, OUTPUT or WORKSPACE; NULL if it cannot be a tensor. @dims is NULL if not read. */
-const char *adump_tensor__decode(const struct adump_tensor *raw, const int64_t *dims,
-				 struct tensor *tensor);
+const struct type *adump_tensor__decode(const struct adump_tensor *raw, const int64_t *dims,
+					struct tensor *tensor);

@@ -4,39 +4,50 @@
 #include "providers/ascend_decode.h"
 #include "util/mem.h"
 
+const struct type hal_type = { .name = "HAL", .role = ROLE_DRIVER };
+const struct type host_pinned_type = { .name = "HOST_PINNED", .is_on_host = true };
+const struct type host_registered_type = { .name = "HOST_REGISTERED",
+					   .role = ROLE_BORROWED,
+					   .is_on_host = true };
+const struct type ipc_import_type = { .name = "IPC_IMPORT", .role = ROLE_BORROWED };
+static const struct type acl_init_type = { .name = "ACL_INIT" };
+static const struct type acl_fini_type = { .name = "ACL_FINI" };
+
 enum {
 	ACL,
 	RUNTIME,
 	DRIVER
 };
 
-static const struct probe_family allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, "HAL", 0);
-static const struct probe_family frees = STATUS_FAMILY(FREE, ASCEND_MEMORY, "HAL", 0);
-static const struct probe_family creates = STATUS_FAMILY(ALLOC, ASCEND_HANDLES, "HAL", 0);
-static const struct probe_family releases = STATUS_FAMILY(FREE, ASCEND_HANDLES, "HAL", 0);
-static const struct probe_family retains = STATUS_FAMILY(RETAIN, ASCEND_HANDLES, "HAL", 0);
-static const struct probe_family maps = STATUS_FAMILY(MAP, ASCEND_HANDLES, "HAL", 0);
-static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, ASCEND_HANDLES, "HAL", 0);
+static const struct probe_family allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, &hal_type, 0);
+static const struct probe_family frees = STATUS_FAMILY(FREE, ASCEND_MEMORY, &hal_type, 0);
+static const struct probe_family creates = STATUS_FAMILY(ALLOC, ASCEND_HANDLES, &hal_type, 0);
+static const struct probe_family releases = STATUS_FAMILY(FREE, ASCEND_HANDLES, &hal_type, 0);
+static const struct probe_family retains = STATUS_FAMILY(RETAIN, ASCEND_HANDLES, &hal_type, 0);
+static const struct probe_family maps = STATUS_FAMILY(MAP, ASCEND_HANDLES, &hal_type, 0);
+static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, ASCEND_HANDLES, &hal_type, 0);
 static const struct probe_family imports =
-	STATUS_FAMILY(ALLOC, ASCEND_HANDLES, "IPC_IMPORT", OPERATION_SIZED_BY_MAP);
+	STATUS_FAMILY(ALLOC, ASCEND_HANDLES, &ipc_import_type, OPERATION_SIZED_BY_MAP);
 static const struct probe_family registers =
-	STATUS_FAMILY(ALLOC, ASCEND_REGISTERED, "HOST_REGISTERED", 0);
+	STATUS_FAMILY(ALLOC, ASCEND_REGISTERED, &host_registered_type, 0);
 static const struct probe_family unregisters =
-	STATUS_FAMILY(FREE, ASCEND_REGISTERED, "HOST_REGISTERED", 0);
+	STATUS_FAMILY(FREE, ASCEND_REGISTERED, &host_registered_type, 0);
 static const struct probe_family ipc_opens =
-	STATUS_FAMILY(ALLOC, ASCEND_IPC, "IPC_IMPORT", OPERATION_REOPENS);
-static const struct probe_family ipc_closes = STATUS_FAMILY(FREE, ASCEND_IPC, "IPC_IMPORT", 0);
-static const struct probe_family pool_allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, "HAL", 0);
+	STATUS_FAMILY(ALLOC, ASCEND_IPC, &ipc_import_type, OPERATION_REOPENS);
+static const struct probe_family ipc_closes = STATUS_FAMILY(FREE, ASCEND_IPC, &ipc_import_type, 0);
+static const struct probe_family pool_allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, &hal_type, 0);
 static const struct probe_family pool_frees =
-	STATUS_FAMILY(FREE, ASCEND_MEMORY, "HAL", OPERATION_QUEUES);
-static const struct probe_family pool_devices = STATUS_FAMILY(NOTE_DEVICE, ASCEND_MEMORY, "HAL", 0);
-static const struct probe_family pool_creates = STATUS_FAMILY(OPEN_GROUP, ASCEND_MEMORY, "HAL", 0);
+	STATUS_FAMILY(FREE, ASCEND_MEMORY, &hal_type, OPERATION_QUEUES);
+static const struct probe_family pool_devices =
+	STATUS_FAMILY(NOTE_DEVICE, ASCEND_MEMORY, &hal_type, 0);
+static const struct probe_family pool_creates =
+	STATUS_FAMILY(OPEN_GROUP, ASCEND_MEMORY, &hal_type, 0);
 static const struct probe_family pool_destroys =
-	STATUS_FAMILY(CLOSE_GROUP, ASCEND_MEMORY, "HAL", 0);
-static const struct probe_family closes = STATUS_FAMILY(CLOSE_DEVICE, ASCEND_MEMORY, "HAL", 0);
-static const struct probe_family infos = STATUS_FAMILY(NONE, ASCEND_MEMORY, "HAL", 0);
-static const struct probe_family inits = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, "ACL_INIT", 0);
-static const struct probe_family finis = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, "ACL_FINI", 0);
+	STATUS_FAMILY(CLOSE_GROUP, ASCEND_MEMORY, &hal_type, 0);
+static const struct probe_family closes = STATUS_FAMILY(CLOSE_DEVICE, ASCEND_MEMORY, &hal_type, 0);
+static const struct probe_family infos = STATUS_FAMILY(NONE, ASCEND_MEMORY, &hal_type, 0);
+static const struct probe_family inits = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, &acl_init_type, 0);
+static const struct probe_family finis = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, &acl_fini_type, 0);
 
 /* clang-format off */
 
@@ -181,5 +192,14 @@ static const struct probe_row rows[] = {
 
 /* clang-format on */
 
-const struct provider ascend_provider = { "ascend", rows, ARRAY_SIZE(rows),
-					  (2U << KEYS_ASCEND_IPC) - 1, .is_accelerator = true };
+const struct provider ascend_provider = {
+	"ascend",
+	rows,
+	ARRAY_SIZE(rows),
+	(2U << KEYS_ASCEND_IPC) - 1,
+	.is_accelerator = true,
+	.types = TYPES(&hal_type, &host_pinned_type, &host_registered_type, &ipc_import_type,
+		       &acl_init_type, &acl_fini_type),
+	.plumbing = PLUMBING("libascend*", "libruntime*", "libacl*", "halMem*", "rtMalloc*",
+			     "aclrtMalloc*"),
+};

@@ -63,7 +63,7 @@ static void place(struct operation *op, uint64_t space, int device, const char *
 {
 	bool on_host = space == SPACE_HOST || space == SPACE_HOST_AGENT || space == SPACE_HOST_UVA;
 
-	op->kind.type = on_host ? "HOST_PINNED" : ASCEND_DEVICE_TYPE;
+	op->kind.type = on_host ? &host_pinned_type : &hal_type;
 	op->kind.space = space < ARRAY_SIZE(space_names) ? space_names[space] : "unknown";
 	/* For host memory and UVM the runtime leaves the device 0, where it means nothing. */
 	op->kind.device = on_host || space == SPACE_UVM ? NO_DEVICE : device;
@@ -108,7 +108,7 @@ void ascend_registered(const __u64 *operands, struct operation *op)
 	 */
 	if (type == DEV_SVM_MAP_HOST || type == DEV_MEM_MAP_HOST) {
 		op->flags |= OPERATION_EMPTY;
-		op->kind.type = ASCEND_DEVICE_TYPE;
+		op->kind.type = &hal_type;
 		op->kind.space = space_names[SPACE_DEVICE];
 	}
 	op->kind.device = device_of(operands[OPERAND_AUX0]);
@@ -118,7 +118,7 @@ void ascend_registered(const __u64 *operands, struct operation *op)
 
 static void import(struct operation *op, int device)
 {
-	op->kind.type = "IPC_IMPORT";
+	op->kind.type = &ipc_import_type;
 	op->kind.space = space_names[SPACE_DEVICE];
 	op->kind.alloc_type = "import";
 	op->kind.device = device;

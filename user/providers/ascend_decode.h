@@ -3,8 +3,6 @@
 
 #include "providers/feed.h"
 
-#define ASCEND_DEVICE_TYPE "HAL"
-
 /* The driver's calls, which name logical devices. */
 void ascend_by_flag(const __u64 *operands, struct operation *op);    /* halMemAlloc's flag */
 void ascend_physical(const __u64 *operands, struct operation *op);   /* drv_mem_prop's two words */

@@ -68,9 +68,9 @@ static bool parse_access(struct aten_mark *mark, const char *fields)
 	char text[MAX_NAME_SIZE];
 
 	mark->is_access = true;
-	mark->type = is_true(fields, "is_read=") ? "READ" : "UNKNOWN";
+	mark->type = is_true(fields, "is_read=") ? &read_type : &unknown_type;
 	if (is_true(fields, "is_write="))
-		mark->type = "WRITE";
+		mark->type = &write_type;
 	tensor->has_size = number_field(fields, "tensor_size=", &tensor->size);
 	if (!*field(fields, "dtype=torch.", tensor->dtype, sizeof(tensor->dtype)))
 		field(fields, "dtype=", tensor->dtype, sizeof(tensor->dtype));
@@ -86,7 +86,7 @@ bool aten_mark__parse(struct aten_mark *mark, const char *text)
 
 	if (!fields)
 		return false;
-	*mark = (struct aten_mark){ .type = start ? "ATEN_START" : "ATEN_END" };
+	*mark = (struct aten_mark){ .type = start ? &aten_start_type : &aten_end_type };
 	return *field(fields, "name=", mark->name, sizeof(mark->name)) &&
 	       (!access || parse_access(mark, fields));
 }
@@ -102,6 +102,6 @@ bool aten_mark__feed(struct feed *feed, const char *text, const struct operation
 	if (mark.is_access)
 		tensor__access(&mark.tensor, feed, &about, mark.type);
 	else
-		feed__event(feed, "OP_LAUNCH", &about, &no_attrs);
+		feed__event(feed, EVENT_OP_LAUNCH, &about, &no_attrs);
 	return true;
 }

@@ -5,7 +5,7 @@
 #include "providers/tensor.h"
 
 struct aten_mark {
-	const char *type; /* ATEN_START, ATEN_END, or an access's direction */
+	const struct type *type; /* ATEN_START, ATEN_END, or an access's direction */
 	bool is_access;
 	char name[MAX_NAME_SIZE];
 	struct tensor tensor;

@@ -4,34 +4,38 @@
 #include "providers/torch_cuda.h"
 #include "util/mem.h"
 
+const struct type cuda_type = { .name = "CUDA", .role = ROLE_DRIVER };
+
 #define LOCATION_DEVICE 1
 #define PROP_LOCATION 8 /* in CUmemAllocationProp: its type, then its id */
 
-static const struct probe_family allocs = STATUS_FAMILY(ALLOC, CUDA_MEMORY, "CUDA", 0);
-static const struct probe_family frees = STATUS_FAMILY(FREE, CUDA_MEMORY, "CUDA", 0);
-static const struct probe_family host_allocs = STATUS_FAMILY(ALLOC, CUDA_MEMORY, "HOST_PINNED", 0);
-static const struct probe_family host_frees = STATUS_FAMILY(FREE, CUDA_MEMORY, "HOST_PINNED", 0);
+static const struct probe_family allocs = STATUS_FAMILY(ALLOC, CUDA_MEMORY, &cuda_type, 0);
+static const struct probe_family frees = STATUS_FAMILY(FREE, CUDA_MEMORY, &cuda_type, 0);
+static const struct probe_family host_allocs =
+	STATUS_FAMILY(ALLOC, CUDA_MEMORY, &host_pinned_type, 0);
+static const struct probe_family host_frees =
+	STATUS_FAMILY(FREE, CUDA_MEMORY, &host_pinned_type, 0);
 static const struct probe_family registers =
-	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, "HOST_REGISTERED", 0);
+	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, &host_registered_type, 0);
 static const struct probe_family unregisters =
-	STATUS_FAMILY(FREE, CUDA_REGISTERED, "HOST_REGISTERED", 0);
-static const struct probe_family creates = STATUS_FAMILY(ALLOC, CUDA_HANDLES, "CUDA", 0);
+	STATUS_FAMILY(FREE, CUDA_REGISTERED, &host_registered_type, 0);
+static const struct probe_family creates = STATUS_FAMILY(ALLOC, CUDA_HANDLES, &cuda_type, 0);
 static const struct probe_family imports =
-	STATUS_FAMILY(ALLOC, CUDA_HANDLES, "IPC_IMPORT", OPERATION_SIZED_BY_MAP);
-static const struct probe_family releases = STATUS_FAMILY(FREE, CUDA_HANDLES, "CUDA", 0);
-static const struct probe_family retains = STATUS_FAMILY(RETAIN, CUDA_HANDLES, "CUDA", 0);
-static const struct probe_family maps = STATUS_FAMILY(MAP, CUDA_HANDLES, "CUDA", 0);
-static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, CUDA_HANDLES, "CUDA", 0);
-static const struct probe_family arrays = STATUS_FAMILY(ALLOC, CUDA_HANDLES, "CUDA", 0);
+	STATUS_FAMILY(ALLOC, CUDA_HANDLES, &ipc_import_type, OPERATION_SIZED_BY_MAP);
+static const struct probe_family releases = STATUS_FAMILY(FREE, CUDA_HANDLES, &cuda_type, 0);
+static const struct probe_family retains = STATUS_FAMILY(RETAIN, CUDA_HANDLES, &cuda_type, 0);
+static const struct probe_family maps = STATUS_FAMILY(MAP, CUDA_HANDLES, &cuda_type, 0);
+static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, CUDA_HANDLES, &cuda_type, 0);
+static const struct probe_family arrays = STATUS_FAMILY(ALLOC, CUDA_HANDLES, &cuda_type, 0);
 static const struct probe_family opens =
-	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, "IPC_IMPORT", OPERATION_REOPENS);
-static const struct probe_family closes = STATUS_FAMILY(FREE, CUDA_REGISTERED, "IPC_IMPORT", 0);
-static const struct probe_family teardowns = STATUS_FAMILY(CLOSE_GROUP, CUDA_MEMORY, "CUDA", 0);
-static const struct probe_family others = STATUS_FAMILY(NONE, CUDA_MEMORY, "CUDA", 0);
-static const struct probe_family runtime = STATUS_FAMILY(NONE, CUDA_MEMORY, "CUDA", 0);
+	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, &ipc_import_type, OPERATION_REOPENS);
+static const struct probe_family closes = STATUS_FAMILY(FREE, CUDA_REGISTERED, &ipc_import_type, 0);
+static const struct probe_family teardowns = STATUS_FAMILY(CLOSE_GROUP, CUDA_MEMORY, &cuda_type, 0);
+static const struct probe_family others = STATUS_FAMILY(NONE, CUDA_MEMORY, &cuda_type, 0);
+static const struct probe_family runtime = STATUS_FAMILY(NONE, CUDA_MEMORY, &cuda_type, 0);
 /* They may be frequent and seldom fail, so their returns are not worth a trap. */
 static const struct probe_family switches = { ACTION_NONE, KEYS_CUDA_MEMORY, SUCCESS_AT_ENTRY,
-					      "CUDA", 0 };
+					      &cuda_type, 0 };
 
 static void place(struct operation *op, const char *space, const char *alloc_type)
 {
@@ -67,7 +71,7 @@ static void physical(const __u64 *operands, struct operation *op)
 	uint64_t id = operands[OPERAND_AUX0] >> 32;
 
 	place(op, on_device ? "device" : "host", "create");
-	op->kind.type = on_device ? "CUDA" : "HOST_PINNED";
+	op->kind.type = on_device ? &cuda_type : &host_pinned_type;
 	op->kind.device = on_device && id < MAX_DEVICES ? (int)id : NO_DEVICE;
 }
 
@@ -93,7 +97,7 @@ static void feed_shrink(struct feed *feed, const struct call *call, struct opera
 	if (call->kind == RECORD_RELEASING && op->address) {
 		const struct block *block = books__driver_block(feed->books, op->address);
 
-		if (!block || torch_cuda__is_caller(feed, block->stack))
+		if (!block || torch_cuda__is_caller(feed, block->origin->stack))
 			torch_cuda__forget_reserved(feed, block ? block->kind->device : NO_DEVICE);
 	}
 	feed__apply(feed, call, op);
@@ -206,8 +210,15 @@ static const struct probe_row runtime_rows[] = {
 
 /* clang-format on */
 
-const struct provider cuda_provider = { "cuda", rows, ARRAY_SIZE(rows), CUDA_KEYSPACES,
-					.is_accelerator = true };
+const struct provider cuda_provider = {
+	"cuda",
+	rows,
+	ARRAY_SIZE(rows),
+	CUDA_KEYSPACES,
+	.is_accelerator = true,
+	.types = TYPES(&cuda_type),
+	.plumbing = PLUMBING("libcuda*"),
+};
 
 const struct provider cuda_runtime_provider = {
 	"the CUDA runtime",

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <sys/param.h>
 
-#include "model/sizes.h"
+#include "util/sizes.h"
 #include "util/mem.h"
 
 /* CUDA_ARRAY3D_LAYERED and CUDA_ARRAY3D_CUBEMAP: the depth counts layers, alike at each level. */

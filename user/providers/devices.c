@@ -14,10 +14,10 @@ bool devices__have_books(const struct feed *feed)
 	return feed__has(feed, &ascend_provider);
 }
 
-const char *devices__memory_type(const struct feed *feed)
+const struct type *devices__memory_type(const struct feed *feed)
 {
-	return feed__has(feed, &cuda_provider) && !devices__have_books(feed) ? "CUDA" :
-									       ASCEND_DEVICE_TYPE;
+	return feed__has(feed, &cuda_provider) && !devices__have_books(feed) ? &cuda_type :
+									       &hal_type;
 }
 
 static struct device_ids *ids_in(struct device_ids **slot)

@@ -11,4 +11,4 @@ bool devices__have_books(const struct feed *feed);
 int devices__read_usage(struct feed *feed, const char *proc_root, pid_t tid, pid_t host_pid,
 			struct driver_usage *usage);
 /* The type of the blocks that the driver hands out on a device. */
-const char *devices__memory_type(const struct feed *feed);
+const struct type *devices__memory_type(const struct feed *feed);

@@ -80,7 +80,7 @@ void feed__apply(struct feed *feed, const struct call *call, struct operation *o
 		books__fail(feed->books, op, call->code);
 }
 
-void feed__event(struct feed *feed, const char *event, const struct operation *op,
+void feed__event(struct feed *feed, enum event_kind event, const struct operation *op,
 		 const struct attrs *attrs)
 {
 	ledger__event(books__ledger(feed->books), event, op, &op->kind, attrs);
@@ -112,11 +112,11 @@ void feed__set_visible_devices(struct feed *feed, const char *list)
 	}
 }
 
-struct block_kind feed__pool_kind(struct feed *feed, const char *type, int user_device,
+struct block_kind feed__pool_kind(struct feed *feed, const struct type *type, int user_device,
 				  uint64_t address)
 {
 	const struct block *parent = books__driver_block(feed->books, address);
-	struct block_kind kind = { type, "device", type, .device = NO_DEVICE,
+	struct block_kind kind = { type, "device", type->name, .device = NO_DEVICE,
 				   .host_device = NO_DEVICE };
 
 	if (user_device >= 0 && user_device < MAX_USER_DEVICES) {
@@ -131,9 +131,9 @@ struct block_kind feed__pool_kind(struct feed *feed, const char *type, int user_
 	return kind;
 }
 
-struct pool *feed__pool(struct feed *feed, const struct block_kind *kind)
+struct account *feed__account(struct feed *feed, const struct block_kind *kind)
 {
-	struct pool *pool = ledger__pool(books__ledger(feed->books), kind);
+	struct account *pool = ledger__account(books__ledger(feed->books), kind);
 
 	pool->is_framework = true;
 	return pool;

@@ -60,7 +60,7 @@ bool feed__has(const struct feed *feed, const struct provider *provider);
 /* Applies @op as a record of @call's kind asks. */
 void feed__apply(struct feed *feed, const struct call *call, struct operation *op);
 /* Writes an event about @op. */
-void feed__event(struct feed *feed, const char *event, const struct operation *op,
+void feed__event(struct feed *feed, enum event_kind event, const struct operation *op,
 		 const struct attrs *attrs);
 
 /* Says once that @what, a private structure of the target's, is not as expected. */
@@ -75,9 +75,9 @@ void feed__set_visible_devices(struct feed *feed, const char *list);
 /* The kind of a pool's block. Frameworks give the user's device number, which is turned into the
  * driver's; the driver block at @address, if there is one, has the last word on that.
  */
-struct block_kind feed__pool_kind(struct feed *feed, const char *type, int user_device,
+struct block_kind feed__pool_kind(struct feed *feed, const struct type *type, int user_device,
 				  uint64_t address);
-struct pool *feed__pool(struct feed *feed, const struct block_kind *kind);
+struct account *feed__account(struct feed *feed, const struct block_kind *kind);
 void feed__note_device_memory(struct feed *feed, int device, uint64_t total, uint64_t free_bytes);
 void feed__forget_device_memory(struct feed *feed, int device);
 /* NULL unless the target has asked. */

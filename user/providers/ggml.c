@@ -5,6 +5,11 @@
 #include "providers/provider.h"
 #include "util/mem.h"
 
+static const struct type ggml_type = { .name = "GGML" };
+static const struct type ggml_mapped_type = { .name = "GGML_MAPPED",
+					      .role = ROLE_BORROWED,
+					      .is_on_host = true };
+
 /* The interface goes by value: on x86_64's stack, but as a pointer in a register on aarch64. */
 #ifdef __aarch64__
 #define INIT_SIZE ARG(3)
@@ -12,9 +17,10 @@
 #define INIT_SIZE ARG(2)
 #endif
 
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_GGML, SUCCESS_IF_NONNULL, "GGML",
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_GGML, SUCCESS_IF_NONNULL, &ggml_type,
 					    0 };
-static const struct probe_family frees = { ACTION_FREE, KEYS_GGML, SUCCESS_AT_ENTRY, "GGML", 0 };
+static const struct probe_family frees = { ACTION_FREE, KEYS_GGML, SUCCESS_AT_ENTRY, &ggml_type,
+					   0 };
 
 /* Where a backend keeps its buffers cannot be told from these calls. */
 static void owned(const __u64 *operands, struct operation *op)
@@ -30,7 +36,7 @@ static void owned(const __u64 *operands, struct operation *op)
 static void borrowed(const __u64 *operands, struct operation *op)
 {
 	(void)operands;
-	op->kind.type = "GGML_MAPPED";
+	op->kind.type = &ggml_mapped_type;
 	op->kind.space = "host";
 }
 
@@ -47,5 +53,12 @@ static const struct probe_row rows[] = {
 	{ "ggml_backend_buffer_free", &frees, 1, RETURN_NONE, .operands = { ARG(0) } },
 };
 
-const struct provider ggml_provider = { "ggml", rows, ARRAY_SIZE(rows),
-					.keyspaces = 1U << KEYS_GGML };
+const struct provider ggml_provider = {
+	"ggml",
+	rows,
+	ARRAY_SIZE(rows),
+	.keyspaces = 1U << KEYS_GGML,
+	.types = TYPES(&ggml_type, &ggml_mapped_type),
+	.plumbing =
+		PLUMBING("libggml-base*", "ggml_backend_*alloc_buffer", "ggml_backend_buffer_init"),
+};

@@ -33,9 +33,9 @@ struct handle_payload {
 };
 
 static const struct probe_family launches = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_AT_ENTRY,
-					      "KERNEL_LAUNCH", 0 };
+					      TYPE(KERNEL_LAUNCH), 0 };
 static const struct probe_family registrations = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_IF_ZERO,
-						   "KERNEL_LAUNCH", 0 };
+						   TYPE(KERNEL_LAUNCH), 0 };
 
 static const char *kernel_name(struct feed *feed, const struct call *call)
 {
@@ -82,7 +82,7 @@ static void feed_launch(struct feed *feed, const struct call *call, struct opera
 	}
 	op->name = kernel_name(feed, call);
 	op->address = 0;
-	feed__event(feed, "KERNEL_LAUNCH", op, &attrs);
+	feed__event(feed, EVENT_KERNEL_LAUNCH, op, &attrs);
 }
 
 static void feed_registration(struct feed *feed, const struct call *call, struct operation *op)

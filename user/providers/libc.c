@@ -7,21 +7,25 @@
 #include "providers/feed.h"
 #include "util/mem.h"
 
+static const struct type libc_type = { .name = "LIBC", .is_on_host = true };
+static const struct type libc_mmap_type = { .name = "LIBC_MMAP", .is_on_host = true };
+
 #define MAX_ERRNO 4095
 
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_NONNULL, "LIBC",
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_NONNULL, &libc_type,
 					    0 };
-static const struct probe_family status_allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_ZERO, "LIBC",
-						   0 };
-static const struct probe_family frees = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_ENTRY, "LIBC", 0 };
-static const struct probe_family reallocs = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_RETURN, "LIBC",
+static const struct probe_family status_allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_ZERO,
+						   &libc_type, 0 };
+static const struct probe_family frees = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_ENTRY, &libc_type,
+					   0 };
+static const struct probe_family reallocs = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_RETURN, &libc_type,
 					      0 };
 static const struct probe_family maps = { ACTION_ALLOC, KEYS_LIBC_MMAP, SUCCESS_AT_RETURN,
-					  "LIBC_MMAP", 0 };
+					  &libc_mmap_type, 0 };
 static const struct probe_family remaps = { ACTION_CARVE, KEYS_LIBC_MMAP, SUCCESS_AT_RETURN,
-					    "LIBC_MMAP", 0 };
+					    &libc_mmap_type, 0 };
 static const struct probe_family unmaps = { ACTION_CARVE, KEYS_LIBC_MMAP, SUCCESS_IF_ZERO,
-					    "LIBC_MMAP", 0 };
+					    &libc_mmap_type, 0 };
 
 static void on_heap(const __u64 *operands, struct operation *op)
 {
@@ -157,6 +161,13 @@ static const struct probe_row rows[] = {
 
 /* clang-format on */
 
-const struct provider libc_provider = { "libc", rows, ARRAY_SIZE(rows),
-					1U << KEYS_LIBC | 1U << KEYS_LIBC_MMAP,
-					.on_request = true };
+const struct provider libc_provider = {
+	"libc",
+	rows,
+	ARRAY_SIZE(rows),
+	1U << KEYS_LIBC | 1U << KEYS_LIBC_MMAP,
+	.on_request = true,
+	.types = TYPES(&libc_type, &libc_mmap_type),
+	.plumbing = PLUMBING("*[mcv]alloc", "*realloc", "*memalign", "*aligned_alloc", "*mmap",
+			     "*mmap64", "*mremap", "*strdup", "operator new*"),
+};

@@ -8,6 +8,10 @@
 #include "providers/feed.h"
 #include "util/mem.h"
 
+static const struct type mbuf_type = { .name = "MBUF", .is_on_host = true };
+static const struct type start_type = { .name = "START" };
+static const struct type end_type = { .name = "END" };
+
 /* GE's error paths skip their end points. */
 #define MAX_OPEN_PER_STAGE 16
 
@@ -73,7 +77,7 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 	const struct operation about = {
 		.name = stage_names[key.stage],
 		.tid = op->tid,
-		.kind = { point == POINT_END ? "END" : "START", .device = key.device },
+		.kind = { point == POINT_END ? &end_type : &start_type, .device = key.device },
 	};
 	uint64_t duration_ns = 0;
 	bool is_span = pair(feed, op->tid, now, point, &duration_ns) && !code;
@@ -85,9 +89,9 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 		attrs__unsigned(&attrs, "duration_ns", duration_ns);
 	if (code)
 		attrs__signed(&attrs, "code", code);
-	feed__event(feed, "QUEUE", &about, &attrs);
+	feed__event(feed, EVENT_QUEUE, &about, &attrs);
 	if (is_span && !queues__add(&ledger->model->queues, key, duration_ns))
-		ledger__note_loss(ledger, "too_many_queues", NULL);
+		ledger__lose(ledger, (struct loss){ "too_many_queues", .count = 1 });
 }
 
 /* Operands: the point, the stage, the user's device and the queue; each is 32 bits wide. */
@@ -104,14 +108,17 @@ static void feed_point(struct feed *feed, const struct call *call, struct operat
 	/* One of GE's dequeues passes its queue in the device's place. */
 	if (key.stage == STAGE_DEQUEUE && key.queue == NO_QUEUE)
 		key = (struct stage_key){ key.stage, NO_DEVICE, (uint32_t)key.device };
-	key.device = feed__pool_kind(feed, "MBUF", key.device, 0).device;
+	key.device = feed__pool_kind(feed, &mbuf_type, key.device, 0).device;
 	write_point(feed, op, key, point, 0);
 }
 
-static const struct probe_family points = { ACTION_NONE, KEYS_MBUF, SUCCESS_AT_ENTRY, "MBUF", 0 };
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_MBUF, SUCCESS_IF_ZERO, "MBUF", 0 };
-static const struct probe_family frees = { ACTION_FREE, KEYS_MBUF, SUCCESS_IF_ZERO, "MBUF", 0 };
-static const struct probe_family others = { ACTION_NONE, KEYS_MBUF, SUCCESS_IF_ZERO, "MBUF", 0 };
+static const struct probe_family points = { ACTION_NONE, KEYS_MBUF, SUCCESS_AT_ENTRY, &mbuf_type,
+					    0 };
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_MBUF, SUCCESS_IF_ZERO, &mbuf_type,
+					    0 };
+static const struct probe_family frees = { ACTION_FREE, KEYS_MBUF, SUCCESS_IF_ZERO, &mbuf_type, 0 };
+static const struct probe_family others = { ACTION_NONE, KEYS_MBUF, SUCCESS_IF_ZERO, &mbuf_type,
+					    0 };
 
 static void on_host(const __u64 *operands, struct operation *op)
 {
@@ -171,7 +178,9 @@ static const struct probe_row point_rows[] = {
 
 /* clang-format on */
 
-const struct provider mbuf_calls_provider = { "mbuf", call_rows, ARRAY_SIZE(call_rows),
-					      1U << KEYS_MBUF, .on_request = true };
+const struct provider mbuf_calls_provider = {
+	"mbuf",		 call_rows,	     ARRAY_SIZE(call_rows),
+	1U << KEYS_MBUF, .on_request = true, .types = TYPES(&mbuf_type, &start_type, &end_type),
+};
 const struct provider mbuf_points_provider = { "mbuf", point_rows, ARRAY_SIZE(point_rows),
 					       .on_request = true };

@@ -6,10 +6,15 @@
 
 #include "util/mem.h"
 
-static const struct probe_family calls = { ACTION_NONE, KEYS_MSTX, SUCCESS_AT_ENTRY, "MSTX", 0 };
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_MSTX, SUCCESS_AT_ENTRY, "MSTX",
+const struct type mstx_type = { .name = "MSTX" };
+const struct type atb_type = { .name = "ATB", .role = ROLE_BUFFERS, .inside = &pta_type };
+const struct type mindspore_type = { .name = "MINDSPORE", .role = ROLE_GRAPH, .inside = &hal_type };
+
+static const struct probe_family calls = { ACTION_NONE, KEYS_MSTX, SUCCESS_AT_ENTRY, &mstx_type,
+					   0 };
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_MSTX, SUCCESS_AT_ENTRY, &mstx_type,
 					    OPERATION_POOLED };
-static const struct probe_family frees = { ACTION_FREE, KEYS_MSTX, SUCCESS_AT_ENTRY, "MSTX",
+static const struct probe_family frees = { ACTION_FREE, KEYS_MSTX, SUCCESS_AT_ENTRY, &mstx_type,
 					   OPERATION_POOLED };
 
 #define KEYSPACES (1U << KEYS_TORCH_NPU | 1U << KEYS_ATB | 1U << KEYS_MINDSPORE | 1U << KEYS_MSTX)
@@ -75,8 +80,15 @@ static const struct probe_row stock_rows[] = {
 
 /* clang-format on */
 
-const struct provider mstx_usdt_provider = { "mstx", usdt_rows, ARRAY_SIZE(usdt_rows), KEYSPACES,
-					     .route = "mstx-usdt" };
+const struct provider mstx_usdt_provider = {
+	"mstx",
+	usdt_rows,
+	ARRAY_SIZE(usdt_rows),
+	KEYSPACES,
+	.route = "mstx-usdt",
+	.types = TYPES(&mstx_type, &atb_type, &mindspore_type),
+	.plumbing = PLUMBING("libms_tools_ext*", "libmemscope-mstx*"),
+};
 
 const struct provider mstx_stock_provider = {
 	"mstx",

@@ -15,7 +15,7 @@
 
 struct domain {
 	const char *name;
-	const char *type;
+	const struct type *type;
 	enum keyspace keyspace;
 	/* It registers its reserved bytes as a "heap" at every call, and never unregisters. */
 	bool heap_is_gauge;
@@ -24,25 +24,17 @@ struct domain {
 
 /* Workspace blocks lie beside the caching pool's, but ATB's inside them. */
 static const struct domain known_domains[] = {
-	{ "", "MSTX", KEYS_MSTX, false, 0 },
-	{ "ptaCaching", "PTA", KEYS_TORCH_NPU, true, 0 },
-	{ "msleaks", "PTA", KEYS_TORCH_NPU, true, 0 },
-	{ "ptaWorkspace", "PTA_WORKSPACE", KEYS_TORCH_NPU, true, 0 },
-	{ "atb", "ATB", KEYS_ATB, false, 0 },
-	{ "mindsporeMemPool", "MINDSPORE", KEYS_MINDSPORE, true, 0 },
-};
-
-/* A domain with one of these names would be added to that type's total. */
-static const char *const reserved_types[] = {
-	"HAL",	       "HOST_PINNED", "HOST_REGISTERED", "IPC_IMPORT", "GGML",
-	"GGML_MAPPED", "TORCH_CPU",   "TORCH_CUDA",	 "CUDA",       "LIBC",
-	"LIBC_MMAP",   "PTA",	      "PTA_WORKSPACE",	 "ATB",	       "MINDSPORE",
-	"MSTX",	       "MBUF",
+	{ "", &mstx_type, KEYS_MSTX, false, 0 },
+	{ "ptaCaching", &pta_type, KEYS_TORCH_NPU, true, 0 },
+	{ "msleaks", &pta_type, KEYS_TORCH_NPU, true, 0 },
+	{ "ptaWorkspace", &pta_workspace_type, KEYS_TORCH_NPU, true, 0 },
+	{ "atb", &atb_type, KEYS_ATB, false, 0 },
+	{ "mindsporeMemPool", &mindspore_type, KEYS_MINDSPORE, true, 0 },
 };
 
 struct heap {
-	struct pool *pool;
-	const char *type;
+	struct account *pool;
+	const struct type *type;
 	uint64_t address, size;
 };
 
@@ -80,21 +72,21 @@ static const char *domain_name(struct feed *feed, const struct call *call, pid_t
 
 static const struct domain *add_domain(struct feed *feed, const char *name)
 {
-	struct intern *texts = &books__ledger(feed->books)->model->stacks.texts;
+	struct catalog *catalog = &books__ledger(feed->books)->model->stream.catalog;
 	struct mstx_state *state = feed->mstx;
 	char type[sizeof("mstx:") + MSTX_DOMAIN_SIZE];
-	const char *prefix = "";
+
 	struct domain *domain;
 
 	if (state->custom_count == MAX_CUSTOM_DOMAINS)
 		return known_domains;
-	for (size_t i = 0; i < ARRAY_SIZE(reserved_types); i++)
-		if (!strcmp(name, reserved_types[i]))
-			prefix = "mstx:";
-	snprintf(type, sizeof(type), "%s%s", prefix, name);
+	/* With the name of a declared type, it would be added to that type's total. */
+	snprintf(type, sizeof(type), "%s%s", catalog__declared_type(catalog, name) ? "mstx:" : "",
+		 name);
 	domain = &state->custom[state->custom_count++];
-	*domain = (struct domain){ intern__text(texts, name), intern__text(texts, type), KEYS_MSTX,
-				   false, (uint64_t)state->custom_count << DOMAIN_KEY_SHIFT };
+	*domain = (struct domain){ catalog__text(catalog, name), catalog__type(catalog, type),
+				   KEYS_MSTX, false,
+				   (uint64_t)state->custom_count << DOMAIN_KEY_SHIFT };
 	return domain;
 }
 
@@ -120,7 +112,8 @@ void mstx_domain_create(struct feed *feed, const struct call *call, struct opera
 }
 
 struct marker {
-	const char *type, *domain, *text;
+	const struct type *type;
+	const char *domain, *text;
 	uint64_t stream;
 	const __u64 *range_id; /* NULL for a mark */
 	uint32_t step;
@@ -143,13 +136,13 @@ static void write_marker(struct feed *feed, struct operation *op, const struct m
 	op->kind.type = marker->type;
 	op->name = marker->text;
 	op->address = 0;
-	feed__event(feed, "MSTX", op, &attrs);
+	feed__event(feed, EVENT_MSTX, op, &attrs);
 }
 
 void mstx_mark(struct feed *feed, const struct call *call, struct operation *op)
 {
 	const struct mstx_text_payload *payload = call->payload;
-	const struct marker marker = { "Mark", domain_name(feed, call, op->tid), payload->text,
+	const struct marker marker = { TYPE(MARK), domain_name(feed, call, op->tid), payload->text,
 				       .stream = call->operands[2] };
 
 	if (marker.domain && !aten_mark__feed(feed, payload->text, op))
@@ -159,37 +152,38 @@ void mstx_mark(struct feed *feed, const struct call *call, struct operation *op)
 void mstx_range_start(struct feed *feed, const struct call *call, struct operation *op)
 {
 	const struct mstx_text_payload *payload = call->payload;
-	struct marker marker = { "Range_start",	     domain_name(feed, call, op->tid),
+	struct marker marker = { TYPE(RANGE_START),  domain_name(feed, call, op->tid),
 				 payload->text,	     call->operands[2],
 				 &call->operands[3], 0 };
 
 	if (!marker.domain)
 		return;
 	marker.step = scopes__start(&books__ledger(feed->books)->scopes, op->tid, *marker.range_id,
-				    marker.text);
+				    marker.text,
+				    (uint32_t)ledger__process(books__ledger(feed->books))->step);
 	write_marker(feed, op, &marker);
 }
 
 void mstx_range_end(struct feed *feed, const struct call *call, struct operation *op)
 {
 	char text[sizeof("Range end from id 18446744073709551615")];
-	struct marker marker = { "Range_end", domain_name(feed, call, op->tid), text,
+	struct marker marker = { TYPE(RANGE_END), domain_name(feed, call, op->tid), text,
 				 .range_id = &call->operands[1] };
 
 	if (!marker.domain)
 		return;
-	snprintf(text, sizeof(text), "Range end from id %" PRIu64, (uint64_t)*marker.range_id);
+	snprintf(text, sizeof(text), RANGE_END_PREFIX "%" PRIu64, (uint64_t)*marker.range_id);
 	marker.step = scopes__end(&books__ledger(feed->books)->scopes, op->tid, *marker.range_id);
 	write_marker(feed, op, &marker);
 }
 
-static void lose_heaps(struct pool *pool)
+static void lose_heaps(struct account *pool)
 {
 	pool->has_stale_heaps = true;
 	pool->reserved.is_known = false;
 }
 
-static void sum_heaps(struct pool *pool, uint64_t gone, uint64_t added)
+static void sum_heaps(struct account *pool, uint64_t gone, uint64_t added)
 {
 	uint64_t sum = size_sum(pool->reserved.now - gone, added);
 
@@ -206,14 +200,14 @@ void mstx_heap_register(struct feed *feed, const struct call *call, struct opera
 				    call->operands[3] };
 	struct block_kind kind;
 	struct heap *heap;
-	struct pool *pool;
+	struct account *pool;
 
 	if (!domain || call->code)
 		return;
 	if (call->row->variant != MSTX_USDT)
 		range = ((const struct mstx_heap_payload *)call->payload)->range;
 	kind = feed__pool_kind(feed, domain->type, (int)range.device, range.ptr);
-	pool = feed__pool(feed, &kind);
+	pool = feed__account(feed, &kind);
 	if (domain->heap_is_gauge) {
 		gauge__set(&pool->reserved, range.size);
 		return;
@@ -249,12 +243,9 @@ static struct heap *take_only_heap(struct table *heaps, const struct domain *dom
 static void lose_elements(struct feed *feed, const struct domain *domain, const char *cause,
 			  uint64_t count, bool were_frees)
 {
-	const struct ledger *ledger = books__ledger(feed->books);
-	const struct loss loss = { cause,	count,	    ledger->model->time_ns,
-				   ledger->pid, were_frees, domain->type };
-
 	if (count)
-		books__lose(feed->books, &loss);
+		books__lose(feed->books,
+			    (struct loss){ cause, count, were_frees, .type = domain->type });
 }
 
 /* A heap takes its regions with it. Of one older than the attach, only the start is known. */
@@ -283,7 +274,7 @@ void mstx_heap_unregister(struct feed *feed, const struct call *call, struct ope
 		if (heap && entry->block.address - heap->address < heap->size)
 			ledger__end(ledger, entry, op);
 		else if (!heap && (!is_named || entry->block.address >= call->operands[1]))
-			is_in_doubt |= !entry__is_in_doubt(entry);
+			is_in_doubt |= !entry->is_in_doubt;
 	}
 	lose_elements(feed, domain, "mstx_unknown_heap", is_in_doubt, true);
 	free(all);
@@ -296,13 +287,11 @@ static const struct domain *open_batch(struct feed *feed, const struct call *cal
 {
 	const struct domain *domain = find_domain(feed, call, tid);
 	const struct mstx_batch_payload *payload = call->payload;
-	const struct ledger *ledger = books__ledger(feed->books);
-	const struct loss unread = { "unreadable_argument", 1, ledger->model->time_ns, ledger->pid,
-				     .casts_doubt = true };
 
 	*count = payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
 	if (domain && (call->code || payload->batch.count > MAX_PLAUSIBLE_BATCH)) {
-		books__lose(feed->books, &unread);
+		books__lose(feed->books,
+			    (struct loss){ "unreadable_argument", 1, .casts_doubt = true });
 		return NULL;
 	}
 	return domain;

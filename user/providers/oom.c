@@ -48,7 +48,7 @@ static void write_trigger(struct feed *feed, struct oom *oom, uint64_t suppresse
 
 static void raise_oom(struct feed *feed, struct oom oom)
 {
-	uint64_t device = (uint64_t)oom.op.kind.device, now = model_of(feed)->time_ns;
+	uint64_t device = (uint64_t)oom.op.kind.device, now = model_of(feed)->stream.now_ns;
 	struct window *window = table__get(&feed->oom_windows, device);
 
 	if (window && now - window->start_ns < RECORD_INTERVAL_NS) {
@@ -187,7 +187,7 @@ static void raise_held(struct feed *feed, uint64_t age_ns)
 	for (size_t i = 0, count = feed->held_ooms.count; i < count; i++) {
 		struct oom *oom = held[i];
 
-		if (model_of(feed)->time_ns - oom->op.time_ns < age_ns)
+		if (model_of(feed)->stream.now_ns - oom->op.time_ns < age_ns)
 			continue;
 		if (is_unanswered(feed, oom))
 			raise_oom(feed, *oom);
@@ -246,8 +246,8 @@ static void feed_throw(struct feed *feed, const struct call *call, struct operat
 		ooms__pool_failed(feed, op);
 }
 
-static const struct probe_family throws = { ACTION_NONE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, "PTA",
-					    0 };
+static const struct probe_family throws = { ACTION_NONE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY,
+					    &pta_type, 0 };
 
 /* A probe on its entry is out of the way before the unwinding starts. Its second argument is the
  * std::type_info, whose second word points at the type's mangled name.
@@ -281,7 +281,7 @@ static void feed_pool_state(struct feed *feed, const struct call *call, struct o
 }
 
 static const struct probe_family pool_states = { ACTION_NONE, KEYS_MINDSPORE, SUCCESS_AT_ENTRY,
-						 "MINDSPORE", 0 };
+						 &mindspore_type, 0 };
 
 #define POOL_STATE "_ZNK9mindspore6device22AbstractDynamicMemPool23DynamicMemPoolStateInfo"
 

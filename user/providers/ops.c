@@ -11,6 +11,22 @@
 #include "providers/cxx.h"
 #include "util/mem.h"
 
+const struct type aten_start_type = { .name = "ATEN_START",
+				      .role = ROLE_OPERATOR_START,
+				      .works_on = ROLE_TENSORS };
+const struct type aten_end_type = { .name = "ATEN_END",
+				    .role = ROLE_OPERATOR_END,
+				    .works_on = ROLE_TENSORS };
+static const struct type atb_start_type = { .name = "ATB_START",
+					    .role = ROLE_OPERATOR_START,
+					    .works_on = ROLE_BUFFERS };
+static const struct type atb_end_type = { .name = "ATB_END",
+					  .role = ROLE_OPERATOR_END,
+					  .works_on = ROLE_BUFFERS };
+const struct type read_type = { .name = "READ" };
+const struct type write_type = { .name = "WRITE" };
+const struct type unknown_type = { .name = "UNKNOWN" };
+
 #define MAX_COMMAND_NAMES 4096
 #define MAX_GATHERED 64
 #define ATB_MAX_TENSORS 256
@@ -76,7 +92,7 @@ static void write_gathered(struct feed *feed, struct operation op, const char *n
 
 	for (size_t i = 0; gathered && i < gathered->count; i++) {
 		op.name = name ?: as_name(gathered->name);
-		tensor__access(&gathered->tensors[i], feed, &op, "UNKNOWN");
+		tensor__access(&gathered->tensors[i], feed, &op, &unknown_type);
 	}
 	free(gathered);
 }
@@ -149,7 +165,7 @@ static const char *checked_name(struct feed *feed, const struct call *call)
 
 /* Writes the start of the operator op->name, or the end of the one that this call started. */
 static void write_edge(struct feed *feed, const struct call *call, struct operation *op,
-		       const char *const types[2], const struct attrs *attrs)
+		       const struct type *const types[2], const struct attrs *attrs)
 {
 	uint64_t key = (uint64_t)op->tid << 8 | op->chain;
 	char *started = table__take(&feed->open_operators, key);
@@ -161,13 +177,13 @@ static void write_edge(struct feed *feed, const struct call *call, struct operat
 		table__put(&feed->open_operators, key, xstrdup(op->name));
 	op->kind.type = types[is_end];
 	op->address = 0;
-	feed__event(feed, "OP_LAUNCH", op, attrs);
+	feed__event(feed, EVENT_OP_LAUNCH, op, attrs);
 	if (is_end)
 		op->name = NULL;
 	free(started);
 }
 
-static const char *const aten_types[] = { "ATEN_START", "ATEN_END" };
+static const struct type *const aten_types[] = { &aten_start_type, &aten_end_type };
 
 static void feed_op_api(struct feed *feed, const struct call *call, struct operation *op)
 {
@@ -221,7 +237,7 @@ static size_t decode_atb_list(struct feed *feed, uint64_t count, const struct at
 /* Operands: the operation, the workspace's size, its address, and the VariantPack. */
 static void feed_atb(struct feed *feed, const struct call *call, struct operation *op)
 {
-	static const char *const types[] = { "ATB_START", "ATB_END" };
+	static const struct type *const types[] = { &atb_start_type, &atb_end_type };
 	const struct atb_payload *payload = call->payload;
 	struct tensor inputs[ATB_INPUTS], outputs[ATB_OUTPUTS];
 	size_t input_count =
@@ -243,12 +259,12 @@ static void feed_atb(struct feed *feed, const struct call *call, struct operatio
 		op->name = checked_name(feed, call);
 	write_edge(feed, call, op, types, &attrs);
 	for (size_t i = 0; i < input_count; i++)
-		tensor__access(&inputs[i], feed, op, "READ");
+		tensor__access(&inputs[i], feed, op, &read_type);
 	for (size_t i = 0; i < output_count; i++)
-		tensor__access(&outputs[i], feed, op, "WRITE");
+		tensor__access(&outputs[i], feed, op, &write_type);
 }
 
-static const struct probe_family notes = { ACTION_NONE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, "PTA",
+static const struct probe_family notes = { ACTION_NONE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, &pta_type,
 					   0 };
 
 /* clang-format off */
@@ -312,4 +328,11 @@ static const struct probe_row rows[] = {
 
 /* clang-format on */
 
-const struct provider ops_provider = { "ops", rows, ARRAY_SIZE(rows), .on_request = true };
+const struct provider ops_provider = {
+	"ops",
+	rows,
+	ARRAY_SIZE(rows),
+	.on_request = true,
+	.types = TYPES(&aten_start_type, &aten_end_type, &atb_start_type, &atb_end_type, &read_type,
+		       &write_type, &unknown_type),
+};

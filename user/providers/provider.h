@@ -20,7 +20,7 @@ struct probe_family {
 	enum action action;
 	enum keyspace keyspace;
 	enum success_test success;
-	const char *type; /* the event type where no better is known */
+	const struct type *type; /* the event type where no better is known */
 	uint8_t operation_flags;
 };
 
@@ -80,11 +80,18 @@ struct provider {
 	const struct provider *needs; /* `auto` leaves it out of a process without that one */
 	/* NULL-terminated. It comes and goes with any of these, and is not listed as a provider. */
 	const struct provider *const *serves;
+	/* Both end in NULL, and may be NULL. */
+	const struct type *const
+		*types;		     /* of memory and of event, unless another provider has them */
+	const char *const *plumbing; /* patterns for the libraries and functions that it runs in */
 	const char *route;
 	const struct provider *better_route; /* takes its place in a process that has both */
 	const char *advice;		     /* what the route lacks, and how to get that */
 	const char *advice_taken; /* a file whose presence makes the advice needless, or NULL */
 };
+
+#define TYPES(...) ((const struct type *const[]){ __VA_ARGS__, NULL })
+#define PLUMBING(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* Operands, for the tables. Arguments count from 0. */
 /* clang-format off */
@@ -121,3 +128,8 @@ extern const struct provider ascend_provider, cuda_provider, ggml_provider, libc
 	mstx_usdt_provider, mstx_stock_provider, torch_cpu_provider, torch_cuda_provider,
 	torch_npu_report_provider, torch_npu_vtable_provider, throw_provider, launch_provider,
 	ops_provider, adump_provider, mbuf_calls_provider, mbuf_points_provider;
+
+/* The types that more than one file speaks of. */
+extern const struct type hal_type, cuda_type, host_pinned_type, host_registered_type,
+	ipc_import_type, pta_type, pta_workspace_type, atb_type, mindspore_type, mstx_type,
+	aten_start_type, aten_end_type, read_type, write_type, unknown_type;

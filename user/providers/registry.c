@@ -117,6 +117,21 @@ uint32_t provider_keyspaces(provider_mask mask)
 	return keyspaces;
 }
 
+struct vocabulary registry__vocabulary(void)
+{
+	static const struct type *types[MAX_ROWS + 1];
+	static const char *plumbing[MAX_ROWS + 1];
+	size_t type_count = 0, pattern_count = 0;
+
+	for_each_in(const struct provider, provider, providers, provider_count) {
+		for (const struct type *const *at = provider->types; at && *at; at++)
+			types[type_count++] = *at;
+		for (const char *const *at = provider->plumbing; at && *at; at++)
+			plumbing[pattern_count++] = *at;
+	}
+	return (struct vocabulary){ types, plumbing };
+}
+
 size_t registry__row_count(void)
 {
 	size_t count = 0;

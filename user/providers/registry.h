@@ -28,6 +28,9 @@ void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1]);
 void provider_routes(provider_mask mask, const char *routes[MAX_PROVIDERS + 1]);
 uint32_t provider_keyspaces(provider_mask mask);
 
+/* The types and plumbing that all providers declare. */
+struct vocabulary registry__vocabulary(void);
+
 size_t registry__row_count(void);
 const struct probe_row *registry__row(size_t index);
 size_t registry__provider_of(size_t row_index);

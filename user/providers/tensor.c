@@ -60,7 +60,7 @@ static const struct block *innermost_block(struct books *books, uint64_t address
 	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
 		const struct entry *entry = ledger__around(books__ledger(books), pools[i], address);
 
-		if (entry && !entry__is_in_doubt(entry))
+		if (entry && !entry->is_in_doubt)
 			return &entry->block;
 	}
 	return books__driver_block(books, address);
@@ -80,7 +80,7 @@ const struct block *tensor__describe(const struct tensor *tensor, struct feed *f
 }
 
 void tensor__access(const struct tensor *tensor, struct feed *feed, const struct operation *op,
-		    const char *direction)
+		    const struct type *direction)
 {
 	struct operation about = { .name = op->name, .tid = op->tid, .address = tensor->address };
 	const struct block *block;
@@ -91,8 +91,9 @@ void tensor__access(const struct tensor *tensor, struct feed *feed, const struct
 		return;
 	attrs.count = 0;
 	block = tensor__describe(tensor, feed, &attrs);
-	attrs__text(&attrs, "type", block ? block->kind->type : NULL);
+	attrs__text(&attrs, "type", block ? block->kind->type->name : NULL);
+	about.block = block;
 	about.kind.type = direction;
 	about.kind.device = block ? block->kind->device : NO_DEVICE;
-	feed__event(feed, "ACCESS", &about, &attrs);
+	feed__event(feed, EVENT_ACCESS, &about, &attrs);
 }

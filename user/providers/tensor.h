@@ -26,4 +26,4 @@ const struct block *tensor__describe(const struct tensor *tensor, struct feed *f
 				     struct attrs *attrs);
 /* Writes an ACCESS event of @direction, by the operator that @op names. */
 void tensor__access(const struct tensor *tensor, struct feed *feed, const struct operation *op,
-		    const char *direction);
+		    const struct type *direction);

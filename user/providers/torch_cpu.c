@@ -2,10 +2,14 @@
 #include "providers/provider.h"
 #include "util/mem.h"
 
+static const struct type torch_cpu_type = { .name = "TORCH_CPU",
+					    .role = ROLE_TENSORS,
+					    .is_on_host = true };
+
 static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_CPU, SUCCESS_IF_NONNULL,
-					    "TORCH_CPU", 0 };
+					    &torch_cpu_type, 0 };
 static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_CPU, SUCCESS_AT_ENTRY,
-					   "TORCH_CPU", 0 };
+					   &torch_cpu_type, 0 };
 
 static void on_host(const __u64 *operands, struct operation *op)
 {
@@ -21,5 +25,12 @@ static const struct probe_row rows[] = {
 	  .name = "c10::free_cpu" },
 };
 
-const struct provider torch_cpu_provider = { "torch-cpu", rows, ARRAY_SIZE(rows),
-					     1U << KEYS_TORCH_CPU, .yields_to_accelerator = true };
+const struct provider torch_cpu_provider = {
+	"torch-cpu",
+	rows,
+	ARRAY_SIZE(rows),
+	1U << KEYS_TORCH_CPU,
+	.yields_to_accelerator = true,
+	.types = TYPES(&torch_cpu_type),
+	.plumbing = PLUMBING("libc10*"),
+};

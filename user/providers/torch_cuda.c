@@ -14,6 +14,10 @@
 #include "util/log.h"
 #include "util/mem.h"
 
+static const struct type torch_cuda_type = { .name = "TORCH_CUDA",
+					     .role = ROLE_TENSORS,
+					     .inside = &cuda_type };
+
 #define ALLOCATOR "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 /* Ranks: if both see a block, the report has it. */
 #define VTABLE_LAYER 0
@@ -25,20 +29,20 @@ struct report_payload {
 };
 
 static const struct probe_family reports = { ACTION_ALLOC, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
-					     "TORCH_CUDA", OPERATION_POOLED };
+					     &torch_cuda_type, OPERATION_POOLED };
 
 static const struct probe_family failures = { ACTION_NONE, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
-					      "TORCH_CUDA", 0 };
+					      &torch_cuda_type, 0 };
 
 static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_CUDA, SUCCESS_AT_RETURN,
-					    "TORCH_CUDA", OPERATION_POOLED };
+					    &torch_cuda_type, OPERATION_POOLED };
 static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
-					   "TORCH_CUDA", OPERATION_POOLED };
+					   &torch_cuda_type, OPERATION_POOLED };
 
 static void place(struct feed *feed, struct operation *op, int device)
 {
 	op->kind.space = "device";
-	op->kind.owner = op->kind.type;
+	op->kind.owner = op->kind.type->name;
 	op->kind.device = device < 0 ? NO_DEVICE : device;
 	feed__add_host_device(feed, op->keyspace, &op->kind);
 	/* Any thread may free a tensor, whatever its own device. */
@@ -50,12 +54,12 @@ static void place(struct feed *feed, struct operation *op, int device)
 static bool note_totals(struct feed *feed, const struct call *call, struct operation *op)
 {
 	uint64_t device = ((const struct report_payload *)call->payload)->device;
-	struct pool *pool;
+	struct account *pool;
 
 	if ((int8_t)device != DEVICE_TYPE_CUDA)
 		return false;
 	place(feed, op, (int8_t)(device >> 8));
-	pool = feed__pool(feed, &op->kind);
+	pool = feed__account(feed, &op->kind);
 	gauge__set(&pool->allocated, call->operands[OPERAND_AUX0]);
 	gauge__set(&pool->reserved, call->operands[OPERAND_AUX1]);
 	return true;
@@ -89,8 +93,14 @@ static const struct probe_row rows[] = {
 };
 
 /* Every libc10.so has the function, so it is of use only beside the CUDA driver. */
-const struct provider torch_cuda_provider = { "torch-cuda", rows, ARRAY_SIZE(rows),
-					      1U << KEYS_TORCH_CUDA, .needs = &cuda_provider };
+const struct provider torch_cuda_provider = {
+	"torch-cuda",
+	rows,
+	ARRAY_SIZE(rows),
+	1U << KEYS_TORCH_CUDA,
+	.needs = &cuda_provider,
+	.types = TYPES(&torch_cuda_type),
+};
 
 bool torch_cuda__is_caller(const struct feed *feed, const struct stack *stack)
 {
@@ -113,10 +123,10 @@ void torch_cuda__forget_reserved(struct feed *feed, int device)
 {
 	const struct ledger *ledger = books__ledger(feed->books);
 
-	for (size_t i = 0; i < ledger->pool_count; i++) {
-		struct pool *pool = ledger->pools[i];
+	for (size_t i = 0; i < ledger->account_count; i++) {
+		struct account *pool = ledger->accounts[i];
 
-		if (!strcmp(pool->kind->type, reports.type) &&
+		if (pool->kind->type == &torch_cuda_type &&
 		    (device == NO_DEVICE || device == pool->kind->device))
 			pool->reserved.is_known = false;
 	}

@@ -9,6 +9,11 @@
 #include "providers/torch_allocator.h"
 #include "util/mem.h"
 
+const struct type pta_type = { .name = "PTA", .role = ROLE_TENSORS, .inside = &hal_type };
+const struct type pta_workspace_type = { .name = "PTA_WORKSPACE",
+					 .role = ROLE_WORKSPACE,
+					 .inside = &hal_type };
+
 /* Ranks among the routes; mstx lies between them. */
 #define VTABLE_LAYER 1
 #define REPORT_LAYER 3
@@ -35,11 +40,11 @@ struct report_payload {
 #define COMPONENT_WORKSPACE 1
 #define DATA_BLOCK_FREE 2
 
-static const struct probe_family reports = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, "PTA",
-					     OPERATION_POOLED };
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_RETURN, "PTA",
-					    OPERATION_POOLED };
-static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, "PTA",
+static const struct probe_family reports = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY,
+					     &pta_type, OPERATION_POOLED };
+static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_RETURN,
+					    &pta_type, OPERATION_POOLED };
+static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, &pta_type,
 					   OPERATION_POOLED };
 
 /* The layouts need not be told apart. The size's sign gives the direction; a block's return to
@@ -52,7 +57,7 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 	const struct entry *entry =
 		ledger__find(books__ledger(feed->books), KEYS_TORCH_NPU, usage->ptr);
 	bool is_free = usage->size < 0, is_workspace = usage->third == COMPONENT_WORKSPACE;
-	struct pool *pool;
+	struct account *pool;
 
 	if (call->code || usage->device_type != DEVICE_TYPE_NPU || !usage->ptr)
 		return;
@@ -61,11 +66,11 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 	    !(is_free && op->sample_bytes))
 		return;
 	if (is_free)
-		is_workspace = entry ? strcmp(entry->block.kind->type, "PTA") != 0 :
+		is_workspace = entry ? entry->block.kind->type != &pta_type :
 				       is_workspace && usage->fourth;
-	op->kind = feed__pool_kind(feed, is_workspace ? "PTA_WORKSPACE" : "PTA", usage->device,
-				   usage->ptr);
-	pool = feed__pool(feed, &op->kind);
+	op->kind = feed__pool_kind(feed, is_workspace ? &pta_workspace_type : &pta_type,
+				   usage->device, usage->ptr);
+	pool = feed__account(feed, &op->kind);
 	gauge__set(&pool->allocated, (uint64_t)usage->allocated);
 	gauge__set(&pool->reserved, (uint64_t)usage->reserved);
 	op->action = is_free ? ACTION_FREE : ACTION_ALLOC;
@@ -85,12 +90,16 @@ static const struct probe_row report_rows[] = {
 	  .feed = feed_report },
 };
 
-const struct provider torch_npu_report_provider = { "torch-npu",
-						    report_rows,
-						    ARRAY_SIZE(report_rows),
-						    1U << KEYS_TORCH_NPU,
-						    .is_accelerator = true,
-						    .route = "torch-npu-report" };
+const struct provider torch_npu_report_provider = {
+	"torch-npu",
+	report_rows,
+	ARRAY_SIZE(report_rows),
+	1U << KEYS_TORCH_NPU,
+	.is_accelerator = true,
+	.route = "torch-npu-report",
+	.types = TYPES(&pta_type, &pta_workspace_type),
+	.plumbing = PLUMBING("libtorch_npu*"),
+};
 
 static uint64_t find_vtable(struct locator *locator, uint64_t symbol)
 {
@@ -115,7 +124,7 @@ static void feed_allocate(struct feed *feed, const struct call *call, struct ope
 {
 	if (!torch_allocator__decode(feed, call, DEVICE_TYPE_NPU, op))
 		return;
-	op->kind = feed__pool_kind(feed, "PTA", op->kind.device, op->address);
+	op->kind = feed__pool_kind(feed, &pta_type, op->kind.device, op->address);
 	books__succeed(feed->books, op);
 }
 

@@ -141,7 +141,7 @@ static int64_t offset_of(const struct python_version *version, const struct pyth
 }
 
 const struct frame *python_code__frame(struct python_code *code, const struct python_frame *frame,
-				       struct stack_set *stacks)
+				       struct catalog *catalog)
 {
 	bool runs_inline = code->version->layout.frame_owner;
 	uint64_t key = (uint64_t)frame->position << 1 | !!frame->is_entry;
@@ -157,10 +157,11 @@ const struct frame *python_code__frame(struct python_code *code, const struct py
 			.file = code->file,
 			.line = code->lines.bytes ? line_table__find(&code->lines, offset) : 0,
 			.first_line = code->lines.first_line,
+			.is_python = true,
 			.is_entry = frame->is_entry || !runs_inline,
 		};
 
-		named = stack_set__frame(stacks, &fresh);
+		named = catalog__frame(catalog, &fresh);
 		table__put(&code->frames, key, (void *)named);
 	}
 	return named;

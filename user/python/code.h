@@ -1,7 +1,7 @@
 /* One code object, copied out of a target's memory. */
 #pragma once
 
-#include "model/stack_set.h"
+#include "trace/catalog.h"
 #include "python/versions.h"
 
 struct target_memory {
@@ -23,4 +23,4 @@ void python_code__free(void *value);
 
 /* NULL for a frame that has not reached its first instruction, which Python hides too. */
 const struct frame *python_code__frame(struct python_code *code, const struct python_frame *frame,
-				       struct stack_set *stacks);
+				       struct catalog *catalog);

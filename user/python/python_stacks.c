@@ -107,6 +107,27 @@ static void add_code(struct python_stacks *python, const struct python_code_reco
 	free_pieces(pieces);
 }
 
+/* @native may be NULL. */
+static const struct stack *join(const struct python_stacks_options *options,
+				const struct stack *native, const struct frame *const *frames,
+				uint32_t count, bool truncated)
+{
+	struct stack whole = native ? *native : (struct stack){ 0 }, *known;
+	bool is_new;
+
+	whole.python = frames;
+	whole.python_count = count;
+	whole.truncated |= truncated;
+	known = catalog__stack(options->catalog, &whole, &is_new);
+	if (is_new) {
+		char *labels = owner_rules__labels(options->owners, frames, count);
+
+		known->labels = catalog__text(options->catalog, labels);
+		free(labels);
+	}
+	return known;
+}
+
 static void add_stack(struct python_stacks *python, const struct python_stack_record *record)
 {
 	const struct python_stacks_options *options = &python->options;
@@ -121,12 +142,11 @@ static void add_stack(struct python_stacks *python, const struct python_stack_re
 
 		if (!code)
 			return;
-		frames[count] = python_code__frame(code, &record->frames[i], options->stacks);
+		frames[count] = python_code__frame(code, &record->frames[i], options->catalog);
 		count += frames[count] != NULL;
 	}
-	unwinder__define(
-		options->unwinder, record->id,
-		stack_set__join(options->stacks, native, frames, count, record->truncated));
+	unwinder__define(options->unwinder, record->id,
+			 join(options, native, frames, count, record->truncated));
 }
 
 void python_stacks__add(struct python_stacks *python, const void *record, size_t size)

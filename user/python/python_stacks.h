@@ -1,12 +1,14 @@
 /* Turns one interpreter's records into stacks. */
 #pragma once
 
+#include "model/owners.h"
 #include "python/code.h"
 #include "stacks/unwinder.h"
 
 struct python_stacks_options {
 	struct python_version version;
-	struct stack_set *stacks;
+	struct catalog *catalog;
+	const struct owner_rules *owners;
 	struct unwinder *unwinder; /* has the native stacks, and gets the joined ones */
 	/* Reads what BPF could not. Must fail if the code object may have died since its record. */
 	bool (*read_late)(void *context, const struct python_code_record *code, uint64_t address,

@@ -241,10 +241,10 @@ static const struct frame *name_frame(struct unwinder *unwinder, const struct st
 			.file = location->file,
 			.offset = pc - mapping->bias,
 			.line = location->line,
-			.in_allocator = mapping->is_probed,
+
 		};
 	}
-	named = stack_set__frame(unwinder->options.stacks, &frame);
+	named = catalog__frame(unwinder->options.catalog, &frame);
 	table__put(&unwinder->frames, key, (void *)named);
 	return named;
 }
@@ -276,14 +276,16 @@ void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *r
 {
 	const struct frame *frames[MAX_FRAMES];
 	struct stack_record stack;
+	struct stack whole;
 
 	if (!unwinder__finish(unwinder, record, size, &stack))
 		return;
 	for (uint32_t i = 0; i < stack.depth; i++)
 		frames[i] = name_frame(unwinder, &stack, i);
+	whole = (struct stack){ frames, .native_count = stack.depth,
+				.truncated = stack.status != WALK_COMPLETE };
 	table__put(&unwinder->stacks, stack.id,
-		   (void *)stack_set__stack(unwinder->options.stacks, frames, stack.depth,
-					    stack.status != WALK_COMPLETE));
+		   catalog__stack(unwinder->options.catalog, &whole, NULL));
 }
 
 void unwinder__define(struct unwinder *unwinder, uint64_t id, const struct stack *stack)

@@ -2,13 +2,13 @@
  */
 #pragma once
 
-#include "model/stack_set.h"
+#include "trace/catalog.h"
 #include "target/layout.h"
 #include "unwind.h"
 
 struct unwinder_options {
 	volatile struct rule_bucket *rules;
-	struct stack_set *stacks;
+	struct catalog *catalog;
 	struct layout *layout;
 	uint64_t salt;
 	uint64_t code_address_mask;

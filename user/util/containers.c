@@ -38,6 +38,14 @@ void *keyed__at(struct keyed *keyed, uint64_t first, uint64_t second, uint64_t t
 	return item;
 }
 
+void *keyed__find(const struct keyed *keyed, uint64_t first, uint64_t second, uint64_t third)
+{
+	const uint64_t key[] = { first, second, third };
+	char *found = intern__find(&keyed->set, key, sizeof(key));
+
+	return found ? found + sizeof(key) : NULL;
+}
+
 void keyed__sort(struct keyed *keyed, int (*compare)(const void *, const void *))
 {
 	if (keyed->count)

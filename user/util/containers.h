@@ -22,6 +22,20 @@ struct keyed {
 };
 
 void *keyed__at(struct keyed *keyed, uint64_t first, uint64_t second, uint64_t third, size_t size);
+/* NULL if it has not been made. */
+void *keyed__find(const struct keyed *keyed, uint64_t first, uint64_t second, uint64_t third);
 /* @compare is given two pointers to pointers to items. */
 void keyed__sort(struct keyed *keyed, int (*compare)(const void *, const void *));
 void keyed__clear(struct keyed *keyed);
+
+/* Declares @name, a pointer to @type, and runs the statement for each pointer in an array. */
+// NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name take none
+#define for_each_in(type, name, array, count)                                            \
+	for (type * name, **name##_at = (type **)(array);                                \
+	     name##_at && name##_at < (type **)(array) + (count) && (name = *name##_at); \
+	     name##_at++)
+#define for_each_item(type, name, keyed) for_each_in(type, name, (keyed)->items, (keyed)->count)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* For comparison functions: -1, 0 or 1. */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

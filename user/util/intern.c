@@ -27,15 +27,31 @@ static uint64_t hash_bytes(const char *bytes, size_t size)
 	return hash;
 }
 
-void *intern__bytes(struct intern *set, const void *bytes, size_t size, size_t extra, bool *is_new)
+/* Nothing is ever removed, so a colliding value can simply take the next key. */
+static struct entry *find(const struct intern *set, const void *bytes, size_t size, uint64_t *key)
 {
-	uint64_t key = hash_bytes(bytes, size);
 	struct entry *entry;
 
-	/* Nothing is ever removed, so a colliding value can simply take the next key. */
-	while ((entry = table__get(&set->table, key)) &&
+	*key = hash_bytes(bytes, size);
+	while ((entry = table__get(&set->table, *key)) &&
 	       (entry->size != size || memcmp(entry->bytes, bytes, size) != 0))
-		key++;
+		++*key;
+	return entry;
+}
+
+void *intern__find(const struct intern *set, const void *bytes, size_t size)
+{
+	uint64_t key;
+	struct entry *entry = find(set, bytes, size, &key);
+
+	return entry ? entry->bytes : NULL;
+}
+
+void *intern__bytes(struct intern *set, const void *bytes, size_t size, size_t extra, bool *is_new)
+{
+	uint64_t key;
+	struct entry *entry = find(set, bytes, size, &key);
+
 	if (is_new)
 		*is_new = !entry;
 	if (!entry) {

@@ -93,6 +93,15 @@ void *table__put(struct table *table, uint64_t key, void *value)
 	return old;
 }
 
+void *table__make(struct table *table, uint64_t key, size_t size)
+{
+	void *value = table__get(table, key);
+
+	if (!value)
+		table__put(table, key, value = xcalloc(1, size));
+	return value;
+}
+
 void *table__take(struct table *table, uint64_t key)
 {
 	size_t hole;

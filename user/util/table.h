@@ -13,6 +13,8 @@ struct table {
 void *table__get(const struct table *table, uint64_t key);
 /* Returns the value that @value replaced, or NULL. */
 void *table__put(struct table *table, uint64_t key, void *value);
+/* Returns the value, which is @size allocated zeroes if there was none. */
+void *table__make(struct table *table, uint64_t key, size_t size);
 /* Returns the removed value, or NULL. */
 void *table__take(struct table *table, uint64_t key);
 /* Iterates from *cursor = 0 until NULL. The table must not change meanwhile. */

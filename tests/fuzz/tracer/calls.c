@@ -91,7 +91,8 @@ static void feed_one(struct input *input, struct feed *feed, struct model *model
 	outer = registry__row(record->outer_row);
 	if (!outer || outer->family != row->family)
 		record->outer_row = record->row;
-	record->time_ns = model__advance(model, model->time_ns + above);
+	record->time_ns = model->stream.now_ns + above;
+	stream__advance(&model->stream, record->time_ns);
 	record->outer_size = input__word(input);
 	for (int i = 0; i < OPERAND_COUNT; i++)
 		if (row->operands[i].source != SOURCE_NONE)
@@ -102,7 +103,7 @@ static void feed_one(struct input *input, struct feed *feed, struct model *model
 		size += fill_payload(input, row->reads, &message);
 
 	if (choice >= 248)
-		books__lose(feed->books, &(struct loss){ "ring_full", 1, .casts_doubt = true });
+		books__lose(feed->books, (struct loss){ "ring_full", 1, .casts_doubt = true });
 	if (registry__decode(record, &op)) {
 		op.in_doubt = choice >= 252;
 		registry__feed(feed, record, size, &op);
@@ -127,7 +128,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (int i = 0; i < MAX_RECORDS && input.size; i++)
 		feed_one(&input, &feed, model, focus);
 	ooms__finish(&feed, true);
-	books__close(feed.books);
+	books__close(feed.books, BLOCK_LEFT);
 	feed__clear(&feed);
 	trace__end(model);
 	return 0;

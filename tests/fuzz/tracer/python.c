@@ -99,15 +99,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct model *model = trace__begin();
 	unsigned int age = input__byte(&input) % (NEWEST_PYTHON_MINOR - OLDEST_PYTHON_MINOR + 1);
 	const struct python_stacks_options options = {
-		*python_version__find(NEWEST_PYTHON_MINOR - age), &model->stacks,
-		unwinder__new(&(struct unwinder_options){ 0 }), read_late
+		*python_version__find(NEWEST_PYTHON_MINOR - age), &model->stream.catalog,
+		&model->owners, unwinder__new(&(struct unwinder_options){ 0 }), read_late
 	};
 	struct python_stacks *python = python_stacks__new(&options);
-	const struct frame *evaluator = stack_set__frame(
-		&model->stacks, &(struct frame){ .function = "_PyEval_EvalFrameDefault" });
+	const struct frame *evaluator = catalog__frame(
+		&model->stream.catalog, &(struct frame){ .function = "_PyEval_EvalFrameDefault" });
 
 	unwinder__define(options.unwinder, NATIVE,
-			 stack_set__stack(&model->stacks, &evaluator, 1, false));
+			 catalog__stack(&model->stream.catalog,
+					&(struct stack){ &evaluator, .native_count = 1 }, NULL));
 	memset(memory, 0, sizeof(memory));
 	for (int i = 0; i < MAX_RECORDS && input.size; i++) {
 		uint8_t choice = input__byte(&input);

@@ -15,7 +15,7 @@
 #define STACK 0x70000
 #define MAX_RECORDS 32
 
-struct process {
+struct target {
 	struct input input;
 	struct model *model;
 	struct module_set *modules;
@@ -26,7 +26,7 @@ struct process {
 };
 
 /* Mostly an address in the code or on the stack. */
-static uint64_t take_address(struct process *process)
+static uint64_t take_address(struct target *process)
 {
 	const struct code_mapping *code = &process->layout.mappings->where;
 	uint8_t choice = input__byte(&process->input);
@@ -39,7 +39,7 @@ static uint64_t take_address(struct process *process)
 	       (choice / 4 * 256 + input__byte(&process->input)) % (code->end - code->start + 1);
 }
 
-static void add_page(struct process *process, uint8_t choice)
+static void add_page(struct target *process, uint8_t choice)
 {
 	struct stack_page_record record = { .tid = choice & 1, .id = choice >> 1 & 3 };
 	size_t count = input__byte(&process->input) % 64;
@@ -51,7 +51,7 @@ static void add_page(struct process *process, uint8_t choice)
 			   offsetof(struct stack_page_record, words) + count * 8);
 }
 
-static void add_stack(struct process *process, uint8_t choice)
+static void add_stack(struct target *process, uint8_t choice)
 {
 	struct stack_record record = { .tid = choice & 1,
 				       .id = choice >> 1 & 3,
@@ -77,7 +77,7 @@ static void add_stack(struct process *process, uint8_t choice)
 	trace__show(process->model, unwinder__take(process->unwinder, record.id));
 }
 
-static void add_library(struct process *process, uint8_t choice)
+static void add_library(struct target *process, uint8_t choice)
 {
 	struct library_record record = { .bias = input__word(&process->input) };
 
@@ -90,7 +90,7 @@ static void add_library(struct process *process, uint8_t choice)
 				     record.dynamic, choice >> 2 & 1);
 }
 
-static void map_fixture(struct process *process)
+static void map_fixture(struct target *process)
 {
 	int root = open(BUILD_DIR "/fixtures", O_PATH), err;
 	struct mapping *mapping = array_grow(NULL, 0, sizeof(*mapping));
@@ -120,7 +120,7 @@ static void keep_layout(void *context)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct process process = { { data, size }, trace__begin(), module_set__new(NULL) };
+	struct target process = { { data, size }, trace__begin(), module_set__new(NULL) };
 	struct rule_bucket *rules =
 		mmap(NULL, RULE_BUCKETS * sizeof(*rules), PROT_READ | PROT_WRITE,
 		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -129,8 +129,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	module_set__set_machine(process.modules, setup & 1 ? EM_AARCH64 : EM_X86_64);
 	process.path = setup & 1 ? "/code-aarch64.so" : "/code-x86_64.so";
 	map_fixture(&process);
-	process.unwinder = unwinder__new(&(struct unwinder_options){
-		rules, &process.model->stacks, &process.layout, 1, UINT64_MAX >> 16, keep_layout });
+	process.unwinder = unwinder__new(
+		&(struct unwinder_options){ rules, &process.model->stream.catalog, &process.layout,
+					    1, UINT64_MAX >> 16, keep_layout });
 	if (setup & 2)
 		unwinder__preload(process.unwinder);
 	for (int i = 0; i < MAX_RECORDS && process.input.size; i++) {

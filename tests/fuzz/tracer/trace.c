@@ -3,12 +3,12 @@
 #include <assert.h>
 #include <yajl/yajl_parse.h>
 
-#include "formats/jsonl.h"
+#include "providers/registry.h"
 
-static struct jsonl *jsonl;
+static struct writer *writer;
 static yajl_handle parser;
 
-/* These two take the place of formats/output.c and its thread. */
+/* These two take the place of trace/output.c and its thread. */
 void output__write(struct output *output, const char *data, size_t size)
 {
 	yajl_status status = yajl_parse(parser, (const unsigned char *)data, size);
@@ -25,37 +25,37 @@ void output__wait(struct output *output)
 struct model *trace__begin(void)
 {
 	static const char *const probes[] = { NULL };
-	static const struct jsonl_header header = {
+	static const struct trace_header header = {
 		probes, true, true, .emit = EMIT_EVENT | EMIT_BLOCK | EMIT_ALLOCATION
 	};
+	struct model *model = model__new(registry__vocabulary());
 
 	parser = yajl_alloc(NULL, NULL, NULL);
 	yajl_config(parser, yajl_allow_multiple_values, 1);
-	jsonl = jsonl__new(NULL, &header);
-	jsonl__flush(jsonl);
-	return model__new(jsonl__sink(jsonl));
+	writer = writer__new(&model->stream, NULL, &header);
+	writer__flush(writer);
+	return model;
 }
 
 void trace__show(struct model *model, const struct stack *stack)
 {
-	static const struct attrs attrs;
+	struct event event = { EVENT_MALLOC, .type = &hal_type, .process = model__process(model, 1),
+			       .stack = stack };
 
-	model__event(model,
-		     &(struct event){ "MALLOC", "HAL", "", .attrs = &attrs, .stack = stack });
+	stream__event(&model->stream, &event, true);
 }
 
 void trace__end(struct model *model)
 {
 	yajl_status status;
 
-	for (size_t i = 0; i < model->pool_count; i++)
-		assert(model->pools[i]->current_bytes == 0);
-	model__rank_holders(model);
-	jsonl__summary(jsonl, model);
-	jsonl__flush(jsonl);
+	for_each_item(const struct pool, pool, &model->stream.pools)
+		assert(!pool->sums.held.samples);
+	model__write_summary(model, writer);
+	writer__flush(writer);
 	status = yajl_complete_parse(parser);
 	assert(status == yajl_status_ok);
-	jsonl__free(jsonl);
+	writer__free(writer);
 	yajl_free(parser);
 	model__free(model);
 }

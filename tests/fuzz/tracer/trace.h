@@ -1,4 +1,4 @@
-/* A real model and JSON-lines sink, whose output must parse. */
+/* A real model and writer, whose output must parse. */
 #pragma once
 
 #include "model/model.h"

@@ -4,7 +4,7 @@
 
 FUZZERS := calls instructions libraries marks proc_text python stacks
 FUZZ_SHARED := $(patsubst %.c,$(FUZZ_OUT)/%.o,tests/fuzz/tracer/input.c tests/fuzz/tracer/trace.c \
-	user/formats/json.c user/formats/jsonl.c \
+	$(filter-out %/output.c %/gzip.c,$(wildcard user/trace/*.c)) \
 	$(filter $(foreach folder,model providers python stacks target util,user/$(folder)/%), \
 		$(LIB_SOURCES)))
 FUZZ_KEEPS := $(filter-out file,$(origin FUZZ_ARGS))
@@ -29,7 +29,7 @@ $(FUZZ_INTERPRETERS): $(FUZZ_OUT)/python-%.so: tests/fuzz/tracer/interpreter.S
 
 $(FUZZ_OUT)/tests/fuzz/tracer/%.o: USER_FLAGS += $(UNIT_FLAGS)
 # Most of a run is spent in these. The others are not worth the time that optimising them takes.
-$(filter %/json.o %/jsonl.o %/intern.o %/table.o,$(FUZZ_SHARED)): USER_FLAGS += -O2
+$(filter %/json.o %/writer.o %/intern.o %/table.o,$(FUZZ_SHARED)): USER_FLAGS += -O2
 
 $(FUZZERS:%=$(FUZZ_OUT)/%): $(FUZZ_OUT)/%: $(FUZZ_OUT)/tests/fuzz/tracer/%.o $(FUZZ_SHARED) \
 		$(BUILD)/obj/libmemscope.a

@@ -1,0 +1,70 @@
+#include "analysis/view.h"
+
+void view__whole_table(struct view *view, const char *key, const char *title)
+{
+	view->table(view, key, title);
+	view->limit = view->in_group = view->left_out = 0;
+}
+
+void view__table(struct view *view, const char *key, const char *title)
+{
+	view__whole_table(view, key, title);
+	view->limit = view->top;
+}
+
+void view__next_group(struct view *view)
+{
+	view->in_group = 0;
+}
+
+bool view__row(struct view *view)
+{
+	bool is_full = view->limit && view->in_group++ >= view->limit;
+
+	view->left_out += is_full;
+	if (!is_full)
+		view->row(view);
+	return !is_full;
+}
+
+void view__maybe(struct view *view, const char *key, enum cell_kind kind, uint64_t value,
+		 bool is_known)
+{
+	view->cell(view, &(struct cell){ key, is_known ? kind : CELL_NULL, .number = value });
+}
+
+void view__number(struct view *view, const char *key, enum cell_kind kind, uint64_t value)
+{
+	view__maybe(view, key, kind, value, true);
+}
+
+void view__caveat(struct view *view, const char *key, enum cell_kind kind, uint64_t value)
+{
+	view__maybe(view, key, kind, value, value || view->is_for_programs);
+}
+
+void view__text(struct view *view, const char *key, const char *text)
+{
+	view->cell(view, &(struct cell){ key, text ? CELL_TEXT : CELL_NULL, .text = text });
+}
+
+void view__device(struct view *view, int device)
+{
+	view__maybe(view, "device", CELL_DEVICE, (uint64_t)device, device != NO_DEVICE);
+}
+
+void view__pool(struct view *view, const struct pool *pool)
+{
+	view__device(view, pool->device);
+	view__text(view, "event_type", pool->type->name);
+}
+
+void view__note(struct view *view, const char *key, const char *text)
+{
+	view->cell(view, &(struct cell){ key, CELL_NOTE, .text = text });
+}
+
+void view__stack(struct view *view, const struct stack *stack)
+{
+	view->cell(view, &(struct cell){ "stack", CELL_STACK, .stack = stack });
+}

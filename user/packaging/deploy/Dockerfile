@@ -1,0 +1,14 @@
+# From the repository's root: docker build -f user/packaging/deploy/Dockerfile -t memscope-bpf .
+FROM debian:12 AS build
+WORKDIR /src
+COPY . .
+RUN .ci/packages install base build \
+ && apt-get install -y --no-install-recommends libbz2-dev liblzma-dev libzstd-dev \
+ && make -j"$(nproc)" BUILD=/out STATIC=1 /out/memscope-bpf \
+ && strip /out/memscope-bpf
+
+FROM scratch
+COPY --from=build /out/memscope-bpf /memscope-bpf
+EXPOSE 9477
+ENTRYPOINT ["/memscope-bpf"]
+CMD ["agent"]

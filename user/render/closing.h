@@ -1,0 +1,11 @@
+/* What a person watching a trace sees on stderr. */
+#pragma once
+
+#include <stdio.h>
+
+#include "trace/stream.h"
+
+void show_status(const struct stream *stream, size_t processes, uint64_t elapsed_ns);
+/* @coverage is the share of the time that every probe was on. */
+void show_closing_summary(FILE *out, const struct stream *stream, double coverage,
+			  bool whole_stacks);
