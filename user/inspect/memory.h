@@ -3,7 +3,8 @@
  * Reading a page that is not resident would fault it in, and reading a device's mapping can act on
  * the device. So only these are read: pages of private mappings that pagemap shows to be resident,
  * and, for a page of an ELF file that the process has not touched, the file itself. Anything else
- * fails, and is counted. The process runs on meanwhile, so no two reads need agree.
+ * fails, and is counted. Anonymous pages that were never used are zeroes. The process runs on
+ * meanwhile, so no two reads need agree.
  */
 #pragma once
 
@@ -18,9 +19,9 @@
 
 enum region_kind {
 	REGION_HEAP,   /* private, anonymous and writable: heaps, stacks and .bss */
-	REGION_FILE,   /* a private mapping of a file */
+	REGION_FILE,   /* a private mapping of a program or a library */
 	REGION_SHARED, /* never read */
-	REGION_OTHER,  /* a device's, or not readable; never read */
+	REGION_OTHER,  /* a device's, a data file's, or not readable; never read */
 };
 
 struct region {
@@ -38,15 +39,19 @@ struct memory_source {
 	/* Fills @count pages, all within @region, and says in @is_read which of them it could. */
 	void (*read)(struct memory_source *source, const struct region *region, uint64_t address,
 		     size_t count, void *pages, bool *is_read);
+	/* Narrows a range to its first run of pages that were ever used, which is empty if there is
+	 * none. NULL if all were.
+	 */
+	void (*find_used)(struct memory_source *source, uint64_t *start, uint64_t *end);
 	/* As memory__symbols(). @addresses starts as zeroes. May be NULL. */
 	int (*symbols)(struct memory_source *source, const struct region *file,
 		       const char *const *names, size_t count, uint64_t *addresses);
 	void (*close)(struct memory_source *source); /* may be NULL */
-	/* Kept by read(): the pages that hold something and were withheld, as in swap. */
-	uint64_t withheld_bytes;
 };
 
-/* Needs only the right to trace @pid. -ESRCH if it is gone, and -EACCES without that right. */
+/* Needs only the right to trace @pid. Returns -ESRCH if it is gone, -EACCES without that right, and
+ * -ENOTSUP if the kernel has no pagemap.
+ */
 int process_source__open(pid_t pid, struct memory_source **source);
 
 struct memory;
@@ -69,6 +74,8 @@ int memory__symbols(struct memory *memory, const struct region *file, const char
 
 /* All or nothing, through a bounded cache. On failure @buffer is zeroes. Any address is safe. */
 bool memory__read(struct memory *memory, uint64_t address, void *buffer, size_t size);
+/* The bytes from @address to the end of its page, or NULL. They last until the next read. */
+const void *memory__peek(struct memory *memory, uint64_t address);
 /* These give 0 for what cannot be read. */
 uint64_t memory__u64(struct memory *memory, uint64_t address);
 uint32_t memory__u32(struct memory *memory, uint64_t address);
