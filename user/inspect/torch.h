@@ -1,7 +1,8 @@
 /* PyTorch's storages, as read from outside. A storage is the memory behind one or more tensors,
  * which are its views. What describes both is host memory, whatever the device.
  *
- * Scan first, then ask what each Python object keeps alive, then confirm those that none does.
+ * Storages are met in two ways, in any order: through the Python objects that keep them alive, and
+ * by a scan of the heaps. Each keeps its index. torch_heap__finish() then completes the list.
  */
 #pragma once
 
@@ -28,7 +29,7 @@ enum torch_backing {
 	TORCH_BACKING_FILE,
 };
 
-/* Only one that owns some memory is listed, and no two overlap. */
+/* Only one that owns some memory is listed, and those that share it are listed as one. */
 struct torch_storage {
 	uint64_t address; /* of its data, on its device */
 	uint64_t bytes;
@@ -36,6 +37,7 @@ struct torch_storage {
 	enum torch_device_type device_type;
 	int device; /* -1 on the CPU */
 	enum torch_backing backing;
+	bool is_gone; /* freed while the process was being read; leave it out */
 	uint32_t views;
 	/* Of its largest view. The name is static, such as "float16", or NULL if it has no view. */
 	const char *dtype;
@@ -59,25 +61,27 @@ struct torch_visitor {
 	void *context;
 };
 
-/* Never NULL. It is empty, at no cost, for a process without PyTorch. */
-struct torch_heap *torch_heap__scan(struct memory *memory);
+/* NULL for a process without PyTorch. */
+struct torch_heap *torch_heap__new(struct memory *memory);
 void torch_heap__free(struct torch_heap *heap);
-/* A sentence on what could not be understood, or NULL. */
-const char *torch_heap__problem(const struct torch_heap *heap);
-/* Every storage that was live, whether or not Python reaches it. */
-const struct torch_storage *torch_heap__storages(const struct torch_heap *heap, size_t *count);
 
-/* Visits the own and the gradient's storages of a tensor or storage object. Returns whether
- * @object is one of those, or a node of a graph. Any Python object may be given: one that is not
- * PyTorch's costs a look-up and no read.
+/* Visits the own and the gradient's storages of @object, an instance of TensorBase or StorageBase.
+ * Any other object is ignored.
  */
-bool torch_heap__visit(struct torch_heap *heap, uint64_t object,
+void torch_heap__visit(struct torch_heap *heap, uint64_t object,
 		       const struct torch_visitor *visitor);
-/* Visits what the autograd graph of @object keeps. Each node is visited once for the whole heap,
- * so the first to ask gets it. Ask after the rest of the walk, since a graph also keeps weights.
+/* Visits what the autograd graph of @object keeps: a tensor, or a node such as a grad_fn or the
+ * context of a custom function. Each node is visited once for the whole heap, so the first to ask
+ * gets it. Ask after the rest of the walk, since a graph also keeps weights.
  */
 void torch_heap__visit_graph(struct torch_heap *heap, uint64_t object,
 			     const struct torch_visitor *visitor);
+/* A memory_visitor, whose context is the heap. */
+void torch_heap__scan(void *heap, uint64_t address, const uint64_t *words, size_t count);
+/* Looks at everything again, for `is_gone`, and fills in what depends on the views. Returns a
+ * static sentence on what could not be understood, or NULL.
+ */
+const char *torch_heap__finish(struct torch_heap *heap);
 
-/* Reads the storage again. A scan takes time, and so also finds temporaries that have since gone. */
-bool torch_heap__is_still_live(struct torch_heap *heap, size_t index);
+/* The list moves as it grows. */
+const struct torch_storage *torch_heap__storages(const struct torch_heap *heap, size_t *count);
