@@ -15,11 +15,12 @@
 struct memory;
 struct torch_heap;
 
-/* The values are PyTorch's. */
+/* But for the last, the values are PyTorch's. */
 enum torch_device_type {
 	TORCH_DEVICE_CPU = 0,
 	TORCH_DEVICE_CUDA = 1,
 	TORCH_DEVICE_NPU = 20,
+	TORCH_DEVICE_OTHER = 255,
 };
 
 enum torch_backing {
