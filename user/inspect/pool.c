@@ -12,7 +12,7 @@
 #define MAX_REPAIRS 256
 #define MAX_BLOCK_BYTES (UINT64_C(1) << 48)
 
-/* The start of a Block, which every known release has. */
+/* The start of a Block. Some releases have one more word before `bytes`. */
 struct block {
 	int8_t device;
 	uint64_t stream;
@@ -49,9 +49,15 @@ static const struct allocator {
 
 static bool read_block(struct reader *reader, uint64_t at, struct block *block)
 {
-	return reader->steps++ < MAX_STEPS &&
-	       memory__read(reader->memory, at, block, sizeof(*block)) &&
-	       block->device == reader->pool->device && block->bytes &&
+	const size_t tail = offsetof(struct block, bytes);
+
+	if (reader->steps++ >= MAX_STEPS ||
+	    !memory__read(reader->memory, at, block, sizeof(*block)))
+		return false;
+	if (!table__get(&reader->classes, block->size_class))
+		memory__read(reader->memory, at + tail + 8, (char *)block + tail,
+			     sizeof(*block) - tail);
+	return block->device == reader->pool->device && block->bytes &&
 	       block->bytes < MAX_BLOCK_BYTES && block->address &&
 	       block->address <= UINT64_MAX - block->bytes && block->is_allocated <= 1 &&
 	       block->is_mapped <= 1 && table__get(&reader->classes, block->size_class) &&

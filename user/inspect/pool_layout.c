@@ -5,9 +5,9 @@
 #include "inspect/memory.h"
 
 /* How far into each object to look for a member. */
-#define MAX_ALLOCATOR_BYTES 12288
+#define MAX_ALLOCATOR_BYTES 32768
 #define MAX_CLASSES_OFFSET 2048
-#define MAX_GRAPH_POOLS_OFFSET 1280
+#define MAX_GRAPH_POOLS_OFFSET 4096
 #define MAX_PRIVATE_CLASSES_OFFSET 64
 #define MAX_CLASS_BYTES 256
 
@@ -16,17 +16,18 @@
 #define MAX_PRIVATE_POOLS (1 << 14)
 #define MAX_BYTES (UINT64_C(1) << 48)
 
-/* DeviceStats, which follows the device's mutex. Each is kept for all, small and large blocks. */
+/* DeviceStats follows the device's mutex. Each statistic is for all, small and large blocks. */
 enum statistic {
 	ALLOCATED_BYTES = 4,
 	RESERVED_BYTES = 5,
 	REQUESTED_BYTES = 8,
-	STATISTIC_COUNT
 };
 
 struct statistic_value {
 	uint64_t current, peak, added, removed;
 };
+
+#define STATISTIC_BYTES (3 * sizeof(struct statistic_value))
 
 /* libstdc++'s std::set of pointers. The header is the parent of the root. */
 struct tree_node {
@@ -58,24 +59,44 @@ struct private_pool_entry {
 	uint64_t id[2], pool;
 };
 
+/* Returns the number of its entries, or 0 if there is no table of at most @limit at @address. */
+static uint64_t read_table(struct memory *memory, uint64_t address, uint64_t limit,
+			   uint64_t *entries)
+{
+	struct hash_table table;
+
+	if (!memory__read(memory, address, &table, sizeof(table)) ||
+	    table.load_factor != ONE_HALF || table.last_slot & (table.last_slot + 1) ||
+	    table.last_slot >= 4 * limit || table.spare_slots <= 0)
+		return 0;
+	*entries = table.entries;
+	return table.last_slot + table.spare_slots;
+}
+
+static bool read_statistic(struct memory *memory, uint64_t address, uint64_t *current)
+{
+	struct statistic_value values[3];
+	bool is_read = memory__read(memory, address, values, sizeof(values));
+
+	*current = values[0].current;
+	return is_read && *current == values[1].current + values[2].current &&
+	       *current <= values[0].peak && values[0].peak < MAX_BYTES;
+}
+
 bool pool_layout__totals(struct memory *memory, uint64_t device, struct pool_totals *totals)
 {
-	static const enum statistic wanted[] = { ALLOCATED_BYTES, RESERVED_BYTES, REQUESTED_BYTES };
-	struct statistic_value values[STATISTIC_COUNT][3];
+	const uint64_t first = device + sizeof(pthread_mutex_t);
+	const uint64_t reserved = first + RESERVED_BYTES * STATISTIC_BYTES;
+	uint64_t requested = first + REQUESTED_BYTES * STATISTIC_BYTES, entries;
 
-	if (!memory__read(memory, device + sizeof(pthread_mutex_t), values, sizeof(values)))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
-		const struct statistic_value *value = values[wanted[i]];
-
-		if (value[0].current != value[1].current + value[2].current ||
-		    value[0].current > value[0].peak || value[0].peak >= MAX_BYTES)
-			return false;
-	}
-	*totals = (struct pool_totals){ values[ALLOCATED_BYTES][0].current,
-					values[RESERVED_BYTES][0].current,
-					values[REQUESTED_BYTES][0].current };
-	return totals->allocated <= totals->reserved;
+	/* Recent releases follow it with a table of what each private pool reserves. */
+	if (read_table(memory, reserved + STATISTIC_BYTES, MAX_PRIVATE_POOLS, &entries))
+		requested += sizeof(struct hash_table);
+	return read_statistic(memory, first + ALLOCATED_BYTES * STATISTIC_BYTES,
+			      &totals->allocated) &&
+	       read_statistic(memory, reserved, &totals->reserved) &&
+	       read_statistic(memory, requested, &totals->requested) &&
+	       totals->allocated <= totals->reserved && totals->requested <= totals->reserved;
 }
 
 static bool is_set(struct memory *memory, uint64_t set)
@@ -145,20 +166,6 @@ bool pool_layout__devices(struct memory *memory, uint64_t allocator, struct addr
 		return true;
 	}
 	return false;
-}
-
-/* Returns the number of its entries, or 0 if there is no table of at most @limit at @address. */
-static uint64_t read_table(struct memory *memory, uint64_t address, uint64_t limit,
-			   uint64_t *entries)
-{
-	struct hash_table table;
-
-	if (!memory__read(memory, address, &table, sizeof(table)) ||
-	    table.load_factor != ONE_HALF || table.last_slot & (table.last_slot + 1) ||
-	    table.last_slot >= 4 * limit || table.spare_slots <= 0)
-		return 0;
-	*entries = table.entries;
-	return table.last_slot + table.spare_slots;
 }
 
 /* Its first tables, one or a row of them, have the blocks by address. They start with no slots. */

@@ -5,6 +5,13 @@
 /* The number that PyTorch lends to one plug-in, which need not be torch_npu. */
 #define PRIVATE_DEVICE_TYPE 20
 
+/* The word before each of glibc's blocks has its size, and three flags. */
+#define BLOCK_FLAGS UINT64_C(7)
+#define BLOCK_IS_MAPPED 2
+#define MIN_BLOCK 32
+#define MAX_SMALL_BLOCK 1024
+#define LARGE_STORAGE (64 << 10)
+
 struct torch_heap *torch_heap__new(struct memory *memory)
 {
 	struct torch_heap *heap;
@@ -132,7 +139,24 @@ void torch_heap__visit(struct torch_heap *heap, uint64_t object,
 	}
 }
 
-/* A storage is believed at once, and its inside passed over, only if a tensor points at it. */
+bool is_malloc_block(struct memory *memory, uint64_t address, int count)
+{
+	const struct region *region = memory__region(memory, address);
+
+	for (int i = 0; region && i < count && address < region->end; i++) {
+		uint64_t header = memory__u64(memory, address - 8), size = header & ~BLOCK_FLAGS;
+
+		if (header & BLOCK_IS_MAPPED || size % 16 || size < MIN_BLOCK ||
+		    size > (i ? UINT32_MAX : MAX_SMALL_BLOCK))
+			return false;
+		address += size;
+	}
+	return region;
+}
+
+/* To believe a stale copy would be to pass over memory that may now hold objects. So a storage
+ * waits for a tensor to point at it, unless it is large and surely a block of malloc's.
+ */
 static void take_found(struct torch_heap *heap, uint64_t address, unsigned int kinds)
 {
 	struct storage_impl storage;
@@ -140,6 +164,11 @@ static void take_found(struct torch_heap *heap, uint64_t address, unsigned int k
 
 	if (kinds & CLASS_STORAGE) {
 		addresses__add(&heap->storage_impls, address);
+		storage_impl__read(&heap->rtti, address, &storage);
+		if (storage.bytes >= LARGE_STORAGE && storage.device_type == TORCH_DEVICE_CPU &&
+		    !torch_heap__find(heap, &storage) &&
+		    is_malloc_block(heap->rtti.memory, address, CONVINCING_BLOCKS))
+			torch_heap__add(heap, &storage);
 	} else if (kinds & CLASS_TENSOR &&
 		   tensor_impl__read(&heap->rtti, address, &tensor) != READ_NOTHING) {
 		addresses__add(&heap->tensor_impls, address);

@@ -30,6 +30,12 @@ struct torch_heap {
 	bool has_unread_node;
 };
 
+/* A copy of an object may have the size before it too, but not those of this many more. */
+#define CONVINCING_BLOCKS 8
+
+/* Whether a small block of glibc's starts at @address, and leads a row of @count blocks. */
+bool is_malloc_block(struct memory *memory, uint64_t address, int count);
+
 /* Each returns NULL for one that owns no memory. The result moves when another is added. */
 struct torch_storage *torch_heap__find(struct torch_heap *heap, const struct storage_impl *impl);
 struct torch_storage *torch_heap__add(struct torch_heap *heap, const struct storage_impl *impl);

@@ -149,6 +149,7 @@ enum reading storage_impl__read(struct rtti *rtti, uint64_t address, struct stor
 {
 	struct memory *memory = rtti->memory;
 	struct storage_fields fields;
+	uint64_t start = 0;
 
 	*storage = (struct storage_impl){ 0 };
 	if (!torch_object__is_live(rtti, address, CLASS_STORAGE))
@@ -159,6 +160,7 @@ enum reading storage_impl__read(struct rtti *rtti, uint64_t address, struct stor
 		if (!is_code(memory, fields.deleter) || fields.device_type > MAX_DEVICE_TYPE ||
 		    fields.device < -1)
 			return READ_PARTLY;
+		start = start ?: fields.data;
 		address = fields.context;
 		if (address == fields.data || !torch_object__is_live(rtti, address, CLASS_STORAGE))
 			break;
@@ -169,6 +171,7 @@ enum reading storage_impl__read(struct rtti *rtti, uint64_t address, struct stor
 		return READ_PARTLY;
 	storage->data = fields.data;
 	storage->bytes = fields.bytes;
+	storage->slice_start = start - fields.data;
 	storage->device_type = fields.device_type;
 	storage->device = fields.device;
 	return READ_WHOLLY;

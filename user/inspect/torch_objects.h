@@ -15,6 +15,7 @@ enum reading {
 /* c10::StorageImpl */
 struct storage_impl {
 	uint64_t data, bytes; /* no bytes unless it owns them */
+	uint64_t slice_start; /* where within them it starts, if it is a slice */
 	uint8_t device_type;
 	int8_t device;
 	enum torch_backing backing;

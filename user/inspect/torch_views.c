@@ -4,11 +4,6 @@
 #include "inspect/memory.h"
 #include "inspect/torch_internal.h"
 
-/* The word before one of glibc's blocks has its size, and flags of which two may be set here. */
-#define CHUNK_FLAGS UINT64_C(5)
-#define MIN_STORAGE_CHUNK 80
-#define MAX_STORAGE_CHUNK 1024
-
 struct view {
 	uint64_t start, end, used;
 	size_t storage;
@@ -62,13 +57,6 @@ static void sort_unique(struct addresses *list)
 	list->count = kept;
 }
 
-static bool starts_chunk(struct memory *memory, uint64_t address)
-{
-	uint64_t size = memory__u64(memory, address - 8) & ~CHUNK_FLAGS;
-
-	return size % 16 == 0 && size >= MIN_STORAGE_CHUNK && size <= MAX_STORAGE_CHUNK;
-}
-
 static void collect_bases(struct second_look *look)
 {
 	struct torch_heap *heap = look->heap;
@@ -87,12 +75,16 @@ static void collect_bases(struct second_look *look)
 }
 
 static void add_view(struct second_look *look, struct torch_storage *storage,
-		     const struct tensor_impl *tensor, bool is_base)
+		     const struct tensor_impl *tensor, uint64_t slice_start, bool is_base)
 {
 	const size_t index = storage - look->heap->storages;
 	struct view view = { tensor->start, tensor->end, tensor->used, index };
 	uint64_t merit;
 
+	if (view.end <= storage->bytes) {
+		view.start += slice_start;
+		view.end += slice_start;
+	}
 	view.end = view.end < storage->bytes ? view.end : storage->bytes;
 	view.start = view.start < view.end ? view.start : view.end;
 	view.used = view.used < view.end - view.start ? view.used : view.end - view.start;
@@ -122,7 +114,7 @@ static void look_at_tensor(struct second_look *look, uint64_t address, size_t vi
 	if (reading == READ_NOTHING ||
 	    storage_impl__read(rtti, tensor.storage, &impl) != READ_WHOLLY)
 		return;
-	if (starts_chunk(rtti->memory, tensor.storage))
+	if (is_malloc_block(rtti->memory, tensor.storage, 1))
 		look->in_chunks++;
 	else
 		look->not_in_chunks++;
@@ -132,7 +124,7 @@ static void look_at_tensor(struct second_look *look, uint64_t address, size_t vi
 	storage->is_gone = false;
 	if (!views_of_it || tensor.python_holds ||
 	    tensor.references > views_of_it + tensor.object_refers)
-		add_view(look, storage, &tensor, views_of_it);
+		add_view(look, storage, &tensor, impl.slice_start, views_of_it);
 }
 
 static void look_at_tensors(struct second_look *look)
@@ -161,8 +153,11 @@ static void look_at_storages(struct second_look *look)
 		struct storage_impl impl;
 
 		look->storages[storage_impl__read(&heap->rtti, address, &impl)]++;
+		storage = torch_heap__find(heap, &impl);
+		if (storage && !storage->is_gone)
+			continue;
 		if (look->in_chunks > look->not_in_chunks &&
-		    !starts_chunk(heap->rtti.memory, address))
+		    !is_malloc_block(heap->rtti.memory, address, CONVINCING_BLOCKS))
 			continue;
 		storage = torch_heap__add(heap, &impl);
 		if (storage)

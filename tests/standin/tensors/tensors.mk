@@ -1,13 +1,38 @@
-# For the tests of the readers of tensors and pools. Under $(BUILD):
+# The tests of the readers of tensors and pools, which `make test-real` runs. Under $(BUILD):
 #
-#   inspect/torch-json   runs those readers alone
+#   inspect/torch-json                        runs those readers alone
+#   standin/tensors/RELEASE/libtorch_npu.so   built on the real PyTorch's headers and libc10
 
-.PHONY: tensor-programs
-tensor-programs: $(BUILD)/inspect/torch-json
+TENSORS := $(SI_OUT)/tensors
+TENSORS_NPU := $(patsubst %,$(TENSORS)/%/libtorch_npu.so,6 7 26 27 99)
+TENSORS_FLAGS = -std=gnu++20 -isystem "$$($(real_environment))/include"
+TENSORS_COMPILE = $(CXX) $(TENSORS_FLAGS) -O1 -fPIC -fvisibility=hidden -Wall -Werror
+oldest_torch_environment := .ci/conda-env torch-2.1 'pytorch=2.1.0=cpu_generic*py311*' 'numpy<2'
+
+.PHONY: oldest-torch-environment tensor-programs test-tensors
+
+real-environment: oldest-torch-environment
+oldest-torch-environment:
+	$(Q)$(oldest_torch_environment) > /dev/null
+
+tensor-programs: $(BUILD)/inspect/torch-json $(TENSORS_NPU)
 
 $(BUILD)/inspect/torch-json: $(BUILD)/obj/tests/inspect/torch_json.o $(BUILD)/obj/libmemscope.a
 	$(call msg,LINK,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(TENSORS)/npu_tensors.o: $(addprefix $(SI_SRC)/tensors/,npu_tensors.cpp npu_pool.h)
+	$(call msg,CXX,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(TENSORS_COMPILE) -c $< -o $@
+
+# Its symbols from libc10 are found in the process that loads it.
+$(TENSORS_NPU): $(TENSORS)/%/libtorch_npu.so: $(SI_SRC)/tensors/npu_pool.cpp $(TENSORS)/npu_tensors.o
+	$(call msg,LIB,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(TENSORS_COMPILE) -DRELEASE=$* -shared -s $^ -o $@
+
+tidy/$(SI_SRC)/tensors/%.cpp: TIDY_FLAGS = $(TENSORS_FLAGS) -DRELEASE=26
 
 -include $(BUILD)/obj/tests/inspect/torch_json.d
