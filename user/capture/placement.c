@@ -1,6 +1,8 @@
 #include "capture/placement.h"
 
+#include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 
 #include "target/module.h"
 #include "util/mem.h"
@@ -31,11 +33,10 @@ static int attach(struct batch *batch, const struct space *space, enum uprobe_pr
 		  int err)
 {
 	const struct link_request request = {
-		.file_fd = module__fd(batch->placement->module),
+		.module = batch->placement->module,
 		.offsets = batch->offsets,
 		.semaphores = batch->semaphores,
 		.count = batch->count,
-		.is_uretprobe = program == ON_URETPROBE,
 	};
 
 	if (!err)
@@ -49,8 +50,6 @@ int placement__link(struct placement *placement, const struct space *space)
 {
 	struct batch entries = { placement, .set = &placement->entries };
 	struct batch return_sites = { placement, .set = &placement->return_sites };
-	struct batch uretprobes = { placement, .set = &placement->uretprobes };
-	struct batch uretprobe_entries = { placement, .set = &placement->uretprobe_entries };
 	int err;
 
 	for (size_t i = 0; i < placement->plan.count; i++) {
@@ -58,17 +57,12 @@ int placement__link(struct placement *placement, const struct space *space)
 
 		if (probe->skipped)
 			continue;
-		add(probe->mode == RETURN_URETPROBE ? &uretprobe_entries : &entries, probe->entry,
-		    probe->semaphore);
-		if (probe->mode == RETURN_URETPROBE)
-			add(&uretprobes, probe->entry, 0);
+		add(&entries, probe->entry, probe->semaphore);
 		for (size_t j = 0; probe->mode == RETURN_SITES && j < probe->sites.return_count;
 		     j++)
 			add(&return_sites, probe->sites.returns[j].address, 0);
 	}
 	err = attach(&return_sites, space, ON_RETURN_SITE, 0);
-	err = attach(&uretprobes, space, ON_URETPROBE, err);
-	err = attach(&uretprobe_entries, space, ON_ENTRY, err);
 	return attach(&entries, space, ON_ENTRY, err);
 }
 
@@ -80,27 +74,48 @@ int placement__link_loader(struct placement *placement, const struct space *spac
 	return attach(&batch, space, ON_LOADER, 0);
 }
 
-static void drop(struct link_set *set, struct link_closer *closer)
+static bool is_breakpoint(uint32_t code)
 {
-	link_closer__add(closer, &set->links);
+#ifdef __aarch64__
+	return code == 0xd42000a0; /* brk #5 */
+#else
+	/* int3, or the call that the kernel makes of it on a five-byte nop. */
+	return (uint8_t)code == 0xcc || (uint8_t)code == 0xe8;
+#endif
+}
+
+bool placement__misses_mapping(const struct placement *placement, const struct space *space,
+			       uint64_t bias)
+{
+	struct statfs status;
+
+	if (fstatfs(module__fd(placement->module), &status) ||
+	    status.f_type != OVERLAYFS_SUPER_MAGIC)
+		return false;
+	for (size_t i = 0; i < placement->plan.count; i++) {
+		const struct planned_probe *probe = &placement->plan.probes[i];
+		uint32_t code;
+
+		if (!probe->skipped &&
+		    !proc__read_memory(space->tid, probe->entry + bias, &code, sizeof(code)))
+			return !is_breakpoint(code);
+	}
+	return false;
+}
+
+static void drop(struct link_set *set)
+{
+	links__drop(&set->links);
 	table__clear(&set->offsets, NULL);
 }
 
-void placement__drop_uretprobes(struct placement *placement, struct link_closer *closer)
+void placement__drop_links(struct placement *placement)
 {
-	drop(&placement->uretprobes, closer);
-	drop(&placement->uretprobe_entries, closer);
-}
-
-void placement__drop_links(struct placement *placement, struct link_closer *closer)
-{
-	placement__drop_uretprobes(placement, closer);
-	drop(&placement->entries, closer);
-	drop(&placement->return_sites, closer);
+	drop(&placement->entries);
+	drop(&placement->return_sites);
 }
 
 void placement__close_entries(struct placement *placement)
 {
 	links__close(&placement->entries.links);
-	links__close(&placement->uretprobe_entries.links);
 }

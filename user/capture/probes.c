@@ -29,7 +29,8 @@ struct probes {
 	pid_t pid;
 	struct placement *placements;
 	struct binding *bindings;
-	provider_mask unloaded; /* have lost a file, and with it perhaps their frees */
+	provider_mask unloaded;	 /* have lost a file, and with it perhaps their frees */
+	provider_mask held_back; /* have a file that cannot be linked for now */
 	bool is_waiting, has_warned;
 };
 
@@ -45,6 +46,11 @@ struct probes *probes__new(struct context *context, pid_t pid)
 bool probes__is_waiting(const struct probes *probes)
 {
 	return probes->is_waiting;
+}
+
+provider_mask probes__held_back(const struct probes *probes)
+{
+	return probes->held_back;
 }
 
 static bool has_address(const struct binding *binding, uint64_t address)
@@ -82,28 +88,27 @@ static int write_site(struct probes *probes, struct binding *binding, uint64_t a
 	return bpf_map_update_elem(probes->context->programs.sites, &key, site, BPF_ANY);
 }
 
-static int write_moved_returns(struct probes *probes, struct binding *binding,
-			       const struct planned_probe *probe)
+static int write_returns(struct probes *probes, struct binding *binding,
+			 const struct planned_probe *probe)
 {
 	int err = 0;
 
 	for (size_t i = 0; probe->mode == RETURN_SITES && i < probe->sites.return_count && !err;
 	     i++) {
 		const struct return_site *at = &probe->sites.returns[i];
-		const struct site site = { .moved = { at->cfa_offset, at->cfa_from_fp,
-						      at->result_register, at->narrows_result },
-					   .flags = SITE_MOVED_RETURN };
+		const struct site site = { .moved = at->moved,
+					   .flags = at->place == RETURN_MOVED ? SITE_MOVED_RETURN :
+										SITE_JUMPS_AWAY };
 
-		if (at->is_moved)
+		if (at->place != RETURN_IN_PLACE)
 			err = write_site(probes, binding, at->address, &site);
 	}
 	return err;
 }
 
-/* New sites go in before old ones go out. Only an entry that reports at its return can change its
- * place, and if that fires twice for a while, the second call just replaces the first.
- */
-static int write_sites(struct probes *probes, struct binding *binding, struct site site)
+/* New sites go in before old ones go out. */
+static int write_sites(struct probes *probes, struct binding *binding, uint32_t space,
+		       uint32_t generation)
 {
 	const struct plan *plan = &binding->placement->plan;
 	struct binding old = *binding;
@@ -113,15 +118,14 @@ static int write_sites(struct probes *probes, struct binding *binding, struct si
 	binding->address_count = 0;
 	for (size_t i = 0; i < plan->count && !err; i++) {
 		const struct planned_probe *probe = &plan->probes[i];
+		struct site site = probe->site;
 
 		if (probe->skipped)
 			continue;
-		site.sp_drop = (uint16_t)probe->sp_drop;
+		site.space = space;
+		site.generation = generation;
 		site.cost_ns = trap_costs__estimate(&probes->context->trap_costs, probe);
-		site.provider = (uint8_t)binding->placement->provider;
-		site.row = (uint16_t)probe->row;
-		site.flags = probe->site_flags;
-		err = write_moved_returns(probes, binding, probe) ?:
+		err = write_returns(probes, binding, probe) ?:
 			      write_site(probes, binding, probe->entry, &site);
 	}
 	remove_sites(probes, &old, binding);
@@ -146,19 +150,7 @@ static provider_mask unbind(struct probes *probes, bool all)
 	return dropped;
 }
 
-static bool has_module(const struct layout *layout, const struct module *module)
-{
-	const struct mapping *mapping;
-	size_t cursor = 0;
-
-	while ((mapping = layout__next_module(layout, &cursor)))
-		if (mapping->module == module)
-			return true;
-	return false;
-}
-
-/* A file that has been unloaded may be overwritten, and the kernel would put the old breakpoints
- * into the new code. But it may also be back in a moment, as after an exec, and a perf event on it
+/* A file that has been unloaded may be back in a moment, as after an exec, and a perf event on it
  * could not be made until all the old ones had closed, which can take many seconds.
  */
 static bool is_still_needed(struct probes *probes, const struct space *space,
@@ -166,7 +158,10 @@ static bool is_still_needed(struct probes *probes, const struct space *space,
 {
 	const struct anchor anchor = space__anchor(space);
 
-	if (has_module(&space->layout, placement->module)) {
+	/* The next exec will want the loader's from its first moment. */
+	if (placement->provider == LOADER)
+		return !module__is_void(placement->module);
+	if (layout__has_module(&space->layout, placement->module)) {
 		placement->absent_ns = 0;
 		return true;
 	}
@@ -178,19 +173,19 @@ static bool is_still_needed(struct probes *probes, const struct space *space,
 	return true;
 }
 
-/* Keeps the loader's placements, and those of the providers in @keep that @space still needs. With
- * no space, it keeps none.
+/* Of the loader's placements and those of the providers in @keep, keeps what @space still needs.
+ * With no space, it keeps none.
  */
 static void unplace(struct probes *probes, provider_mask keep, const struct space *space)
 {
 	for (struct placement **link = &probes->placements, *placement; (placement = *link);) {
-		if (space && (placement->provider == LOADER ||
-			      (keep & 1U << placement->provider &&
-			       is_still_needed(probes, space, placement)))) {
+		bool is_wanted = placement->provider == LOADER || keep & 1U << placement->provider;
+
+		if (space && is_wanted && is_still_needed(probes, space, placement)) {
 			link = &placement->next;
 			continue;
 		}
-		placement__drop_links(placement, probes->context->closer);
+		placement__drop_links(placement);
 		plan__clear(&placement->plan);
 		module__release(placement->module);
 		*link = placement->next;
@@ -222,14 +217,12 @@ void probes__unlink(struct probes *probes, struct space *space)
 	unplace(probes, 0, NULL);
 }
 
-void probes__leave_space(struct probes *probes)
+void probes__unbind(struct probes *probes)
 {
 	unbind(probes, true);
 	probes->unloaded = 0;
-	for (struct placement *at = probes->placements; at; at = at->next) {
-		placement__drop_uretprobes(at, probes->context->closer);
+	for (struct placement *at = probes->placements; at; at = at->next)
 		at->is_planned = at->failed = false;
-	}
 }
 
 static struct placement *find_placement(struct probes *probes, const struct module *module,
@@ -254,13 +247,35 @@ static struct placement *add_placement(struct probes *probes, struct module *mod
 	return placement;
 }
 
+/* Leaves it to be tried again at each fitting. */
+static void hold_back(struct probes *probes, struct placement *placement, const char *obstacle)
+{
+	placement->is_planned = false;
+	probes->is_waiting = true;
+	if (placement->provider != LOADER)
+		probes->held_back |= 1U << placement->provider;
+	if (obstacle && obstacle != placement->obstacle)
+		log_line("pid %d: no probes on %s %s", probes->pid, module__path(placement->module),
+			 obstacle);
+	placement->obstacle = obstacle;
+}
+
+static void wait_for_writer(struct probes *probes, struct placement *placement, int err)
+{
+	placement__drop_links(placement);
+	hold_back(probes, placement,
+		  err == -ETXTBSY ? "until it is no longer open for writing" : NULL);
+}
+
 bool probes__watch_loader(struct probes *probes, struct space *space)
 {
 	const struct mapping *mapping;
 	bool added = false;
 	size_t cursor = 0;
 
+	probes->is_waiting = false;
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
+		struct placement *placement;
 		uint64_t hook, state;
 		int err;
 
@@ -268,11 +283,15 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 			continue;
 		if (state)
 			space->state->loader_state = state + mapping->bias;
-		if (find_placement(probes, mapping->module, LOADER))
+		placement = find_placement(probes, mapping->module, LOADER) ?:
+				    add_placement(probes, mapping->module, LOADER);
+		if (placement->is_planned)
 			continue;
-		err = placement__link_loader(add_placement(probes, mapping->module, LOADER), space,
-					     hook);
-		if (err && err != -ESRCH)
+		placement->is_planned = true;
+		err = placement__link_loader(placement, space, hook);
+		if (links__may_retry(err))
+			wait_for_writer(probes, placement, err);
+		else if (err && err != -ESRCH)
 			log_line(
 				"pid %d: cannot probe %s (%s); libraries loaded later may be missed",
 				space->pid, mapping->where.path, strerror(-err));
@@ -287,19 +306,11 @@ static void give_up(struct probes *probes, struct placement *placement, int err)
 	pid_t pid = probes->pid;
 
 	placement->failed = true;
-	placement__drop_links(placement, probes->context->closer);
+	placement__drop_links(placement);
 	if (err != -ESRCH)
 		log_line("pid %d: no %s probes on %s: %s; `memscope-bpf doctor -p %d` tells more",
 			 pid, providers[placement->provider]->name, module__path(placement->module),
 			 err ? strerror(-err) : placement->plan.declined, pid);
-}
-
-static bool has_uretprobes(const struct plan *plan)
-{
-	for (size_t i = 0; i < plan->count; i++)
-		if (plan->probes[i].mode == RETURN_URETPROBE)
-			return true;
-	return false;
 }
 
 static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
@@ -317,24 +328,27 @@ static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
 
 /* Returns true if the plan has changed. */
 static bool place(struct probes *probes, struct space *space, struct placement *placement,
-		  const struct mapping *mapping, const struct survey *survey)
+		  const struct mapping *mapping)
 {
 	const struct locator locator = { space->tid, mapping, .learnt = &space->feed.learnt };
-	bool is_at_risk = survey__forbids(survey, &placement->plan);
 	int err = 0;
 
-	if (placement->failed ||
-	    (placement->is_planned && !is_at_risk && !locator.learnt->wants_probes))
+	if (placement->failed || (placement->is_planned && !locator.learnt->wants_probes))
 		return false;
 	plan__clear(&placement->plan);
-	placement->plan =
-		planner__plan(space->context->planner, locator, placement->provider, survey);
+	placement->plan = planner__plan(space->context->planner, locator, placement->provider);
 	placement->is_planned = !placement->plan.may_clear;
 	probes->is_waiting |= placement->plan.may_clear;
 	if (!placement->plan.declined)
 		err = placement__link(placement, space);
-	if (err || (placement->plan.declined && !placement->plan.may_clear))
+	if (links__may_retry(err))
+		wait_for_writer(probes, placement, err);
+	else if (err || (placement->plan.declined && !placement->plan.may_clear))
 		give_up(probes, placement, err);
+	else if (!placement->plan.declined &&
+		 placement__misses_mapping(placement, space, mapping->bias))
+		hold_back(probes, placement,
+			  "until it is loaded again: overlayfs has replaced it by a copy");
 	else
 		warn_of_blind_spots(probes, &placement->plan);
 	return true;
@@ -352,15 +366,15 @@ static struct binding *find_binding(struct probes *probes, const struct placemen
 
 /* Returns true if it made a new binding. */
 static bool fit_mapping(struct probes *probes, struct space *space, struct mapping *mapping,
-			size_t provider, const struct survey *survey)
+			size_t provider)
 {
 	struct placement *placement = find_placement(probes, mapping->module, provider) ?:
 					      add_placement(probes, mapping->module, provider);
-	bool replanned = place(probes, space, placement, mapping, survey);
+	bool replanned = place(probes, space, placement, mapping);
 	struct binding *binding = find_binding(probes, placement, mapping->bias);
 	bool is_usable = !placement->failed && placement->is_planned,
 	     is_new = is_usable && !binding;
-	const struct site site = { .space = space->id, .generation = space->generation + is_new };
+	const uint32_t generation = space->generation + is_new;
 	int err;
 
 	if (is_new) {
@@ -368,11 +382,11 @@ static bool fit_mapping(struct probes *probes, struct space *space, struct mappi
 		*binding = (struct binding){ probes->bindings, placement, .bias = mapping->bias };
 		probes->bindings = binding;
 	}
-	err = is_usable && (is_new || replanned) ? write_sites(probes, binding, site) : 0;
+	err = is_usable && (is_new || replanned) ?
+		      write_sites(probes, binding, space->id, generation) :
+		      0;
 	if (err)
 		give_up(probes, placement, err);
-	if (replanned && !has_uretprobes(&placement->plan))
-		placement__drop_uretprobes(placement, space->context->closer);
 	if (binding)
 		binding->is_mapped = is_usable && !err;
 	mapping->is_probed |= is_usable;
@@ -442,16 +456,20 @@ bool probes__fit(struct probes *probes, struct space *space)
 	mark_mapped(probes, space, survey.providers);
 	probes->unloaded |= unbind(probes, false) & ~paused;
 	void_open_calls(probes, space);
-	probes->is_waiting = false;
+	probes->held_back = 0;
 	unplace(probes, survey.providers, space);
 	while ((mapping = layout__next_module(&space->layout, &cursor))) {
 		provider_mask here = planner__providers_in(planner, mapping->module);
 
 		for (size_t i = 0; i < provider_count; i++)
 			if (here & survey.providers & 1U << i &&
-			    fit_mapping(probes, space, mapping, i, &survey))
+			    fit_mapping(probes, space, mapping, i))
 				gained |= 1U << i;
 	}
+	/* With one layer's probes missing, the others' would give wrong blocks. */
+	for (struct binding *binding = probes->bindings; binding; binding = binding->next)
+		binding->is_mapped &= !(probes->held_back & 1U << binding->placement->provider);
+	gained &= ~probes->held_back;
 	removed |= unbind(probes, false);
 	note_learnt_probes(probes, &space->feed.learnt);
 

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "capture/interpreters.h"
-#include "capture/snapshot.h"
 #include "model/sizes.h"
 #include "providers/oom.h"
 #include "util/clock.h"
@@ -70,7 +68,6 @@ struct space *space__new(struct context *context, pid_t pid, pid_t tid)
 	};
 	space->unwinder = unwinder__new(&options);
 	space->feed.books = books__new(context->model, pid);
-	space->feed.write_oom_snapshot = snapshot__write_oom;
 	context->spaces[id % MAX_SPACES] = space;
 	return space;
 }
@@ -84,7 +81,8 @@ struct space *space__find(const struct context *context, uint32_t id)
 
 struct anchor space__anchor(const struct space *space)
 {
-	return (struct anchor){ &space->context->kernel, space->pid, space->tid };
+	return (struct anchor){ &space->context->kernel, space->context->linker, space->pid,
+				space->tid };
 }
 
 int space__attach(const struct space *space, enum uprobe_program program, struct links *links,
@@ -257,6 +255,18 @@ void space__note_gap(struct space *space, const char *cause, provider_mask mask)
 	*gap = (struct gap){ space, cause, mask, now_ns() };
 }
 
+void space__note_blindness(struct space *space, const char *cause, uint64_t from_ns)
+{
+	struct gap *gap = timeline__add(&space->context->timeline, run_gap, sizeof(*gap));
+
+	*gap = (struct gap){ space, cause, 0, from_ns };
+	/* The records of an earlier time may not have been read yet. */
+	if (space->blind_until_ns <= space->context->model->time_ns ||
+	    from_ns < space->blind_from_ns)
+		space->blind_from_ns = from_ns;
+	space->blind_until_ns = now_ns();
+}
+
 struct announcement {
 	struct model *model;
 	struct proc_identity identity;
@@ -346,7 +356,8 @@ static void run_end(void *argument)
 	struct space *space = *(struct space **)argument;
 
 	add_to_totals(space);
-	python__free(space);
+	if (space->python)
+		space->free_python(space);
 	ooms__finish(&space->feed, space->state->exited || space->state->execed);
 	books__close(space->feed.books);
 	space->state->id = 0;
@@ -363,7 +374,6 @@ void space__end(struct space *space)
 	struct timeline *timeline = &space->context->timeline;
 
 	space->ended = true;
-	python__stop(space);
 	space__check_losses(space);
 	*(struct space **)timeline__add(timeline, run_end, sizeof(void *)) = space;
 }

@@ -2,7 +2,8 @@
 
 #include <unistd.h>
 
-#include "capture/context.h"
+#include "capture/programs.h"
+#include "providers/plan.h"
 #include "target/module.h"
 #include "util/clock.h"
 #include "util/mem.h"
@@ -48,23 +49,25 @@ static uint32_t time_calls(void (*function)(void))
 	return (uint32_t)(best / CALLS);
 }
 
-static int probe_self(struct context *context, const struct layout *layout, struct links *links)
+static int probe_self(struct programs *programs, struct linker *linker, const struct layout *layout,
+		      struct links *links)
 {
 	const uintptr_t functions[] = { (uintptr_t)trap_emulated, (uintptr_t)trap_stepped };
 	const struct mapping *mapping = layout__find(layout, functions[0], 0);
 	uint64_t offsets[ARRAY_SIZE(functions)];
 	struct link_request request = { .offsets = offsets, .count = ARRAY_SIZE(offsets) };
-	const struct anchor self = { &context->kernel, getpid(), getpid() };
+	const struct anchor self = { programs->kernel, linker, getpid(), getpid() };
 
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		if (!mapping || !mapping->module ||
 		    module__code_offset(mapping->module, functions[i] - mapping->bias, &offsets[i]))
 			return -1;
-	request.file_fd = module__fd(mapping->module);
-	return programs__attach(&context->programs, ON_ENTRY, links, &self, request);
+	request.module = mapping->module;
+	return programs__attach(programs, ON_ENTRY, links, &self, request);
 }
 
-struct trap_costs trap_costs__measure(struct context *context)
+struct trap_costs trap_costs__measure(struct programs *programs, struct linker *linker,
+				      struct module_set *modules)
 {
 	struct trap_costs costs = { FALLBACK_EMULATED_NS, FALLBACK_STEPPED_NS };
 	struct layout_reading reading;
@@ -73,32 +76,29 @@ struct trap_costs trap_costs__measure(struct context *context)
 
 	if (layout_reading__take(getpid(), &reading))
 		return costs;
-	layout__update(&layout, &reading, 0, context->modules, getpid());
-	if (!probe_self(context, &layout, &links))
+	layout__update(&layout, &reading, 0, modules, getpid());
+	if (!probe_self(programs, linker, &layout, &links))
 		costs = (struct trap_costs){ time_calls(trap_emulated), time_calls(trap_stepped) };
-	link_closer__add(context->closer, &links);
+	links__drop(&links);
 	layout__clear(&layout);
 	layout_reading__clear(&reading);
 	return costs;
 }
 
-static bool are_returns_emulated(const struct function_sites *sites)
+/* Which way out a call will take is not known, so this is the dearest. */
+static uint64_t return_ns(const struct trap_costs *costs, const struct function_sites *sites)
 {
-	for (size_t i = 0; i < sites->return_count && !RETURN_IS_EMULATED; i++)
-		if (!sites->returns[i].is_moved)
-			return false;
-	return true;
+	bool is_emulated = RETURN_IS_EMULATED || !sites__count(sites, RETURN_IN_PLACE);
+
+	return is_emulated ? costs->emulated_ns : costs->stepped_ns;
 }
 
 uint16_t trap_costs__estimate(const struct trap_costs *costs, const struct planned_probe *probe)
 {
-	bool is_emulated = probe->sites.entry_is_emulated && probe->entry == probe->sites.entry;
 	uint64_t ns = (uint64_t)costs->emulated_ns * WORK_IN_TRAPS;
 
-	ns += is_emulated ? costs->emulated_ns : costs->stepped_ns;
-	if (probe->mode == RETURN_URETPROBE)
-		ns += costs->emulated_ns;
-	else if (probe->mode == RETURN_SITES)
-		ns += are_returns_emulated(&probe->sites) ? costs->emulated_ns : costs->stepped_ns;
+	ns += probe->sites.entry_is_emulated ? costs->emulated_ns : costs->stepped_ns;
+	if (probe->mode == RETURN_SITES)
+		ns += return_ns(costs, &probe->sites);
 	return ns < UINT16_MAX ? (uint16_t)ns : UINT16_MAX;
 }
