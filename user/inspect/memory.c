@@ -18,6 +18,7 @@
 struct cached_page {
 	uint64_t number; /* 0 for none: the first page is never mapped */
 	uint8_t *bytes;
+	uint32_t read_at;
 	bool is_read;
 };
 
@@ -29,10 +30,14 @@ struct memory {
 	struct memory_source *source;
 	const atomic_bool *cancel;
 	struct cached_page sets[CACHE_SETS][CACHE_WAYS]; /* each with the latest used first */
-	/* A binary heap for each region, with the lowest start on top. */
+	/* A count of renewals serves as a clock. A page that was read before `oldest` is stale. */
+	uint32_t now, oldest, forgotten_at;
+	/* For each region, a binary heap of `count` ranges with the lowest start on top. Those that
+	 * a scan has passed follow, up to `total`.
+	 */
 	struct skips {
 		struct range *ranges;
-		size_t count, capacity;
+		size_t count, total;
 	} * skips;
 	struct memory_counts counts;
 };
@@ -116,17 +121,18 @@ int memory__symbols(struct memory *memory, const struct region *file, const char
 static bool bring_forward(struct memory *memory, struct cached_page *set, uint64_t number)
 {
 	struct cached_page page;
-	size_t way = 1;
+	size_t way = 0;
 
 	while (way < CACHE_WAYS - 1 && set[way].number != number)
 		way++;
 	page = set[way];
-	if (page.number != number) {
+	if (page.number != number || page.read_at < memory->oldest) {
 		const struct region *region = memory__region(memory, number * MEMORY_PAGE);
 
 		if (!region || (region->kind != REGION_HEAP && region->kind != REGION_FILE))
 			return false;
 		page.number = number;
+		page.read_at = memory->now;
 		page.bytes = page.bytes ?: xreallocarray(NULL, 1, MEMORY_PAGE);
 		memory->source->read(memory->source, region, number * MEMORY_PAGE, 1, page.bytes,
 				     &page.is_read);
@@ -141,10 +147,12 @@ const void *memory__peek(struct memory *memory, uint64_t address)
 	uint64_t number = address / MEMORY_PAGE;
 	struct cached_page *set = memory->sets[number % CACHE_SETS];
 
-	if (!number || memory__is_cancelled(memory) ||
-	    (set->number != number && !bring_forward(memory, set, number)) || !set->is_read)
+	if (!number || memory__is_cancelled(memory))
 		return NULL;
-	return set->bytes + address % MEMORY_PAGE;
+	if ((set->number != number || set->read_at < memory->oldest) &&
+	    !bring_forward(memory, set, number))
+		return NULL;
+	return set->is_read ? set->bytes + address % MEMORY_PAGE : NULL;
 }
 
 bool memory__read(struct memory *memory, uint64_t address, void *buffer, size_t size)
@@ -200,22 +208,37 @@ bool memory__text(struct memory *memory, uint64_t address, char *text, size_t si
 
 void memory__forget(struct memory *memory)
 {
-	for (size_t set = 0; set < CACHE_SETS; set++)
-		for (size_t way = 0; way < CACHE_WAYS; way++)
-			memory->sets[set][way].number = 0;
+	memory->forgotten_at = memory->oldest = ++memory->now;
+}
+
+void memory__renew(struct memory *memory)
+{
+	memory->oldest = ++memory->now;
+}
+
+void memory__relax(struct memory *memory)
+{
+	memory->oldest = memory->forgotten_at;
+}
+
+/* Takes the first range after the heap into it. */
+static void sift_skip(struct skips *skips)
+{
+	size_t at = skips->count++;
+	const struct range range = skips->ranges[at];
+
+	for (; at && skips->ranges[(at - 1) / 2].start > range.start; at = (at - 1) / 2)
+		skips->ranges[at] = skips->ranges[(at - 1) / 2];
+	skips->ranges[at] = range;
 }
 
 static void push_skip(struct skips *skips, struct range range)
 {
-	size_t at = skips->count++;
-
-	if (at == skips->capacity) {
-		skips->capacity = 2 * at + 1;
-		skips->ranges = xreallocarray(skips->ranges, skips->capacity, sizeof(range));
-	}
-	for (; at && skips->ranges[(at - 1) / 2].start > range.start; at = (at - 1) / 2)
-		skips->ranges[at] = skips->ranges[(at - 1) / 2];
-	skips->ranges[at] = range;
+	skips->ranges = array_grow(skips->ranges, skips->total, sizeof(range));
+	skips->ranges[skips->total] = range;
+	skips->ranges[skips->total++] = skips->ranges[skips->count];
+	skips->ranges[skips->count] = range;
+	sift_skip(skips);
 }
 
 static struct range pop_skip(struct skips *skips)
@@ -230,6 +253,7 @@ static struct range pop_skip(struct skips *skips)
 		ranges[at] = ranges[child];
 	}
 	ranges[at] = last;
+	ranges[skips->count] = top;
 	return top;
 }
 
@@ -283,6 +307,8 @@ static void scan_region(const struct scan *scan, const struct region *region)
 	struct skips *skips = &memory->skips[region - source->regions];
 	struct range next = { region->start, region->end };
 
+	while (skips->count < skips->total)
+		sift_skip(skips);
 	for (; next.start < region->end && !memory__is_cancelled(memory); next.start = next.end) {
 		if (skips->count && skips->ranges[0].start <= next.start) {
 			uint64_t end = pop_skip(skips).end;

@@ -84,6 +84,9 @@ uint8_t memory__u8(struct memory *memory, uint64_t address);
 bool memory__text(struct memory *memory, uint64_t address, char *text, size_t size);
 /* Empties the cache, so that what is read next is new. For a second look at something doubtful. */
 void memory__forget(struct memory *memory);
+/* The same for a while: after memory__relax(), what was in the cache before serves again. */
+void memory__renew(struct memory *memory);
+void memory__relax(struct memory *memory);
 
 /* Marks the inside of a buffer, which holds no objects, so that a scan passes over it. It may be
  * called during a scan. Small buffers are not worth it, and are ignored.
