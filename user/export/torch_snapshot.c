@@ -5,11 +5,9 @@
 #include <string.h>
 
 #include "util/intern.h"
-#include "util/mem.h"
 #include "util/utf8.h"
 
 #define PROTOCOL 2
-#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
 enum opcode {
 	OP_STOP = '.',
@@ -67,25 +65,12 @@ static void put_number(struct writer *writer, uint64_t value)
 /* One byte that is not UTF-8 would keep Python from loading the file. */
 static void put_new_text(struct writer *writer, const char *text)
 {
-	char *valid;
-	size_t size;
-	FILE *stream = xmemstream(&valid, &size);
+	char *repaired = utf8_repaired(text);
 
-	for (size_t length; *text; text += length ?: 1) {
-		uint32_t code_point;
-
-		length = utf8_decode(text, &code_point);
-		if (length)
-			fwrite(text, 1, length, stream);
-		else
-			fputs(REPLACEMENT_CHARACTER, stream);
-	}
-	if (fclose(stream))
-		out_of_memory();
 	put(writer, OP_BINUNICODE);
-	put_little_endian(writer, size, 4);
-	fwrite(valid, 1, size, writer->out);
-	free(valid);
+	put_little_endian(writer, strlen(repaired ?: text), 4);
+	fputs(repaired ?: text, writer->out);
+	free(repaired);
 }
 
 static void put_text(struct writer *writer, const char *text)

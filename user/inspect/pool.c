@@ -145,8 +145,8 @@ static void add_block(struct pool_segment *segment, const struct block *block)
 	segment->bytes += block->bytes;
 }
 
-/* An expandable segment reserves more addresses than the device has memory, so some of its blocks
- * are always unmapped. As in PyTorch's own snapshot, each mapped stretch is given as a segment.
+/* An expandable segment reserves far more addresses than it is likely to use, so some of its blocks
+ * are unmapped. As in PyTorch's own snapshot, each mapped stretch is given as a segment.
  */
 static void add_segments(struct reader *reader)
 {

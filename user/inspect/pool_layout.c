@@ -155,7 +155,8 @@ bool pool_layout__devices(struct memory *memory, uint64_t allocator, struct addr
 	for (uint64_t offset = 8; offset < MAX_ALLOCATOR_BYTES; offset += 8) {
 		uint64_t vector[3], count;
 
-		memory__read(memory, allocator + offset, vector, sizeof(vector));
+		if (!memory__read(memory, allocator + offset, vector, sizeof(vector)))
+			break;
 		count = (vector[1] - vector[0]) / 8;
 		if (vector[0] >= vector[1] || vector[1] > vector[2] ||
 		    vector[2] - vector[0] > 8 * MAX_DEVICES ||

@@ -7,9 +7,10 @@ TENSORS := $(SI_OUT)/tensors
 TENSORS_NPU := $(patsubst %,$(TENSORS)/%/libtorch_npu.so,6 7 26 27 99)
 TENSORS_FLAGS = -std=gnu++20 -isystem "$$($(real_environment))/include"
 TENSORS_COMPILE = $(CXX) $(TENSORS_FLAGS) -O1 -fPIC -fvisibility=hidden -Wall -Werror
+TENSORS_TESTS := $(wildcard tests/inspect/test_*pool.py tests/inspect/test_tensor*.py)
 oldest_torch_environment := .ci/conda-env torch-2.1 'pytorch=2.1.0=cpu_generic*py311*' 'numpy<2'
 
-.PHONY: oldest-torch-environment tensor-programs test-tensors
+.PHONY: fuzz/torch oldest-torch-environment tensor-programs test-tensors
 
 real-environment: oldest-torch-environment
 oldest-torch-environment:
@@ -33,6 +34,28 @@ $(TENSORS_NPU): $(TENSORS)/%/libtorch_npu.so: $(SI_SRC)/tensors/npu_pool.cpp $(T
 	$(Q)mkdir -p $(@D)
 	$(Q)$(TENSORS_COMPILE) -DRELEASE=$* -shared -s $^ -o $@
 
+test-real: test-tensors
+test-tensors: real-environment
+	$(call packages,install build standin)
+	$(Q)$(MAKE) tensor-programs
+	$(Q)CC='$(CC)' tests/real/build-cudart "$$($(cuda_environment))" $(BUILD)/real
+	$(Q)MEMSCOPE_REAL="$$($(real_environment))" $(PYTHON) tests/run.py $(TENSORS_TESTS)
+
+TENSORS_FUZZED := $(patsubst %.c,$(BUILD)/fuzz/%.o,tests/fuzz/tracer/torch.c tests/fuzz/tracer/input.c \
+	user/export/torch_snapshot.c \
+	$(wildcard $(patsubst %,user/inspect/%*.c,autograd pool rtti torch)))
+
+$(BUILD)/fuzz/torch: $(TENSORS_FUZZED) $(BUILD)/obj/libmemscope.a
+	$(call msg,LINK,$@)
+	$(Q)$(CLANG) $(SANITIZE) -fsanitize=fuzzer -fuse-ld=lld $^ $(LIBS) -o $@
+
+fuzz: fuzz/torch
+fuzz/torch:
+	$(call packages,install build standin test)
+	$(Q)$(MAKE) $(FUZZ_OUT)/torch
+	$(call msg,FUZZ,torch)
+	$(Q)$(FUZZ_OUT)/torch $(FUZZ_OPTIONS) $(FUZZ_ARGS)
+
 tidy/$(SI_SRC)/tensors/%.cpp: TIDY_FLAGS = $(TENSORS_FLAGS) -DRELEASE=26
 
--include $(BUILD)/obj/tests/inspect/torch_json.d
+-include $(BUILD)/obj/tests/inspect/torch_json.d $(TENSORS_FUZZED:.o=.d)
