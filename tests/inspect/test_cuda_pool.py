@@ -12,7 +12,8 @@ WORKLOAD = """
     def new(size, device=0):
         return torch.empty(size, dtype=torch.uint8, device=f"cuda:{device}")
     sizes = [1, 700, 4096, 12345, 1 << 20, 3 << 20]
-    kept = [new(choice.choice(sizes), i % 2) for i in range(300)] + [new(50 << 20) for _ in range(5)]
+    kept = [new(choice.choice(sizes), i % 2) for i in range(300)]
+    kept += [new(50 << 20) for _ in range(5)]
     del kept[-4:-1]
     kept = choice.sample(kept[:-2], 180) + kept[-2:]
 """
@@ -145,12 +146,10 @@ class CudaPool(TorchCase):
             from torch.cuda import _memory_viz as viz
             ours = pickle.load(open("{self.snapshot}", "rb"))
             own = torch.cuda.memory._snapshot()
-            def sizes(segment):
-                return [segment[f"{{name}}_size"] for name in ("allocated", "active", "requested")]
-            result = [
-                (viz.segsum(each), viz.trace(each), sorted((s["device"], s["address"], sizes(s)) for s in each["segments"]))
-                for each in (ours, own)
-            ]
+            keys = "device", "address", "allocated_size", "active_size", "requested_size"
+            def sizes(snapshot):
+                return sorted([segment[key] for key in keys] for segment in snapshot["segments"])
+            result = [(viz.segsum(each), viz.trace(each), sizes(each)) for each in (ours, own)]
         """)
         self.assertEqual(ours, own)
         snapshot = pickle.loads(self.snapshot.read_bytes())

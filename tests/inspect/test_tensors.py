@@ -48,14 +48,16 @@ class Tensors(TorchCase):
             "(lambda t: [t, t[:2]])(new())": (MIB, 2, [MIB // 4]),
             "[torch.inference_mode()(lambda: new()[:3])()]": (12, 1, [3]),
             "[new().requires_grad_()[:5].detach()]": (20, 1, [5]),
+            "[torch.nested.nested_tensor([new()[:9], new()[9:]])]": (MIB, 1, []),
             "[new().untyped_storage()]": (MIB, 0, []),
         }
         self.do(f"new = lambda: torch.zeros({MIB // 4}); kept = [{', '.join(cases)}]")
         addresses = self.value(
             "[(storage_of(t)[0] if torch.is_tensor(t) else t.data_ptr()) for t, *_ in kept]"
         )
-        found = self.read()
-        self.assertEqual(found.storages, sorted([address, MIB] for address in addresses))
+        found = self.read(self.value("id(kept[-1][0])"))
+        large = [storage for storage in found.storages if storage[1] > 16]  # not the nested sizes
+        self.assertEqual(large, sorted([address, MIB] for address in addresses))
         for address, (case, expected) in zip(addresses, cases.items(), strict=True):
             self.assertEqual(found.at(address, "used", "views", "shape"), expected, case)
 
@@ -84,9 +86,12 @@ class Tensors(TorchCase):
     def test_shared_and_mapped_storages_say_so(self):
         path = self.directory / "weights.pt"
         shared, mapped, loaded = self.do(f"""
+            import gc
             shared = torch.ones(1000).share_memory_()
             torch.save([torch.ones(5000), torch.ones(3000)], "{path}")
-            mapped, loaded = torch.load("{path}", mmap=True, weights_only=True), torch.load("{path}", weights_only=True)[0]
+            gc.collect()  # in some releases, save() leaves its storages to a cycle
+            mapped = torch.load("{path}", mmap=True, weights_only=True)
+            loaded = torch.load("{path}", weights_only=True)[0]
             result = shared.data_ptr(), id(mapped[1]), loaded.data_ptr()
         """)
         found = self.read(mapped)
@@ -99,6 +104,9 @@ class Tensors(TorchCase):
         )
 
     def test_the_freed_and_their_copies_are_no_phantoms(self):
+        self.check_phantoms()
+
+    def check_phantoms(self):
         self.do("""
             import ctypes
             from torch.multiprocessing.reductions import StorageWeakRef
@@ -226,3 +234,8 @@ class Tensors(TorchCase):
 class OldestTensors(Tensors):
     def python(self):
         return environment("torch-2.1") / "bin/python"
+
+    def test_there_are_no_phantoms_under_jemalloc(self):
+        self.environment["LD_PRELOAD"] = str(environment("torch-2.1") / "lib/libjemalloc.so.2")
+        self.start_torch(self.python())
+        self.check_phantoms()

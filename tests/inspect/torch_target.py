@@ -14,7 +14,8 @@ def storage_of(tensor):
 
 def saved_by(tensor):
     """The storages that a graph keeps, by what its nodes show to Python."""
-    found, seen, todo = {}, set(), [tensor.grad_fn]
+    found: dict[int, int] = {}
+    seen, todo = set(), [tensor.grad_fn]
     while todo:
         node = todo.pop()
         if node is None or node in seen:

@@ -36,6 +36,7 @@ static const struct {
 	{ "N3c1010TensorImplE", CLASS_TENSOR },
 	{ "N2at16SparseTensorImplE", CLASS_SPARSE_TENSOR },
 	{ "N2at19SparseCsrTensorImplE", CLASS_SPARSE_TENSOR },
+	{ "N2at6native16NestedTensorImplE", CLASS_NESTED_TENSOR },
 	{ "N5torch8autograd12AutogradMetaE", CLASS_AUTOGRAD_META },
 	{ "N5torch8autograd22DifferentiableViewMetaE", CLASS_VIEW_META },
 	{ "N5torch8autograd4NodeE", CLASS_NODE },

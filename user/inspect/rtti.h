@@ -26,6 +26,7 @@ enum class_kind {
 	CLASS_PINNED_ALLOCATOR = 1 << 12,
 	CLASS_CACHING_ALLOCATOR = 1 << 13,
 	CLASS_MAPPING = 1 << 14,
+	CLASS_NESTED_TENSOR = 1 << 15,
 };
 
 /* All zeroes but for `memory` is ready. */

@@ -30,9 +30,11 @@ void torch_heap__free(struct torch_heap *heap)
 		return;
 	rtti__clear(&heap->rtti);
 	table__clear(&heap->indexes, NULL);
+	intern__clear(&heap->shapes);
 	table__clear(&heap->graph, NULL);
 	free(heap->tensor_impls.items);
-	free(heap->storage_impls.items);
+	free(heap->wrapped_storages.items);
+	free(heap->scanned_storages.items);
 	free(heap->storages);
 	free(heap);
 }
@@ -67,6 +69,7 @@ static enum torch_device_type device_type_of(const struct torch_heap *heap, uint
 
 struct torch_storage *torch_heap__add(struct torch_heap *heap, const struct storage_impl *impl)
 {
+	static const int64_t no_shape[TORCH_MAX_RANK];
 	struct torch_storage *storage = torch_heap__find(heap, impl);
 	bool is_on_host = impl->device_type == TORCH_DEVICE_CPU;
 
@@ -81,6 +84,7 @@ struct torch_storage *torch_heap__add(struct torch_heap *heap, const struct stor
 		.device_type = device_type_of(heap, impl->device_type),
 		.device = is_on_host ? -1 : impl->device,
 		.backing = impl->backing,
+		.shape = no_shape,
 	};
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	table__put(&heap->indexes, key_of(impl), (void *)heap->count);
@@ -134,7 +138,7 @@ void torch_heap__visit(struct torch_heap *heap, uint64_t object,
 		    grad.object && !grad.python_holds)
 			visitor->object(visitor->context, grad.object, TORCH_LINK_GRAD);
 	} else if (address) {
-		addresses__add(&heap->storage_impls, address);
+		addresses__add(&heap->wrapped_storages, address);
 		visit_storage(heap, address, TORCH_LINK_OWN, visitor);
 	}
 }
@@ -163,7 +167,7 @@ static void take_found(struct torch_heap *heap, uint64_t address, unsigned int k
 	struct tensor_impl tensor;
 
 	if (kinds & CLASS_STORAGE) {
-		addresses__add(&heap->storage_impls, address);
+		addresses__add(&heap->scanned_storages, address);
 		storage_impl__read(&heap->rtti, address, &storage);
 		if (storage.bytes >= LARGE_STORAGE && storage.device_type == TORCH_DEVICE_CPU &&
 		    !torch_heap__find(heap, &storage) &&

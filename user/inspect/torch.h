@@ -40,10 +40,11 @@ struct torch_storage {
 	enum torch_backing backing;
 	bool is_gone; /* freed while the process was being read; leave it out */
 	uint32_t views;
-	/* Of its largest view. The name is static, such as "float16", or NULL if it has no view. */
-	const char *dtype;
 	uint32_t rank; /* may be more than the shape has room for */
-	int64_t shape[TORCH_MAX_RANK];
+	/* Of its largest view. The name is static, such as "float16", or NULL if none has a shape.
+	 */
+	const char *dtype;
+	const int64_t *shape; /* TORCH_MAX_RANK sizes, which last as long as the heap */
 };
 
 /* How a Python object keeps a storage alive. */
@@ -78,7 +79,7 @@ void torch_heap__visit(struct torch_heap *heap, uint64_t object,
 void torch_heap__visit_graph(struct torch_heap *heap, uint64_t object,
 			     const struct torch_visitor *visitor);
 /* A memory_visitor, whose context is the heap. */
-void torch_heap__scan(void *heap, uint64_t address, const uint64_t *words, size_t count);
+void torch_heap__scan(void *context, uint64_t address, const uint64_t *words, size_t count);
 /* Looks at everything again, for `is_gone`, and fills in what depends on the views. Returns a
  * static sentence on what could not be understood, or NULL.
  */

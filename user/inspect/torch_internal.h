@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "inspect/torch_objects.h"
+#include "util/intern.h"
 #include "util/mem.h"
 
 struct addresses {
@@ -24,7 +25,8 @@ struct torch_heap {
 	size_t count;
 	struct table indexes; /* of the storages, plus one, by their memory */
 	/* Where each was met, to be read again at the end. There are repeats. */
-	struct addresses tensor_impls, storage_impls;
+	struct addresses tensor_impls, wrapped_storages, scanned_storages;
+	struct intern shapes;
 	struct table graph; /* the nodes, and their tensors, that have been visited */
 	uint64_t graph_elements;
 	bool has_unread_node;

@@ -249,6 +249,9 @@ enum reading tensor_impl__read(struct rtti *rtti, uint64_t address, struct tenso
 					memory__u32(rtti->memory, address + 8), .end = UINT64_MAX,
 					.used = UINT64_MAX };
 	at += sizeof(fields);
+	/* It has no one shape. */
+	if (rtti__kinds(rtti, address) & CLASS_NESTED_TENSOR)
+		return READ_WHOLLY;
 	if (read_geometry(rtti, address, at + 8, tensor) ||
 	    read_geometry(rtti, address, at, tensor))
 		return READ_WHOLLY;

@@ -1,6 +1,4 @@
 /* The second look: which storages are still live, and how much of each its views use. */
-#include <string.h>
-
 #include "inspect/memory.h"
 #include "inspect/torch_internal.h"
 
@@ -12,12 +10,13 @@ struct view {
 struct second_look {
 	struct torch_heap *heap;
 	struct addresses bases; /* one for each view that has a base */
-	struct view *views;
+	struct view *views;	/* those that use only part of their storages */
 	size_t view_count;
 	uint64_t *largest; /* for each storage, the merit of the view whose shape it has */
+	bool *is_all_used;
 	size_t tensors[READ_WHOLLY + 1], storages[READ_WHOLLY + 1];
-	/* Of the storages that tensors point at. */
-	size_t in_chunks, not_in_chunks;
+	/* Unless malloc is glibc's, the pages that have a storage which a tensor points at. */
+	struct table storage_pages;
 };
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -88,8 +87,12 @@ static void add_view(struct second_look *look, struct torch_storage *storage,
 	view.end = view.end < storage->bytes ? view.end : storage->bytes;
 	view.start = view.start < view.end ? view.start : view.end;
 	view.used = view.used < view.end - view.start ? view.used : view.end - view.start;
-	look->views = array_grow(look->views, look->view_count, sizeof(view));
-	look->views[look->view_count++] = view;
+	if (view.used == storage->bytes) {
+		look->is_all_used[index] = true;
+	} else {
+		look->views = array_grow(look->views, look->view_count, sizeof(view));
+		look->views[look->view_count++] = view;
+	}
 	storage->views++;
 	/* A weight is as large as its transpose, but is the one that people know. */
 	merit = 1 + 2 * view.used + is_base;
@@ -97,7 +100,8 @@ static void add_view(struct second_look *look, struct torch_storage *storage,
 		look->largest[index] = merit;
 		storage->dtype = tensor->dtype;
 		storage->rank = tensor->rank;
-		memcpy(storage->shape, tensor->shape, sizeof(storage->shape));
+		storage->shape = intern__bytes(&look->heap->shapes, tensor->shape,
+					       sizeof(tensor->shape), 0, NULL);
 	}
 }
 
@@ -114,10 +118,8 @@ static void look_at_tensor(struct second_look *look, uint64_t address, size_t vi
 	if (reading == READ_NOTHING ||
 	    storage_impl__read(rtti, tensor.storage, &impl) != READ_WHOLLY)
 		return;
-	if (is_malloc_block(rtti->memory, tensor.storage, 1))
-		look->in_chunks++;
-	else
-		look->not_in_chunks++;
+	if (!is_malloc_block(rtti->memory, tensor.storage, 1))
+		table__put(&look->storage_pages, tensor.storage / MEMORY_PAGE, look);
 	storage = torch_heap__find(look->heap, &impl);
 	if (!storage)
 		return;
@@ -140,28 +142,30 @@ static void look_at_tensors(struct second_look *look)
 	}
 }
 
-/* A storage that neither a tensor nor Python was seen to point at may be held by C++, or be a copy
- * in some buffer. Where the others each start a block of glibc's, a real one does too.
+/* A storage that neither a tensor nor Python points at may be held by C++, or be a stale copy in
+ * some buffer. A real one is a block of glibc's; or, since other mallocs keep blocks of one size
+ * together, it lies among real ones.
  */
-static void look_at_storages(struct second_look *look)
+static bool is_real(const struct second_look *look, uint64_t address)
+{
+	return table__get(&look->storage_pages, address / MEMORY_PAGE) ||
+	       is_malloc_block(look->heap->rtti.memory, address, CONVINCING_BLOCKS);
+}
+
+static void look_at_storages(struct second_look *look, const struct addresses *list, bool are_real)
 {
 	struct torch_heap *heap = look->heap;
 
-	for (size_t i = 0; i < heap->storage_impls.count; i++) {
-		uint64_t address = heap->storage_impls.items[i];
+	for (size_t i = 0; i < list->count; i++) {
 		struct torch_storage *storage;
 		struct storage_impl impl;
 
-		look->storages[storage_impl__read(&heap->rtti, address, &impl)]++;
+		look->storages[storage_impl__read(&heap->rtti, list->items[i], &impl)]++;
 		storage = torch_heap__find(heap, &impl);
-		if (storage && !storage->is_gone)
+		if (!impl.bytes || (storage && !storage->is_gone))
 			continue;
-		if (look->in_chunks > look->not_in_chunks &&
-		    !is_malloc_block(heap->rtti.memory, address, CONVINCING_BLOCKS))
-			continue;
-		storage = torch_heap__add(heap, &impl);
-		if (storage)
-			storage->is_gone = false;
+		if (are_real || is_real(look, list->items[i]))
+			torch_heap__add(heap, &impl)->is_gone = false;
 	}
 }
 
@@ -184,6 +188,8 @@ static void measure_use(struct second_look *look)
 				all.used += views[next].used;
 			all.used = all.used < all.end - all.start ? all.used : all.end - all.start;
 		}
+		if (look->is_all_used[all.storage])
+			continue;
 		if (!first || views[first - 1].storage != all.storage)
 			storage->used_bytes = 0;
 		storage->used_bytes += all.used;
@@ -198,20 +204,23 @@ static void set_all_gone(struct torch_heap *heap)
 
 const char *torch_heap__finish(struct torch_heap *heap)
 {
-	struct second_look look = { heap, .largest = xcalloc(heap->count, sizeof(*look.largest)) };
+	struct second_look look = { heap, .largest = xcalloc(heap->count, sizeof(*look.largest)),
+				    .is_all_used = xcalloc(heap->count, sizeof(bool)) };
 
 	memory__forget(heap->rtti.memory);
 	table__clear(&heap->graph, NULL);
 	sort_unique(&heap->tensor_impls);
-	sort_unique(&heap->storage_impls);
 	set_all_gone(heap);
 	collect_bases(&look);
 	look_at_tensors(&look);
-	look_at_storages(&look);
+	look_at_storages(&look, &heap->wrapped_storages, true);
+	look_at_storages(&look, &heap->scanned_storages, false);
 	measure_use(&look);
 	free(look.bases.items);
 	free(look.views);
+	table__clear(&look.storage_pages, NULL);
 	free(look.largest);
+	free(look.is_all_used);
 	/* A few fail in any release, being half built or changing as they are read. */
 	if (look.tensors[READ_PARTLY] > look.tensors[READ_WHOLLY] ||
 	    look.storages[READ_PARTLY] > look.storages[READ_WHOLLY]) {

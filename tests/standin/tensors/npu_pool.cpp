@@ -126,7 +126,7 @@ struct DeviceCachingAllocator {
 		return size <= MIB ? pool->small_blocks : pool->large_blocks;
 	}
 
-	Block *take_free(Block wanted)
+	Block *take_free(Block &wanted)
 	{
 		static uintptr_t next_address = 0x12c000000000;
 		auto found = wanted.pool->blocks.lower_bound(&wanted);
@@ -222,7 +222,7 @@ public:
 };
 
 // Tensors may outlive static objects.
-static NpuCachingAllocator &instance = *new NpuCachingAllocator;
+static NpuCachingAllocator &instance = *new NpuCachingAllocator; // NOLINT(cert-err58-cpp)
 std::atomic<c10::Allocator *> allocator = &instance;
 Placement placement;
 

@@ -8,7 +8,8 @@ TENSORS_NPU := $(patsubst %,$(TENSORS)/%/libtorch_npu.so,6 7 26 27 99)
 TENSORS_FLAGS = -std=gnu++20 -isystem "$$($(real_environment))/include"
 TENSORS_COMPILE = $(CXX) $(TENSORS_FLAGS) -O1 -fPIC -fvisibility=hidden -Wall -Werror
 TENSORS_TESTS := $(wildcard tests/inspect/test_*pool.py tests/inspect/test_tensor*.py)
-oldest_torch_environment := .ci/conda-env torch-2.1 'pytorch=2.1.0=cpu_generic*py311*' 'numpy<2'
+oldest_torch_environment := .ci/conda-env torch-2.1 'pytorch=2.1.0=cpu_generic*py311*' 'numpy<2' \
+	libjemalloc
 
 .PHONY: fuzz/torch oldest-torch-environment tensor-programs test-tensors
 
@@ -54,7 +55,7 @@ fuzz/torch:
 	$(call packages,install build standin test)
 	$(Q)$(MAKE) $(FUZZ_OUT)/torch
 	$(call msg,FUZZ,torch)
-	$(Q)$(FUZZ_OUT)/torch $(FUZZ_OPTIONS) $(FUZZ_ARGS)
+	$(Q)$(FUZZ_OUT)/torch $(FUZZ_OPTIONS) -len_control=0 -max_len=256 $(FUZZ_ARGS)
 
 tidy/$(SI_SRC)/tensors/%.cpp: TIDY_FLAGS = $(TENSORS_FLAGS) -DRELEASE=26
 
