@@ -219,6 +219,7 @@ include tests/fuzz/fuzz.mk
 include tests/kernels/kernels.mk
 include tests/package/package.mk
 include tests/real/real.mk
+include tests/inspect/inspect.mk
 
 -include $(BPF_OBJECTS:.o=.d) $(OBJECTS:.o=.d) $(ASAN_OBJECTS:.o=.d)
 

@@ -13,6 +13,7 @@
 #include <sys/types.h>
 
 #include "inspect/memory.h"
+#include "inspect/pool.h"
 #include "util/intern.h"
 
 #define MAX_SHAPE_RANK 8
@@ -56,7 +57,8 @@ struct held_type {
 
 /* One for each path, kind and device. */
 struct held_row {
-	/* Never NULL. Unless the reason is HELD_BY_PATH it starts with "<garbage" or "<native". */
+	/* Never NULL. Unless the reason is HELD_BY_PATH it starts with "<garbage>" or "<native>".
+	 */
 	const char *path;
 	enum held_reason reason;
 	const char *cycle; /* for garbage, the cycle's types: "Request, dict"; else NULL */
@@ -83,11 +85,9 @@ struct held_buffer {
 
 /* A part that was left out, or cut short. */
 struct declined {
-	const char *part;   /* "python", "tensors", "arrays" or "pools" */
+	const char *part;   /* "python", "tensors" or "pools" */
 	const char *reason; /* a sentence without its full stop */
 };
-
-struct torch_pools;
 
 struct inspection {
 	pid_t pid;
@@ -95,7 +95,7 @@ struct inspection {
 	size_t row_count;
 	struct held_buffer *buffers; /* by address */
 	size_t buffer_count;
-	struct torch_pools *pools; /* NULL if there are none */
+	struct pools pools;
 	struct declined *declined;
 	size_t declined_count;
 	unsigned int python_minor; /* 0 if no Python was read */

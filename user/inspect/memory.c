@@ -72,6 +72,11 @@ bool memory__is_cancelled(const struct memory *memory)
 	return memory->cancel && atomic_load_explicit(memory->cancel, memory_order_relaxed);
 }
 
+bool memory__is_gone(const struct memory *memory)
+{
+	return memory->source->is_gone;
+}
+
 const struct region *memory__regions(const struct memory *memory, size_t *count)
 {
 	*count = memory->source->region_count;
@@ -306,6 +311,8 @@ static void scan_region(const struct scan *scan, const struct region *region)
 	struct memory_source *source = memory->source;
 	struct skips *skips = &memory->skips[region - source->regions];
 	struct range next = { region->start, region->end };
+	/* A buffer often follows a buffer, and its first page may tell where it ends. */
+	uint64_t stride = MEMORY_PAGE;
 
 	while (skips->count < skips->total)
 		sift_skip(skips);
@@ -316,6 +323,7 @@ static void scan_region(const struct scan *scan, const struct region *region)
 			end = end < region->end ? end : region->end;
 			next.end = end > next.start ? end : next.start;
 			memory->counts.skipped_bytes += next.end - next.start;
+			stride = MEMORY_PAGE;
 			continue;
 		}
 		next.end = region->end;
@@ -323,8 +331,9 @@ static void scan_region(const struct scan *scan, const struct region *region)
 			next.end = skips->ranges[0].start;
 		if (source->find_used)
 			source->find_used(source, &next.start, &next.end);
-		if (next.end - next.start > SCAN_PAGES * MEMORY_PAGE)
-			next.end = next.start + SCAN_PAGES * MEMORY_PAGE;
+		if (next.end - next.start > stride)
+			next.end = next.start + stride;
+		stride *= stride < (uint64_t)SCAN_PAGES * MEMORY_PAGE ? 2 : 1;
 		if (next.end > next.start)
 			scan_pages(scan, region, next);
 	}

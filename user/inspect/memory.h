@@ -46,6 +46,7 @@ struct memory_source {
 	/* As memory__symbols(). @addresses starts as zeroes. May be NULL. */
 	int (*symbols)(struct memory_source *source, const struct region *file,
 		       const char *const *names, size_t count, uint64_t *addresses);
+	bool is_gone; /* set by read() once the process has ended, or run another program */
 	void (*close)(struct memory_source *source); /* may be NULL */
 };
 
@@ -60,6 +61,8 @@ struct memory;
 struct memory *memory__new(struct memory_source *source, const atomic_bool *cancel);
 void memory__free(struct memory *memory);
 bool memory__is_cancelled(const struct memory *memory);
+/* Whether the process ended while it was being read, which voids all that was. */
+bool memory__is_gone(const struct memory *memory);
 
 const struct region *memory__regions(const struct memory *memory, size_t *count);
 /* NULL if @address is not mapped. */

@@ -46,8 +46,10 @@ struct process_source {
 static bool read_entries(struct process_source *process, uint64_t first, size_t count,
 			 uint64_t *entries)
 {
-	return pread(process->pagemap, entries, count * 8, (off_t)(first * 8)) ==
-	       (ssize_t)count * 8;
+	const ssize_t size = pread(process->pagemap, entries, count * 8, (off_t)(first * 8));
+
+	process->source.is_gone |= !size;
+	return size == (ssize_t)count * 8;
 }
 
 static bool is_resident(const struct region *region, uint64_t entry)

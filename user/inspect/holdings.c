@@ -1,0 +1,362 @@
+#include "inspect/holdings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "inspect/labels.h"
+#include "util/containers.h"
+#include "util/mem.h"
+
+/* Python's objects under a path that has less are counted with its parent's. */
+#define MIN_ROW_BYTES (64 << 10)
+#define MIN_USER_GLOBAL_BYTES 1024
+/* A longer way to a coroutine goes through the event loop's insides, which tell nobody anything. */
+#define MAX_DEPTH_TO_TASK 3
+
+/* Containers that keep their bound beside their members, as an attribute. */
+static const struct {
+	const char *members, *bound;
+} bound_rules[] = {
+	{ ".queue", "maxsize" },		/* queue.Queue */
+	{ "._queue", "_maxsize" },		/* asyncio.Queue */
+	{ "._Cache__data", "_Cache__maxsize" }, /* cachetools */
+};
+
+struct path_facts {
+	uint64_t bytes; /* of Python's objects */
+	uint64_t bound;
+	const char *bound_name;
+	uint32_t counted_as; /* the path whose row has those objects */
+	bool is_users;
+};
+
+struct row_tally {
+	struct held_row row;
+	size_t index;
+	uint64_t shape_count;
+};
+
+struct share {
+	struct row_tally *tally;
+	struct held_type type;
+};
+
+struct tally {
+	struct paths *paths;
+	const struct unreached *unreached;
+	struct python_walk *walk;
+	struct inspection *inspection;
+	struct by_id facts; /* by path */
+	struct keyed rows;
+	uint32_t task, native, garbage, other; /* paths */
+};
+
+void holdings__add(struct holdings *holdings, const struct holding *holding)
+{
+	holdings->items = array_grow(holdings->items, holdings->count, sizeof(*holding));
+	holdings->items[holdings->count++] = *holding;
+}
+
+static struct path_facts *facts_of(struct tally *tally, uint32_t path)
+{
+	return by_id__at(&tally->facts, path, sizeof(struct path_facts));
+}
+
+static uint32_t root_path(struct tally *tally, const char *name)
+{
+	return paths__extend(tally->paths, NO_PATH,
+			     paths__step(tally->paths, STEP_PLAIN, "%s", name)->id, 0);
+}
+
+static void note_bound(struct tally *tally, const struct node *node, const struct python_type *type)
+{
+	struct python_heap *heap = tally->walk->heap;
+	struct path_facts *facts = facts_of(tally, node->path);
+	const char *step = tally->paths->steps[node->step]->text;
+
+	if (type->is_leaf || facts->bound_name || node->step == MEMBER_STEP)
+		return;
+	facts->bound_name = python_heap__bound(heap, node->address, type, &facts->bound);
+	for (size_t i = 0; i < ARRAY_SIZE(bound_rules) && !facts->bound_name; i++) {
+		uint64_t number;
+		int64_t value = 0;
+
+		if (strcmp(step, bound_rules[i].members) != 0)
+			continue;
+		number = python_heap__get(heap, tally->walk->nodes[node->parent].address,
+					  bound_rules[i].bound);
+		if (python_heap__is(heap, number, FORM_INT))
+			python_heap__int(heap, number, &value);
+		facts->bound_name = value > 0 ? "maxsize" : NULL;
+		facts->bound = (uint64_t)value;
+	}
+}
+
+static uint32_t name_node(struct tally *tally, const struct node *node,
+			  const struct python_type *type)
+{
+	const struct node *parent = &tally->walk->nodes[node->parent];
+	const enum step_kind kind = tally->paths->steps[node->step]->kind;
+	uint32_t from = node->parent ? parent->path : NO_PATH;
+
+	if (kind == STEP_INSIDE && type && type->form == FORM_GENERATOR)
+		return from;
+	if (kind == STEP_TASK_LOCAL &&
+	    (parent->role == ROLE_THREAD || tally->paths->items[from].depth > MAX_DEPTH_TO_TASK ||
+	     !facts_of(tally, paths__root(tally->paths, from))->is_users) &&
+	    paths__root(tally->paths, from) != tally->garbage)
+		from = tally->task;
+	return paths__extend(tally->paths, from, node->step, (uint32_t)parent->type);
+}
+
+static void name_nodes(struct tally *tally)
+{
+	for (uint32_t i = 1; i < tally->walk->count; i++) {
+		const struct python_type *type = python_walk__type(tally->walk, i);
+		struct node *node = &tally->walk->nodes[i];
+
+		if (node->is_gone)
+			continue;
+		node->path = name_node(tally, node, type);
+		if (!node->parent && type)
+			facts_of(tally, node->path)->is_users = node->origin == ORIGIN_USER;
+		if (!type)
+			continue;
+		facts_of(tally, node->path)->bytes += node->bytes;
+		note_bound(tally, node, type);
+		tally->inspection->objects++;
+	}
+}
+
+/* The outermost container's: with more members there, no inner bound limits the total. */
+static void find_bound(struct tally *tally, uint32_t path, struct held_row *row)
+{
+	const struct path *items = tally->paths->items;
+	const struct path_facts *facts;
+	uint32_t container = path;
+
+	for (; path; path = items[path].parent)
+		if (items[path].step == MEMBER_STEP)
+			container = items[path].parent;
+	if (tally->walk && items[container].step == tally->walk->heap->steps.cache)
+		container = items[container].parent;
+	facts = facts_of(tally, container);
+	row->bound_name = facts->bound_name;
+	row->bound = facts->bound_name ? facts->bound : 0;
+}
+
+static void find_reason(struct tally *tally, uint32_t path, struct held_row *row)
+{
+	const struct path *items = tally->paths->items;
+	const uint32_t root = paths__root(tally->paths, path);
+
+	row->reason = root == tally->native  ? HELD_BY_NATIVE :
+		      root == tally->garbage ? HELD_BY_GARBAGE :
+					       HELD_BY_PATH;
+	while (items[path].depth > 2)
+		path = items[path].parent;
+	if (root == tally->garbage)
+		row->cycle = intern__text(&tally->inspection->strings,
+					  table__get(&tally->unreached->cycles, items[path].step));
+}
+
+static struct row_tally *row_for(struct tally *tally, uint32_t path, enum held_kind kind,
+				 struct held_device device)
+{
+	const uint64_t place = (uint64_t)device.type << 32 | (uint32_t)device.index;
+	struct row_tally *row = keyed__at(&tally->rows, path, kind, place, sizeof(*row));
+	char *text;
+
+	if (row->row.path)
+		return row;
+	text = paths__text(tally->paths, path);
+	row->row = (struct held_row){ .path = intern__text(&tally->inspection->strings, text),
+				      .kind = kind,
+				      .device = device,
+				      .label = kind == HELD_PYTHON ? NULL : label_for_path(text) };
+	find_bound(tally, path, &row->row);
+	find_reason(tally, path, &row->row);
+	free(text);
+	return row;
+}
+
+/* A library has thousands of paths with a few objects each, and a member's own members are a part
+ * of it. The user's globals are few, and each keeps its row.
+ */
+static void fold_paths(struct tally *tally)
+{
+	const struct path *items = tally->paths->items;
+
+	facts_of(tally, tally->paths->count);
+	for (uint32_t path = tally->paths->count; --path;) {
+		const uint32_t parent = items[path].parent;
+		struct path_facts *facts = facts_of(tally, path);
+		const bool is_global =
+			items[path].depth <= 2 && facts_of(tally, parent ?: path)->is_users;
+		const bool is_nested =
+			items[path].step == MEMBER_STEP && items[parent].step == MEMBER_STEP;
+		const bool is_group =
+			path == tally->native || path == tally->garbage || path == tally->other;
+
+		facts->counted_as = path;
+		if (is_group || (!is_nested && facts->bytes >= (is_global ? MIN_USER_GLOBAL_BYTES :
+									    MIN_ROW_BYTES)))
+			continue;
+		facts->counted_as = parent ?: tally->other;
+		facts_of(tally, facts->counted_as)->bytes += facts->bytes;
+	}
+	for (uint32_t path = 1; path < tally->paths->count; path++) {
+		struct path_facts *facts = facts_of(tally, path);
+
+		facts->counted_as = facts_of(tally, facts->counted_as)->counted_as;
+	}
+}
+
+static void rank_type(struct held_row *row, struct held_type type)
+{
+	for (size_t i = 0; i < MAX_ROW_TYPES; i++) {
+		if (type.bytes > row->types[i].bytes) {
+			const struct held_type lesser = row->types[i];
+
+			row->types[i] = type;
+			type = lesser;
+		}
+	}
+}
+
+static void tally_objects(struct tally *tally)
+{
+	struct keyed shares = { 0 };
+
+	for (uint32_t i = 1; i < tally->walk->count; i++) {
+		const struct python_type *type = python_walk__type(tally->walk, i);
+		const struct node *node = &tally->walk->nodes[i];
+		struct share *share;
+		uint32_t path;
+
+		if (!type || !node->bytes)
+			continue;
+		path = facts_of(tally, node->path)->counted_as;
+		share = keyed__at(&shares, path, type->id, 0, sizeof(*share));
+		if (!share->tally) {
+			share->tally = row_for(tally, path, HELD_PYTHON,
+					       (struct held_device){ HELD_ON_HOST, -1 });
+			share->type.name = intern__text(&tally->inspection->strings, type->name);
+		}
+		share->type.bytes += node->bytes;
+		share->type.blocks++;
+	}
+	for (size_t i = 0; i < shares.count; i++) {
+		const struct share *share = shares.items[i];
+
+		share->tally->row.bytes += share->type.bytes;
+		share->tally->row.blocks += share->type.blocks;
+		rank_type(&share->tally->row, share->type);
+	}
+	keyed__clear(&shares);
+}
+
+static void count_shape(struct intern *counts, struct row_tally *row,
+			const struct held_shape *shape)
+{
+	uint64_t key[3 + MAX_SHAPE_RANK] = { (uintptr_t)row, (uintptr_t)shape->dtype, shape->rank };
+	uint64_t *count;
+
+	if (!shape->dtype)
+		return;
+	memcpy(key + 3, shape->sizes, sizeof(shape->sizes));
+	count = (uint64_t *)intern__bytes(counts, key, sizeof(key), 8, NULL) + ARRAY_SIZE(key);
+	if (++*count > row->shape_count) {
+		row->shape_count = *count;
+		row->row.shape = *shape;
+	}
+}
+
+/* Returns the row of each. */
+static struct row_tally **tally_buffers(struct tally *tally, const struct holdings *holdings)
+{
+	struct row_tally **rows = xcalloc(holdings->count, sizeof(void *));
+	struct intern shapes = { 0 };
+
+	for (size_t i = 0; i < holdings->count; i++) {
+		const struct holding *holding = &holdings->items[i];
+		const uint32_t path =
+			holding->node ? tally->walk->nodes[holding->node].path : tally->native;
+		struct held_row *row;
+
+		rows[i] = row_for(tally, paths__extend(tally->paths, path, holding->step, 0),
+				  holding->kind, holding->device);
+		row = &rows[i]->row;
+		row->bytes += holding->bytes;
+		row->blocks++;
+		row->used_bytes += holding->used_bytes;
+		row->shared_bytes += holding->is_shared ? holding->bytes : 0;
+		row->is_saved_by_autograd |= holding->is_saved;
+		count_shape(&shapes, rows[i], &holding->shape);
+	}
+	intern__clear(&shapes);
+	return rows;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+	const struct held_row *a = &(*(struct row_tally *const *)left)->row;
+	const struct held_row *b = &(*(struct row_tally *const *)right)->row;
+
+	if (a->bytes != b->bytes)
+		return a->bytes > b->bytes ? -1 : 1;
+	return strcmp(a->path, b->path)		   ?:
+		       (int)a->kind - (int)b->kind ?:
+						     a->device.index - b->device.index;
+}
+
+static int by_address(const void *left, const void *right)
+{
+	const struct held_buffer *a = left, *b = right;
+
+	return (a->address > b->address) - (a->address < b->address);
+}
+
+static void publish(struct tally *tally, const struct holdings *holdings, struct row_tally **rows)
+{
+	struct inspection *inspection = tally->inspection;
+
+	keyed__sort(&tally->rows, largest_first);
+	inspection->row_count = tally->rows.count;
+	inspection->rows = xcalloc(inspection->row_count, sizeof(*inspection->rows));
+	for (size_t i = 0; i < tally->rows.count; i++) {
+		struct row_tally *row = tally->rows.items[i];
+
+		row->index = i;
+		inspection->rows[i] = row->row;
+	}
+	inspection->buffer_count = holdings->count;
+	inspection->buffers = xcalloc(holdings->count, sizeof(*inspection->buffers));
+	for (size_t i = 0; i < holdings->count; i++)
+		inspection->buffers[i] =
+			(struct held_buffer){ holdings->items[i].address, holdings->items[i].bytes,
+					      rows[i]->index };
+	qsort(inspection->buffers, holdings->count, sizeof(*inspection->buffers), by_address);
+}
+
+void holdings__tally(const struct holdings *holdings, struct paths *paths,
+		     const struct unreached *unreached, struct inspection *inspection)
+{
+	struct tally tally = { paths, unreached, unreached->walk, .inspection = inspection };
+	struct row_tally **rows;
+
+	tally.task = root_path(&tally, "<task>");
+	tally.native = root_path(&tally, "<native>");
+	tally.garbage = root_path(&tally, "<garbage>");
+	tally.other = root_path(&tally, "<other modules>");
+	if (tally.walk) {
+		name_nodes(&tally);
+		fold_paths(&tally);
+		tally_objects(&tally);
+	}
+	rows = tally_buffers(&tally, holdings);
+	publish(&tally, holdings, rows);
+	free(rows);
+	keyed__clear(&tally.rows);
+	by_id__clear(&tally.facts);
+}

@@ -1,0 +1,265 @@
+/* The order of an inspection. Python's objects are walked first, which finds most large buffers, so
+ * that the one scan of the heaps can pass over them. The scan finds what the walk did not reach.
+ */
+#include "inspect/inspection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "inspect/holdings.h"
+#include "util/mem.h"
+
+/* That an object keeps a storage alive. */
+struct claim {
+	uint32_t node, storage;
+	enum torch_link link;
+};
+
+struct inspector {
+	struct memory *memory;
+	struct inspection *inspection;
+	struct paths paths;
+	struct python_heap *heap;
+	struct python_walk *walk; /* NULL without a readable Python */
+	struct unreached unreached;
+	struct torch_heap *torch; /* NULL without PyTorch */
+	struct claim *claims;	  /* the first that stands gets its storage */
+	size_t claim_count;
+	/* The node that PyTorch's side is being asked about, and the first that it has not been. */
+	uint32_t node, asked, asked_for_graph;
+	uint32_t link_steps[TORCH_LINK_SAVED + 1];
+};
+
+const char *held_kind__name(enum held_kind kind)
+{
+	return kind == HELD_TENSOR ? "tensor" : kind == HELD_ARRAY ? "array" : "python";
+}
+
+static void decline(struct inspection *inspection, const char *part, const char *reason)
+{
+	if (!reason)
+		return;
+	inspection->declined = array_grow(inspection->declined, inspection->declined_count,
+					  sizeof(*inspection->declined));
+	inspection->declined[inspection->declined_count++] =
+		(struct declined){ part, intern__text(&inspection->strings, reason) };
+}
+
+static void claim_storage(void *context, size_t storage, enum torch_link link)
+{
+	struct inspector *inspector = context;
+
+	inspector->claims =
+		array_grow(inspector->claims, inspector->claim_count, sizeof(*inspector->claims));
+	inspector->claims[inspector->claim_count++] =
+		(struct claim){ inspector->node, (uint32_t)storage, link };
+}
+
+static void claim_object(void *context, uint64_t object, enum torch_link link)
+{
+	struct inspector *inspector = context;
+
+	python_walk__add(inspector->walk, inspector->node,
+			 (struct edge){ object, .step = inspector->link_steps[link] });
+}
+
+/* PyTorch keeps the object of a tensor that only C++ uses, such as the base of a view. That says
+ * nothing about who holds its storage.
+ */
+static bool is_loose_tensor(const struct inspector *inspector, uint32_t node)
+{
+	const uint32_t parent = inspector->walk->nodes[node].parent;
+
+	return parent && parent == inspector->unreached.native;
+}
+
+/* Asks about each new tensor, and walks on from the objects that PyTorch keeps alive. */
+static void ask_torch(struct inspector *inspector, bool for_graphs)
+{
+	const struct torch_visitor visitor = { claim_storage, claim_object, inspector };
+	struct python_walk *walk = inspector->walk;
+
+	while (inspector->torch && (inspector->asked < walk->count ||
+				    (for_graphs && inspector->asked_for_graph < walk->count))) {
+		const bool is_graph = inspector->asked == walk->count;
+		const uint32_t node = is_graph ? inspector->asked_for_graph++ : inspector->asked++;
+		const struct python_type *type = python_walk__type(walk, node);
+
+		if (!type || (type->form != FORM_TENSOR && type->form != FORM_GRAPH_NODE) ||
+		    is_loose_tensor(inspector, node))
+			continue;
+		inspector->node = node;
+		(is_graph ? torch_heap__visit_graph : torch_heap__visit)(
+			inspector->torch, walk->nodes[node].address, &visitor);
+		python_walk__settle(walk, TAKE_LAST);
+	}
+}
+
+static void scan(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+	struct inspector *inspector = context;
+
+	if (inspector->torch)
+		torch_heap__scan(inspector->torch, address, words, count);
+	if (inspector->walk)
+		unreached__scan(&inspector->unreached, address, words, count);
+}
+
+static void walk_python(struct inspector *inspector)
+{
+	const char *problem;
+
+	inspector->heap = python_heap__open(inspector->memory, &inspector->paths, &problem);
+	decline(inspector->inspection, "python", problem);
+	if (!inspector->heap)
+		return;
+	inspector->walk = python_walk__new(inspector->heap);
+	if (!python_walk__from_roots(inspector->walk)) {
+		decline(inspector->inspection, "python",
+			"the interpreter has no modules; it may be starting or ending");
+		python_walk__free(inspector->walk);
+		inspector->walk = NULL;
+		return;
+	}
+	inspector->inspection->python_minor = inspector->heap->version.minor;
+	inspector->unreached.walk = inspector->walk;
+	unreached__prepare(&inspector->unreached);
+	ask_torch(inspector, false);
+}
+
+static void finish_python(struct inspector *inspector)
+{
+	python_walk__revise(inspector->walk);
+	ask_torch(inspector, false);
+	python_walk__confirm(inspector->walk);
+	ask_torch(inspector, true);
+	unreached__walk(&inspector->unreached);
+	ask_torch(inspector, true);
+	python_walk__confirm(inspector->walk);
+	if (!inspector->heap->words_left)
+		decline(inspector->inspection, "python",
+			"the walk was cut short, since containers claim more than the heap can hold");
+}
+
+static struct holding holding_of(const struct torch_storage *storage)
+{
+	struct holding holding = {
+		.address = storage->address,
+		.bytes = storage->bytes,
+		.used_bytes = storage->used_bytes,
+		.kind = HELD_TENSOR,
+		.device = { storage->device_type == TORCH_DEVICE_CPU  ? HELD_ON_HOST :
+			    storage->device_type == TORCH_DEVICE_CUDA ? HELD_ON_CUDA :
+			    storage->device_type == TORCH_DEVICE_NPU  ? HELD_ON_NPU :
+									HELD_ON_OTHER,
+			    storage->device },
+		.shape = { storage->dtype, storage->rank },
+		.is_shared = storage->backing == TORCH_BACKING_SHARED,
+	};
+
+	memcpy(holding.shape.sizes, storage->shape, sizeof(holding.shape.sizes));
+	return holding;
+}
+
+static void add_storages(struct inspector *inspector, struct holdings *holdings)
+{
+	const struct torch_storage *storages;
+	const struct claim **winners;
+	size_t count;
+
+	decline(inspector->inspection, "tensors", torch_heap__finish(inspector->torch));
+	storages = torch_heap__storages(inspector->torch, &count);
+	winners = xcalloc(count, sizeof(void *));
+	for (size_t i = inspector->claim_count; i--;)
+		if (!inspector->walk->nodes[inspector->claims[i].node].is_gone)
+			winners[inspector->claims[i].storage] = &inspector->claims[i];
+	for (size_t i = 0; i < count; i++) {
+		struct holding holding = holding_of(&storages[i]);
+
+		if (winners[i]) {
+			holding.node = winners[i]->node;
+			holding.step = inspector->link_steps[winners[i]->link];
+			holding.is_saved = winners[i]->link == TORCH_LINK_SAVED;
+		}
+		if (!storages[i].is_gone)
+			holdings__add(holdings, &holding);
+	}
+	free(winners);
+}
+
+static void read_all(struct inspector *inspector)
+{
+	struct inspection *inspection = inspector->inspection;
+	struct holdings holdings = { 0 };
+
+	inspector->torch = torch_heap__new(inspector->memory);
+	walk_python(inspector);
+	if (inspector->torch || inspector->walk)
+		memory__scan(inspector->memory, scan, inspector);
+	inspection->memory = memory__counts(inspector->memory);
+	if (inspector->walk)
+		finish_python(inspector);
+	if (inspector->torch)
+		add_storages(inspector, &holdings);
+	if (inspector->walk)
+		holdings__add_arrays(&holdings, inspector->walk, &inspection->strings);
+	holdings__tally(&holdings, &inspector->paths, &inspector->unreached, inspection);
+	free(holdings.items);
+	if (inspector->torch)
+		pools__read(inspector->memory, &inspection->pools);
+	decline(inspection, "pools", inspection->pools.problem);
+}
+
+int inspection__read(struct memory *memory, struct inspection **inspection)
+{
+	struct inspector inspector = { memory, .inspection = xcalloc(1, sizeof(**inspection)) };
+	int err;
+
+	paths__init(&inspector.paths);
+	inspector.link_steps[TORCH_LINK_GRAD] =
+		paths__step(&inspector.paths, STEP_PLAIN, ".grad")->id;
+	inspector.link_steps[TORCH_LINK_SAVED] =
+		paths__step(&inspector.paths, STEP_PLAIN, ".grad_fn")->id;
+	read_all(&inspector);
+	free(inspector.claims);
+	torch_heap__free(inspector.torch);
+	unreached__clear(&inspector.unreached);
+	python_walk__free(inspector.walk);
+	python_heap__free(inspector.heap);
+	paths__clear(&inspector.paths);
+	err = memory__is_cancelled(memory) ? -ECANCELED : memory__is_gone(memory) ? -ESRCH : 0;
+	if (err)
+		inspection__free(inspector.inspection);
+	else
+		*inspection = inspector.inspection;
+	return err;
+}
+
+int inspection__take(pid_t pid, const atomic_bool *cancel, struct inspection **inspection)
+{
+	struct memory_source *source;
+	struct memory *memory;
+	int err = process_source__open(pid, &source);
+
+	if (err)
+		return err;
+	memory = memory__new(source, cancel);
+	err = inspection__read(memory, inspection);
+	memory__free(memory);
+	if (!err)
+		(*inspection)->pid = pid;
+	return err;
+}
+
+void inspection__free(struct inspection *inspection)
+{
+	if (!inspection)
+		return;
+	pools__clear(&inspection->pools);
+	intern__clear(&inspection->strings);
+	free(inspection->rows);
+	free(inspection->buffers);
+	free(inspection->declined);
+	free(inspection);
+}

@@ -1,0 +1,283 @@
+/* The members of lists, sets, deques and dicts. */
+#include "inspect/python_look.h"
+
+#define CHUNK_WORDS 384 /* holds whole entries of one, two or three words */
+#define MAX_LENGTH (UINT64_C(1) << 32)
+
+/* Modules/_collectionsmodule.c */
+#define DEQUE_LEFT_BLOCK 24
+#define DEQUE_LEFT_INDEX 40
+#define BLOCK_ITEMS 64
+#define BLOCK_BYTES (8 * (BLOCK_ITEMS + 2))
+
+/* Modules/_queuemodule.c, from 3.13. Before, it has a list. */
+#define FIRST_MINOR_WITH_RING 13
+#define RING_GET_INDEX 32
+#define RING_ITEMS 40
+#define RING_CAPACITY 48
+#define RING_COUNT 56
+
+/* Reads the next words of a table. Returns how many, which is 0 if it cannot. */
+static size_t read_chunk(struct look *look, uint64_t address, uint64_t left, uint64_t *words)
+{
+	const size_t count = left < CHUNK_WORDS ? left : CHUNK_WORDS;
+
+	if (count && python_heap__spend(look->heap, count) &&
+	    memory__read(look->heap->memory, address, words, 8 * count))
+		return count;
+	look->is_torn |= count != 0;
+	return 0;
+}
+
+/* A container that grows frees its old table, which soon holds something else. */
+static void check_unmoved(struct look *look, uint64_t field, uint64_t table)
+{
+	if (look->is_careful) {
+		memory__renew(look->heap->memory);
+		look->is_torn |= look__word(look, field) != table;
+	}
+}
+
+void look__items(struct look *look, uint64_t address, uint64_t count, uint32_t step)
+{
+	uint64_t words[CHUNK_WORDS];
+
+	if (count > MAX_LENGTH)
+		return;
+	for (size_t done = 0, part;
+	     (part = read_chunk(look, address + 8 * done, count - done, words)); done += part)
+		for (size_t i = 0; i < part; i++)
+			look__edge(look, words[i], step, TAKE_NOW, ROLE_PLAIN);
+}
+
+void look__list(struct look *look, uint64_t list)
+{
+	const uint64_t length = look__word(look, list + OBJECT_LENGTH);
+	const uint64_t items = look__word(look, list + LIST_ITEMS);
+	const uint64_t allocated = look__word(look, list + LIST_ALLOCATED);
+
+	/* While it is being sorted, it looks empty and has -1 allocated. */
+	if (allocated > MAX_LENGTH || length > allocated) {
+		look->is_torn = true;
+		return;
+	}
+	look->bytes += 8 * allocated;
+	look__items(look, items, length, MEMBER_STEP);
+	check_unmoved(look, list + LIST_ITEMS, items);
+}
+
+void look__set(struct look *look, uint64_t set)
+{
+	const uint64_t size = look__word(look, set + SET_MASK) + 1;
+	const uint64_t table = look__word(look, set + SET_TABLE);
+	uint64_t words[CHUNK_WORDS];
+
+	if (size > MAX_LENGTH || (size & (size - 1))) {
+		look->is_torn = true;
+		return;
+	}
+	look->bytes += table == set + SET_SMALL_TABLE ? 0 : 16 * size;
+	for (size_t done = 0, part;
+	     (part = read_chunk(look, table + 8 * done, 2 * size - done, words)); done += part)
+		for (size_t i = 0; i + 1 < part; i += 2)
+			if (words[i + 1] != UINT64_MAX) /* the hash of a removed member */
+				look__edge(look, words[i], MEMBER_STEP, TAKE_NOW, ROLE_PLAIN);
+	check_unmoved(look, set + SET_TABLE, table);
+}
+
+void look__deque(struct look *look, uint64_t deque)
+{
+	uint64_t left = look__word(look, deque + OBJECT_LENGTH);
+	uint64_t block = look__word(look, deque + DEQUE_LEFT_BLOCK);
+	uint64_t index = look__word(look, deque + DEQUE_LEFT_INDEX);
+	const uint64_t first = block;
+
+	if (left > MAX_LENGTH || index > BLOCK_ITEMS) {
+		look->is_torn = true;
+		return;
+	}
+	look->bytes += (index + left + BLOCK_ITEMS - 1) / BLOCK_ITEMS * BLOCK_BYTES;
+	while (left && python_heap__spend(look->heap, 1)) {
+		const uint64_t part = left < BLOCK_ITEMS - index ? left : BLOCK_ITEMS - index;
+		const uint64_t next = look__word(look, block + BLOCK_BYTES - 8);
+
+		look__items(look, block + 8 + 8 * index, part, MEMBER_STEP);
+		left -= part;
+		if (left && (!block || look__word(look, next) != block)) {
+			look->is_torn = true;
+			return;
+		}
+		block = next;
+		index = 0;
+	}
+	check_unmoved(look, deque + DEQUE_LEFT_BLOCK, first);
+}
+
+void look__simple_queue(struct look *look, uint64_t queue)
+{
+	const uint64_t first = look__word(look, queue + RING_GET_INDEX);
+	const uint64_t items = look__word(look, queue + RING_ITEMS);
+	const uint64_t capacity = look__word(look, queue + RING_CAPACITY);
+	const uint64_t count = look__word(look, queue + RING_COUNT);
+	const uint64_t part = count < capacity - first ? count : capacity - first;
+
+	if (look->heap->layout->minor < FIRST_MINOR_WITH_RING || capacity > MAX_LENGTH ||
+	    first >= capacity || count > capacity)
+		return;
+	look->bytes += 8 * capacity;
+	look__items(look, items + 8 * first, part, MEMBER_STEP);
+	look__items(look, items, count - part, MEMBER_STEP);
+	check_unmoved(look, queue + RING_ITEMS, items);
+}
+
+struct keys {
+	uint64_t entries, count;
+	unsigned int entry_words; /* the key and the value are the last two */
+	uint64_t bytes;		  /* 0 if dicts share them */
+	uint64_t shared_room;	  /* for how many values each of those has room */
+};
+
+/* Objects/dict-common.h */
+static bool read_old_keys(const struct look *look, uint64_t address, struct keys *keys)
+{
+	struct {
+		uint64_t references, size, lookup, usable, count;
+	} header;
+	uint64_t index_bytes;
+
+	if (!memory__read(look->heap->memory, address, &header, sizeof(header)) ||
+	    header.size > MAX_LENGTH || (header.size & (header.size - 1)) ||
+	    header.count > header.size * 2 / 3 || !reference_count(header.references))
+		return false;
+	index_bytes = header.size * (header.size <= 0xff ? 1 : header.size <= 0xffff ? 2 : 4);
+	*keys = (struct keys){ address + sizeof(header) + index_bytes, header.count, 3, 0,
+			       header.size * 2 / 3 };
+	if (header.references == 1)
+		keys->bytes = sizeof(header) + index_bytes + 24 * (header.size * 2 / 3);
+	return true;
+}
+
+/* Include/internal/pycore_dict.h */
+static bool read_keys(const struct look *look, uint64_t address, struct keys *keys)
+{
+	struct {
+		uint64_t references;
+		uint8_t log_size, log_index_bytes, has_only_text, padding[5];
+		uint64_t usable, count;
+	} header;
+	uint64_t room, index_bytes;
+
+	if (!look->heap->layout->has_compact_keys)
+		return read_old_keys(look, address, keys);
+	if (!memory__read(look->heap->memory, address, &header, sizeof(header)) ||
+	    header.log_size > 32 || header.log_index_bytes > 35 || !header.references)
+		return false;
+	room = (UINT64_C(2) << header.log_size) / 3;
+	index_bytes = UINT64_C(1) << header.log_index_bytes;
+	*keys = (struct keys){ address + sizeof(header) + index_bytes, header.count,
+			       header.has_only_text ? 2 : 3, 0, header.count + header.usable };
+	if (header.references == 1)
+		keys->bytes = sizeof(header) + index_bytes + room * 8 * keys->entry_words;
+	return header.count <= room && header.usable <= room;
+}
+
+/* @values is 0 if they are in the entries. */
+static void visit_entries(struct look *look, uint64_t address, uint64_t values,
+			  entry_visitor *visit)
+{
+	uint64_t words[CHUNK_WORDS], index = 0;
+	struct keys keys;
+
+	if (!read_keys(look, address, &keys)) {
+		look->is_torn = true;
+		return;
+	}
+	for (size_t done = 0, part;
+	     (part = read_chunk(look, keys.entries + 8 * done, keys.count * keys.entry_words - done,
+				words));
+	     done += part) {
+		for (size_t end = keys.entry_words; end <= part; end += keys.entry_words, index++) {
+			const uint64_t value =
+				values ?
+					look__word(look, values + look->heap->layout->values_items +
+								 8 * index) :
+					words[end - 1];
+
+			if (value)
+				visit(look, words[end - 2], value);
+		}
+	}
+}
+
+void look__entries(struct look *look, uint64_t dict, entry_visitor *visit)
+{
+	const uint64_t keys = look__word(look, dict + DICT_KEYS);
+
+	visit_entries(look, keys, look__word(look, dict + DICT_VALUES), visit);
+	check_unmoved(look, dict + DICT_KEYS, keys);
+}
+
+uint64_t look__dict_bytes(const struct look *look, uint64_t dict)
+{
+	struct keys keys;
+
+	if (!read_keys(look, look__word(look, dict + DICT_KEYS), &keys))
+		return 0;
+	return keys.bytes + (look__word(look, dict + DICT_VALUES) ? 8 * keys.shared_room : 0);
+}
+
+static void visit_member(struct look *look, uint64_t key, uint64_t value)
+{
+	/* A tensor that is a key, as in an optimizer's state, is there to be looked up by. */
+	look__edge(look, key, MEMBER_STEP,
+		   python_heap__is(look->heap, key, FORM_TENSOR) ? TAKE_LAST : TAKE_NOW,
+		   ROLE_PLAIN);
+	look__edge(look, value, MEMBER_STEP, TAKE_NOW, ROLE_PLAIN);
+}
+
+static void visit_attribute(struct look *look, uint64_t key, uint64_t value)
+{
+	const struct step *step = python_heap__attribute(look->heap, key);
+
+	/* An interned name belongs to the code that spells it. */
+	if (step->id == HIDDEN_STEP || !python_heap__is_interned(look->heap, key))
+		look__edge(look, key, NO_STEP, TAKE_NOW, ROLE_PLAIN);
+	look__edge(look, value, step->id, TAKE_NOW, ROLE_PLAIN);
+}
+
+/* A module's own code is freed once it has run, so its names may be spelled nowhere else. The
+ * compiler interned them, as it does no key that is made at run time.
+ */
+static void visit_global(struct look *look, uint64_t key, uint64_t value)
+{
+	if (python_heap__is_interned(look->heap, key))
+		python_heap__attribute(look->heap, key)->is_spelled = true;
+	visit_attribute(look, key, value);
+}
+
+static void visit_namespace(struct look *look, uint64_t key, uint64_t value)
+{
+	look__edge(look, key, NO_STEP, TAKE_NOW, ROLE_PLAIN);
+	look__edge(look, value, NO_STEP, TAKE_NOW, ROLE_NAMESPACE);
+}
+
+static void visit_value(struct look *look, uint64_t key, uint64_t value)
+{
+	look->bytes += 8;
+	visit_attribute(look, key, value);
+}
+
+void look__dict(struct look *look, uint64_t dict, enum role role)
+{
+	look__entries(look, dict,
+		      role == ROLE_NAMESPACE  ? visit_attribute :
+		      role == ROLE_GLOBALS    ? visit_global :
+		      role == ROLE_NAMESPACES ? visit_namespace :
+						visit_member);
+}
+
+void look__values(struct look *look, uint64_t keys, uint64_t values)
+{
+	if (keys && values)
+		visit_entries(look, keys, values, visit_value);
+}

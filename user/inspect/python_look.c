@@ -1,0 +1,353 @@
+/* Sizes, attributes, and the references of objects that are neither containers nor frames. */
+#include "inspect/python_look.h"
+
+#include <string.h>
+
+#include "inspect/numpy.h"
+
+#define MAX_OBJECT_BYTES (UINT64_C(1) << 39)
+/* A larger size is believed only if it is mapped. */
+#define UNCHECKED_BYTES 65536
+#define LARGEST_SHARED_INT 256
+
+/* Structures that no header declares. */
+#define ARRAY_DATA 24 /* Modules/arraymodule.c */
+#define ARRAY_ALLOCATED 32
+#define ARRAY_DESCRIPTION 40
+#define DEQUE_MAXLEN 64	  /* Modules/_collectionsmodule.c */
+#define LRU_CACHE_DICT 72 /* Modules/_functoolsmodule.c */
+#define LRU_CACHE_MAXSIZE 96
+#define ORDERED_INDEX_SIZE 72 /* Objects/odictobject.c */
+#define ORDERED_NODE_BYTES 32
+
+static uint64_t length_of(const struct look *look, uint64_t object)
+{
+	const uint64_t length = look__word(look, object + OBJECT_LENGTH);
+
+	return length < MAX_OBJECT_BYTES ? length : 0;
+}
+
+/* Bytes that hold no references, so a scan need not read them. */
+static uint64_t plain_bytes(const struct look *look, uint64_t address, uint64_t size)
+{
+	struct memory *memory = look->heap->memory;
+
+	if (size <= UNCHECKED_BYTES)
+		return size;
+	if (size >= MAX_OBJECT_BYTES || !memory__region(memory, address + size - 1))
+		return 0;
+	memory__skip(memory, address, size);
+	return size;
+}
+
+static uint64_t str_bytes(const struct look *look, uint64_t object, const struct python_type *type)
+{
+	const struct python_layout *layout = &look->heap->version.layout;
+	const uint8_t state = memory__u8(look->heap->memory, object + PY_STR_STATE);
+	const uint64_t size = (length_of(look, object) + 1) * PY_STR_WIDTH(state);
+	uint64_t utf8;
+
+	if ((state & PY_STR_COMPACT) && (state & PY_STR_ASCII))
+		return layout->ascii_data + plain_bytes(look, object + layout->ascii_data, size);
+	if (!(state & PY_STR_COMPACT))
+		return type->basic_size +
+		       plain_bytes(look, look__word(look, object + layout->compact_data), size);
+	/* The length and the address of a copy in UTF-8 follow what an ASCII string has. */
+	utf8 = look__word(look, object + layout->ascii_data + 8);
+	return layout->compact_data + plain_bytes(look, object + layout->compact_data, size) +
+	       (utf8 ? plain_bytes(look, utf8, look__word(look, object + layout->ascii_data) + 1) :
+		       0);
+}
+
+static uint64_t item_count(const struct look *look, uint64_t object, const struct python_type *type)
+{
+	int64_t value;
+
+	if (type->form == FORM_INT)
+		return python_heap__int(look->heap, object, &value) % MAX_OBJECT_BYTES;
+	/* From 3.11 these have items but no length. */
+	if (type->form == FORM_GENERATOR ||
+	    (type->form == FORM_FRAME && look->heap->layout->frame_object))
+		return 0;
+	return type->item_size ? length_of(look, object) : 0;
+}
+
+static uint64_t own_bytes(const struct look *look, uint64_t object, const struct python_type *type)
+{
+	const uint64_t items = item_count(look, object, type) * type->item_size;
+	uint64_t size;
+
+	switch (type->form) {
+	case FORM_STR:
+		return str_bytes(look, object, type);
+	case FORM_BYTES:
+		return type->basic_size + plain_bytes(look, object + PY_BYTES_DATA, items);
+	case FORM_BYTEARRAY:
+		return type->basic_size +
+		       plain_bytes(look, look__word(look, object + BYTEARRAY_DATA),
+				   look__word(look, object + BYTEARRAY_ALLOCATED));
+	case FORM_ARRAY:
+		size = memory__u32(look->heap->memory,
+				   look__word(look, object + ARRAY_DESCRIPTION) + 4);
+		return type->basic_size +
+		       plain_bytes(look, look__word(look, object + ARRAY_DATA),
+				   look__word(look, object + ARRAY_ALLOCATED) * size);
+	case FORM_ORDERED_DICT:
+		return type->basic_size + look__dict_bytes(look, object) +
+		       8 * (uint64_t)memory__u32(look->heap->memory, object + ORDERED_INDEX_SIZE) +
+		       ORDERED_NODE_BYTES * length_of(look, object);
+	case FORM_DICT:
+		return type->basic_size + look__dict_bytes(look, object);
+	default:
+		if (items > UNCHECKED_BYTES && !memory__region(look->heap->memory, object + items))
+			return type->basic_size;
+		return type->basic_size + items;
+	}
+}
+
+/* Gives the entries of an object's dict as the object's own. */
+static void look_at_namespace(struct look *look, uint64_t dict, enum role role)
+{
+	look__edge(look, dict, NO_STEP, TAKE_NOW, ROLE_PART);
+	if (!look->is_counting && python_heap__is(look->heap, dict, FORM_DICT))
+		look__dict(look, dict, role);
+}
+
+/* Without a dict, the values that the object keeps instead. */
+static uint64_t managed_dict(const struct look *look, uint64_t object,
+			     const struct python_type *type, uint64_t *values)
+{
+	const uint64_t dict = look__word(look, object + (uint64_t)MANAGED_DICT);
+	const uint64_t inside = object + type->basic_size;
+
+	switch (look->heap->layout->attributes) {
+	case ATTRIBUTES_BESIDE_DICT:
+		*values = look__word(look, object + (uint64_t)MANAGED_VALUES);
+		return dict;
+	case ATTRIBUTES_TAGGED_POINTER:
+		*values = dict & 1 ? dict + 1 : 0;
+		return dict & 1 ? 0 : dict;
+	default:
+		if ((type->flags & FLAG_INLINE_VALUES) &&
+		    memory__u8(look->heap->memory, inside + VALUES_ARE_VALID))
+			*values = inside;
+		return dict;
+	}
+}
+
+static void look_at_attributes(struct look *look, uint64_t object, const struct python_type *type)
+{
+	uint64_t dict = 0, values = 0, offset = (uint64_t)type->dict_offset;
+
+	if (type->flags & FLAG_MANAGED_DICT) {
+		dict = managed_dict(look, object, type, &values);
+	} else if (offset) {
+		/* A negative one counts from the end of the items. */
+		if (type->dict_offset < 0)
+			offset += (type->basic_size +
+				   item_count(look, object, type) * type->item_size + 7) &
+				  ~UINT64_C(7);
+		dict = look__word(look, object + offset);
+	}
+	if (dict)
+		look_at_namespace(look, dict,
+				  type->form == FORM_MODULE ? ROLE_GLOBALS : ROLE_NAMESPACE);
+	else if (values)
+		look__values(look,
+			     look__word(look, type->address + look->heap->layout->type_shared_keys),
+			     values);
+}
+
+/* Its dict is where an instance's would be. */
+static void look_at_type(struct look *look, uint64_t type)
+{
+	const uint64_t names = type + look->heap->layout->type_name;
+
+	look__field(look, type + TYPE_BASE, look->heap->steps.base, TAKE_LAST);
+	look__field(look, type + TYPE_BASES, look->heap->steps.base, TAKE_LAST);
+	look__field(look, type + TYPE_MRO, look->heap->steps.base, TAKE_LAST);
+	look__field(look, type + TYPE_SUBCLASSES, NO_STEP, TAKE_LAST);
+	if (look__word(look, type + TYPE_FLAGS) & FLAG_HEAP_TYPE)
+		look__items(look, names, 3, NO_STEP); /* __name__, __slots__ and __qualname__ */
+	else
+		look->bytes = 0; /* it is a part of the program */
+}
+
+static void look_at_function(struct look *look, uint64_t function)
+{
+	const struct python_heap *heap = look->heap;
+	const uint64_t defaults = function + heap->layout->function_defaults;
+
+	look__field(look, defaults, heap->steps.defaults, TAKE_NOW);
+	look__field(look, defaults + 8, heap->steps.keyword_defaults, TAKE_NOW);
+	look__edge(look, look__word(look, function + heap->layout->function_globals),
+		   heap->steps.globals, TAKE_LAST, ROLE_NAMESPACE);
+	look__closure(look, function);
+}
+
+static void look_at_exception(struct look *look, uint64_t exception)
+{
+	const struct python_heap *heap = look->heap;
+	const uint64_t traceback = exception + heap->layout->exception_traceback;
+
+	look__field(look, exception + EXCEPTION_ARGS, heap->steps.args, TAKE_NOW);
+	look__field(look, traceback, heap->steps.traceback, TAKE_NOW);
+	look__field(look, traceback + 16, heap->steps.cause, TAKE_NOW);
+	look__field(look, traceback + 8, heap->steps.context, TAKE_NOW);
+}
+
+static void look_at_ndarray(struct look *look, uint64_t object)
+{
+	struct ndarray array;
+
+	if (!ndarray__read(look->heap, object, &array))
+		return;
+	/* What a view keeps alive is better named by a path of its own, if it has one. */
+	look__edge(look, array.base, NO_STEP, TAKE_LATE, ROLE_PLAIN);
+	if (array.owns_data && array.holds_objects)
+		look__items(look, array.data, array.bytes / 8, MEMBER_STEP);
+	else if (array.owns_data)
+		memory__skip(look->heap->memory, array.data, array.bytes);
+}
+
+static void look_by_form(struct look *look, uint64_t object, const struct python_type *type,
+			 enum role role)
+{
+	const struct python_heap *heap = look->heap;
+
+	switch (type->form) {
+	case FORM_TUPLE:
+		look__items(look, object + heap->layout->tuple_items, length_of(look, object),
+			    MEMBER_STEP);
+		break;
+	case FORM_LIST:
+		look__list(look, object);
+		break;
+	case FORM_DICT:
+	case FORM_ORDERED_DICT:
+		look__dict(look, object, role);
+		break;
+	case FORM_SET:
+		look__set(look, object);
+		break;
+	case FORM_DEQUE:
+		look__deque(look, object);
+		break;
+	case FORM_SIMPLE_QUEUE:
+		look__simple_queue(look, object);
+		break;
+	case FORM_TYPE:
+		look_at_type(look, object);
+		break;
+	case FORM_FUNCTION:
+		look_at_function(look, object);
+		break;
+	case FORM_CODE:
+		look__code(look, object);
+		break;
+	case FORM_FRAME:
+		look__frame_object(look, object);
+		break;
+	case FORM_GENERATOR:
+		look__generator(look, object);
+		break;
+	case FORM_EXCEPTION:
+		look_at_exception(look, object);
+		break;
+	case FORM_THREAD_LOCAL:
+		look__edge(look, look__word(look, object + heap->layout->local_dicts), NO_STEP,
+			   TAKE_NOW, ROLE_NAMESPACES);
+		break;
+	case FORM_LRU_CACHE:
+		look__field(look, object + LRU_CACHE_DICT, heap->steps.cache, TAKE_NOW);
+		break;
+	case FORM_NDARRAY:
+		look_at_ndarray(look, object);
+		break;
+	default:
+		if (type->has_unknown_items)
+			look__items(look, object + type->basic_size, length_of(look, object),
+				    type->item_step);
+	}
+}
+
+void look__object(struct look *look, uint64_t object, const struct python_type *type,
+		  enum role role)
+{
+	look->bytes = type->header_size + own_bytes(look, object, type);
+	if (type->is_leaf || role == ROLE_PART ||
+	    !python_heap__spend(look->heap, type->field_count + 1))
+		return;
+	look_by_form(look, object, type, role);
+	for (uint32_t i = 0; i < type->field_count; i++)
+		look__field(look, object + type->fields[i].offset, type->fields[i].step,
+			    type->fields[i].urgency);
+	/* A subclass's dict is unused: each thread has its own. */
+	if (type->form != FORM_THREAD_LOCAL)
+		look_at_attributes(look, object, type);
+	if (type->flags & FLAG_HEAP_TYPE)
+		look__edge(look, type->address, look->heap->steps.class, TAKE_LAST, ROLE_PLAIN);
+}
+
+bool python_heap__is_shared(struct python_heap *heap, uint64_t object,
+			    const struct python_type *type)
+{
+	int64_t value;
+
+	if (type->flags & FLAG_HEAP_TYPE)
+		return false;
+	switch (type->form) {
+	case FORM_SINGLETON:
+		return true;
+	case FORM_INT:
+		/* The shared ones start at -5. */
+		if (python_heap__int(heap, object, &value) == 1 && value < 0)
+			return memory__u32(heap->memory, object + INT_DIGITS) <= 5;
+		return value >= 0 && value <= LARGEST_SHARED_INT;
+	case FORM_STR:
+		return memory__u64(heap->memory, object + OBJECT_LENGTH) <= 1 &&
+		       PY_STR_WIDTH(memory__u8(heap->memory, object + PY_STR_STATE)) == 1;
+	case FORM_BYTES:
+		return memory__u64(heap->memory, object + OBJECT_LENGTH) <= 1;
+	case FORM_TUPLE:
+		return !memory__u64(heap->memory, object + OBJECT_LENGTH);
+	default:
+		return false;
+	}
+}
+
+const char *python_heap__bound(struct python_heap *heap, uint64_t object,
+			       const struct python_type *type, uint64_t *bound)
+{
+	if (type->form != FORM_DEQUE && type->form != FORM_LRU_CACHE)
+		return NULL;
+	*bound = memory__u64(heap->memory, object + (type->form == FORM_DEQUE ? DEQUE_MAXLEN :
+										LRU_CACHE_MAXSIZE));
+	if (*bound > INT64_MAX)
+		return NULL;
+	return type->form == FORM_DEQUE ? "maxlen" : "maxsize";
+}
+
+struct search {
+	uint32_t step;
+	uint64_t value;
+};
+
+static void match_step(struct look *look, struct edge edge)
+{
+	struct search *search = look->context;
+
+	if (edge.step == search->step)
+		search->value = edge.target;
+}
+
+uint64_t python_heap__get(struct python_heap *heap, uint64_t object, const char *name)
+{
+	struct search search = { paths__step(heap->paths, STEP_ATTRIBUTE, ".%s", name)->id, 0 };
+	struct look look = { .heap = heap, .visit = match_step, .context = &search };
+	const struct python_type *type = python_heap__type_of(heap, object);
+
+	if (type)
+		look__object(&look, object, type, ROLE_NAMESPACE);
+	return search.value;
+}

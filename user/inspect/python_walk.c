@@ -1,0 +1,285 @@
+#include "inspect/python_walk.h"
+
+#include <stdlib.h>
+
+#include "util/mem.h"
+
+#define MAX_NODES (1U << 30)
+#define MAX_NODE_BYTES ((UINT64_C(1) << 40) - 1)
+#define CAREFUL_TRIES 4
+
+/* One look at one node. */
+struct visit {
+	struct python_walk *walk;
+	uint32_t node, digest;
+	bool is_first;
+	/* For a later look: all that it refers to, if wanted, and what of that has not been seen.
+	 */
+	struct address_set *targets;
+	struct waiting_edges news;
+};
+
+struct python_walk *python_walk__new(struct python_heap *heap)
+{
+	struct python_walk *walk = xcalloc(1, sizeof(*walk));
+
+	walk->heap = heap;
+	walk->nodes = xcalloc(1, sizeof(*walk->nodes));
+	walk->nodes[0].role = ROLE_NONE;
+	walk->count = walk->expanded = 1;
+	return walk;
+}
+
+void python_walk__free(struct python_walk *walk)
+{
+	if (!walk)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(walk->waiting); i++)
+		free(walk->waiting[i].items);
+	address_set__clear(&walk->seen);
+	free(walk->nodes);
+	free(walk);
+}
+
+static bool is_object(const struct node *node)
+{
+	return node->role < ROLE_THREAD;
+}
+
+const struct python_type *python_walk__type(const struct python_walk *walk, uint32_t node)
+{
+	const struct node *at = &walk->nodes[node];
+
+	return is_object(at) && !at->is_gone ? walk->heap->types[at->type] : NULL;
+}
+
+static bool has_references(const struct python_walk *walk, const struct node *node)
+{
+	if (node->is_gone || node->role == ROLE_NONE || node->role == ROLE_PART)
+		return false;
+	return node->role == ROLE_THREAD || !walk->heap->types[node->type]->is_leaf;
+}
+
+uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge edge)
+{
+	struct node node = { .address = edge.target,
+			     .parent = parent,
+			     .step = edge.step,
+			     .role = edge.role,
+			     .sibling = walk->nodes[parent].first_child };
+
+	if (walk->count == MAX_NODES || walk->nodes[parent].is_gone)
+		return NO_NODE;
+	if (is_object(&node)) {
+		struct look look = { .heap = walk->heap };
+		const struct python_type *type;
+
+		if (address_set__has(&walk->seen, edge.target) ||
+		    !(type = python_heap__type_of(walk->heap, edge.target)))
+			return NO_NODE;
+		address_set__add(&walk->seen, edge.target);
+		if (python_heap__is_shared(walk->heap, edge.target, type))
+			return NO_NODE;
+		/* Its page is at hand now, and may not be later. */
+		if (type->is_leaf || edge.role == ROLE_PART)
+			look__object(&look, edge.target, type, ROLE_PART);
+		node.type = type->id & 0xffffff;
+		node.bytes = look.bytes & MAX_NODE_BYTES;
+	}
+	walk->nodes = array_grow(walk->nodes, walk->count, sizeof(node));
+	walk->nodes[walk->count] = node;
+	walk->nodes[parent].first_child = walk->count;
+	return walk->count++;
+}
+
+static void enqueue(struct waiting_edges *queue, uint32_t parent, struct edge edge)
+{
+	queue->items = array_grow(queue->items, queue->count, sizeof(*queue->items));
+	queue->items[queue->count++] = (struct waiting_edge){ edge, parent };
+}
+
+static void offer(struct python_walk *walk, uint32_t parent, struct edge edge)
+{
+	struct waiting_edges *queue = &walk->waiting[edge.urgency];
+
+	if (edge.urgency == TAKE_NOW)
+		python_walk__add(walk, parent, edge);
+	else if (!queue->count || queue->items[queue->count - 1].edge.target != edge.target)
+		enqueue(queue, parent, edge);
+}
+
+static void visit_edge(struct look *look, struct edge edge)
+{
+	struct visit *visit = look->context;
+	struct python_walk *walk = visit->walk;
+	const enum urgency by_name = walk->heap->paths->steps[edge.step]->urgency;
+	const bool is_seen = address_set__has(&walk->seen, edge.target);
+
+	visit->digest += (uint32_t)((edge.target + edge.step) * 0x9e3779b97f4a7c15ULL >> 32) ^
+			 (uint32_t)edge.target;
+	if (by_name > edge.urgency)
+		edge.urgency = (uint8_t)by_name;
+	if (visit->targets && !address_set__add(visit->targets, edge.target) && is_seen)
+		return;
+	if (visit->is_first && !is_seen)
+		offer(walk, visit->node, edge);
+	/* By the time a late reference is taken, its target may have been dropped elsewhere. */
+	if (!visit->is_first && (!is_seen || edge.urgency == TAKE_LATE))
+		enqueue(&visit->news, visit->node, edge);
+}
+
+/* False if the node's references changed under the reader. */
+static bool look_at(struct visit *visit, bool is_careful)
+{
+	struct python_walk *walk = visit->walk;
+	const struct node node = walk->nodes[visit->node];
+	struct look look = { walk->heap, visit_edge, visit, .is_careful = is_careful };
+
+	visit->digest = 0;
+	visit->news.count = 0;
+	if (node.role == ROLE_THREAD)
+		look__thread(&look, node.address, node.origin, walk->standard_library);
+	else
+		look__object(&look, node.address, walk->heap->types[node.type], node.role);
+	if (visit->is_first || !look.is_torn)
+		walk->nodes[visit->node].bytes = look.bytes & MAX_NODE_BYTES;
+	return !look.is_torn;
+}
+
+static void expand(struct python_walk *walk)
+{
+	for (; walk->expanded < walk->count; walk->expanded++) {
+		struct visit visit = { walk, walk->expanded, .is_first = true };
+
+		if (has_references(walk, &walk->nodes[visit.node])) {
+			look_at(&visit, false);
+			walk->nodes[visit.node].digest = visit.digest;
+		}
+	}
+}
+
+/* A local variable is taken alone. Other references are taken together, so the shortest wins. */
+static bool take_waiting(struct python_walk *walk, enum urgency urgency)
+{
+	struct waiting_edges *queue = &walk->waiting[urgency];
+	const size_t end = urgency == TAKE_IN_TURN ? queue->taken + 1 : queue->count;
+
+	if (queue->taken == queue->count)
+		return false;
+	for (; queue->taken < end; queue->taken++)
+		python_walk__add(walk, queue->items[queue->taken].parent,
+				 queue->items[queue->taken].edge);
+	if (queue->taken == queue->count) {
+		free(queue->items);
+		*queue = (struct waiting_edges){ 0 };
+	}
+	return true;
+}
+
+void python_walk__settle(struct python_walk *walk, enum urgency least)
+{
+	expand(walk);
+	for (enum urgency urgency = TAKE_IN_TURN; urgency <= least;) {
+		urgency = take_waiting(walk, urgency) ? TAKE_IN_TURN : urgency + 1;
+		expand(walk);
+	}
+}
+
+/* Leaves all that is under @top free to be reached by another path. */
+static void drop(struct python_walk *walk, uint32_t top)
+{
+	struct node *nodes = walk->nodes;
+
+	for (uint32_t at = top;;) {
+		const bool was_gone = nodes[at].is_gone;
+
+		if (!was_gone && is_object(&nodes[at]))
+			address_set__remove(&walk->seen, nodes[at].address);
+		nodes[at].is_gone = true;
+		if (!was_gone && nodes[at].first_child) {
+			at = nodes[at].first_child;
+			continue;
+		}
+		while (at != top && !nodes[at].sibling)
+			at = nodes[at].parent;
+		if (at == top)
+			return;
+		at = nodes[at].sibling;
+	}
+}
+
+static bool is_still_there(struct python_walk *walk, uint32_t node)
+{
+	const struct python_type *type = python_walk__type(walk, node);
+
+	return !type || python_heap__type_of(walk->heap, walk->nodes[node].address) == type;
+}
+
+/* Reads a node that has changed afresh, and drops those of its children from @first on that neither
+ * that reading nor the one in the cache has. Two readings, because one can miss a member of a list
+ * that is being shifted.
+ */
+static void reconcile(struct visit *visit, uint32_t first)
+{
+	struct python_walk *walk = visit->walk;
+	struct address_set targets = { 0 };
+	bool is_whole = false;
+
+	visit->targets = &targets;
+	look_at(visit, false);
+	for (int i = 0; i < CAREFUL_TRIES && !is_whole; i++) {
+		memory__renew(walk->heap->memory);
+		is_whole = look_at(visit, true);
+	}
+	if (!is_whole)
+		visit->news.count = 0;
+	for (uint32_t at = walk->nodes[visit->node].first_child; at && at >= first;
+	     at = walk->nodes[at].sibling)
+		if (!address_set__has(&targets, walk->nodes[at].address) ||
+		    !is_still_there(walk, at))
+			drop(walk, at);
+	address_set__clear(&targets);
+	walk->nodes[visit->node].digest = visit->digest;
+	walk->nodes[visit->node].has_changed = true;
+}
+
+static void look_again(struct python_walk *walk, uint32_t node, bool may_add)
+{
+	struct visit visit = { .walk = walk, .node = node };
+
+	if (!has_references(walk, &walk->nodes[node]))
+		return;
+	if (!is_still_there(walk, node)) {
+		drop(walk, node);
+		return;
+	}
+	if (!look_at(&visit, false) || visit.digest != walk->nodes[node].digest)
+		reconcile(&visit, walk->confirmed);
+	for (size_t i = 0; may_add && i < visit.news.count; i++) {
+		walk->nodes[node].has_changed |= visit.news.items[i].edge.urgency == TAKE_NOW;
+		offer(walk, node, visit.news.items[i].edge);
+	}
+	free(visit.news.items);
+	expand(walk);
+	memory__relax(walk->heap->memory);
+}
+
+void python_walk__revise(struct python_walk *walk)
+{
+	const uint32_t count = walk->count;
+
+	memory__forget(walk->heap->memory);
+	for (uint32_t node = 1; node < count; node++)
+		look_again(walk, node, true);
+	python_walk__settle(walk, TAKE_LAST);
+	walk->confirmed = count;
+}
+
+void python_walk__confirm(struct python_walk *walk)
+{
+	memory__forget(walk->heap->memory);
+	for (uint32_t node = 1; node < walk->count; node++)
+		if (node >= walk->confirmed || walk->nodes[node].has_changed)
+			look_again(walk, node, false);
+	walk->confirmed = walk->count;
+}
