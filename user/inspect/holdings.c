@@ -23,7 +23,8 @@ static const struct {
 };
 
 struct path_facts {
-	uint64_t bytes; /* of Python's objects */
+	uint64_t bytes;	      /* of Python's objects */
+	uint64_t bytes_below; /* those in the rows of longer paths */
 	uint64_t bound;
 	const char *bound_name;
 	uint32_t counted_as; /* the path whose row has those objects */
@@ -199,9 +200,12 @@ static void fold_paths(struct tally *tally)
 			path == tally->native || path == tally->garbage || path == tally->other;
 
 		facts->counted_as = path;
-		if (is_group || (!is_nested && facts->bytes >= (is_global ? MIN_USER_GLOBAL_BYTES :
-									    MIN_ROW_BYTES)))
+		facts_of(tally, parent)->bytes_below += facts->bytes_below;
+		if (is_group || (!is_nested && facts->bytes >= MIN_ROW_BYTES) ||
+		    (is_global && facts->bytes + facts->bytes_below >= MIN_USER_GLOBAL_BYTES)) {
+			facts_of(tally, parent)->bytes_below += facts->bytes;
 			continue;
+		}
 		facts->counted_as = parent ?: tally->other;
 		facts_of(tally, facts->counted_as)->bytes += facts->bytes;
 	}

@@ -194,6 +194,9 @@ static void read_all(struct inspector *inspector)
 	struct holdings holdings = { 0 };
 
 	inspector->torch = torch_heap__new(inspector->memory);
+	if (inspector->torch)
+		pools__read(inspector->memory, &inspection->pools);
+	decline(inspection, "pools", inspection->pools.problem);
 	walk_python(inspector);
 	if (inspector->torch || inspector->walk)
 		memory__scan(inspector->memory, scan, inspector);
@@ -206,9 +209,6 @@ static void read_all(struct inspector *inspector)
 		holdings__add_arrays(&holdings, inspector->walk, &inspection->strings);
 	holdings__tally(&holdings, &inspector->paths, &inspector->unreached, inspection);
 	free(holdings.items);
-	if (inspector->torch)
-		pools__read(inspector->memory, &inspection->pools);
-	decline(inspection, "pools", inspection->pools.problem);
 }
 
 int inspection__read(struct memory *memory, struct inspection **inspection)

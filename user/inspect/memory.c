@@ -7,7 +7,7 @@
 #include "util/mem.h"
 
 #define CACHE_WAYS 4
-#define CACHE_SETS 1536 /* 24 MiB in all */
+#define CACHE_SETS 2048 /* 32 MiB in all */
 #define SCAN_PAGES 64
 #define MIN_SKIP_BYTES (4 * MEMORY_PAGE)
 /* glibc aligns each heap of its other arenas to this. */
@@ -39,6 +39,7 @@ struct memory {
 		struct range *ranges;
 		size_t count, total;
 	} * skips;
+	uint64_t top; /* of the highest heap or stack */
 	struct memory_counts counts;
 };
 
@@ -48,6 +49,9 @@ struct memory *memory__new(struct memory_source *source, const atomic_bool *canc
 
 	memory->source = source;
 	memory->cancel = cancel;
+	for (size_t i = 0; i < source->region_count; i++)
+		if (source->regions[i].kind == REGION_HEAP)
+			memory->top = source->regions[i].end;
 	memory->skips = xcalloc(source->region_count, sizeof(*memory->skips));
 	return memory;
 }
@@ -122,8 +126,21 @@ int memory__symbols(struct memory *memory, const struct region *file, const char
 	return memory->source->symbols(memory->source, file, names, count, addresses);
 }
 
+/* Heaps grow into gaps, and into ranges that were only reserved. */
+static bool may_be_new_heap(const struct memory *memory, const struct region *region,
+			    uint64_t address)
+{
+	const struct memory_source *source = memory->source;
+
+	if (region)
+		return source->can_grow && region->kind == REGION_OTHER && !region->inode &&
+		       !region->path[0];
+	return source->can_grow && address > source->regions[0].start && address < memory->top;
+}
+
 /* Makes the page the first of its set. False if it is in no mapping that may be read. */
-static bool bring_forward(struct memory *memory, struct cached_page *set, uint64_t number)
+static __attribute__((noinline)) bool bring_forward(struct memory *memory, struct cached_page *set,
+						    uint64_t number)
 {
 	struct cached_page page;
 	size_t way = 0;
@@ -134,8 +151,11 @@ static bool bring_forward(struct memory *memory, struct cached_page *set, uint64
 	if (page.number != number || page.read_at < memory->oldest) {
 		const struct region *region = memory__region(memory, number * MEMORY_PAGE);
 
-		if (!region || (region->kind != REGION_HEAP && region->kind != REGION_FILE))
-			return false;
+		if (!region || (region->kind != REGION_HEAP && region->kind != REGION_FILE)) {
+			if (!may_be_new_heap(memory, region, number * MEMORY_PAGE))
+				return false;
+			region = NULL;
+		}
 		page.number = number;
 		page.read_at = memory->now;
 		page.bytes = page.bytes ?: xreallocarray(NULL, 1, MEMORY_PAGE);
@@ -147,7 +167,7 @@ static bool bring_forward(struct memory *memory, struct cached_page *set, uint64
 	return true;
 }
 
-const void *memory__peek(struct memory *memory, uint64_t address)
+static inline const void *peek(struct memory *memory, uint64_t address)
 {
 	uint64_t number = address / MEMORY_PAGE;
 	struct cached_page *set = memory->sets[number % CACHE_SETS];
@@ -160,10 +180,15 @@ const void *memory__peek(struct memory *memory, uint64_t address)
 	return set->is_read ? set->bytes + address % MEMORY_PAGE : NULL;
 }
 
+const void *memory__peek(struct memory *memory, uint64_t address)
+{
+	return peek(memory, address);
+}
+
 bool memory__read(struct memory *memory, uint64_t address, void *buffer, size_t size)
 {
 	for (size_t done = 0, part; done < size; done += part) {
-		const void *bytes = memory__peek(memory, address + done);
+		const void *bytes = peek(memory, address + done);
 
 		if (!bytes) {
 			memset(buffer, 0, size);
@@ -178,11 +203,11 @@ bool memory__read(struct memory *memory, uint64_t address, void *buffer, size_t 
 
 uint64_t memory__u64(struct memory *memory, uint64_t address)
 {
-	const void *bytes = address % 8 ? NULL : memory__peek(memory, address);
+	const void *bytes = address % 8 ? NULL : peek(memory, address);
 	uint64_t value;
 
-	if (bytes)
-		return *(const uint64_t *)bytes;
+	if (address % 8 == 0)
+		return bytes ? *(const uint64_t *)bytes : 0;
 	memory__read(memory, address, &value, sizeof(value));
 	return value;
 }
@@ -197,7 +222,7 @@ uint32_t memory__u32(struct memory *memory, uint64_t address)
 
 uint8_t memory__u8(struct memory *memory, uint64_t address)
 {
-	const uint8_t *byte = memory__peek(memory, address);
+	const uint8_t *byte = peek(memory, address);
 
 	return byte ? *byte : 0;
 }

@@ -46,7 +46,9 @@ struct memory_source {
 	/* As memory__symbols(). @addresses starts as zeroes. May be NULL. */
 	int (*symbols)(struct memory_source *source, const struct region *file,
 		       const char *const *names, size_t count, uint64_t *addresses);
-	bool is_gone; /* set by read() once the process has ended, or run another program */
+	bool can_grow; /* read() takes a NULL @region, for what was mapped after the list was made
+			*/
+	bool is_gone;  /* set by read() once the process has ended, or run another program */
 	void (*close)(struct memory_source *source); /* may be NULL */
 };
 

@@ -25,6 +25,7 @@
 #define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
 #define PAGE_FILE_OR_SHARED (UINT64_C(1) << 61)
+#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
 
 #define READ_ENTRIES 64
 #define SURVEY_ENTRIES 2048
@@ -54,6 +55,10 @@ static bool read_entries(struct process_source *process, uint64_t first, size_t 
 
 static bool is_resident(const struct region *region, uint64_t entry)
 {
+	/* Only an ordinary page, and no device's, can be anonymous and mapped by one process. */
+	if (!region)
+		return (entry & (PAGE_PRESENT | PAGE_FILE_OR_SHARED | PAGE_EXCLUSIVE)) ==
+		       (PAGE_PRESENT | PAGE_EXCLUSIVE);
 	/* The second test catches a range that has been mapped anew since the list was read. */
 	return (entry & PAGE_PRESENT) &&
 	       (region->kind == REGION_FILE || !(entry & PAGE_FILE_OR_SHARED));
@@ -104,7 +109,7 @@ static bool read_untouched(struct process_source *process, const struct region *
 			   uint64_t address, char *page)
 {
 	memset(page, 0, MEMORY_PAGE);
-	if (region->kind == REGION_HEAP)
+	if (!region || region->kind == REGION_HEAP)
 		return true;
 	if (process->open_region != region) {
 		if (process->open_fd >= 0)
@@ -367,7 +372,8 @@ int process_source__open(pid_t pid, struct memory_source **source)
 	process->source = (struct memory_source){ .read = read_pages,
 						  .find_used = find_used,
 						  .symbols = find_symbols,
-						  .close = close_process };
+						  .close = close_process,
+						  .can_grow = true };
 	process->mem = process->pagemap = process->open_fd = -1;
 	process->page_size = (uint64_t)sysconf(_SC_PAGESIZE);
 	err = open_process(process, pid);

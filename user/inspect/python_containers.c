@@ -228,21 +228,25 @@ uint64_t look__dict_bytes(const struct look *look, uint64_t dict)
 
 static void visit_member(struct look *look, uint64_t key, uint64_t value)
 {
-	/* A tensor that is a key, as in an optimizer's state, is there to be looked up by. */
-	look__edge(look, key, MEMBER_STEP,
-		   python_heap__is(look->heap, key, FORM_TENSOR) ? TAKE_LAST : TAKE_NOW,
-		   ROLE_PLAIN);
+	look__edge(look, key, MEMBER_STEP, TAKE_NOW, ROLE_KEY);
 	look__edge(look, value, MEMBER_STEP, TAKE_NOW, ROLE_PLAIN);
+}
+
+/* Returns the step, if the key is an interned name. That belongs to the code that spells it. */
+static struct step *visit_named(struct look *look, uint64_t key, uint64_t value)
+{
+	bool is_interned;
+	struct step *step = python_heap__attribute(look->heap, key, &is_interned);
+
+	if (!is_interned)
+		look__edge(look, key, NO_STEP, TAKE_NOW, ROLE_PLAIN);
+	look__edge(look, value, step->id, TAKE_NOW, ROLE_PLAIN);
+	return is_interned ? step : NULL;
 }
 
 static void visit_attribute(struct look *look, uint64_t key, uint64_t value)
 {
-	const struct step *step = python_heap__attribute(look->heap, key);
-
-	/* An interned name belongs to the code that spells it. */
-	if (step->id == HIDDEN_STEP || !python_heap__is_interned(look->heap, key))
-		look__edge(look, key, NO_STEP, TAKE_NOW, ROLE_PLAIN);
-	look__edge(look, value, step->id, TAKE_NOW, ROLE_PLAIN);
+	visit_named(look, key, value);
 }
 
 /* A module's own code is freed once it has run, so its names may be spelled nowhere else. The
@@ -250,9 +254,10 @@ static void visit_attribute(struct look *look, uint64_t key, uint64_t value)
  */
 static void visit_global(struct look *look, uint64_t key, uint64_t value)
 {
-	if (python_heap__is_interned(look->heap, key))
-		python_heap__attribute(look->heap, key)->is_spelled = true;
-	visit_attribute(look, key, value);
+	struct step *step = visit_named(look, key, value);
+
+	if (step)
+		step->is_spelled = true;
 }
 
 static void visit_namespace(struct look *look, uint64_t key, uint64_t value)

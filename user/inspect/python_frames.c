@@ -41,14 +41,15 @@ void look__code(struct look *look, uint64_t code)
 	const uint64_t count = python_heap__tuple_length(heap, names);
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		look__field(look, code + fields[i], NO_STEP, TAKE_LAST);
+		look__field(look, code + fields[i], NO_STEP, TAKE_NOW);
 	if (!python_heap__spend(heap, count))
 		return;
 	for (uint64_t i = 0; i < count; i++) {
 		const uint64_t name = look__word(look, names + heap->layout->tuple_items + 8 * i);
+		bool is_interned;
 
 		if (address_set__add(&heap->spelled, name))
-			python_heap__attribute(heap, name)->is_spelled = true;
+			python_heap__attribute(heap, name, &is_interned)->is_spelled = true;
 	}
 }
 

@@ -249,23 +249,20 @@ const char *python_heap__name(struct python_heap *heap, uint64_t object, char na
 											   "*";
 }
 
-bool python_heap__is_interned(struct python_heap *heap, uint64_t text)
-{
-	return memory__u8(heap->memory, text + PY_STR_STATE) & STR_INTERNED;
-}
-
-struct step *python_heap__attribute(struct python_heap *heap, uint64_t key)
+struct step *python_heap__attribute(struct python_heap *heap, uint64_t key, bool *is_interned)
 {
 	struct step *step = table__get(&heap->attribute_at, key);
 	char name[MAX_NAME];
 
+	*is_interned = step;
 	if (step)
 		return step;
 	if (!python_heap__text(heap, key, name, sizeof(name)) || !is_name(name, "_"))
 		return heap->paths->steps[HIDDEN_STEP];
 	step = paths__step(heap->paths, STEP_ATTRIBUTE, ".%s", name);
 	/* Any other string may soon die, and leave its address to the next. */
-	if (python_heap__is_interned(heap, key))
+	*is_interned = memory__u8(heap->memory, key + PY_STR_STATE) & STR_INTERNED;
+	if (*is_interned)
 		table__put(&heap->attribute_at, key, step);
 	return step;
 }

@@ -119,9 +119,8 @@ int python_heap__member(struct python_heap *heap, const struct python_type *type
 bool python_heap__text(struct python_heap *heap, uint64_t object, char *text, size_t size);
 /* The same, but "*" unless it could be the name of a module, a function or a variable. */
 const char *python_heap__name(struct python_heap *heap, uint64_t object, char name[MAX_NAME]);
-bool python_heap__is_interned(struct python_heap *heap, uint64_t text);
 /* The step for the key of a namespace. */
-struct step *python_heap__attribute(struct python_heap *heap, uint64_t key);
+struct step *python_heap__attribute(struct python_heap *heap, uint64_t key, bool *is_interned);
 /* The number of an int's digits, and its value if that is small and not negative, or else -1. */
 uint64_t python_heap__int(struct python_heap *heap, uint64_t object, int64_t *value);
 /* 0 for what is no tuple, or is out of range. */

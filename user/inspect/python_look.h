@@ -6,6 +6,7 @@
 /* What a reference says about how its target is read. */
 enum role {
 	ROLE_PLAIN,
+	ROLE_KEY,
 	/* A part of its owner, such as an instance's dict. The owner gives its references. */
 	ROLE_PART,
 	ROLE_NAMESPACE,	 /* a dict of attributes */

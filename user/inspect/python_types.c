@@ -222,8 +222,15 @@ static void plan_fields(struct python_heap *heap, struct python_type *type)
 
 static bool is_type(struct python_heap *heap, uint64_t address)
 {
-	if (address % 8 || !(memory__u64(heap->memory, address + TYPE_FLAGS) & FLAG_READY))
+	if (address % 8 || !reference_count(memory__u64(heap->memory, address)))
 		return false;
+	/* 3.9 uses the static type of a cache's entries without making it ready. */
+	if (!(memory__u64(heap->memory, address + TYPE_FLAGS) & FLAG_READY)) {
+		const struct region *region = memory__region(heap->memory, address);
+
+		if (!region || region->kind != REGION_FILE)
+			return false;
+	}
 	for (int i = 0; i < MAX_METATYPES; i++) {
 		address = memory__u64(heap->memory, address + OBJECT_TYPE);
 		if (address == heap->type_type)

@@ -9,11 +9,18 @@
 #define MAX_STRAYS (1U << 30)
 #define MAX_CYCLE_TYPES 6
 
+/* As the scan saw it. */
+struct sighting {
+	uint64_t address;
+	uint32_t marks[2];
+};
+
 struct stray {
 	uint64_t address;
 	uint32_t referrer;	 /* another's place, plus one */
-	int32_t references : 31; /* those that no stray accounts for */
+	int32_t references : 30; /* those that no stray accounts for */
 	uint32_t is_passed : 1;
+	uint32_t is_lasting : 1; /* it is the very object that the scan saw */
 };
 
 struct counter {
@@ -53,15 +60,46 @@ static bool is_tracked(struct python_heap *heap, uint64_t header, const uint64_t
 		(memory__u64(heap->memory, previous) & ~LINK_FLAGS) == header);
 }
 
+/* A busy loop puts one object after another at the same address, but seldom with the same
+ * neighbours in the collector's list. An array has none, but has its data.
+ */
+static struct sighting sight(const struct unreached *unreached, uint64_t object,
+			     const uint64_t *words)
+{
+	struct memory *memory = unreached->walk->heap->memory;
+	const uint32_t data = words[3] == unreached->ndarray_type ?
+				      memory__u32(memory, object + OBJECT_HEADER) :
+				      0;
+
+	return (struct sighting){ object,
+				  { data ?: (uint32_t)((words[0] & ~LINK_FLAGS) ^ words[3]),
+				    data ?: (uint32_t)((words[1] & ~LINK_FLAGS) ^ words[3]) } };
+}
+
+static bool has_lasted(const struct unreached *unreached, const struct sighting *then)
+{
+	struct sighting now;
+	uint64_t words[4];
+
+	memory__read(unreached->walk->heap->memory, then->address - GC_HEADER, words,
+		     sizeof(words));
+	now = sight(unreached, then->address, words);
+	return (now.marks[0] == then->marks[0] || now.marks[1] == then->marks[1]) &&
+	       !address_set__has(&unreached->walk->dropped, then->address);
+}
+
 /* @words are the collector's two links, the count of references and the type. */
 static void consider(struct unreached *unreached, uint64_t header, const uint64_t *words)
 {
 	struct python_walk *walk = unreached->walk;
 	const uint64_t object = header + GC_HEADER;
 
-	if (unreached->count < MAX_STRAYS && !address_set__has(&walk->seen, object) &&
-	    (words[3] == unreached->ndarray_type || is_tracked(walk->heap, header, words)))
-		add_stray(unreached, object);
+	if (unreached->sighting_count == MAX_STRAYS || address_set__has(&walk->seen, object) ||
+	    (words[3] != unreached->ndarray_type && !is_tracked(walk->heap, header, words)))
+		return;
+	unreached->sightings = array_grow(unreached->sightings, unreached->sighting_count,
+					  sizeof(struct sighting));
+	unreached->sightings[unreached->sighting_count++] = sight(unreached, object, words);
 }
 
 void unreached__scan(void *context, uint64_t address, const uint64_t *words, size_t count)
@@ -103,7 +141,7 @@ static size_t enlist(struct unreached *unreached, uint64_t object)
 	references = reference_count(memory__u64(heap->memory, object));
 	add_stray(unreached, object);
 	unreached->strays[unreached->count - 1].references =
-		(int32_t)(references < 1U << 29 ? references : 1U << 29) & 0x3fffffff;
+		(int32_t)(references < 1U << 28 ? references : 1U << 28) & 0x1fffffff;
 	table__put(&unreached->index, object, (void *)unreached->count);
 	return unreached->count;
 }
@@ -123,14 +161,16 @@ static void count_edge(struct look *look, struct edge edge)
 static void count_references(struct unreached *unreached)
 {
 	struct python_heap *heap = unreached->walk->heap;
-	struct stray *found = unreached->strays;
-	const size_t found_count = unreached->count;
 
-	unreached->strays = NULL;
-	unreached->count = 0;
-	for (size_t i = 0; i < found_count; i++)
-		enlist(unreached, found[i].address);
-	free(found);
+	for (size_t i = 0; i < unreached->sighting_count; i++) {
+		const size_t place = enlist(unreached, unreached->sightings[i].address);
+
+		if (place)
+			unreached->strays[place - 1].is_lasting =
+				has_lasted(unreached, &unreached->sightings[i]);
+	}
+	free(unreached->sightings);
+	unreached->sightings = NULL;
 	for (size_t i = 0; i < unreached->count; i++) {
 		struct counter counter = { unreached, (uint32_t)i + 1 };
 		struct look look = { heap, count_edge, &counter, .is_counting = true };
@@ -140,7 +180,6 @@ static void count_references(struct unreached *unreached)
 		if (type)
 			look__object(&look, object, type, ROLE_PLAIN);
 	}
-	table__clear(&unreached->index, NULL);
 }
 
 static uint32_t add_root(struct python_walk *walk, uint32_t group, uint64_t object,
@@ -170,12 +209,48 @@ static void walk_native(struct unreached *unreached)
 		const struct stray *stray = &unreached->strays[i];
 		const struct python_type *type = python_heap__type_of(walk->heap, stray->address);
 
-		/* The collector counts no reference to what it does not track, and so cannot we. */
-		if (type && stray->references > 0 &&
-		    ((type->flags & FLAG_GC) || type->form == FORM_NDARRAY))
+		if (type && stray->references > 0 && stray->is_lasting)
 			add_root(walk, unreached->native, stray->address, type);
 	}
 	python_walk__settle(walk, TAKE_LAST);
+}
+
+static void spare_edge(struct look *look, struct edge edge)
+{
+	struct unreached *unreached = look->context;
+	const size_t place = (size_t)table__get(&unreached->index, edge.target);
+
+	if (place && !unreached->strays[place - 1].is_passed) {
+		unreached->strays[place - 1].is_passed = true;
+		unreached->strays[place - 1].referrer = unreached->next_spared;
+		unreached->next_spared = (uint32_t)place;
+	}
+}
+
+/* What was made during the inspection has no holder that we know of, but is no garbage, and nor is
+ * anything that it leads to. Only what the collector tracks has its references counted exactly.
+ */
+static void spare_the_living(struct unreached *unreached)
+{
+	struct look look = { unreached->walk->heap, spare_edge, unreached, .is_counting = true };
+
+	for (size_t i = 0; i < unreached->count; i++) {
+		const struct stray *stray = &unreached->strays[i];
+		const struct python_type *type = python_heap__type_of(look.heap, stray->address);
+
+		if (type && (type->flags & FLAG_GC) && stray->references > 0 &&
+		    !address_set__has(&unreached->walk->seen, stray->address))
+			spare_edge(&look, (struct edge){ .target = stray->address });
+	}
+	while (unreached->next_spared) {
+		const struct stray *stray = &unreached->strays[unreached->next_spared - 1];
+		const struct python_type *type = python_heap__type_of(look.heap, stray->address);
+
+		unreached->next_spared = stray->referrer;
+		if (type && !address_set__has(&unreached->walk->seen, stray->address))
+			look__object(&look, stray->address, type, ROLE_PLAIN);
+	}
+	table__clear(&unreached->index, NULL);
 }
 
 /* Going from referrer to referrer must end in a cycle. Returns a member, or NULL if the way is
@@ -251,6 +326,7 @@ void unreached__walk(struct unreached *unreached)
 {
 	count_references(unreached);
 	walk_native(unreached);
+	spare_the_living(unreached);
 	for (size_t i = 0; i < unreached->count; i++) {
 		struct stray *stray = &unreached->strays[i];
 
@@ -267,5 +343,6 @@ void unreached__walk(struct unreached *unreached)
 void unreached__clear(struct unreached *unreached)
 {
 	table__clear(&unreached->cycles, free);
+	free(unreached->sightings);
 	free(unreached->strays);
 }

@@ -10,6 +10,9 @@
 struct unreached {
 	struct python_walk *walk;
 	uint64_t ndarray_type;
+	struct sighting *sightings;
+	size_t sighting_count;
+	uint32_t next_spared; /* a stack of strays, linked as `index` has them */
 	struct stray *strays;
 	size_t count;
 	struct table index; /* an address gives its place in `strays`, plus one */

@@ -6,7 +6,8 @@
 
 #define MAX_NODES (1U << 30)
 #define MAX_NODE_BYTES ((UINT64_C(1) << 40) - 1)
-#define CAREFUL_TRIES 4
+#define CAREFUL_TRIES 3
+#define MAX_CODE_DEPTH 24
 
 /* One look at one node. */
 struct visit {
@@ -37,6 +38,7 @@ void python_walk__free(struct python_walk *walk)
 	for (size_t i = 0; i < ARRAY_SIZE(walk->waiting); i++)
 		free(walk->waiting[i].items);
 	address_set__clear(&walk->seen);
+	address_set__clear(&walk->dropped);
 	free(walk->nodes);
 	free(walk);
 }
@@ -53,11 +55,50 @@ const struct python_type *python_walk__type(const struct python_walk *walk, uint
 	return is_object(at) && !at->is_gone ? walk->heap->types[at->type] : NULL;
 }
 
+/* Code never changes, so it counts as one object with its constants and names. Those are most of
+ * the objects in a process that has imported PyTorch.
+ */
+static bool is_one_piece(const struct python_type *type)
+{
+	return type->is_leaf || type->form == FORM_CODE;
+}
+
 static bool has_references(const struct python_walk *walk, const struct node *node)
 {
 	if (node->is_gone || node->role == ROLE_NONE || node->role == ROLE_PART)
 		return false;
-	return node->role == ROLE_THREAD || !walk->heap->types[node->type]->is_leaf;
+	return node->role == ROLE_THREAD || !is_one_piece(walk->heap->types[node->type]);
+}
+
+struct piece {
+	struct python_walk *walk;
+	unsigned int depth;
+};
+
+static void absorb(struct look *whole, struct edge edge)
+{
+	struct piece *piece = whole->context;
+	struct look look = { whole->heap, absorb, .context = piece };
+	const struct python_type *type;
+
+	if (piece->depth == MAX_CODE_DEPTH || address_set__has(&piece->walk->seen, edge.target))
+		return;
+	type = python_heap__type_of(look.heap, edge.target);
+	if (!type || !(is_one_piece(type) || type->form == FORM_TUPLE || type->form == FORM_SET))
+		return;
+	address_set__add(&piece->walk->seen, edge.target);
+	if (python_heap__is_shared(look.heap, edge.target, type))
+		return;
+	piece->depth++;
+	look__object(&look, edge.target, type, ROLE_PLAIN);
+	piece->depth--;
+	whole->bytes += look.bytes;
+}
+
+static void enqueue(struct waiting_edges *queue, uint32_t parent, struct edge edge)
+{
+	queue->items = array_grow(queue->items, queue->count, sizeof(*queue->items));
+	queue->items[queue->count++] = (struct waiting_edge){ edge, parent };
 }
 
 uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge edge)
@@ -71,18 +112,25 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 	if (walk->count == MAX_NODES || walk->nodes[parent].is_gone)
 		return NO_NODE;
 	if (is_object(&node)) {
-		struct look look = { .heap = walk->heap };
+		struct piece piece = { .walk = walk };
+		struct look look = { walk->heap, absorb, .context = &piece };
 		const struct python_type *type;
 
 		if (address_set__has(&walk->seen, edge.target) ||
 		    !(type = python_heap__type_of(walk->heap, edge.target)))
 			return NO_NODE;
+		/* A tensor that is a key, as in an optimizer's state, is there to look up by. */
+		if (edge.role == ROLE_KEY && type->form == FORM_TENSOR) {
+			edge.role = ROLE_PLAIN;
+			enqueue(&walk->waiting[TAKE_LAST], parent, edge);
+			return NO_NODE;
+		}
 		address_set__add(&walk->seen, edge.target);
 		if (python_heap__is_shared(walk->heap, edge.target, type))
 			return NO_NODE;
 		/* Its page is at hand now, and may not be later. */
-		if (type->is_leaf || edge.role == ROLE_PART)
-			look__object(&look, edge.target, type, ROLE_PART);
+		if (is_one_piece(type) || edge.role == ROLE_PART)
+			look__object(&look, edge.target, type, edge.role);
 		node.type = type->id & 0xffffff;
 		node.bytes = look.bytes & MAX_NODE_BYTES;
 	}
@@ -90,12 +138,6 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 	walk->nodes[walk->count] = node;
 	walk->nodes[parent].first_child = walk->count;
 	return walk->count++;
-}
-
-static void enqueue(struct waiting_edges *queue, uint32_t parent, struct edge edge)
-{
-	queue->items = array_grow(queue->items, queue->count, sizeof(*queue->items));
-	queue->items[queue->count++] = (struct waiting_edge){ edge, parent };
 }
 
 static void offer(struct python_walk *walk, uint32_t parent, struct edge edge)
@@ -193,8 +235,10 @@ static void drop(struct python_walk *walk, uint32_t top)
 	for (uint32_t at = top;;) {
 		const bool was_gone = nodes[at].is_gone;
 
-		if (!was_gone && is_object(&nodes[at]))
+		if (!was_gone && is_object(&nodes[at])) {
 			address_set__remove(&walk->seen, nodes[at].address);
+			address_set__add(&walk->dropped, nodes[at].address);
+		}
 		nodes[at].is_gone = true;
 		if (!was_gone && nodes[at].first_child) {
 			at = nodes[at].first_child;
@@ -222,6 +266,7 @@ static bool is_still_there(struct python_walk *walk, uint32_t node)
 static void reconcile(struct visit *visit, uint32_t first)
 {
 	struct python_walk *walk = visit->walk;
+	const struct python_type *type = python_walk__type(walk, visit->node);
 	struct address_set targets = { 0 };
 	bool is_whole = false;
 
@@ -231,11 +276,13 @@ static void reconcile(struct visit *visit, uint32_t first)
 		memory__renew(walk->heap->memory);
 		is_whole = look_at(visit, true);
 	}
-	if (!is_whole)
-		visit->news.count = 0;
+	/* A busy queue is never read whole, and its members do leave. Of other containers, such a
+	 * reading says nothing.
+	 */
+	is_whole |= type && type->form == FORM_DEQUE;
 	for (uint32_t at = walk->nodes[visit->node].first_child; at && at >= first;
 	     at = walk->nodes[at].sibling)
-		if (!address_set__has(&targets, walk->nodes[at].address) ||
+		if ((is_whole && !address_set__has(&targets, walk->nodes[at].address)) ||
 		    !is_still_there(walk, at))
 			drop(walk, at);
 	address_set__clear(&targets);

@@ -44,6 +44,7 @@ struct python_walk {
 	uint32_t count, expanded;
 	uint32_t confirmed; /* the nodes before this have had a second look */
 	struct address_set seen;
+	struct address_set dropped; /* where objects come and go */
 	struct waiting_edges waiting[TAKE_LAST + 1];
 	char standard_library[PATH_MAX];
 };

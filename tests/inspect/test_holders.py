@@ -1,0 +1,184 @@
+"""The paths to Python's objects, and their bytes, on every CPython."""
+
+import json
+import os
+import re
+
+from holder_case import MINORS, TARGETS, HolderCase, bytes_under, home, python, rows_of
+from inspector import inspect
+
+
+def holders_of_bytearrays(inspection):
+    return {
+        kind["bytes"]: row
+        for row in inspection["retained"]
+        for kind in row["types"]
+        if kind["name"] == "bytearray" and kind["bytes"] >= 100_000
+    }
+
+
+def paths_of_bytearrays(inspection):
+    return sorted(row["path"] for row in holders_of_bytearrays(inspection).values())
+
+
+class Paths(HolderCase):
+    def test_every_kind_of_holder(self):
+        for minor in MINORS:
+            with self.subTest(minor=minor):
+                target = self.start(python(minor), TARGETS / "every_holder.py")
+                inspection = inspect(target.pid)
+                # Python's objects in a member's members are counted with the member.
+                expected = {
+                    int(size): re.sub(r"(\[\*\])+$", "[*]", path)
+                    for size, path in json.loads(target.ask()).items()
+                }
+                found = holders_of_bytearrays(inspection)
+                self.assertEqual({size: row["path"] for size, row in found.items()}, expected)
+                self.assertEqual(inspection["declined"], {})
+                self.assertEqual(inspection["unread_bytes"], 0)
+                self.check_notes(found.values())
+
+    def check_notes(self, rows):
+        bounds = {
+            (row["path"], name, row[name])
+            for row in rows
+            for name in ("maxlen", "maxsize")
+            if name in row
+        }
+        self.assertEqual(
+            bounds,
+            {
+                ("__main__.in_deque[*]", "maxlen", 500),
+                ("__main__.bounded.<cache>[*]", "maxsize", 8),
+                ("__main__.waiting.queue[*]", "maxsize", 7),
+            },
+        )
+        (native,) = (row for row in rows if row["reason"] == "native")
+        self.assertIsNone(native["cycle"])
+        (garbage,) = (row for row in rows if row["reason"] == "garbage")
+        self.assertRegex(garbage["cycle"], "^Request, (dict, )?functools.partial, tuple$")
+
+    def test_the_users_own_names_come_before_a_librarys(self):
+        self.write("site-packages/library.py", "registry = []\nown = [[bytearray(300_000)]]")
+        self.write("server.py", "engine = [bytearray(400_000)]")
+        source = """
+            import atexit, sys, threading
+            sys.path.append(sys.path[0] + "/site-packages")
+            import library
+            from server import engine
+
+            deep = [[[[bytearray(100_000)]]]]
+            library.registry.append(deep[0][0][0][0])
+            sys.shortcut = library.own[0][0]
+
+            def main():
+                model = [[bytearray(200_000)]]
+                library.registry.append(model[0][0])
+                print("ready", flush=True)
+                sys.stdin.read()
+
+            main()
+        """
+        for minor in (MINORS[0], MINORS[-1]):
+            with self.subTest(minor=minor):
+                self.assertEqual(
+                    paths_of_bytearrays(inspect(self.run_source(python(minor), source).pid)),
+                    [
+                        "<thread>.main().model[*]",
+                        "__main__.deep[*]",
+                        "library.own[*]",
+                        "server.engine[*]",
+                    ],
+                )
+
+    def test_no_key_or_value_is_in_any_output(self):
+        source = """
+            import argparse, collections, json, os, pickle, threading, types
+
+            class Plain:
+                pass
+
+            class Attributes(dict):
+                def __init__(self, **entries):
+                    super().__init__(entries)
+                    self.__dict__ = self
+
+            def secret():
+                return os.environ["WORD"] + str(next(numbers))
+
+            def data():
+                return bytearray(100_000 + 1000 * next(numbers))
+
+            numbers = iter(range(100))
+            by_key = {secret(): data(), "value": secret()}
+            updated, assigned, local = Plain(), Plain(), threading.local()
+            vars(updated).update({secret(): data()})
+            setattr(assigned, secret(), data())
+            setattr(local, secret(), data())
+            setattr(Plain, secret(), data())
+            unpickled = pickle.loads(pickle.dumps(assigned))
+            unpickled.__dict__[secret()] = unpickled.__dict__.popitem()[1] + b"more"
+            namespace = types.SimpleNamespace(**{secret(): data()})
+            options = argparse.Namespace(**{secret(): data()})
+            both = Attributes(**{secret(): data()})
+            row = collections.namedtuple("Row", [secret()])(data())
+            globals()[secret()] = data()
+            threading.current_thread().name = secret()
+        """
+        for minor in MINORS:
+            with self.subTest(minor=minor):
+                environment = os.environ | {"WORD": "hunter"}
+                inspection = inspect(self.run_source(python(minor), source, env=environment).pid)
+                self.assertNotIn("hunter", json.dumps(inspection))
+                hidden = "Plain assigned local namespace options unpickled updated".split()
+                self.assertEqual(
+                    paths_of_bytearrays(inspection),
+                    sorted(
+                        ["__main__.*", "__main__.both[*]", "__main__.by_key[*]", "__main__.row[*]"]
+                        + [f"__main__.{name}.*" for name in hidden]
+                    ),
+                )
+
+    def test_a_long_chain_is_one_holder(self):
+        source = """
+            class Link:
+                def __init__(self, rest):
+                    self.rest, self.text = rest, bytes(100)
+
+            head = None
+            for _ in range(200_000):
+                head = Link(head)
+        """
+        rows = rows_of(inspect(self.run_source(python(12), source).pid), "python")
+        self.assertEqual(
+            {path: row["blocks"] for path, row in rows.items() if ".head" in path},
+            {"__main__.head": 2, "__main__.head.rest": 199_999, "__main__.head.rest.text": 199_999},
+        )
+
+    def test_a_shared_and_stripped_library_inside_another_program(self):
+        library = self.directory / "libpython3.11.so.1.0"
+        source = self.write(
+            "embeds.c",
+            """
+            int Py_BytesMain(int, char **);
+            int main(int argc, char **argv) { return Py_BytesMain(argc, argv); }
+            """,
+        )
+        program, prefix = self.directory / "server", home("python-3.11")
+        self.run_tool("strip", "-o", library, prefix / "lib" / library.name)
+        self.run_tool("gcc", source, library, "-Wl,-rpath,$ORIGIN", "-o", program)
+        environment = os.environ | {"PYTHONHOME": str(prefix)}
+        target = self.run_source(program, "kept = [bytearray(100_000)]", env=environment)
+        self.assertEqual(paths_of_bytearrays(inspect(target.pid)), ["__main__.kept[*]"])
+
+
+class Bytes(HolderCase):
+    def test_random_graphs_match_a_walk_from_inside(self):
+        for minor in MINORS:
+            for seed in (minor, 100 + minor):
+                with self.subTest(minor=minor, seed=seed):
+                    target = self.start(python(minor), TARGETS / "random_graph.py", seed)
+                    inspection = inspect(target.pid)
+                    expected = json.loads(target.ask())
+                    found = {holder: bytes_under(inspection, holder) for holder in expected}
+                    self.assertEqual(found, expected)
