@@ -131,10 +131,9 @@ class CudaPool(TorchCase):
                 ends = [block["address"] + block["size"] for block in segment["blocks"]]
                 starts = [block["address"] for block in segment["blocks"]]
                 self.assertEqual([segment["address"], *ends[:-1]], starts)
-            if pool["is_complete"]:
-                self.assertEqual(sum(block["size"] for block in blocks), pool["reserved"])
-                allocated = {b["address"] for b in blocks if b["state"] == "active_allocated"}
-                self.assertLessEqual(steady, allocated)
+            self.assertEqual(sum(block["size"] for block in blocks), pool["reserved"])
+            allocated = {b["address"] for b in blocks if b["state"] == "active_allocated"}
+            self.assertLessEqual(steady, allocated)
 
     def test_the_snapshot_reads_as_pytorchs_own(self):
         self.start_cuda()

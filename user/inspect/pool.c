@@ -231,15 +231,16 @@ static void sum_blocks(struct pool *pool, const struct pool_segment *segment)
 	}
 }
 
-static void clear_pool(struct pool *pool)
+static void forget_segments(struct pool *pool)
 {
 	for (size_t i = 0; i < pool->segment_count; i++)
 		free(pool->segments[i].blocks);
-	free(pool->segments);
+	pool->segment_count = 0;
 }
 
-/* False if it made no sense of the device. @pool must be cleared either way. */
-static bool attempt(struct memory *memory, uint64_t device, struct pool *pool)
+/* Adds to the segments of earlier attempts, since each may miss others, unless one may have gone.
+ */
+static void attempt(struct memory *memory, uint64_t device, struct pool *pool)
 {
 	struct reader reader = { .memory = memory, .pool = pool };
 	struct pool_parts parts = { 0 };
@@ -248,7 +249,9 @@ static bool attempt(struct memory *memory, uint64_t device, struct pool *pool)
 	memory__forget(memory);
 	if (!pool_layout__totals(memory, device, &totals) ||
 	    !pool_layout__parts(memory, device, &parts))
-		return false;
+		return;
+	if (totals.reserved != pool->reserved_bytes || drop_overlaps(pool) > totals.reserved)
+		forget_segments(pool);
 	for (size_t i = 0; i < parts.class_count; i++)
 		table__put(&reader.classes, parts.classes[i].address, &parts.classes[i]);
 	for (size_t i = 0; i < parts.blocks.count; i++) {
@@ -262,31 +265,20 @@ static bool attempt(struct memory *memory, uint64_t device, struct pool *pool)
 	pool->requested_bytes = totals.requested;
 	pool->reserved_bytes = totals.reserved;
 	pool->is_complete = drop_overlaps(pool) == totals.reserved;
-	for (size_t i = 0; i < pool->segment_count; i++)
-		sum_blocks(pool, &pool->segments[i]);
 	table__clear(&reader.classes, NULL);
 	table__clear(&reader.seen, NULL);
 	free(reader.chain);
 	pool_parts__clear(&parts);
-	return pool->is_complete || pool->segment_count;
 }
 
+/* False if it made no sense of the device. */
 static bool read_device(struct memory *memory, uint64_t device, struct pool *pool)
 {
-	bool is_read = false;
-
-	for (int i = 0; i < MAX_ATTEMPTS && !pool->is_complete; i++) {
-		struct pool next = { .device_type = pool->device_type, .device = pool->device };
-
-		if (attempt(memory, device, &next)) {
-			clear_pool(pool);
-			*pool = next;
-			is_read = true;
-		} else {
-			clear_pool(&next);
-		}
-	}
-	return is_read;
+	for (int i = 0; i < MAX_ATTEMPTS && !pool->is_complete; i++)
+		attempt(memory, device, pool);
+	for (size_t i = 0; i < pool->segment_count; i++)
+		sum_blocks(pool, &pool->segments[i]);
+	return pool->is_complete || pool->segment_count;
 }
 
 /* A C++ program that names the variable has a copy of its own, and then the library's stays 0. */
@@ -319,12 +311,14 @@ static const char *read_allocator(struct rtti *rtti, const struct allocator *all
 	for (size_t i = 0; i < devices.count; i++) {
 		struct pool pool = { .device_type = allocator->device_type, .device = (int)i };
 
-		if (!read_device(rtti->memory, devices.items[i], &pool)) {
+		if (!read_device(rtti->memory, devices.items[i], &pool))
 			problem = "has an unknown layout";
-		} else if (pool.reserved_bytes || pool.segment_count) {
-			pools->pools = array_grow(pools->pools, pools->count, sizeof(pool));
-			pools->pools[pools->count++] = pool;
+		if (!pool.segment_count) {
+			free(pool.segments);
+			continue;
 		}
+		pools->pools = array_grow(pools->pools, pools->count, sizeof(pool));
+		pools->pools[pools->count++] = pool;
 	}
 	free(devices.items);
 	return problem;
@@ -354,8 +348,10 @@ void pools__read(struct memory *memory, struct pools *pools)
 
 void pools__clear(struct pools *pools)
 {
-	for (size_t i = 0; i < pools->count; i++)
-		clear_pool(&pools->pools[i]);
+	for (size_t i = 0; i < pools->count; i++) {
+		forget_segments(&pools->pools[i]);
+		free(pools->pools[i].segments);
+	}
 	free(pools->pools);
 	free(pools->problem);
 	*pools = (struct pools){ 0 };

@@ -73,14 +73,20 @@ static uint64_t read_table(struct memory *memory, uint64_t address, uint64_t lim
 	return table.last_slot + table.spare_slots;
 }
 
+/* The whole is updated before its parts, but then their peaks still agree, unless it sets one. */
 static bool read_statistic(struct memory *memory, uint64_t address, uint64_t *current)
 {
-	struct statistic_value values[3];
-	bool is_read = memory__read(memory, address, values, sizeof(values));
+	struct {
+		struct statistic_value all, small, large;
+	} of;
 
-	*current = values[0].current;
-	return is_read && *current == values[1].current + values[2].current &&
-	       *current <= values[0].peak && values[0].peak < MAX_BYTES;
+	if (!memory__read(memory, address, &of, sizeof(of)) || of.all.current > of.all.peak ||
+	    of.all.peak >= MAX_BYTES)
+		return false;
+	*current = of.all.current;
+	return of.all.current == of.small.current + of.large.current ||
+	       (of.all.peak >= of.small.peak && of.all.peak >= of.large.peak &&
+		of.all.peak <= of.small.peak + of.large.peak);
 }
 
 bool pool_layout__totals(struct memory *memory, uint64_t device, struct pool_totals *totals)
@@ -99,16 +105,25 @@ bool pool_layout__totals(struct memory *memory, uint64_t device, struct pool_tot
 	       totals->allocated <= totals->reserved && totals->requested <= totals->reserved;
 }
 
+static bool is_in_heap(const struct memory *memory, uint64_t address)
+{
+	const struct region *region = memory__region(memory, address);
+
+	return address % 16 == 0 && region && region->kind == REGION_HEAP;
+}
+
+/* By its header alone, since a busy tree has another root by the time that one is read. */
 static bool is_set(struct memory *memory, uint64_t set)
 {
 	const uint64_t at = set + SET_HEADER;
-	struct tree_node header, root;
+	struct tree_node header;
 
 	if (!memory__read(memory, at, &header, sizeof(header)) || header.colour)
 		return false;
 	if (!header.parent)
 		return header.left == at && header.right == at;
-	return memory__read(memory, header.parent, &root, sizeof(root)) && root.parent == at;
+	return is_in_heap(memory, header.parent) && is_in_heap(memory, header.left) &&
+	       is_in_heap(memory, header.right) && header.value < MAX_BLOCKS;
 }
 
 /* A BlockPool is a set of free blocks, one of unmapped ones, and whether they are small. */
