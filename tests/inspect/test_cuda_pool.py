@@ -2,8 +2,7 @@
 
 import pickle
 
-from settings import BUILD
-from torch_case import TorchCase, environment
+from torch_case import TorchCase
 
 MIB = 1 << 20
 WORKLOAD = """
@@ -30,12 +29,6 @@ def essence(segment):
 
 
 class CudaPool(TorchCase):
-    def start_cuda(self, settings=""):
-        home = environment("cuda")
-        self.environment["LD_LIBRARY_PATH"] = f"{BUILD / 'real'}:{home / 'cuda-compat'}"
-        self.environment["PYTORCH_CUDA_ALLOC_CONF"] = settings
-        self.start_torch(home / "bin/python")
-
     def check(self):
         """Returns the first device's pool."""
         found = self.read()

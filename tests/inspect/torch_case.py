@@ -57,6 +57,12 @@ class TorchCase(TraceTest):
         pipe = subprocess.PIPE
         self.target = PatientProgram(self.start(python, TARGET, stdin=pipe, stdout=pipe, bufsize=0))
 
+    def start_cuda(self, settings=""):
+        home = environment("cuda")
+        self.environment["LD_LIBRARY_PATH"] = f"{BUILD / 'real'}:{home / 'cuda-compat'}"
+        self.environment["PYTORCH_CUDA_ALLOC_CONF"] = settings
+        self.start_torch(home / "bin/python")
+
     def do(self, code):
         return json.loads(self.target.ask(json.dumps(textwrap.dedent(code)), PATIENCE))
 

@@ -1,4 +1,4 @@
-# The tests of the readers of tensors and pools, which `make test-real` runs. Under $(BUILD):
+# For the tests of the readers of tensors and pools, which `make test-inspect` runs. Under $(BUILD):
 #
 #   inspect/torch-json                        runs those readers alone
 #   standin/tensors/RELEASE/libtorch_npu.so   built on the real PyTorch's headers and libc10
@@ -7,17 +7,20 @@ TENSORS := $(SI_OUT)/tensors
 TENSORS_NPU := $(patsubst %,$(TENSORS)/%/libtorch_npu.so,6 7 26 27 99)
 TENSORS_FLAGS = -std=gnu++20 -isystem "$$($(real_environment))/include"
 TENSORS_COMPILE = $(CXX) $(TENSORS_FLAGS) -O1 -fPIC -fvisibility=hidden -Wall -Werror
-TENSORS_TESTS := $(wildcard tests/inspect/test_*pool.py tests/inspect/test_tensor*.py)
 oldest_torch_environment := .ci/conda-env torch-2.1 'pytorch=2.1.0=cpu_generic*py311*' 'numpy<2' \
 	libjemalloc
 
-.PHONY: fuzz/torch oldest-torch-environment tensor-programs test-tensors
+.PHONY: fuzz/torch oldest-torch-environment tensor-programs
 
 real-environment: oldest-torch-environment
 oldest-torch-environment:
 	$(Q)$(oldest_torch_environment) > /dev/null
 
-tensor-programs: $(BUILD)/inspect/torch-json $(TENSORS_NPU)
+tensor-programs: $(BUILD)/inspect/torch-json $(TENSORS_NPU) $(BUILD)/real/libno_gpu.so
+
+$(BUILD)/real/libno_gpu.so: tests/real/build-cudart tests/real/cudart.c
+	$(call msg,LIB,$@)
+	$(Q)CC='$(CC)' $< "$$($(cuda_environment))" $(@D)
 
 $(BUILD)/inspect/torch-json: $(BUILD)/obj/tests/inspect/torch_json.o $(BUILD)/obj/libmemscope.a
 	$(call msg,LINK,$@)
@@ -34,13 +37,6 @@ $(TENSORS_NPU): $(TENSORS)/%/libtorch_npu.so: $(SI_SRC)/tensors/npu_pool.cpp $(T
 	$(call msg,LIB,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(TENSORS_COMPILE) -DRELEASE=$* -shared -s $^ -o $@
-
-test-real: test-tensors
-test-tensors: real-environment
-	$(call packages,install build standin)
-	$(Q)$(MAKE) tensor-programs
-	$(Q)CC='$(CC)' tests/real/build-cudart "$$($(cuda_environment))" $(BUILD)/real
-	$(Q)MEMSCOPE_REAL="$$($(real_environment))" $(PYTHON) tests/run.py $(TENSORS_TESTS)
 
 TENSORS_FUZZED := $(patsubst %.c,$(BUILD)/fuzz/%.o,tests/fuzz/tracer/torch.c tests/fuzz/tracer/input.c \
 	user/export/torch_snapshot.c \
