@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/json.h"
+#include "util/json.h"
 #include "inspect/inspection.h"
 
 static void put_shape(struct json *json, const struct held_shape *shape)
