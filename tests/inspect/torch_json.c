@@ -94,7 +94,7 @@ static void print_segment(const struct pool_segment *segment)
 	printf("]}");
 }
 
-static void print_pool(const struct pool *pool)
+static void print_pool(const struct caching_pool *pool)
 {
 	printf("{\"is\":\"pool\",\"device\":\"%s:%d\",\"allocated\":%" PRIu64
 	       ",\"requested\":%" PRIu64 ",\"reserved\":%" PRIu64 ",\"largest_free\":%" PRIu64
@@ -113,8 +113,8 @@ static void print_pool(const struct pool *pool)
 }
 
 /* A block of a whole number of KiB gets a stack, with the awkward names that a trace can have. */
-static size_t stack_of(void *context, const struct pool *pool, const struct pool_block *block,
-		       const struct torch_snapshot_frame **frames)
+static size_t stack_of(void *context, const struct caching_pool *pool,
+		       const struct pool_block *block, const struct torch_snapshot_frame **frames)
 {
 	static const struct torch_snapshot_frame stack[] = {
 		{ "forward", "/srv/mod\xc3\xa8le.py", 12 },

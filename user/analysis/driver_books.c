@@ -16,7 +16,7 @@ static const struct {
 	{ "rss", "rss_bytes", CELL_BYTES },
 };
 
-struct reading {
+struct comparison {
 	const struct process *process;
 	int device;
 	uint64_t time_ns;
@@ -38,7 +38,7 @@ static void on_event(struct listener *listener, const struct event *event)
 {
 	struct driver_books *books = (struct driver_books *)listener;
 	const struct moment *at = &books->analysis.question->at;
-	struct reading *reading;
+	struct comparison *reading;
 
 	if (event->kind != EVENT_SNAPSHOT ||
 	    !attr_list__find(&event->attrs, event->device == NO_DEVICE ? "rss" : "traced") ||
@@ -46,7 +46,7 @@ static void on_event(struct listener *listener, const struct event *event)
 		return;
 	reading = keyed__at(&books->readings, event->process->id, (uint64_t)event->device, 0,
 			    sizeof(*reading));
-	*reading = (struct reading){ event->process, event->device, event->time_ns, { { 0 } } };
+	*reading = (struct comparison){ event->process, event->device, event->time_ns, { { 0 } } };
 	*has_device(books, event->process) |= event->device != NO_DEVICE;
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++) {
 		const struct attr *attr = attr_list__find(&event->attrs, figures[i].attr);
@@ -62,7 +62,7 @@ static void show(struct analysis *analysis, struct view *view)
 	struct driver_books *books = (struct driver_books *)analysis;
 
 	view__table(view, "books", "Books: baseline + traced + unexplained = the driver's total");
-	for_each_item(const struct reading, reading, &books->readings) {
+	for_each_item(const struct comparison, reading, &books->readings) {
 		const struct attr_list attrs = { reading->attrs, ARRAY_SIZE(figures) };
 
 		if ((reading->device == NO_DEVICE && *has_device(books, reading->process)) ||

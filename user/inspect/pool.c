@@ -30,7 +30,7 @@ struct link {
 
 struct reader {
 	struct memory *memory;
-	struct pool *pool;
+	struct caching_pool *pool;
 	struct table classes; /* by address */
 	struct table seen;    /* blocks */
 	struct link *chain;
@@ -150,7 +150,7 @@ static void add_block(struct pool_segment *segment, const struct block *block)
  */
 static void add_segments(struct reader *reader)
 {
-	struct pool *pool = reader->pool;
+	struct caching_pool *pool = reader->pool;
 	bool is_expandable = false;
 
 	for (size_t i = 0; i < reader->length; i++) {
@@ -189,7 +189,7 @@ static int compare_segments(const void *left, const void *right)
 }
 
 /* A segment that changed may have been read twice. Returns the bytes of those that are left. */
-static uint64_t drop_overlaps(struct pool *pool)
+static uint64_t drop_overlaps(struct caching_pool *pool)
 {
 	uint64_t end = 0, bytes = 0;
 	size_t kept = 0;
@@ -212,7 +212,7 @@ static uint64_t drop_overlaps(struct pool *pool)
 	return bytes;
 }
 
-static void sum_blocks(struct pool *pool, const struct pool_segment *segment)
+static void sum_blocks(struct caching_pool *pool, const struct pool_segment *segment)
 {
 	const bool is_private = segment->pool_id[0] || segment->pool_id[1];
 
@@ -231,7 +231,7 @@ static void sum_blocks(struct pool *pool, const struct pool_segment *segment)
 	}
 }
 
-static void forget_segments(struct pool *pool)
+static void forget_segments(struct caching_pool *pool)
 {
 	for (size_t i = 0; i < pool->segment_count; i++)
 		free(pool->segments[i].blocks);
@@ -240,7 +240,7 @@ static void forget_segments(struct pool *pool)
 
 /* Adds to the segments of earlier attempts, since each may miss others, unless one may have gone.
  */
-static void attempt(struct memory *memory, uint64_t device, struct pool *pool)
+static void attempt(struct memory *memory, uint64_t device, struct caching_pool *pool)
 {
 	struct reader reader = { .memory = memory, .pool = pool };
 	struct pool_parts parts = { 0 };
@@ -272,7 +272,7 @@ static void attempt(struct memory *memory, uint64_t device, struct pool *pool)
 }
 
 /* False if it made no sense of the device. */
-static bool read_device(struct memory *memory, uint64_t device, struct pool *pool)
+static bool read_device(struct memory *memory, uint64_t device, struct caching_pool *pool)
 {
 	for (int i = 0; i < MAX_ATTEMPTS && !pool->is_complete; i++)
 		attempt(memory, device, pool);
@@ -309,7 +309,8 @@ static const char *read_allocator(struct rtti *rtti, const struct allocator *all
 	if (!devices.count && pool_layout__was_used(rtti->memory, object))
 		return "has an unknown layout";
 	for (size_t i = 0; i < devices.count; i++) {
-		struct pool pool = { .device_type = allocator->device_type, .device = (int)i };
+		struct caching_pool pool = { .device_type = allocator->device_type,
+					     .device = (int)i };
 
 		if (!read_device(rtti->memory, devices.items[i], &pool))
 			problem = "has an unknown layout";

@@ -29,7 +29,7 @@ struct pool_segment {
 };
 
 /* One device's pool. */
-struct pool {
+struct caching_pool {
 	enum torch_device_type device_type;
 	int device;
 	uint64_t allocated_bytes;
@@ -47,7 +47,7 @@ struct pool {
 };
 
 struct pools {
-	struct pool *pools;
+	struct caching_pool *pools;
 	size_t count;
 	char *problem; /* a sentence on a pool that could not be read, or NULL */
 };

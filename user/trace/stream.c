@@ -207,6 +207,23 @@ void stream__span(struct stream *stream, const struct span *span)
 	NOTIFY(stream, span, span);
 }
 
+void stream__reading(struct stream *stream, struct reading reading)
+{
+	const struct attr_list *attrs = &reading.attrs;
+
+	/* One without probes has no line of its own. */
+	if (reading.kind == READING_INSPECTION)
+		process__take_note(
+			reading.process,
+			&(struct process_note){ .comm = attr_list__text(attrs, "comm"),
+						.cgroup = attr_list__text(attrs, "cgroup"),
+						.container_id =
+							attr_list__text(attrs, "container_id") });
+	reading.time_ns = stream->now_ns;
+	stream->readings++;
+	NOTIFY(stream, reading, &reading);
+}
+
 int compare_pools(const struct pool *a, const struct pool *b)
 {
 	return ORDER((unsigned int)a->device, (unsigned int)b->device) ?:

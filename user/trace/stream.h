@@ -6,6 +6,7 @@
 
 #include "trace/catalog.h"
 #include "trace/process.h"
+#include "trace/reading.h"
 
 /* Embed it as the first member. Any callback may be NULL. The sums are up to date in each.
  *
@@ -32,6 +33,7 @@ struct listener {
 	/* Spans alone are in no particular order. */
 	void (*span)(struct listener *self, const struct span *span);
 	void (*loss)(struct listener *self, const struct loss *loss);
+	void (*reading)(struct listener *self, const struct reading *reading);
 	/* At its exit, or when it is traced no longer. */
 	void (*process_ended)(struct listener *self, const struct process *process);
 	struct listener *next;
@@ -49,7 +51,7 @@ struct stream {
 	uint64_t epoch_offset; /* makes Unix time of the stream's times */
 	uint64_t origin_ns;    /* what a user's times count from */
 	uint64_t start_ns, now_ns;
-	uint64_t events;
+	uint64_t events, readings;
 	uint64_t lost;	       /* records, apart from stacks */
 	uint64_t lost_by_all;  /* those that may have been about any process's blocks */
 	uint64_t short_stacks; /* calls that were kept, with a stack that is cut short or missing */
@@ -109,3 +111,6 @@ void stream__close_block(struct stream *stream, const struct block *block, enum 
 void stream__event(struct stream *stream, struct event *event, bool is_shown);
 void stream__loss(struct stream *stream, struct process *process, struct loss loss);
 void stream__span(struct stream *stream, const struct span *span);
+
+/* Sets its time. An inspection also tells who its process is. */
+void stream__reading(struct stream *stream, struct reading reading);

@@ -288,7 +288,6 @@ static void write_process(struct listener *listener, const struct process *proce
 
 static void write_span(struct listener *listener, const struct span *span)
 {
-
 	struct writer *writer = of_listener(listener);
 	struct json *json = begin_line(writer, "python_trace");
 
@@ -298,6 +297,23 @@ static void write_span(struct listener *listener, const struct span *span)
 	json__unsigned(json, "pid", (uint64_t)span->process->pid);
 	json__unsigned(json, "tid", (uint64_t)span->tid);
 	json__bool(json, "sampled", span->sampled);
+	end_line(writer);
+}
+
+static void write_reading(struct listener *listener, const struct reading *reading)
+{
+	struct writer *writer = of_listener(listener);
+	struct json *json;
+
+	define_stack(writer, reading->stack);
+	json = begin_line(writer, "reading");
+	json__text(json, "reading", reading_kind_names[reading->kind]);
+	put_time(writer, "time_ns", reading->time_ns);
+	json__unsigned(json, "pid", (uint64_t)reading->process->pid);
+	json__text(json, "event_type", reading->type ? reading->type->name : NULL);
+	put_device(json, reading->device);
+	put_attrs(writer, reading->attrs);
+	put_stack_id(json, reading->stack);
 	end_line(writer);
 }
 
@@ -383,7 +399,8 @@ struct writer *writer__new(struct stream *stream, struct output *output,
 					      .block_ended = end_block,
 					      .block_closed = write_block,
 					      .span = write_span,
-					      .loss = write_loss };
+					      .loss = write_loss,
+					      .reading = write_reading };
 	writer->stream = stream;
 	writer->is_sampling = header->sample_bytes;
 	writer->output = output;

@@ -256,7 +256,7 @@ static void read_tensors(struct memory *memory, bool is_sound)
 	torch_heap__free(heap);
 }
 
-static void check_pool(const struct pool *pool)
+static void check_pool(const struct caching_pool *pool)
 {
 	uint64_t end = 0, bytes = 0;
 

@@ -13,7 +13,8 @@ enum item_kind {
 	ITEM_EVENT,
 	ITEM_BLOCK_END,
 	ITEM_SPAN,
-	ITEM_LOSS
+	ITEM_LOSS,
+	ITEM_READING
 };
 
 struct item {
@@ -23,7 +24,7 @@ struct item {
 	 * comm, and its attributes last until the next item. All other pointers are the catalog's.
 	 */
 	struct event event;
-	uint64_t number; /* a row's ID, an ended block's, or how many records were lost */
+	uint64_t number; /* a row's ID, an ended block's, a count of losses, or a kind of reading */
 	union {
 		struct {
 			uint64_t start_ns, end_ns; /* of a span; of a made-up MALLOC, the end */

@@ -405,6 +405,21 @@ static void take_span(struct replay *replay, struct running *running, const stru
 							     item->event.tid, item->is_sampled });
 }
 
+/* A reading of no type and no device is about the whole process. */
+static void take_reading(struct replay *replay, struct running *running, const struct item *item)
+{
+	const struct event *about = &item->event;
+	bool passes = about->type ? filter__has_pool(replay->filter, about->type, about->device) :
+				    about->device == NO_DEVICE ||
+					    filter__has_device(replay->filter, about->device);
+
+	if (passes && has_begun(replay))
+		stream__reading(replay->stream,
+				(struct reading){ item->number, shown(replay, running), about->type,
+						  about->device, about->stack,
+						  .attrs = about->attrs });
+}
+
 static void take_process(struct replay *replay, struct running *running, const struct item *item)
 {
 	const struct process_note note = { item->has_exited, item->event.time_ns, item->event.name,
@@ -429,6 +444,8 @@ static void take(struct replay *replay, struct running *running, const struct it
 		take_event(replay, running, item);
 	else if (item->kind == ITEM_PROCESS)
 		take_process(replay, running, item);
+	else if (item->kind == ITEM_READING)
+		take_reading(replay, running, item);
 	else if (item->kind == ITEM_SPAN)
 		take_span(replay, running, item);
 	else if ((open = find_block(replay, running, item)))

@@ -169,20 +169,23 @@ static void decode_stack(struct fields *fields)
 	free(frames);
 }
 
-/* What an event and a block have in common. */
+/* What an event, a block and a reading have in common. */
 static void decode_shared(struct fields *fields, struct item *item)
 {
 	struct trace_decoder *decoder = fields->decoder;
 
-	item->kind = ITEM_EVENT;
-	item->event.type = catalog__type(decoder->catalog, text(fields, KEY_EVENT_TYPE));
+	if (item->kind == ITEM_EVENT || has(fields, KEY_EVENT_TYPE))
+		item->event.type = catalog__type(decoder->catalog, text(fields, KEY_EVENT_TYPE));
 	item->event.device =
 		has(fields, KEY_DEVICE) ? (int)number(fields, KEY_DEVICE, INT_MAX) : NO_DEVICE;
 	item->event.attrs.items = decoder->attrs;
 	if (has(fields, KEY_ATTR))
 		item->event.attrs.count =
 			json_line__attrs(fields->parser, fields->nodes[KEY_ATTR], decoder->attrs);
-	item->event.device = event__device(decoder->catalog, &item->event);
+	if (item->kind == ITEM_EVENT)
+		item->event.device = event__device(decoder->catalog, &item->event);
+	else if (item->event.type)
+		item->event.device = memory_device(item->event.device, item->event.type, NULL);
 	if (has(fields, KEY_STACK)) {
 		const void *stack =
 			table__get(&decoder->stacks, number(fields, KEY_STACK, UINT64_MAX));
@@ -197,6 +200,7 @@ static void decode_event(struct fields *fields, struct item *item)
 {
 	uint64_t value;
 
+	item->kind = ITEM_EVENT;
 	event__set_kind(&item->event, fields->decoder->catalog, text(fields, KEY_EVENT));
 	decode_shared(fields, item);
 	item->event.name = optional_text(fields, KEY_NAME);
@@ -237,6 +241,7 @@ static void decode_block(struct fields *fields, struct item *item)
 				      optional_number(fields, KEY_END, INT64_MAX);
 	if (!fields->decoder->wants_whole_blocks)
 		return;
+	item->kind = ITEM_EVENT;
 	item->event.kind = EVENT_MALLOC;
 	decode_shared(fields, item);
 	item->is_made_up = true;
@@ -254,7 +259,6 @@ static void decode_rare(struct fields *fields, const char *type, struct trace_li
 {
 	struct catalog *catalog = fields->decoder->catalog;
 	struct item *item = &line->item;
-
 	const char *word;
 
 	if (!strcmp(type, "process")) {
@@ -273,6 +277,12 @@ static void decode_rare(struct fields *fields, const char *type, struct trace_li
 		word = optional_text(fields, KEY_EVENT_TYPE);
 		item->event.type = word ? catalog__type(catalog, word) : NULL;
 		item->casts_doubt = flag(fields, "casts_doubt");
+	} else if (!strcmp(type, "reading")) {
+		item->number = reading_kind__parse(json_node__text(fields->root, "reading") ?: "");
+		if (item->number == READING_OTHER)
+			return;
+		item->kind = ITEM_READING;
+		decode_shared(fields, item);
 	} else if (!strcmp(type, "python_trace")) {
 		word = json_node__text(fields->root, "func_info");
 		item->kind = ITEM_SPAN;
