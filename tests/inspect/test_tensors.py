@@ -189,7 +189,7 @@ class Tensors(TorchCase):
             sliced[:4].mul_(y)
             node = (z * z).grad_fn
             box = []
-            with torch.autograd.graph.saved_tensors_hooks(lambda t: box, lambda _: None):
+            with torch.autograd.graph.saved_tensors_hooks(lambda t: box, print):
                 packed = torch.ones(3, requires_grad=True).sin()
             w = torch.ones(6, requires_grad=True)
             spent = w.exp().exp().sum()
@@ -198,13 +198,13 @@ class Tensors(TorchCase):
             result = (
                 [id(each) for each in (sliced, node, packed, spent, custom)],
                 [sorted(map(storage_of, each)) for each in ((x, y), [z], (w, w.grad))],
-                [id(box), id(custom.grad_fn)],
+                [id(box), id(print), id(custom.grad_fn)],
             )
         """)
         found = self.read(sliced, node, packed, spent, custom)
         self.assertEqual([found.kept_by(each, "saved") for each in (sliced, node, spent)], kept)
-        self.assertIn(objects[0], found.objects_of(packed))
-        self.assertIn(objects[1], found.objects_of(custom))
+        self.assertLessEqual(set(objects[:2]), found.objects_of(packed))
+        self.assertIn(objects[2], found.objects_of(custom))
 
     def test_the_scan_passes_over_large_buffers(self):
         before = self.read().lines["scan"][0]["bytes"]

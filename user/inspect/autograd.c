@@ -11,7 +11,7 @@
 #define MAX_ALL_ELEMENTS (1 << 27)
 #define MAX_CONTEXT_BYTES 384
 #define PYTHON_HEADER 16
-#define HOOKS_PACKED_OBJECT 24
+#define HOOKS_OBJECTS 3 /* after its vtable: the two hooks, and what the first returned */
 
 /* torch::autograd::SavedVariable, which starts with its tensor. */
 struct saved_layout {
@@ -83,9 +83,10 @@ static bool add_saved(struct walk *walk, uint64_t address, const struct saved_la
 		return false;
 	if (flags.is_empty)
 		return true;
-	/* Checkpointing and offloading pack the tensor into any object that they like. */
+	/* Offloading packs the tensor into an object. Checkpointing keeps inputs in its hooks. */
 	if (rtti__kinds(&walk->heap->rtti, flags.hooks) & CLASS_PYTHON_HOOKS) {
-		visit_object(walk, memory__u64(walk->memory, flags.hooks + HOOKS_PACKED_OBJECT));
+		for (uint64_t i = HOOKS_OBJECTS; i; i--)
+			visit_object(walk, memory__u64(walk->memory, flags.hooks + 8 * i));
 		return true;
 	}
 	/* A node's own output is saved as a copy, since it points back at the node. */
@@ -235,6 +236,15 @@ static void add_node_of(struct walk *walk, uint64_t object)
 	}
 }
 
+/* A SavedTensor, in which checkpointing keeps its inputs, starts with a saved variable's address. */
+static void add_saved_of(struct walk *walk, uint64_t object)
+{
+	uint64_t address = memory__u64(walk->memory, object + PYTHON_HEADER);
+
+	add_saved(walk, address, &counted_nodes.saved[0]);
+	add_saved(walk, address, &shared_nodes.saved[1]);
+}
+
 void torch_heap__visit_graph(struct torch_heap *heap, uint64_t object,
 			     const struct torch_visitor *visitor)
 {
@@ -242,10 +252,12 @@ void torch_heap__visit_graph(struct torch_heap *heap, uint64_t object,
 	uint64_t address = torch_object__unwrap(&heap->rtti, object, CLASS_TENSOR | CLASS_STORAGE);
 	struct tensor_impl tensor;
 
-	if (!address)
+	if (!address) {
 		add_node_of(&walk, object);
-	else if (tensor_impl__read(&heap->rtti, address, &tensor) != READ_NOTHING)
+		add_saved_of(&walk, object);
+	} else if (tensor_impl__read(&heap->rtti, address, &tensor) != READ_NOTHING) {
 		add_graph_of(&walk, &tensor);
+	}
 	while (walk.todo.count) {
 		unsigned int kinds;
 

@@ -35,6 +35,7 @@ void torch_heap__free(struct torch_heap *heap)
 	free(heap->tensor_impls.items);
 	free(heap->wrapped_storages.items);
 	free(heap->scanned_storages.items);
+	free(heap->scanned_data.items);
 	free(heap->storages);
 	free(heap);
 }
@@ -169,6 +170,7 @@ static void take_found(struct torch_heap *heap, uint64_t address, unsigned int k
 	if (kinds & CLASS_STORAGE) {
 		addresses__add(&heap->scanned_storages, address);
 		storage_impl__read(&heap->rtti, address, &storage);
+		addresses__add(&heap->scanned_data, storage.data);
 		if (storage.bytes >= LARGE_STORAGE && storage.device_type == TORCH_DEVICE_CPU &&
 		    !torch_heap__find(heap, &storage) &&
 		    is_malloc_block(heap->rtti.memory, address, CONVINCING_BLOCKS))

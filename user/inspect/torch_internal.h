@@ -26,6 +26,7 @@ struct torch_heap {
 	struct table indexes; /* of the storages, plus one, by their memory */
 	/* Where each was met, to be read again at the end. There are repeats. */
 	struct addresses tensor_impls, wrapped_storages, scanned_storages;
+	struct addresses scanned_data; /* what each of the last then had */
 	struct intern shapes;
 	struct table graph; /* the nodes, and their tensors, that have been visited */
 	uint64_t graph_elements;

@@ -152,6 +152,7 @@ static bool is_real(const struct second_look *look, uint64_t address)
 	       is_malloc_block(look->heap->rtti.memory, address, CONVINCING_BLOCKS);
 }
 
+/* One that has taken the place of a scanned one is too new for its holder to have been seen. */
 static void look_at_storages(struct second_look *look, const struct addresses *list, bool are_real)
 {
 	struct torch_heap *heap = look->heap;
@@ -164,7 +165,8 @@ static void look_at_storages(struct second_look *look, const struct addresses *l
 		storage = torch_heap__find(heap, &impl);
 		if (!impl.bytes || (storage && !storage->is_gone))
 			continue;
-		if (are_real || is_real(look, list->items[i]))
+		if (are_real ||
+		    (impl.data == heap->scanned_data.items[i] && is_real(look, list->items[i])))
 			torch_heap__add(heap, &impl)->is_gone = false;
 	}
 }
