@@ -125,7 +125,7 @@ static void set_frames(struct writer *writer, const struct torch_snapshot_frame 
 	put(writer, OP_SETITEM);
 }
 
-static void append_block(struct writer *writer, const struct pool *pool,
+static void append_block(struct writer *writer, const struct caching_pool *pool,
 			 const struct pool_block *block)
 {
 	const struct torch_snapshot_frame *frames = NULL;
@@ -142,7 +142,7 @@ static void append_block(struct writer *writer, const struct pool *pool,
 	put(writer, OP_APPEND);
 }
 
-static void set_blocks(struct writer *writer, const struct pool *pool,
+static void set_blocks(struct writer *writer, const struct caching_pool *pool,
 		       const struct pool_segment *segment)
 {
 	uint64_t allocated = 0, active = 0, requested = 0;
@@ -164,7 +164,7 @@ static void set_blocks(struct writer *writer, const struct pool *pool,
 	set_number(writer, "requested_size", requested);
 }
 
-static void append_segment(struct writer *writer, const struct pool *pool,
+static void append_segment(struct writer *writer, const struct caching_pool *pool,
 			   const struct pool_segment *segment)
 {
 	put(writer, OP_EMPTY_DICT);
@@ -186,7 +186,7 @@ static void append_segment(struct writer *writer, const struct pool *pool,
 	put(writer, OP_APPEND);
 }
 
-void torch_snapshot__write(FILE *out, const struct pool *pools, size_t count,
+void torch_snapshot__write(FILE *out, const struct caching_pool *pools, size_t count,
 			   torch_snapshot_stack *stack, void *context)
 {
 	struct writer writer = { .out = out, .stack = stack, .context = context };
@@ -197,7 +197,7 @@ void torch_snapshot__write(FILE *out, const struct pool *pools, size_t count,
 	put(&writer, OP_EMPTY_DICT);
 	begin_list(&writer, "segments");
 	for (size_t next = 0; next < count; next++) {
-		const struct pool *pool = &pools[next];
+		const struct caching_pool *pool = &pools[next];
 
 		for (size_t i = 0; i < pool->segment_count; i++)
 			append_segment(&writer, pool, &pool->segments[i]);
