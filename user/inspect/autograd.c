@@ -236,7 +236,7 @@ static void add_node_of(struct walk *walk, uint64_t object)
 	}
 }
 
-/* A SavedTensor, in which checkpointing keeps its inputs, starts with a saved variable's address. */
+/* A SavedTensor, which keeps a checkpoint's input, starts with a saved variable's address. */
 static void add_saved_of(struct walk *walk, uint64_t object)
 {
 	uint64_t address = memory__u64(walk->memory, object + PYTHON_HEADER);
