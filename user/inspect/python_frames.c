@@ -78,6 +78,22 @@ static uint64_t variable_count(struct look *look, uint64_t code)
 	return count < NAMESPACE_INDEX ? count : 0;
 }
 
+static uint32_t closure_step(struct look *look, uint64_t code, uint64_t index)
+{
+	struct python_heap *heap = look->heap;
+	uint64_t count;
+	const uint64_t variable = variable_name(look, code, index, &count);
+	struct step *step = table__get(&heap->closure_at, variable);
+	char name[MAX_NAME];
+
+	if (!step) {
+		step = paths__step(heap->paths, STEP_PLAIN, ".<closure>.%s",
+				   python_heap__name(heap, variable, name));
+		table__put(&heap->closure_at, variable, step);
+	}
+	return step->id;
+}
+
 void look__closure(struct look *look, uint64_t function)
 {
 	struct python_heap *heap = look->heap;
@@ -90,16 +106,9 @@ void look__closure(struct look *look, uint64_t function)
 	if (!count || look->is_counting || !python_heap__spend(heap, count))
 		return;
 	total = variable_count(look, code);
-	for (uint64_t i = 0, ignored; i < count; i++) {
-		const uint64_t variable = variable_name(look, code, total - count + i, &ignored);
-		char name[MAX_NAME];
-
+	for (uint64_t i = 0; i < count; i++)
 		look__edge(look, python_heap__tuple_item(heap, cells, i),
-			   paths__step(heap->paths, STEP_PLAIN, ".<closure>.%s",
-				       python_heap__name(heap, variable, name))
-				   ->id,
-			   TAKE_LATE, ROLE_PLAIN);
-	}
+			   closure_step(look, code, total - count + i), TAKE_LATE, ROLE_PLAIN);
 }
 
 static uint32_t variable_step(struct look *look, uint64_t code, uint64_t index)

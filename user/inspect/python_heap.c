@@ -186,6 +186,7 @@ void python_heap__free(struct python_heap *heap)
 	free(heap->types);
 	table__clear(&heap->type_at, NULL);
 	table__clear(&heap->attribute_at, NULL);
+	table__clear(&heap->closure_at, NULL);
 	table__clear(&heap->variable_at, NULL);
 	address_set__clear(&heap->spelled);
 	free(heap);

@@ -33,6 +33,7 @@ enum form {
 	FORM_TYPE,
 	FORM_MODULE,
 	FORM_FUNCTION,
+	FORM_DESCRIPTOR, /* a method or a member that C defines */
 	FORM_CODE,
 	FORM_FRAME,
 	FORM_GENERATOR,
@@ -75,9 +76,11 @@ struct python_heap {
 	const struct object_layout *layout;
 	uint64_t runtime, type_type;
 	struct table type_at;
-	struct python_type **types; /* by id */
+	const struct python_type *recent_types[256]; /* by some bits of the address */
+	struct python_type **types;		     /* by id */
 	uint32_t type_count;
 	struct table attribute_at;  /* steps, by the address of an interned name */
+	struct table closure_at;    /* steps, by the address of a variable's name */
 	struct table variable_at;   /* steps, by a code object and an index */
 	struct address_set spelled; /* the names that have been seen in code */
 	uint64_t words_left;	    /* bounds all the reading of containers */
@@ -99,8 +102,6 @@ void python_heap__free(struct python_heap *heap);
 /* Takes from the bound on reading. False once that is used up. */
 bool python_heap__spend(struct python_heap *heap, uint64_t words);
 
-/* NULL unless a type is at @address. */
-const struct python_type *python_heap__type_at(struct python_heap *heap, uint64_t address);
 /* NULL unless a live object is at @object. */
 const struct python_type *python_heap__type_of(struct python_heap *heap, uint64_t object);
 bool python_heap__is(struct python_heap *heap, uint64_t object, enum form form);

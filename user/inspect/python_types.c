@@ -50,6 +50,10 @@ static const struct type_rule type_rules[] = {
 	{ "type", .form = FORM_TYPE },
 	{ "module", .form = FORM_MODULE },
 	{ "function", FORM_FUNCTION, 16, ALL, true },
+	{ "method_descriptor", .form = FORM_DESCRIPTOR },
+	{ "wrapper_descriptor", .form = FORM_DESCRIPTOR },
+	{ "getset_descriptor", .form = FORM_DESCRIPTOR },
+	{ "member_descriptor", .form = FORM_DESCRIPTOR },
 	{ "cell", FORM_OTHER, 16, 24, true },
 	{ "code", .form = FORM_CODE },
 	{ "frame", .form = FORM_FRAME },
@@ -288,7 +292,7 @@ static const struct python_type *read_type(struct python_heap *heap, uint64_t ad
 	return kept;
 }
 
-const struct python_type *python_heap__type_at(struct python_heap *heap, uint64_t address)
+static const struct python_type *type_at(struct python_heap *heap, uint64_t address)
 {
 	const struct python_type *type = table__get(&heap->type_at, address);
 	uint64_t unread[MAX_BASES];
@@ -308,9 +312,19 @@ const struct python_type *python_heap__type_at(struct python_heap *heap, uint64_
 
 const struct python_type *python_heap__type_of(struct python_heap *heap, uint64_t object)
 {
-	if (object % 8 || !reference_count(memory__u64(heap->memory, object)))
+	const uint64_t *words = object % 8 ? NULL : memory__peek(heap->memory, object);
+	const struct python_type **recent;
+	uint64_t type;
+
+	if (!words || !reference_count(words[0]))
 		return NULL;
-	return python_heap__type_at(heap, memory__u64(heap->memory, object + OBJECT_TYPE));
+	type = (object + OBJECT_TYPE) % MEMORY_PAGE ?
+		       words[1] :
+		       memory__u64(heap->memory, object + OBJECT_TYPE);
+	recent = &heap->recent_types[type / 32 % ARRAY_SIZE(heap->recent_types)];
+	if (!*recent || (*recent)->address != type)
+		*recent = type_at(heap, type);
+	return *recent;
 }
 
 bool python_heap__is(struct python_heap *heap, uint64_t object, enum form form)

@@ -49,11 +49,13 @@ static bool may_be_pointer(uint64_t word)
 	return word >= 65536 && word < UINT64_C(1) << 48;
 }
 
-/* One neighbour is enough, since the other may have changed since its page was read. */
+/* Only types that the walk met are looked for; objects of others are found from these. One
+ * neighbour is enough, since the other may have changed since its page was read.
+ */
 static bool is_tracked(struct python_heap *heap, uint64_t header, const uint64_t *words)
 {
 	const uint64_t next = words[0] & ~LINK_FLAGS, previous = words[1] & ~LINK_FLAGS;
-	const struct python_type *type = python_heap__type_at(heap, words[3]);
+	const struct python_type *type = table__get(&heap->type_at, words[3]);
 
 	return type && (type->flags & FLAG_GC) &&
 	       ((memory__u64(heap->memory, next + 8) & ~LINK_FLAGS) == header ||

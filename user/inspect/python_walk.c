@@ -7,12 +7,14 @@
 #define MAX_NODES (1U << 30)
 #define MAX_NODE_BYTES ((UINT64_C(1) << 40) - 1)
 #define CAREFUL_TRIES 3
+#define FEW_EDGES 8
 #define MAX_CODE_DEPTH 24
 
 /* One look at one node. */
 struct visit {
 	struct python_walk *walk;
 	uint32_t node, digest;
+	uint64_t edge_count;
 	bool is_first;
 	/* For a later look: all that it refers to, if wanted, and what of that has not been seen.
 	 */
@@ -154,16 +156,20 @@ static void visit_edge(struct look *look, struct edge edge)
 {
 	struct visit *visit = look->context;
 	struct python_walk *walk = visit->walk;
-	const enum urgency by_name = walk->heap->paths->steps[edge.step]->urgency;
 	const bool is_seen = address_set__has(&walk->seen, edge.target);
+	enum urgency by_name;
 
 	visit->digest += (uint32_t)((edge.target + edge.step) * 0x9e3779b97f4a7c15ULL >> 32) ^
 			 (uint32_t)edge.target;
+	visit->edge_count++;
+	if (is_seen && visit->is_first)
+		return;
+	by_name = walk->heap->paths->steps[edge.step]->urgency;
 	if (by_name > edge.urgency)
 		edge.urgency = (uint8_t)by_name;
 	if (visit->targets && !address_set__add(visit->targets, edge.target) && is_seen)
 		return;
-	if (visit->is_first && !is_seen)
+	if (visit->is_first)
 		offer(walk, visit->node, edge);
 	/* By the time a late reference is taken, its target may have been dropped elsewhere. */
 	if (!visit->is_first && (!is_seen || edge.urgency == TAKE_LATE))
@@ -178,6 +184,7 @@ static bool look_at(struct visit *visit, bool is_careful)
 	struct look look = { walk->heap, visit_edge, visit, .is_careful = is_careful };
 
 	visit->digest = 0;
+	visit->edge_count = 0;
 	visit->news.count = 0;
 	if (node.role == ROLE_THREAD)
 		look__thread(&look, node.address, node.origin, walk->standard_library);
@@ -186,6 +193,16 @@ static bool look_at(struct visit *visit, bool is_careful)
 	if (visit->is_first || !look.is_torn)
 		walk->nodes[visit->node].bytes = look.bytes & MAX_NODE_BYTES;
 	return !look.is_torn;
+}
+
+/* What a module or a class defines is as good as constant, and there is very much of it. */
+static bool is_definition(const struct python_walk *walk, uint32_t node)
+{
+	const struct python_type *type = python_walk__type(walk, node);
+	const struct python_type *owner = python_walk__type(walk, walk->nodes[node].parent);
+
+	return type && (type->form == FORM_FUNCTION || type->form == FORM_DESCRIPTOR) && owner &&
+	       (owner->form == FORM_MODULE || owner->form == FORM_TYPE);
 }
 
 static void expand(struct python_walk *walk)
@@ -268,10 +285,13 @@ static void reconcile(struct visit *visit, uint32_t first)
 	struct python_walk *walk = visit->walk;
 	const struct python_type *type = python_walk__type(walk, visit->node);
 	struct address_set targets = { 0 };
-	bool is_whole = false;
+	const struct node *node = &walk->nodes[visit->node];
+	bool is_whole;
 
 	visit->targets = &targets;
-	look_at(visit, false);
+	/* A busy container has thousands of small new members, each not worth a system call. */
+	is_whole = look_at(visit, false) && visit->edge_count <= FEW_EDGES &&
+		   walk->nodes[node->parent].has_changed && walk->nodes[node->parent].parent;
 	for (int i = 0; i < CAREFUL_TRIES && !is_whole; i++) {
 		memory__renew(walk->heap->memory);
 		is_whole = look_at(visit, true);
@@ -294,7 +314,7 @@ static void look_again(struct python_walk *walk, uint32_t node, bool may_add)
 {
 	struct visit visit = { .walk = walk, .node = node };
 
-	if (!has_references(walk, &walk->nodes[node]))
+	if (!has_references(walk, &walk->nodes[node]) || is_definition(walk, node))
 		return;
 	if (!is_still_there(walk, node)) {
 		drop(walk, node);
@@ -302,10 +322,8 @@ static void look_again(struct python_walk *walk, uint32_t node, bool may_add)
 	}
 	if (!look_at(&visit, false) || visit.digest != walk->nodes[node].digest)
 		reconcile(&visit, walk->confirmed);
-	for (size_t i = 0; may_add && i < visit.news.count; i++) {
-		walk->nodes[node].has_changed |= visit.news.items[i].edge.urgency == TAKE_NOW;
+	for (size_t i = 0; may_add && i < visit.news.count; i++)
 		offer(walk, node, visit.news.items[i].edge);
-	}
 	free(visit.news.items);
 	expand(walk);
 	memory__relax(walk->heap->memory);
