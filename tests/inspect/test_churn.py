@@ -32,9 +32,9 @@ class Churn(HolderCase):
             self.assertEqual(inspection["declined"], {})
             self.assertEqual(steady_figures(inspection), steady_figures(calm))
             for root in ("<garbage>", "<native>"):
-                self.assertLess(
-                    bytes_under(inspection, root), bytes_under(calm, root) + IN_FLIGHT_BYTES
-                )
+                limit = bytes_under(calm, root) + IN_FLIGHT_BYTES
+                rows = [row for row in inspection["retained"] if row["path"].startswith(root)]
+                self.assertLess(bytes_under(inspection, root), limit, rows)
             for row in inspection["retained"]:
                 for holder, types in TYPES.items():
                     if row["path"].startswith(holder):

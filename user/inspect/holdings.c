@@ -116,8 +116,6 @@ static void name_nodes(struct tally *tally)
 		const struct python_type *type = python_walk__type(tally->walk, i);
 		struct node *node = &tally->walk->nodes[i];
 
-		if (node->is_gone)
-			continue;
 		node->path = name_node(tally, node, type);
 		if (!node->parent && type)
 			facts_of(tally, node->path)->is_users = node->origin == ORIGIN_USER;

@@ -10,6 +10,8 @@
 #include "inspect/holdings.h"
 #include "util/mem.h"
 
+#define NO_RANK 5
+
 /* That an object keeps a storage alive. */
 struct claim {
 	uint32_t node, storage;
@@ -24,10 +26,9 @@ struct inspector {
 	struct python_walk *walk; /* NULL without a readable Python */
 	struct unreached unreached;
 	struct torch_heap *torch; /* NULL without PyTorch */
-	struct claim *claims;	  /* the first that stands gets its storage */
+	struct claim *claims;
 	size_t claim_count;
-	/* The node that PyTorch's side is being asked about, and the first that it has not been. */
-	uint32_t node, asked, asked_for_graph;
+	uint32_t node; /* the one that PyTorch's side is being asked about */
 	uint32_t link_steps[TORCH_LINK_SAVED + 1];
 };
 
@@ -59,41 +60,40 @@ static void claim_storage(void *context, size_t storage, enum torch_link link)
 static void claim_object(void *context, uint64_t object, enum torch_link link)
 {
 	struct inspector *inspector = context;
+	const enum urgency urgency = link == TORCH_LINK_SAVED ? TAKE_LAST : TAKE_LATE;
 
-	python_walk__add(inspector->walk, inspector->node,
-			 (struct edge){ object, .step = inspector->link_steps[link] });
+	python_walk__offer(
+		inspector->walk, inspector->node,
+		(struct edge){ object, inspector->link_steps[link], urgency, ROLE_KEPT });
 }
 
-/* PyTorch keeps the object of a tensor that only C++ uses, such as the base of a view. That says
- * nothing about who holds its storage.
+static void meet_tensor(void *context, uint32_t node)
+{
+	const struct torch_visitor visitor = { claim_storage, claim_object, context };
+	struct inspector *inspector = context;
+	const struct node *at = &inspector->walk->nodes[node];
+
+	/* PyTorch keeps the object of a tensor that only C++ uses, such as the base of a view. That
+	 * says nothing about who holds its storage.
+	 */
+	if (at->parent && at->parent == inspector->unreached.native)
+		return;
+	inspector->node = node;
+	torch_heap__visit(inspector->torch, at->address, &visitor);
+	torch_heap__visit_graph(inspector->torch, at->address, &visitor);
+}
+
+/* Of the claims to a storage, the first of the lowest rank wins. A graph also keeps the weights, so
+ * it comes after the tensors. It outlives the tensor through which it was found, if that is the
+ * old value of a variable.
  */
-static bool is_loose_tensor(const struct inspector *inspector, uint32_t node)
+static int rank_of(const struct inspector *inspector, const struct claim *claim)
 {
-	const uint32_t parent = inspector->walk->nodes[node].parent;
+	const bool is_saved = claim->link == TORCH_LINK_SAVED;
 
-	return parent && parent == inspector->unreached.native;
-}
-
-/* Asks about each new tensor, and walks on from the objects that PyTorch keeps alive. */
-static void ask_torch(struct inspector *inspector, bool for_graphs)
-{
-	const struct torch_visitor visitor = { claim_storage, claim_object, inspector };
-	struct python_walk *walk = inspector->walk;
-
-	while (inspector->torch && (inspector->asked < walk->count ||
-				    (for_graphs && inspector->asked_for_graph < walk->count))) {
-		const bool is_graph = inspector->asked == walk->count;
-		const uint32_t node = is_graph ? inspector->asked_for_graph++ : inspector->asked++;
-		const struct python_type *type = python_walk__type(walk, node);
-
-		if (!type || (type->form != FORM_TENSOR && type->form != FORM_GRAPH_NODE) ||
-		    is_loose_tensor(inspector, node))
-			continue;
-		inspector->node = node;
-		(is_graph ? torch_heap__visit_graph : torch_heap__visit)(
-			inspector->torch, walk->nodes[node].address, &visitor);
-		python_walk__settle(walk, TAKE_LAST);
-	}
+	if (inspector->walk->nodes[claim->node].is_gone)
+		return is_saved && claim->node < inspector->unreached.native ? 2 : NO_RANK;
+	return (claim->node < inspector->unreached.native ? 0 : 3) + is_saved;
 }
 
 static void scan(void *context, uint64_t address, const uint64_t *words, size_t count)
@@ -115,6 +115,8 @@ static void walk_python(struct inspector *inspector)
 	if (!inspector->heap)
 		return;
 	inspector->walk = python_walk__new(inspector->heap);
+	inspector->walk->meet_tensor = inspector->torch ? meet_tensor : NULL;
+	inspector->walk->context = inspector;
 	if (!python_walk__from_roots(inspector->walk)) {
 		decline(inspector->inspection, "python",
 			"the interpreter has no modules; it may be starting or ending");
@@ -125,17 +127,13 @@ static void walk_python(struct inspector *inspector)
 	inspector->inspection->python_minor = inspector->heap->version.minor;
 	inspector->unreached.walk = inspector->walk;
 	unreached__prepare(&inspector->unreached);
-	ask_torch(inspector, false);
 }
 
 static void finish_python(struct inspector *inspector)
 {
 	python_walk__revise(inspector->walk);
-	ask_torch(inspector, false);
 	python_walk__confirm(inspector->walk);
-	ask_torch(inspector, true);
 	unreached__walk(&inspector->unreached);
-	ask_torch(inspector, true);
 	python_walk__confirm(inspector->walk);
 	if (!inspector->heap->words_left)
 		decline(inspector->inspection, "python",
@@ -171,16 +169,22 @@ static void add_storages(struct inspector *inspector, struct holdings *holdings)
 	decline(inspector->inspection, "tensors", torch_heap__finish(inspector->torch));
 	storages = torch_heap__storages(inspector->torch, &count);
 	winners = xcalloc(count, sizeof(void *));
-	for (size_t i = inspector->claim_count; i--;)
-		if (!inspector->walk->nodes[inspector->claims[i].node].is_gone)
-			winners[inspector->claims[i].storage] = &inspector->claims[i];
+	for (size_t i = 0; i < inspector->claim_count; i++) {
+		const struct claim *claim = &inspector->claims[i],
+				   **winner = &winners[claim->storage];
+
+		if (rank_of(inspector, claim) < (*winner ? rank_of(inspector, *winner) : NO_RANK))
+			*winner = claim;
+	}
 	for (size_t i = 0; i < count; i++) {
 		struct holding holding = holding_of(&storages[i]);
 
 		if (winners[i]) {
 			holding.node = winners[i]->node;
 			holding.step = inspector->link_steps[winners[i]->link];
-			holding.is_saved = winners[i]->link == TORCH_LINK_SAVED;
+			holding.is_saved = winners[i]->link == TORCH_LINK_SAVED ||
+					   inspector->walk->nodes[holding.node].step ==
+						   inspector->link_steps[TORCH_LINK_SAVED];
 		}
 		if (!storages[i].is_gone)
 			holdings__add(holdings, &holding);

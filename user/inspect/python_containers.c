@@ -181,16 +181,16 @@ static bool read_keys(const struct look *look, uint64_t address, struct keys *ke
 	return header.count <= room && header.usable <= room;
 }
 
-/* @values is 0 if they are in the entries. */
-static void visit_entries(struct look *look, uint64_t address, uint64_t values,
-			  entry_visitor *visit)
+/* @values is 0 if they are in the entries. Returns how many there were. */
+static uint64_t visit_entries(struct look *look, uint64_t address, uint64_t values,
+			      entry_visitor *visit)
 {
-	uint64_t words[CHUNK_WORDS], index = 0;
+	uint64_t words[CHUNK_WORDS], index = 0, count = 0;
 	struct keys keys;
 
 	if (!read_keys(look, address, &keys)) {
 		look->is_torn = true;
-		return;
+		return 0;
 	}
 	for (size_t done = 0, part;
 	     (part = read_chunk(look, keys.entries + 8 * done, keys.count * keys.entry_words - done,
@@ -203,17 +203,23 @@ static void visit_entries(struct look *look, uint64_t address, uint64_t values,
 								 8 * index) :
 					words[end - 1];
 
+			count += value != 0;
 			if (value)
 				visit(look, words[end - 2], value);
 		}
 	}
+	return count;
 }
 
 void look__entries(struct look *look, uint64_t dict, entry_visitor *visit)
 {
 	const uint64_t keys = look__word(look, dict + DICT_KEYS);
+	const uint64_t used = look__word(look, dict + OBJECT_LENGTH);
+	const uint64_t count =
+		visit_entries(look, keys, look__word(look, dict + DICT_VALUES), visit);
 
-	visit_entries(look, keys, look__word(look, dict + DICT_VALUES), visit);
+	/* A dict takes its new table before it fills it. */
+	look->is_torn |= count < used - used / 8;
 	check_unmoved(look, dict + DICT_KEYS, keys);
 }
 

@@ -102,6 +102,8 @@ void python_heap__free(struct python_heap *heap);
 /* Takes from the bound on reading. False once that is used up. */
 bool python_heap__spend(struct python_heap *heap, uint64_t words);
 
+/* NULL unless a type is at @address. */
+const struct python_type *python_heap__type_at(struct python_heap *heap, uint64_t address);
 /* NULL unless a live object is at @object. */
 const struct python_type *python_heap__type_of(struct python_heap *heap, uint64_t object);
 bool python_heap__is(struct python_heap *heap, uint64_t object, enum form form);

@@ -163,6 +163,8 @@ static void look_at_type(struct look *look, uint64_t type)
 {
 	const uint64_t names = type + look->heap->layout->type_name;
 
+	/* The scan looks for instances of the types that are known. */
+	python_heap__type_at(look->heap, type);
 	look__field(look, type + TYPE_BASE, look->heap->steps.base, TAKE_LAST);
 	look__field(look, type + TYPE_BASES, look->heap->steps.base, TAKE_LAST);
 	look__field(look, type + TYPE_MRO, look->heap->steps.base, TAKE_LAST);

@@ -7,6 +7,7 @@
 enum role {
 	ROLE_PLAIN,
 	ROLE_KEY,
+	ROLE_KEPT, /* its owner keeps it through native code, where a look does not see it */
 	/* A part of its owner, such as an instance's dict. The owner gives its references. */
 	ROLE_PART,
 	ROLE_NAMESPACE,	 /* a dict of attributes */

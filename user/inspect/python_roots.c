@@ -167,6 +167,8 @@ bool python_walk__from_roots(struct python_walk *walk)
 		}
 		interpreter = memory__u64(heap->memory, interpreter + layout->interpreter_next);
 	}
+	/* The user's globals come first, and may have been bound anew since they were read. */
+	memory__forget(heap->memory);
 	for (enum origin origin = 0; origin < ORIGIN_COUNT; origin++)
 		walk_origin(&roots, origin);
 	python_walk__settle(walk, TAKE_LAST);

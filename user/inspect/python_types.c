@@ -84,6 +84,7 @@ static const struct type_rule type_rules[] = {
 	{ "torch._C._TensorBase", FORM_TENSOR, 16, ALL, false },
 	{ "torch._C.StorageBase", .form = FORM_TENSOR },
 	{ "torch._C._FunctionBase", FORM_GRAPH_NODE, 16, ALL, false },
+	{ "torch._C._autograd.SavedTensor", .form = FORM_GRAPH_NODE },
 };
 /* clang-format on */
 
@@ -292,7 +293,7 @@ static const struct python_type *read_type(struct python_heap *heap, uint64_t ad
 	return kept;
 }
 
-static const struct python_type *type_at(struct python_heap *heap, uint64_t address)
+const struct python_type *python_heap__type_at(struct python_heap *heap, uint64_t address)
 {
 	const struct python_type *type = table__get(&heap->type_at, address);
 	uint64_t unread[MAX_BASES];
@@ -323,7 +324,7 @@ const struct python_type *python_heap__type_of(struct python_heap *heap, uint64_
 		       memory__u64(heap->memory, object + OBJECT_TYPE);
 	recent = &heap->recent_types[type / 32 % ARRAY_SIZE(heap->recent_types)];
 	if (!*recent || (*recent)->address != type)
-		*recent = type_at(heap, type);
+		*recent = python_heap__type_at(heap, type);
 	return *recent;
 }
 

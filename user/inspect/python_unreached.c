@@ -173,6 +173,10 @@ static void count_references(struct unreached *unreached)
 	}
 	free(unreached->sightings);
 	unreached->sightings = NULL;
+	/* What left its holder during the inspection may have become garbage. */
+	for (uint32_t i = 1; i < unreached->walk->count; i++)
+		if (unreached->walk->nodes[i].is_gone)
+			enlist(unreached, unreached->walk->nodes[i].address);
 	for (size_t i = 0; i < unreached->count; i++) {
 		struct counter counter = { unreached, (uint32_t)i + 1 };
 		struct look look = { heap, count_edge, &counter, .is_counting = true };

@@ -1,12 +1,17 @@
 #include "inspect/python_walk.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "util/mem.h"
 
 #define MAX_NODES (1U << 30)
 #define MAX_NODE_BYTES ((UINT64_C(1) << 40) - 1)
-#define CAREFUL_TRIES 3
+#define CAREFUL_TRIES 32
+#define HASTY_TRIES 4
+#define MANY_EDGES 65536
+#define MAX_PAUSES 64
+#define PAUSE_US 500
 #define FEW_EDGES 8
 #define MAX_CODE_DEPTH 24
 
@@ -103,6 +108,15 @@ static void enqueue(struct waiting_edges *queue, uint32_t parent, struct edge ed
 	queue->items[queue->count++] = (struct waiting_edge){ edge, parent };
 }
 
+static void tell_of_tensor(struct python_walk *walk, uint32_t node)
+{
+	const struct python_type *type = python_walk__type(walk, node);
+
+	if (walk->meet_tensor && type &&
+	    (type->form == FORM_TENSOR || type->form == FORM_GRAPH_NODE))
+		walk->meet_tensor(walk->context, node);
+}
+
 uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge edge)
 {
 	struct node node = { .address = edge.target,
@@ -110,13 +124,13 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 			     .step = edge.step,
 			     .role = edge.role,
 			     .sibling = walk->nodes[parent].first_child };
+	const struct python_type *type;
 
 	if (walk->count == MAX_NODES || walk->nodes[parent].is_gone)
 		return NO_NODE;
 	if (is_object(&node)) {
 		struct piece piece = { .walk = walk };
 		struct look look = { walk->heap, absorb, .context = &piece };
-		const struct python_type *type;
 
 		if (address_set__has(&walk->seen, edge.target) ||
 		    !(type = python_heap__type_of(walk->heap, edge.target)))
@@ -139,10 +153,11 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 	walk->nodes = array_grow(walk->nodes, walk->count, sizeof(node));
 	walk->nodes[walk->count] = node;
 	walk->nodes[parent].first_child = walk->count;
-	return walk->count++;
+	tell_of_tensor(walk, walk->count++);
+	return walk->count - 1;
 }
 
-static void offer(struct python_walk *walk, uint32_t parent, struct edge edge)
+void python_walk__offer(struct python_walk *walk, uint32_t parent, struct edge edge)
 {
 	struct waiting_edges *queue = &walk->waiting[edge.urgency];
 
@@ -170,7 +185,7 @@ static void visit_edge(struct look *look, struct edge edge)
 	if (visit->targets && !address_set__add(visit->targets, edge.target) && is_seen)
 		return;
 	if (visit->is_first)
-		offer(walk, visit->node, edge);
+		python_walk__offer(walk, visit->node, edge);
 	/* By the time a late reference is taken, its target may have been dropped elsewhere. */
 	if (!visit->is_first && (!is_seen || edge.urgency == TAKE_LATE))
 		enqueue(&visit->news, visit->node, edge);
@@ -276,35 +291,58 @@ static bool is_still_there(struct python_walk *walk, uint32_t node)
 	return !type || python_heap__type_of(walk->heap, walk->nodes[node].address) == type;
 }
 
-/* Reads a node that has changed afresh, and drops those of its children from @first on that neither
- * that reading nor the one in the cache has. Two readings, because one can miss a member of a list
- * that is being shifted.
- */
-static void reconcile(struct visit *visit, uint32_t first)
+/* Reads a node afresh until its table holds still. A busy queue's never does, and need not. */
+static bool look_carefully(struct visit *visit)
 {
 	struct python_walk *walk = visit->walk;
 	const struct python_type *type = python_walk__type(walk, visit->node);
+
+	for (int i = 0; i < (visit->edge_count > MANY_EDGES ? HASTY_TRIES : CAREFUL_TRIES); i++) {
+		/* The thread that is moving the table may be waiting for a CPU. */
+		if (i >= HASTY_TRIES && walk->pauses++ < MAX_PAUSES)
+			usleep(PAUSE_US);
+		memory__renew(walk->heap->memory);
+		if (look_at(visit, true) || (type && type->form == FORM_DEQUE))
+			return true;
+	}
+	return false;
+}
+
+/* A variable that is bound anew all the time, as in `total = total + loss`, never has the same
+ * value at two looks. So the value that the second look found, and read at once, is believed.
+ */
+static bool is_believed(const struct python_walk *walk, uint32_t node)
+{
+	const struct node *at = &walk->nodes[node];
+
+	return walk->confirmed && node >= walk->confirmed && at->parent < walk->confirmed &&
+	       at->parent && at->step != MEMBER_STEP && walk->nodes[at->parent].step != MEMBER_STEP;
+}
+
+/* Drops the unconfirmed children of a node that has changed, if neither a new reading nor the one
+ * in the cache has them. Two readings, because one can miss a member of a list that is being
+ * shifted.
+ */
+static void reconcile(struct visit *visit)
+{
+	struct python_walk *walk = visit->walk;
+	const struct node *parent = &walk->nodes[walk->nodes[visit->node].parent];
 	struct address_set targets = { 0 };
-	const struct node *node = &walk->nodes[visit->node];
 	bool is_whole;
 
 	visit->targets = &targets;
 	/* A busy container has thousands of small new members, each not worth a system call. */
-	is_whole = look_at(visit, false) && visit->edge_count <= FEW_EDGES &&
-		   walk->nodes[node->parent].has_changed && walk->nodes[node->parent].parent;
-	for (int i = 0; i < CAREFUL_TRIES && !is_whole; i++) {
-		memory__renew(walk->heap->memory);
-		is_whole = look_at(visit, true);
-	}
-	/* A busy queue is never read whole, and its members do leave. Of other containers, such a
-	 * reading says nothing.
-	 */
-	is_whole |= type && type->form == FORM_DEQUE;
-	for (uint32_t at = walk->nodes[visit->node].first_child; at && at >= first;
-	     at = walk->nodes[at].sibling)
-		if ((is_whole && !address_set__has(&targets, walk->nodes[at].address)) ||
-		    !is_still_there(walk, at))
+	is_whole = look_at(visit, false) && visit->edge_count <= FEW_EDGES && parent->has_changed &&
+		   walk->nodes[visit->node].step == MEMBER_STEP;
+	is_whole = is_whole || look_carefully(visit);
+	for (uint32_t at = walk->nodes[visit->node].first_child; at && at >= walk->confirmed;
+	     at = walk->nodes[at].sibling) {
+		const bool has_left = is_whole && walk->nodes[at].role != ROLE_KEPT &&
+				      !address_set__has(&targets, walk->nodes[at].address);
+
+		if (!is_believed(walk, at) && (has_left || !is_still_there(walk, at)))
 			drop(walk, at);
+	}
 	address_set__clear(&targets);
 	walk->nodes[visit->node].digest = visit->digest;
 	walk->nodes[visit->node].has_changed = true;
@@ -314,18 +352,23 @@ static void look_again(struct python_walk *walk, uint32_t node, bool may_add)
 {
 	struct visit visit = { .walk = walk, .node = node };
 
-	if (!has_references(walk, &walk->nodes[node]) || is_definition(walk, node))
+	if (!has_references(walk, &walk->nodes[node]) || is_definition(walk, node) ||
+	    is_believed(walk, node))
 		return;
 	if (!is_still_there(walk, node)) {
 		drop(walk, node);
 		return;
 	}
 	if (!look_at(&visit, false) || visit.digest != walk->nodes[node].digest)
-		reconcile(&visit, walk->confirmed);
+		reconcile(&visit);
+	/* A new tensor often has the address of the one that it replaced. */
+	if (may_add &&
+	    (walk->nodes[node].has_changed || walk->nodes[walk->nodes[node].parent].has_changed))
+		tell_of_tensor(walk, node);
 	for (size_t i = 0; may_add && i < visit.news.count; i++)
-		offer(walk, node, visit.news.items[i].edge);
+		python_walk__offer(walk, node, visit.news.items[i].edge);
 	free(visit.news.items);
-	expand(walk);
+	python_walk__settle(walk, TAKE_IN_TURN);
 	memory__relax(walk->heap->memory);
 }
 

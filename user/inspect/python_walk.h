@@ -47,6 +47,11 @@ struct python_walk {
 	struct address_set dropped; /* where objects come and go */
 	struct waiting_edges waiting[TAKE_LAST + 1];
 	char standard_library[PATH_MAX];
+	unsigned int pauses;
+	/* Told at once of each new tensor or node of a graph, which may not live long. May be NULL.
+	 */
+	void (*meet_tensor)(void *context, uint32_t node);
+	void *context;
 };
 
 struct python_walk *python_walk__new(struct python_heap *heap);
@@ -56,6 +61,8 @@ void python_walk__free(struct python_walk *walk);
 const struct python_type *python_walk__type(const struct python_walk *walk, uint32_t node);
 /* Returns the new node, or NO_NODE if the target has been seen or is no object. */
 uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge edge);
+/* Adds it when its urgency says. */
+void python_walk__offer(struct python_walk *walk, uint32_t parent, struct edge edge);
 /* Walks all that the new nodes lead to, by references that are at least as urgent as @least. */
 void python_walk__settle(struct python_walk *walk, enum urgency least);
 /* The second look, and the third. */

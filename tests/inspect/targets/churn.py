@@ -31,14 +31,14 @@ class Pinned:
 
 class Engine:
     def __init__(self):
-        self.sessions = {f"user {number}": Session(number) for number in range(400)}
+        self.sessions = {f"user {number}": Session(number) for number in range(200)}
 
 
 engine = Engine()
-steady = collections.deque((10**9 + number, number / 3) for number in range(1500))
+steady = collections.deque((10**9 + number, number / 3) for number in range(500))
 # Its table is replaced again and again, but these members stay.
 mixed: dict = {number: Pinned() for number in range(100)}
-ring: collections.deque = collections.deque(maxlen=2000)
+ring: collections.deque = collections.deque(maxlen=400)
 cache: dict = {}
 growing: list = []
 
@@ -51,7 +51,7 @@ def fill_ring():
 def fill_cache():
     for number in itertools.count():
         cache[number] = InCache(number)
-        cache.pop(number - 2000, None)
+        cache.pop(number - 400, None)
         mixed[-1000 - number] = None
         del mixed[-1000 - number]
 
@@ -62,7 +62,7 @@ def borrow():
         for session in engine.sessions.values():
             copies = {turn: [turn, session] for turn in session.history}
             growing.append(complex(len(copies)))
-            if len(growing) > 5000:
+            if len(growing) > 1000:
                 growing.clear()
 
 
