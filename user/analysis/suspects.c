@@ -59,11 +59,13 @@ struct suspects {
 	struct by_id signs;  /* by process */
 	struct keyed exited; /* the merged verdicts on those */
 	struct suspect *ranked;
+	struct conclusion conclusion;
 };
 
 const char *verdict__name(enum verdict verdict)
 {
-	static const char *const names[] = { "leak", "fragmentation", "cache", "warm-up" };
+	static const char *const names[] = { "leak", "fragmentation", "undecided", "cache",
+					     "warm-up" };
 
 	return names[verdict];
 }
@@ -388,14 +390,16 @@ static int compare_merged(const void *left, const void *right)
 	return order ?: ORDER(b->left.bytes, a->left.bytes);
 }
 
-const struct suspect *suspects__rank(struct suspects *suspects, size_t *count)
+static const struct suspect *rank(struct suspects *suspects, const struct process *only,
+				  size_t *count)
 {
 	struct keyed all = { 0 };
 
 	for_each_item(const struct merged, merged, &suspects->exited)
-		merge(&all, &merged->suspect, &merged->left, merged->age_sum);
+		if (!only)
+			merge(&all, &merged->suspect, &merged->left, merged->age_sum);
 	for_each_process(process, suspects->stream)
-		if (!process->has_exited)
+		if (!process->has_exited && (!only || process == only))
 			judge_process(suspects, process, &all);
 	keyed__sort(&all, compare_merged);
 	suspects->ranked = xreallocarray(suspects->ranked, all.count, sizeof(*suspects->ranked));
@@ -404,6 +408,10 @@ const struct suspect *suspects__rank(struct suspects *suspects, size_t *count)
 		struct suspect *suspect = &suspects->ranked[(*count)++];
 
 		*suspect = merged->suspect;
+		suspect->what = "blocks";
+		suspect->type = suspect->pool->type->name;
+		suspect->device = suspect->pool->device;
+		suspect->caller = suspect->stack ? stack__caller(suspect->stack) : NULL;
 		suspect->bytes = merged->left.bytes;
 		suspect->blocks = tally__blocks(&merged->left);
 		suspect->error_bytes = margin_of_error(merged->left.variance);
@@ -412,4 +420,35 @@ const struct suspect *suspects__rank(struct suspects *suspects, size_t *count)
 	}
 	keyed__clear(&all);
 	return suspects->ranked;
+}
+
+const struct suspect *suspects__rank(struct suspects *suspects, size_t *count)
+{
+	return rank(suspects, NULL, count);
+}
+
+const struct conclusion *suspects__conclude(struct suspects *suspects,
+					    const struct process *process)
+{
+	struct conclusion *conclusion = &suspects->conclusion;
+	bool has_leak;
+
+	conclusion->suspects = rank(suspects, process, &conclusion->count);
+	has_leak = conclusion->count && conclusion->suspects->verdict == VERDICT_LEAK;
+	conclusion->result = has_leak ? RESULT_LEAK : RESULT_INCONCLUSIVE;
+	conclusion->text = has_leak ? conclusion->suspects->evidence : "No stack grew steadily.";
+	return conclusion;
+}
+
+void suspects__bound(struct suspects *suspects, uint64_t window_ns, size_t max_series)
+{
+	suspects->growth.window_ns = window_ns;
+	suspects->growth.max_series = max_series;
+}
+
+const char *result__name(enum result result)
+{
+	static const char *const names[] = { "no-leak", "inconclusive", "leak" };
+
+	return names[result];
 }

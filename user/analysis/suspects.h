@@ -1,38 +1,77 @@
-/* Which stacks keep growing, and what that growth looks like. */
+/* The judge: what keeps growing, by the totals, the inspections and the probes together. */
 #pragma once
 
 #include "analysis/growth.h"
 
+/* Worst first. */
 enum verdict {
 	VERDICT_LEAK,
 	VERDICT_FRAGMENTATION,
+	VERDICT_UNDECIDED,
 	VERDICT_CACHE,
 	VERDICT_WARM_UP
 };
 
-#define EVIDENCE_SIZE 200
+enum result {
+	RESULT_NO_LEAK,
+	RESULT_INCONCLUSIVE,
+	RESULT_LEAK,
+};
 
+#define EVIDENCE_SIZE 320
+
+/* One cause. Its names come from the target, and so do parts of its sentences: all are untrusted.
+ */
 struct suspect {
 	enum verdict verdict;
-	char evidence[EVIDENCE_SIZE]; /* one sentence, with no text from the trace */
-	bool is_growing;	      /* still, at the end */
-	const struct pool *pool;
-	const struct stack *stack; /* NULL if there is none, as for a fragmented pool */
-	const char *owner;	   /* NULL unless all its blocks have the same */
-	uint64_t bytes, blocks;	   /* live at the end; of a pool, reserved and not in use */
-	uint64_t error_bytes;	   /* half the 95% interval of `bytes`, from sampling */
-	uint64_t unknown_bytes;	   /* left out of `bytes`: their frees may have been lost */
-	double bytes_per_second;   /* while it grew */
-	uint64_t oldest_ns, mean_age_ns, newest_ns; /* ages of the live blocks */
+	bool is_growing;	    /* still, at the end */
+	const char *what;	    /* "tensors", "Python objects", "native heap" and the like */
+	const char *type;	    /* of memory, as in `event_type`; NULL if it has none */
+	int device;		    /* where it grows most */
+	const struct pool *pool;    /* NULL unless probes saw its blocks */
+	const struct stack *stack;  /* NULL if there is none; of several, the one with most bytes */
+	const struct frame *caller; /* the frame of that stack to act on, or NULL */
+	const char *held_by;	    /* a path, or NULL */
+	const char *owner;	    /* NULL unless all its blocks have the same */
+	const pid_t *pids;	    /* the one in which it grows most comes first */
+	size_t pid_count;
+	const char *comm;	 /* of that one; may be NULL */
+	uint64_t bytes, blocks;	 /* live at the end; of a pool, reserved and not in use */
+	uint64_t grown_bytes;	 /* the part of `bytes` that was added while tracing */
+	uint64_t error_bytes;	 /* half the 95% interval of `bytes`, from sampling */
+	uint64_t unknown_bytes;	 /* left out of `bytes`: their frees may have been lost */
+	double bytes_per_second; /* while it grew */
+	uint64_t full_in_ns;	 /* until its device or cgroup is full at that rate; 0 if unknown */
+	uint64_t oldest_ns, mean_age_ns, newest_ns; /* ages of the live blocks; 0 if unknown */
+	char evidence[EVIDENCE_SIZE];		    /* why it has this verdict */
+	char advice[EVIDENCE_SIZE];		    /* what to do next; may be empty */
+	const struct suspect *parts; /* what was grouped into it, if more than one thing */
+	size_t part_count;
+};
+
+struct conclusion {
+	enum result result;
+	const char *text;		/* a few sentences, on one line; untrusted */
+	const struct suspect *suspects; /* worst first */
+	size_t count;
 };
 
 struct suspects;
 
 struct suspects *suspects__new(struct stream *stream);
+/* For a judge that runs for days, before the stream begins: see `struct growth`. */
+void suspects__bound(struct suspects *suspects, uint64_t window_ns, size_t max_series);
 void suspects__free(struct suspects *suspects);
 const struct growth *suspects__growth(const struct suspects *suspects);
-/* As if the stream ended now. Worst first; the array lasts until the next call. */
-const struct suspect *suspects__rank(struct suspects *suspects, size_t *count);
+/* As if the stream ended now, for @process alone or, if that is NULL, for all. The answer lasts
+ * until the next call.
+ */
+const struct conclusion *suspects__conclude(struct suspects *suspects,
+					    const struct process *process);
 
-/* "leak", "fragmentation", "cache" or "warm-up". */
+/* "leak", "fragmentation", "undecided", "cache" or "warm-up". */
 const char *verdict__name(enum verdict verdict);
+/* "no-leak", "inconclusive" or "leak". */
+const char *result__name(enum result result);
+/* The suspects of the conclusion for all processes. */
+const struct suspect *suspects__rank(struct suspects *suspects, size_t *count);

@@ -239,8 +239,8 @@ static void write_suspect(struct html *html, const struct suspect *suspect, stru
 	json__open(json, NULL, '{');
 	json__text(json, "verdict", verdict__name(suspect->verdict));
 	json__text(json, "evidence", suspect->evidence);
-	json__text(json, "type", suspect->pool->type->name);
-	json__signed(json, "device", suspect->pool->device);
+	json__text(json, "type", suspect->type);
+	json__signed(json, "device", suspect->device);
 	json__unsigned(json, "stack", stack_number(html, suspect->stack));
 	json__unsigned(json, "bytes", suspect->bytes);
 	json__unsigned(json, "blocks", suspect->blocks);
