@@ -11,3 +11,4 @@ int export_insight(struct reader *reader, struct whole_file *out);
 int export_csv(struct reader *reader, struct whole_file *out);
 int export_pprof(struct reader *reader, struct whole_file *out);
 int export_perfetto(struct reader *reader, struct whole_file *out);
+int export_torch_snapshot(struct reader *reader, struct whole_file *out);

@@ -5,6 +5,7 @@
 
 #include "inspect/memory.h"
 #include "inspect/pool_layout.h"
+#include "util/clock.h"
 
 #define MAX_ATTEMPTS 8
 /* For one attempt. */
@@ -264,6 +265,8 @@ static void attempt(struct memory *memory, uint64_t device, struct caching_pool 
 	pool->allocated_bytes = totals.allocated;
 	pool->requested_bytes = totals.requested;
 	pool->reserved_bytes = totals.reserved;
+	pool->allocated_at = totals.allocated_at;
+	pool->reserved_at = totals.has_reserved ? totals.reserved_at : 0;
 	pool->is_complete = drop_overlaps(pool) == totals.reserved;
 	table__clear(&reader.classes, NULL);
 	table__clear(&reader.seen, NULL);
@@ -314,7 +317,8 @@ static const char *read_allocator(struct rtti *rtti, const struct allocator *all
 
 		if (!read_device(rtti->memory, devices.items[i], &pool))
 			problem = "has an unknown layout";
-		if (!pool.segment_count) {
+		/* One that has given all back is listed, so that its old figures do not stand. */
+		if (!pool.segment_count && !(pool.is_complete && pool.reserved_at)) {
 			free(pool.segments);
 			continue;
 		}
@@ -329,7 +333,7 @@ void pools__read(struct memory *memory, struct pools *pools)
 {
 	struct rtti rtti = { .memory = memory };
 
-	*pools = (struct pools){ 0 };
+	*pools = (struct pools){ .read_ns = now_ns() };
 	for (size_t i = 0; i < ARRAY_SIZE(allocators); i++) {
 		const struct allocator *allocator = &allocators[i];
 		const struct region *library = memory__find_file(memory, allocator->library);

@@ -9,6 +9,9 @@ enum pool_block_state {
 	POOL_BLOCK_WAITING, /* freed, but another stream may still be using it */
 };
 
+/* How a trace writes them. */
+#define POOL_BLOCK_LETTERS "faw"
+
 struct pool_block {
 	uint64_t address;
 	uint64_t bytes;		  /* as the pool rounded it */
@@ -35,6 +38,7 @@ struct caching_pool {
 	uint64_t allocated_bytes;
 	uint64_t requested_bytes;
 	uint64_t reserved_bytes;
+	uint64_t allocated_at, reserved_at; /* where the allocator counts those two */
 	uint64_t largest_free_bytes; /* outside private pools, which other requests cannot use */
 	uint64_t waiting_bytes;
 	uint64_t waiting_blocks;
@@ -49,7 +53,8 @@ struct caching_pool {
 struct pools {
 	struct caching_pool *pools;
 	size_t count;
-	char *problem; /* a sentence on a pool that could not be read, or NULL */
+	uint64_t read_ns; /* when the reading began */
+	char *problem;	  /* a sentence on a pool that could not be read, or NULL */
 };
 
 /* Finds none in a process that has no such pool, or has not used it yet. */

@@ -98,8 +98,11 @@ bool pool_layout__totals(struct memory *memory, uint64_t device, struct pool_tot
 	/* Recent releases follow it with a table of what each private pool reserves. */
 	if (read_table(memory, reserved + STATISTIC_BYTES, MAX_PRIVATE_POOLS, &entries))
 		requested += sizeof(struct hash_table);
-	return read_statistic(memory, first + ALLOCATED_BYTES * STATISTIC_BYTES,
-			      &totals->allocated) &&
+	totals->allocated_at = first + ALLOCATED_BYTES * STATISTIC_BYTES;
+	totals->reserved_at = reserved;
+	totals->has_reserved =
+		memory__u64(memory, reserved + offsetof(struct statistic_value, peak));
+	return read_statistic(memory, totals->allocated_at, &totals->allocated) &&
 	       read_statistic(memory, reserved, &totals->reserved) &&
 	       read_statistic(memory, requested, &totals->requested) &&
 	       totals->allocated <= totals->reserved && totals->requested <= totals->reserved;

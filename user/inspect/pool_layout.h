@@ -9,6 +9,8 @@
 /* The allocator's own totals for one device. */
 struct pool_totals {
 	uint64_t allocated, reserved, requested;
+	uint64_t allocated_at, reserved_at;
+	bool has_reserved; /* at any time */
 };
 
 /* What a block points at: the free blocks of one size class, in one pool. */
