@@ -45,11 +45,12 @@ SERVER = """
 """
 
 
-class OnTheCpu(TorchCase):
-    device, place = "cpu", ("cpu", None)
+class OnCuda(TorchCase):
+    device = "cuda:1"
+    place: tuple[str, int | None] = ("cuda", 1)
 
     def start_target(self):
-        self.start_torch(environment("real") / "bin/python")
+        self.start_cuda()
 
     def setUp(self):
         super().setUp()
@@ -104,6 +105,27 @@ class OnTheCpu(TorchCase):
         self.assertEqual(rows["net._modules[*]._parameters[*]"]["bytes"], 9 * 257 * KIB)
         self.assertNotIn("<native>", rows)
 
+    def test_a_running_total_is_named_while_it_runs(self):
+        self.do("""
+            import threading, time
+            weight = torch.ones(16, 256).to(device).requires_grad_()
+            def step():
+                global total
+                total = total + (weight * torch.empty(16, 256, device=device))[0, 0]
+            def train():
+                while True:
+                    step()
+                    time.sleep(0.1)
+            total = 0
+            for _ in range(200):
+                step()
+            threading.Thread(target=train, daemon=True).start()
+        """)
+        rows = self.tensors()
+        self.assertEqual(next(iter(rows)), "total.grad_fn")
+        self.assertGreaterEqual(rows["total.grad_fn"]["bytes"], 200 * 16 * KIB)
+        self.assertEqual(rows["weight"]["bytes"], 16 * KIB)
+
     def test_cached_views_pin_their_batches(self):
         self.do("""
             import collections
@@ -124,13 +146,26 @@ class OnTheCpu(TorchCase):
         )
 
 
+class OnTheCpu(OnCuda):
+    device, place = "cpu", ("cpu", None)
+
+    def start_target(self):
+        self.start_torch(environment("real") / "bin/python")
+
+    def test_a_checkpoint_keeps_its_inputs(self):
+        self.do("""
+            from torch.utils.checkpoint import checkpoint
+            weight = torch.ones(256).to(device).requires_grad_()
+            def step():
+                batch = torch.empty(100, 256, device=device)
+                return checkpoint(weight.mul, batch, use_reentrant=False, preserve_rng_state=False)
+            losses = [step()[0, 0].clone() for _ in range(10)]
+        """)
+        path, row = next(iter(self.tensors().items()))
+        self.assertRegex(path, r"^losses\[\*\]\.grad_fn")
+        self.assertEqual(row["bytes"], 1000 * KIB)
+
+
 class OnTheOldestRelease(OnTheCpu):
     def start_target(self):
         self.start_torch(environment("torch-2.1") / "bin/python")
-
-
-class OnCuda(OnTheCpu):
-    device, place = "cuda:1", ("cuda", 1)
-
-    def start_target(self):
-        self.start_cuda()
