@@ -13,6 +13,7 @@ struct question {
 	const char *mark; /* NULL for no check between marks */
 	uint64_t mark_index;
 	uint64_t idle_ticks;
+	bool shows_all; /* in text too: every table, and the parts of each suspect */
 
 	bool has_watch, has_task, has_stream;
 	uint64_t watch, task, stream;
