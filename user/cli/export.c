@@ -8,6 +8,7 @@ int command_export(const struct options *options)
 		[EXPORT_CSV] = export_csv,
 		[EXPORT_PPROF] = export_pprof,
 		[EXPORT_PERFETTO] = export_perfetto,
+		[EXPORT_TORCH_SNAPSHOT] = export_torch_snapshot,
 	};
 	enum file_kind kind = options->format == EXPORT_INSIGHT ? FILE_DATABASE :
 			      options->format == EXPORT_CSV	? FILE_CSV_DUMP :

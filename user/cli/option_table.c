@@ -28,7 +28,8 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 		"Compares two traces, or two steps, by pool, stack, owner and operator. Given more, "
 		"it compares their hosts. " FILES },
 	[COMMAND_EXPORT] = { "export", { "export --format FORMAT [OPTION...] FILE... -o OUT" },
-		"Writes a trace for MindStudio Insight, msMemScope, pprof or Perfetto. " FILES },
+		"Writes a trace for MindStudio Insight, msMemScope, pprof, Perfetto or "
+		"PyTorch's memory viewer. " FILES },
 };
 
 const struct option_row option_rows[] = {
