@@ -14,6 +14,8 @@ const char *const reading_kind_names[READING_OTHER] = {
 	[READING_CHUNKS] = "chunks",
 	[READING_OBJECTS] = "objects",
 	[READING_WARNING] = "warning",
+	[READING_SURVIVORS] = "survivors",
+	[READING_COVERAGE] = "coverage",
 };
 
 enum reading_kind reading_kind__parse(const char *name)

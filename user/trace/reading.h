@@ -10,17 +10,20 @@
 enum reading_kind {
 	/* The lines of one inspection share a time, and this one comes last. */
 	READING_INSPECTION,
-	READING_HOLDER,	  /* what one path holds */
-	READING_HELD,	  /* the part of that which came from one stack */
-	READING_DECLINED, /* a part of the process that could not be read */
-	READING_POOL,	  /* a caching allocator's own figures */
-	READING_SEGMENT,  /* one of its segments */
-	READING_TOTAL,	  /* all that a process has on the host, or on one device */
-	READING_PART,	  /* one share of that total */
-	READING_CHUNKS,	  /* the native heap's chunks of one size or type */
-	READING_OBJECTS,  /* how many graphs, streams or events one stack has made and kept */
-	READING_WARNING,  /* what the tracer told its user */
-	READING_OTHER,	  /* in a saved trace, one that this version does not know */
+	READING_HOLDER,	   /* what one path holds */
+	READING_HELD,	   /* the part of that which came from one stack */
+	READING_DECLINED,  /* a part of the process that could not be read */
+	READING_POOL,	   /* a caching allocator's own figures */
+	READING_SEGMENT,   /* one of its segments */
+	READING_TOTAL,	   /* all that a process has on the host, or on one device */
+	READING_PART,	   /* one share of that total */
+	READING_CHUNKS,	   /* the native heap's chunks of one size or type */
+	READING_OBJECTS,   /* how many graphs, streams or events one stack has made and kept */
+	READING_WARNING,   /* what the tracer told its user */
+	READING_SURVIVORS, /* what one stack still holds of the blocks that a pause or a loss ended
+			    */
+	READING_COVERAGE,  /* what the probes have seen and cost under a budget */
+	READING_OTHER,	   /* in a saved trace, one that this version does not know */
 };
 
 extern const char *const reading_kind_names[READING_OTHER];
