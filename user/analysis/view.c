@@ -68,3 +68,21 @@ void view__stack(struct view *view, const struct stack *stack)
 {
 	view->cell(view, &(struct cell){ "stack", CELL_STACK, .stack = stack });
 }
+
+void view__portions(struct view *view, const char *key, const struct portion *portions,
+		    size_t count)
+{
+	view->cell(view,
+		   &(struct cell){ key, CELL_PORTIONS, .portions = portions, .count = count });
+}
+
+void view__pids(struct view *view, const char *key, const pid_t *pids, size_t count)
+{
+	view->cell(view, &(struct cell){ key, CELL_PIDS, .pids = pids, .count = count });
+}
+
+void view__conclusion(struct view *view, const char *result, const char *text)
+{
+	view->cell(view,
+		   &(struct cell){ "conclusion", CELL_CONCLUSION, .text = text, .result = result });
+}

@@ -21,6 +21,14 @@ enum cell_kind {
 	CELL_TEXT,
 	CELL_NOTE,
 	CELL_STACK,
+	CELL_PORTIONS,
+	CELL_PIDS,
+	CELL_CONCLUSION,
+};
+
+struct portion {
+	const char *name;
+	int64_t bytes;
 };
 
 struct cell {
@@ -30,7 +38,11 @@ struct cell {
 		uint64_t number;
 		const char *text; /* lasts only for the call */
 		const struct stack *stack;
+		const struct portion *portions;
+		const pid_t *pids;
 	};
+	size_t count;	    /* of portions or pids */
+	const char *result; /* of a conclusion, beside its text */
 };
 
 /* Embed it as the first member. Cells given before the first table are about the whole. */
@@ -65,6 +77,11 @@ void view__text(struct view *view, const char *key, const char *text);
 void view__device(struct view *view, int device);
 /* `device` and `event_type`. */
 void view__pool(struct view *view, const struct pool *pool);
-/* In text, these two go on lines of their own under the row. @stack may be NULL. */
+void view__pids(struct view *view, const char *key, const pid_t *pids, size_t count);
+/* Before any other cell. In text, a paragraph. */
+void view__conclusion(struct view *view, const char *result, const char *text);
+/* In text, these go on lines of their own under the row. @text and @stack may be NULL. */
+void view__portions(struct view *view, const char *key, const struct portion *portions,
+		    size_t count);
 void view__note(struct view *view, const char *key, const char *text);
 void view__stack(struct view *view, const struct stack *stack);

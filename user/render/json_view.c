@@ -55,6 +55,22 @@ static void begin_row(struct view *view)
 	self->has_open_row = true;
 }
 
+static void add_list(struct json *json, const struct cell *cell)
+{
+	json__open(json, cell->key, '[');
+	for (size_t i = 0; i < cell->count; i++) {
+		if (cell->kind == CELL_PIDS) {
+			json__signed(json, NULL, cell->pids[i]);
+			continue;
+		}
+		json__open(json, NULL, '{');
+		json__text(json, "name", cell->portions[i].name);
+		json__signed(json, "bytes", cell->portions[i].bytes);
+		json__close(json, '}');
+	}
+	json__close(json, ']');
+}
+
 static void add_cell(struct view *view, const struct cell *cell)
 {
 	struct json_view *self = (struct json_view *)view;
@@ -72,6 +88,16 @@ static void add_cell(struct view *view, const struct cell *cell)
 	case CELL_STACK:
 		json__open(json, cell->key, '{');
 		stack__write_members(cell->stack ?: &(const struct stack){ 0 }, json);
+		json__close(json, '}');
+		break;
+	case CELL_PORTIONS:
+	case CELL_PIDS:
+		add_list(json, cell);
+		break;
+	case CELL_CONCLUSION:
+		json__open(json, cell->key, '{');
+		json__text(json, "result", cell->result);
+		json__text(json, "text", cell->text);
 		json__close(json, '}');
 		break;
 	case CELL_DEVICE:

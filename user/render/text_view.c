@@ -12,6 +12,8 @@
 #define MAX_COLUMNS 16
 #define MAX_PADDED_WIDTH 60
 #define CELL_SIZE 32
+#define PAGE_WIDTH 100
+#define MAX_PIDS 3
 
 struct column {
 	const char *key;
@@ -21,7 +23,8 @@ struct column {
 
 struct row {
 	char *cells[MAX_COLUMNS];
-	char *note;
+	char **notes;
+	size_t note_count;
 	const struct stack *stack;
 };
 
@@ -29,7 +32,7 @@ struct text_view {
 	struct view view;
 	FILE *out;
 	uint64_t origin_ns;
-	bool whole_stacks;
+	bool whole_stacks, has_conclusion;
 	const char *title; /* NULL before the first table */
 	struct column columns[MAX_COLUMNS];
 	size_t column;
@@ -58,6 +61,21 @@ static char *heading(const char *key)
 	return text;
 }
 
+/* Breaks lines at spaces only, so that a path or a command's word stays whole. */
+static void print_paragraph(FILE *out, int indent, const char *text)
+{
+	while (*text) {
+		size_t length = strlen(text), room = (size_t)(PAGE_WIDTH - indent);
+		const char *space =
+			length > room ? memrchr(text, ' ', room + 1) ?: strchr(text, ' ') : NULL;
+
+		if (space)
+			length = (size_t)(space - text);
+		fprintf(out, "%*s%.*s\n", indent, "", (int)length, text);
+		text += length + !!space;
+	}
+}
+
 static void print_row(const struct text_view *self, const struct row *row)
 {
 	int padding = 0;
@@ -74,8 +92,8 @@ static void print_row(const struct text_view *self, const struct row *row)
 		padding = column->is_text ? spare : 0;
 	}
 	fputc('\n', self->out);
-	if (row->note)
-		fprintf(self->out, "      %s\n", row->note);
+	for (size_t i = 0; i < row->note_count; i++)
+		print_paragraph(self->out, 6, row->notes[i]);
 	stack__print(self->out, row->stack, self->whole_stacks);
 }
 
@@ -83,7 +101,9 @@ static void clear_row(struct row *row)
 {
 	for (size_t i = 0; i < MAX_COLUMNS; i++)
 		free(row->cells[i]);
-	free(row->note);
+	while (row->note_count)
+		free(row->notes[--row->note_count]);
+	free(row->notes);
 }
 
 static void print_table(struct text_view *self)
@@ -103,6 +123,8 @@ static void print_table(struct text_view *self)
 	}
 	if (has_cells && self->title)
 		fprintf(self->out, "\n%s\n", self->title);
+	else if (has_cells && self->has_conclusion)
+		fputc('\n', self->out);
 	if (has_cells)
 		print_row(self, &headings);
 	clear_row(&headings);
@@ -180,13 +202,64 @@ static const char *format_number(const struct text_view *self, char text[CELL_SI
 	return text;
 }
 
+static void add_note(struct text_view *self, const char *text)
+{
+	struct row *row = &self->rows[self->row_count - 1];
+
+	if (!text)
+		return;
+	row->notes = array_grow(row->notes, row->note_count, sizeof(*row->notes));
+	row->notes[row->note_count++] = harmless_text(text);
+}
+
+static void add_portions(struct text_view *self, const struct cell *cell)
+{
+	for (size_t i = 0; i < cell->count; i++) {
+		char change[CELL_SIZE];
+		char *line = xasprintf(
+			"%12s  %s",
+			format_number(self, change, CELL_CHANGE, (uint64_t)cell->portions[i].bytes),
+			cell->portions[i].name);
+
+		add_note(self, line);
+		free(line);
+	}
+}
+
+static void add_pids(struct text_view *self, const struct cell *cell)
+{
+	char text[(MAX_PIDS + 1) * CELL_SIZE];
+	int length = 0;
+
+	for (size_t i = 0; i < cell->count && i < MAX_PIDS; i++)
+		length += snprintf(text + length, CELL_SIZE, "%s%d", i ? "," : "", cell->pids[i]);
+	if (cell->count > MAX_PIDS)
+		snprintf(text + length, CELL_SIZE, " +%zu", cell->count - MAX_PIDS);
+	fill_cell(self, cell->key, length ? text : NULL, true);
+}
+
+static void print_conclusion(struct text_view *self, const char *text)
+{
+	char *harmless = harmless_text(text);
+
+	print_paragraph(self->out, 0, harmless);
+	self->has_conclusion = true;
+	free(harmless);
+}
+
 static void add_cell(struct view *view, const struct cell *cell)
 {
 	struct text_view *self = (struct text_view *)view;
 	char text[CELL_SIZE];
 
 	if (cell->kind == CELL_NOTE)
-		self->rows[self->row_count - 1].note = harmless_text(cell->text);
+		add_note(self, cell->text);
+	else if (cell->kind == CELL_PORTIONS)
+		add_portions(self, cell);
+	else if (cell->kind == CELL_PIDS)
+		add_pids(self, cell);
+	else if (cell->kind == CELL_CONCLUSION)
+		print_conclusion(self, cell->text);
 	else if (cell->kind == CELL_STACK)
 		self->rows[self->row_count - 1].stack = cell->stack;
 	else if (cell->kind == CELL_NULL)
