@@ -32,7 +32,7 @@ static void announce(pid_t pid, const char *comm, const char *cgroup, bool exite
 		books__close(books, BLOCK_LEFT);
 	stream__note_process(&model->stream, model__process(model, pid), &note);
 	if (exited) {
-		model__end_process(model, pid);
+		model__end_process(model, pid, false);
 		books = books__new(model, PID);
 	}
 }

@@ -86,7 +86,7 @@ static void replace_process(struct world *world, size_t index, bool execs)
 		world->books[index] = books__new(world->model, world->pids[index]);
 		return;
 	}
-	model__end_process(world->model, world->pids[index]);
+	model__end_process(world->model, world->pids[index], false);
 	start_process(world, index);
 }
 
@@ -238,7 +238,7 @@ static bool compare(uint64_t seed, struct habits habits)
 				stream->now_ns + 1 + (i == ASKINGS ? 3600 * NS_PER_SECOND : 0));
 		for (size_t j = 0; i == ASKINGS && j < PROCESSES; j++) {
 			books__close(world.books[j], BLOCK_LIVE);
-			model__end_process(world.model, world.pids[j]);
+			model__end_process(world.model, world.pids[j], false);
 		}
 		times[i] = stream->now_ns + stream->epoch_offset;
 		answers[i] = answer(report, stream);

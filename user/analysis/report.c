@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/holders.h"
 #include "analysis/hosts.h"
 #include "analysis/usage.h"
 #include "util/log.h"
@@ -24,6 +25,7 @@ static struct analysis *(*const makers[])(struct stream *, const struct question
 struct report {
 	struct analysis *analyses[ARRAY_SIZE(makers)];
 	struct suspects *suspects;
+	struct holders holders;
 };
 
 struct report *report__new(struct stream *stream, const struct question *question)
@@ -33,6 +35,7 @@ struct report *report__new(struct stream *stream, const struct question *questio
 	for (size_t i = 0; i < ARRAY_SIZE(makers); i++)
 		report->analyses[i] = makers[i](stream, question);
 	report->suspects = suspects__new(stream);
+	holders__listen(&report->holders, stream);
 	return report;
 }
 
@@ -41,6 +44,7 @@ void report__free(struct report *report)
 	for (size_t i = 0; i < ARRAY_SIZE(makers); i++)
 		analysis__free(report->analyses[i]);
 	suspects__free(report->suspects);
+	holders__clear(&report->holders);
 	free(report);
 }
 
@@ -69,7 +73,7 @@ static void show_totals(const struct analysis *any, struct view *view)
 	view__caveat(view, "cut_short", CELL_FLAG, stream->is_cut_short);
 	if (at->is_set && (at_ns < stream->start_ns || at_ns > stream->now_ns))
 		log_line("warning: --at lies outside the trace; give seconds from its start");
-	if (!stream->events)
+	if (!stream->events && !stream->readings)
 		log_line("warning: no events to report on; check the filters, and what was traced");
 }
 
@@ -114,6 +118,7 @@ bool report__show(struct report *report, struct view *view)
 		has_leak |= report->analyses[i]->has_found_leak;
 		if (i == BOOKS) {
 			has_leak |= show_suspects(report, view);
+			holders__show(&report->holders, view);
 			usage__show_holders(report->analyses[USAGE], view);
 			hosts__show(suspects__growth(report->suspects), view);
 		}

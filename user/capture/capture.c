@@ -106,6 +106,17 @@ bool capture__follows(const struct capture *capture, pid_t pid)
 	return table__get(&capture->tracker.processes, (uint64_t)pid);
 }
 
+pid_t *capture__pids(const struct capture *capture, size_t *count)
+{
+	pid_t *pids = xcalloc(capture__process_count(capture), sizeof(*pids));
+	const struct space *space;
+	size_t cursor = 0;
+
+	for (*count = 0; (space = tracker__next_space(&capture->tracker, &cursor));)
+		pids[(*count)++] = space->pid;
+	return pids;
+}
+
 size_t capture__process_count(const struct capture *capture)
 {
 	return capture->tracker.processes.count;
@@ -207,6 +218,24 @@ bool capture__read(struct capture *capture)
 	return true;
 }
 
+void *capture__after_calls(struct capture *capture, void (*run)(void *argument), size_t size)
+{
+	return timeline__add(&capture->context.timeline, run, size);
+}
+
+struct feed *capture__feed(const struct capture *capture, pid_t pid)
+{
+	struct space *oldest = NULL;
+
+	for (size_t i = 0; i < MAX_SPACES; i++) {
+		struct space *space = capture->context.spaces[i];
+
+		if (space && space->pid == pid && (!oldest || space->id < oldest->id))
+			oldest = space;
+	}
+	return oldest ? &oldest->feed : NULL;
+}
+
 void capture__snapshot(struct capture *capture, const char *name)
 {
 	struct space *space;
@@ -235,7 +264,22 @@ static bool has_calls_under_way(const struct capture *capture)
 	return false;
 }
 
-void capture__stop(struct capture *capture)
+struct ending {
+	struct capture *capture;
+	void (*before_end)(void *context);
+	void *context;
+};
+
+static void run_ending(void *argument)
+{
+	const struct ending *ending = argument;
+
+	stream__advance(&ending->capture->context.model->stream, ending->capture->stop_ns);
+	if (ending->before_end)
+		ending->before_end(ending->context);
+}
+
+void capture__stop(struct capture *capture, void (*before_end)(void *context), void *context)
 {
 	tracker__update(&capture->tracker);
 	capture__snapshot(capture, "stop");
@@ -248,5 +292,7 @@ void capture__stop(struct capture *capture)
 			break;
 		usleep(RING_PAUSE_US);
 	}
+	*(struct ending *)capture__after_calls(capture, run_ending, sizeof(struct ending)) =
+		(struct ending){ capture, before_end, context };
 	tracker__clear(&capture->tracker);
 }

@@ -20,6 +20,8 @@ int capture__follow(struct capture *capture, pid_t pid, bool may_hold);
 /* Removes its probes. Its blocks end as unknown, after a loss of the static @cause. */
 void capture__unfollow(struct capture *capture, pid_t pid, const char *cause);
 bool capture__follows(const struct capture *capture, pid_t pid);
+/* In an array that the caller frees. */
+pid_t *capture__pids(const struct capture *capture, size_t *count);
 size_t capture__process_count(const struct capture *capture);
 size_t capture__probed_count(const struct capture *capture);
 
@@ -33,6 +35,10 @@ int capture__watch(struct capture *capture, int epoll_fd);
 void capture__track(struct capture *capture);
 /* Feeds the model a bounded batch. Returns true if more is waiting. */
 bool capture__read(struct capture *capture);
+/* Calls @run once the calls made so far have been fed. Returns its argument: @size zeroed bytes. */
+void *capture__after_calls(struct capture *capture, void (*run)(void *argument), size_t size);
+/* Of the address space that @pid had at the calls which are being fed now; or NULL. */
+struct feed *capture__feed(const struct capture *capture, pid_t pid);
 /* Queues a SNAPSHOT of each probed process. @name must be static. */
 void capture__snapshot(struct capture *capture, const char *name);
 /* Tells @writer of the processes and live blocks that the model has so far, for a trace that begins
@@ -41,6 +47,6 @@ void capture__snapshot(struct capture *capture, const char *name);
 void capture__restate(struct capture *capture, struct listener *writer);
 
 /* Ends the trace at this moment and starts removing the probes. After it, capture__read() must be
- * called until it returns false; that closes the books.
+ * called until it returns false; that calls @before_end, which may be NULL, and closes the books.
  */
-void capture__stop(struct capture *capture);
+void capture__stop(struct capture *capture, void (*before_end)(void *context), void *context);

@@ -323,21 +323,22 @@ void space__announce(struct space *space, bool exited)
 struct farewell {
 	struct model *model;
 	pid_t pid;
+	bool has_exited;
 };
 
 static void run_farewell(void *argument)
 {
 	const struct farewell *item = argument;
 
-	model__end_process(item->model, item->pid);
+	model__end_process(item->model, item->pid, item->has_exited);
 }
 
-void space__end_process(struct space *space)
+void space__end_process(struct space *space, bool has_exited)
 {
 	struct farewell *item =
 		timeline__add(&space->context->timeline, run_farewell, sizeof(*item));
 
-	*item = (struct farewell){ space->context->model, space->pid };
+	*item = (struct farewell){ space->context->model, space->pid, has_exited };
 }
 
 void space__get_stats(const struct space *space, struct process_stats *stats)

@@ -61,7 +61,7 @@ void space__note_library(struct space *space, const struct library_record *recor
 /* Queues a `process` line. */
 void space__announce(struct space *space, bool exited);
 /* After space__end(), and any `process` line: it was the last of its process. */
-void space__end_process(struct space *space);
+void space__end_process(struct space *space, bool has_exited);
 /* Gives @writer a `process` line and the live blocks, at once. */
 void space__restate(struct space *space, struct listener *writer);
 

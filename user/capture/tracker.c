@@ -65,7 +65,7 @@ static void run_untraced(void *argument)
 	stream__loss(&model->stream, item->pid ? model__process(model, item->pid) : NULL,
 		     (struct loss){ "too_many_processes", .count = item->count });
 	if (is_new)
-		model__end_process(model, item->pid);
+		model__end_process(model, item->pid, false);
 }
 
 static void note_untraced(struct tracker *tracker, pid_t pid, uint32_t count)
@@ -98,7 +98,7 @@ static void forget(struct tracker *tracker, struct followed *process, bool exite
 	space__end(space);
 	if (exited && process->announced)
 		space__announce(space, true);
-	space__end_process(space);
+	space__end_process(space, exited);
 	table__take(&tracker->processes, (uint64_t)process->pid);
 	free(process);
 }

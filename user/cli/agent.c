@@ -120,7 +120,7 @@ static void close_pipeline(struct agent *agent)
 	if (!agent->run.model)
 		return;
 	if (agent->run.capture) {
-		capture__stop(agent->run.capture);
+		capture__stop(agent->run.capture, NULL, NULL);
 		while (capture__read(agent->run.capture))
 			;
 	}

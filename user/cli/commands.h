@@ -7,10 +7,12 @@ enum exit_status {
 	EXIT_CLEAN,
 	EXIT_FAILED,
 	EXIT_USAGE,
-	EXIT_LEAK
+	EXIT_LEAK,
+	EXIT_INCONCLUSIVE
 };
 
 int command_trace(const struct options *options);
+int command_inspect(const struct options *options);
 int command_agent(const struct options *options);
 int command_doctor(const struct options *options);
 /* Text or JSON, as @options ask. */

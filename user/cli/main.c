@@ -9,9 +9,10 @@
 static int run(const struct options *options)
 {
 	static int (*const commands[COMMAND_COUNT])(const struct options *) = {
-		[COMMAND_TRACE] = command_trace, [COMMAND_DOCTOR] = command_doctor,
-		[COMMAND_AGENT] = command_agent, [COMMAND_REPORT] = command_report,
-		[COMMAND_DIFF] = command_diff,	 [COMMAND_EXPORT] = command_export,
+		[COMMAND_TRACE] = command_trace,     [COMMAND_DOCTOR] = command_doctor,
+		[COMMAND_AGENT] = command_agent,     [COMMAND_REPORT] = command_report,
+		[COMMAND_DIFF] = command_diff,	     [COMMAND_EXPORT] = command_export,
+		[COMMAND_INSPECT] = command_inspect,
 	};
 
 	if (options->wants_help)

@@ -11,9 +11,13 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 		{ "[OPTION...] -p PID...", "[OPTION...] --cgroup PATH",
 		  "[OPTION...] -- COMMAND [ARGUMENT...]" },
 		"Shows which code holds a process's device or host memory, with no restart. It needs "
-		"root. The trace goes to stdout as JSON lines, and a summary to stderr. `doctor` says "
+		"root. The trace goes to stdout as JSON lines, and a summary to stderr. `inspect` says "
+		"what holds it now; `doctor` says "
 		"what would be probed; `report`, `diff` and `export` read saved traces; `agent` "
 		"samples a whole node. Each has a --help of its own." },
+	[COMMAND_INSPECT] = { "inspect", { "inspect [OPTION...] -p PID...", "inspect [OPTION...] --cgroup PATH" },
+		"Says what holds a process's tensors, arrays and Python objects now, however old they "
+		"are. It needs no BPF, only the right to read the process, which it never pauses." },
 	[COMMAND_DOCTOR] = { "doctor", { "doctor [OPTION...] [-p PID...]" },
 		"Says whether this machine allows tracing and, for each process given, which "
 		"functions would be probed. It places no probe." },
@@ -34,15 +38,15 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 
 const struct option_row option_rows[] = {
 	{ .help = "What to trace" },
-	{ "pid", 'p', TRACE | DOCTOR, PIDS, SETS(processes),
+	{ "pid", 'p', TRACE | INSPECT | DOCTOR, PIDS, SETS(processes),
 	  "running processes, such as 812,813, and their descendants" },
-	{ "cgroup", 0, TRACE | DOCTOR, A_CGROUP, SETS(cgroup),
+	{ "cgroup", 0, TRACE | INSPECT | DOCTOR, A_CGROUP, SETS(cgroup),
 	  "every process in a cgroup directory, such as a container's" },
 	{ "cgroup", 0, AGENT, A_CGROUP, SETS(cgroup),
 	  "only processes in or below this cgroup directory" },
 	{ "match", 0, AGENT, A_PATTERN, SETS(agent.match),
 	  "only those whose command line matches this extended regular expression" },
-	{ "no-children", 0, TRACE | DOCTOR, A_SWITCH, SETS(no_children), "leave descendants out" },
+	{ "no-children", 0, TRACE | INSPECT | DOCTOR, A_SWITCH, SETS(no_children), "leave descendants out" },
 	{ "duration", 'd', TRACE | AGENT, A_DURATION, SETS(duration_ns),
 	  "stop after this long, such as 30, 90s or 5m" },
 	{ "probes", 0, LIVE, PROVIDERS, SETS(capture.providers),
@@ -51,11 +55,12 @@ const struct option_row option_rows[] = {
 	{ .help = "What to write" },
 	{ "output", 'o', TRACE, A_FILE, SETS(output),
 	  "instead of stdout; a .gz name compresses, and an earlier trace is kept as FILE.old" },
+	{ "output", 'o', INSPECT, A_FILE, SETS(output), "also save it as a trace, for `diff`" },
 	{ "output", 'o', EXPORT, A_FILE, SETS(output), "the file to write; - for stdout" },
 	{ "format", 0, EXPORT, A_FORMAT, SETS(format), "what to write" },
-	{ "json", 0, REPORT | DIFF, A_SWITCH, SETS(is_json), "print one JSON object instead of text" },
+	{ "json", 0, INSPECT | REPORT | DIFF, A_SWITCH, SETS(is_json), "print one JSON object instead of text" },
 	{ "html", 0, REPORT, A_FILE, SETS(output), "also write a self-contained page with charts" },
-	{ "top", 0, REPORT | DIFF, A_COUNT, SETS(top),
+	{ "top", 0, INSPECT | REPORT | DIFF, A_COUNT, SETS(top),
 	  "rows of each table (default 5, and all in JSON; 0 for all)" },
 	{ "emit", 0, TRACE, LINE_KINDS, SETS(emit), "kinds of line", "event,block" },
 	{ "stacks", 0, TRACE | AGENT, STACK_KINDS, SETS(capture.programs), "kinds of stack",
@@ -77,6 +82,8 @@ const struct option_row option_rows[] = {
 	{ "max-overhead", 0, TRACE | AGENT, A_PERCENTAGE, SETS(capture.max_overhead),
 	  "pause a process's busiest probes to stay within this share of a core; 0 for no limit",
 	  "0", "1" },
+	{ "no-inspect", 0, TRACE | AGENT, A_SWITCH, SETS(no_inspect),
+	  "do not read the processes' memory to learn what holds it" },
 	{ "max-memory", 0, AGENT, A_MEMORY_CAP, SETS(agent.max_memory),
 	  "the cap on the agent's resident memory, from 64M", "256M" },
 
@@ -127,8 +134,8 @@ const struct option_row option_rows[] = {
 	  "where the driver's svm and uda entries are", "/proc" },
 	{ "btf", 0, LIVE, A_FILE, SETS(capture.programs.btf_path),
 	  "type information for a kernel that has no /sys/kernel/btf/vmlinux" },
-	{ "help", 'h', LIVE | SAVED, A_SWITCH, SETS(wants_help), "print the command's options" },
-	{ "version", 'V', LIVE | SAVED, A_SWITCH, SETS(wants_version), "print the version" },
+	{ "help", 'h', LIVE | INSPECT | SAVED, A_SWITCH, SETS(wants_help), "print the command's options" },
+	{ "version", 'V', LIVE | INSPECT | SAVED, A_SWITCH, SETS(wants_version), "print the version" },
 };
 /* clang-format on */
 const size_t option_row_count = ARRAY_SIZE(option_rows);

@@ -9,6 +9,7 @@
 /* Sets of commands. */
 enum {
 	TRACE = 1 << COMMAND_TRACE,
+	INSPECT = 1 << COMMAND_INSPECT,
 	DOCTOR = 1 << COMMAND_DOCTOR,
 	AGENT = 1 << COMMAND_AGENT,
 	REPORT = 1 << COMMAND_REPORT,

@@ -11,6 +11,7 @@
 
 enum command {
 	COMMAND_TRACE,
+	COMMAND_INSPECT,
 	COMMAND_DOCTOR,
 	COMMAND_AGENT,
 	COMMAND_REPORT,
@@ -49,7 +50,7 @@ struct options {
 
 	/* For live processes. */
 	const char *cgroup;
-	bool no_children;
+	bool no_children, no_inspect;
 	char *const *argv;	       /* of the command to start, or NULL */
 	uint64_t duration_ns;	       /* 0 for no limit */
 	uint64_t snapshot_interval_ns; /* 0 for none */

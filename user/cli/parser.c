@@ -187,6 +187,10 @@ static const char *find_live_problem(const struct options *options)
 
 	if (options->command == COMMAND_DOCTOR)
 		return options->argv ? "doctor starts no command; give -p PID" : NULL;
+	if (options->command == COMMAND_INSPECT)
+		return options->argv || !attaches ?
+			       "inspect reads running processes; give -p PID or --cgroup PATH" :
+			       NULL;
 	if (options->command == COMMAND_TRACE && !attaches && !options->argv)
 		return "nothing to trace; give -p PID, --cgroup PATH or -- COMMAND (see --help)";
 	if (options->command == COMMAND_TRACE)
@@ -246,7 +250,7 @@ int options__parse(struct options *options, int argc, char **argv)
 	free(parser.is_given);
 	if (err || options->wants_help || options->wants_version)
 		return err;
-	problem = parser.command & LIVE ? find_live_problem(options) : find_saved_problem(options);
+	problem = parser.command & SAVED ? find_saved_problem(options) : find_live_problem(options);
 	if (problem)
 		log_line("%s", problem);
 	return problem ? -EINVAL : 0;

@@ -18,17 +18,23 @@
 int runtime__check(struct runtime *runtime)
 {
 	const struct options *options = runtime->options;
-	const char *obstacle;
+	bool can_do_without =
+		options->command == COMMAND_TRACE && !options->argv && !options->no_inspect;
+	int err;
 
 	/* Ignored, it would leave us no child's status to collect. */
 	signal(SIGCHLD, SIG_DFL);
 	kernel__probe(&runtime->kernel);
-	obstacle = kernel__obstacle(&runtime->kernel, options->capture.programs.btf_path);
-	if (obstacle) {
-		log_line("%s", obstacle);
-		return -EPERM;
-	}
-	return selection__check(options);
+	runtime->obstacle = kernel__obstacle(&runtime->kernel, options->capture.programs.btf_path);
+	if (!runtime->obstacle)
+		return selection__check(options);
+	log_line("%s", runtime->obstacle);
+	err = can_do_without ? selection__check(options) ?: selection__check_readable(options) :
+			       -EPERM;
+	if (!err)
+		log_line("going on without probes: inspections and totals show what grows and what "
+			 "holds it, but not the line that allocates it");
+	return err;
 }
 
 void runtime__claim_resources(void)
@@ -81,13 +87,15 @@ bool runtime__tick(struct runtime *runtime, uint64_t now)
 
 	while (poll(&ready, 1, 0) > 0 && read(ready.fd, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo == SIGUSR1) {
-			capture__snapshot(runtime->capture, "signal");
+			if (runtime->capture)
+				capture__snapshot(runtime->capture, "signal");
 		} else if (info.ssi_signo != SIGCHLD) {
 			child__forward(&runtime->child, (int)info.ssi_signo, info.ssi_code);
 			return true;
 		}
 	}
-	if (interval_is_due(&runtime->snapshot_ns, options->snapshot_interval_ns, now))
+	if (runtime->capture &&
+	    interval_is_due(&runtime->snapshot_ns, options->snapshot_interval_ns, now))
 		capture__snapshot(runtime->capture, "interval");
 	return options->duration_ns && now - runtime->start_ns >= options->duration_ns;
 }
@@ -99,6 +107,8 @@ int runtime__open_capture(struct runtime *runtime)
 
 	runtime->model = model__new(registry__vocabulary());
 	runtime->model->owners = options->owners;
+	if (runtime->obstacle)
+		return 0;
 	err = capture__new(&options->capture, &runtime->kernel, runtime->model, &runtime->capture);
 	if (err)
 		return err;

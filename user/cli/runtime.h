@@ -10,7 +10,9 @@ struct runtime {
 	struct kernel_features kernel;
 	struct child child;
 	struct model *model;
-	struct capture *capture;
+	struct capture *capture; /* NULL where BPF is missing or denied */
+	const char *obstacle;	 /* why it is, or NULL */
+	struct inspector *inspector;
 	sigset_t stop_signals;
 	int signal_fd; /* gets those, SIGUSR1 and SIGCHLD */
 	int epoll_fd;  /* wakes for a signal, and for the capture */
@@ -26,7 +28,8 @@ void runtime__claim_resources(void);
  * messages stop blocking too.
  */
 int runtime__watch_signals(struct runtime *runtime);
-/* Starts a capture into @sink. Logs one line on failure, which may leave `capture` set. */
+/* Makes the model and, unless there is an obstacle, the capture. Logs one line on failure, which
+ * may leave `capture` set. */
 int runtime__open_capture(struct runtime *runtime);
 /* Heeds the signals, and takes any snapshot that is due. Returns true when it is time to stop. */
 bool runtime__tick(struct runtime *runtime, uint64_t now);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "target/proc.h"
@@ -83,6 +84,26 @@ int selection__check(const struct options *options)
 	if (!err && options->capture.programs.btf_path)
 		err = check_btf(options->capture.programs.btf_path);
 	return err;
+}
+
+int selection__check_readable(const struct options *options)
+{
+	for (size_t i = 0; i < options->processes.count; i++) {
+		pid_t pid = options->processes.pids[i], tid = pid;
+		char byte;
+
+		/* The kernel checks the right before it finds that nothing is at this address. */
+		proc__live_thread(pid, &tid);
+		if (process_vm_readv(tid, &(struct iovec){ &byte, 1 }, 1,
+				     &(struct iovec){ NULL, 1 }, 1, 0) < 0 &&
+		    errno == EPERM) {
+			log_line(
+				"may not read the memory of pid %d; run as root, or with CAP_SYS_PTRACE",
+				pid);
+			return -EPERM;
+		}
+	}
+	return 0;
 }
 
 static void add(struct pid_list *list, pid_t pid)

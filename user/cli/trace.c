@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 
 #include "cli/commands.h"
-#include "cli/runtime.h"
+#include "cli/inspections.h"
 #include "cli/selection.h"
 #include "trace/writer.h"
 #include "render/closing.h"
@@ -19,12 +19,15 @@
 /* A command gets this long to load a library before we say that it has none. */
 #define COMMAND_PATIENCE_NS (2 * NS_PER_SECOND)
 #define LISTING_PASSES 4
+/* Without BPF, new processes are found by listing them all. */
+#define LISTING_INTERVAL_NS (500 * NS_PER_MS)
 
 struct trace {
 	struct runtime run;
 	struct output *output;
 	struct writer *writer;
-	uint64_t tick_ns, status_ns;
+	uint64_t tick_ns, status_ns, listed_ns;
+	size_t process_count;
 	bool had_processes, had_probes, warned, stop;
 };
 
@@ -53,7 +56,7 @@ static int start_targets(struct trace *trace)
 		return err ?: child__start(&trace->run.child);
 	}
 	/* BPF sees the forks of a process once it is followed; the next pass finds those before. */
-	for (int pass = 0; pass < LISTING_PASSES; pass++) {
+	for (int pass = 0; trace->run.capture && pass < LISTING_PASSES; pass++) {
 		selection__list(trace->run.options, &pids, &count);
 		if (!follow_all(trace, pids, count))
 			break;
@@ -65,6 +68,8 @@ static void warn_if_idle(struct trace *trace, bool is_last_chance)
 {
 	const struct options *options = trace->run.options;
 
+	if (!trace->run.capture)
+		return;
 	trace->had_probes |=
 		capture__probed_count(trace->run.capture) || trace->run.model->stream.events;
 	if (trace->had_probes || trace->warned)
@@ -89,31 +94,42 @@ static void tick(struct trace *trace, uint64_t now)
 	trace->tick_ns = now;
 	trace->stop = runtime__tick(&trace->run, now);
 	/* A process can join a cgroup without being any member's child. */
-	if (options->cgroup && !proc__cgroup_members(options->cgroup, &pids, &count))
+	if (trace->run.capture && options->cgroup &&
+	    !proc__cgroup_members(options->cgroup, &pids, &count))
 		follow_all(trace, pids, count);
+	inspections__collect(&trace->run);
+	if (trace->run.capture || interval_is_due(&trace->listed_ns, LISTING_INTERVAL_NS, now))
+		trace->process_count = inspections__follow(&trace->run);
 	if (interval_is_due(&trace->status_ns, STATUS_INTERVAL_NS, now))
-		show_status(&trace->run.model->stream, capture__probed_count(trace->run.capture),
+		show_status(&trace->run.model->stream,
+			    trace->run.capture ? capture__probed_count(trace->run.capture) : 0,
 			    now - trace->run.start_ns);
 	warn_if_idle(trace, false);
 	writer__flush(trace->writer);
 
-	count = capture__process_count(trace->run.capture);
+	count = trace->process_count;
 	trace->had_processes |= count > 0 || !options->cgroup;
 	trace->stop |= (trace->had_processes && !count) || output__has_failed(trace->output);
 }
 
 static void run(struct trace *trace)
 {
+	trace->process_count = inspections__follow(&trace->run);
 	trace->run.start_ns = trace->run.snapshot_ns = now_ns();
 	while (!trace->stop) {
 		struct epoll_event events[4];
 		int timeout_ms = BACKLOG_RETRY_MS;
 		uint64_t now;
 
-		capture__track(trace->run.capture);
+		if (trace->run.capture)
+			capture__track(trace->run.capture);
+		else
+			stream__advance(&trace->run.model->stream, now_ns());
 		/* The target never waits for a slow reader: the ring overflows, and counts it. */
 		if (!output__is_backlogged(trace->output))
-			timeout_ms = capture__read(trace->run.capture) ? 0 : TICK_MS;
+			timeout_ms = trace->run.capture && capture__read(trace->run.capture) ?
+					     0 :
+					     TICK_MS;
 		now = now_ns();
 		if (timeout_ms || now - trace->tick_ns >= TICK_MS * NS_PER_MS)
 			tick(trace, now);
@@ -122,21 +138,38 @@ static void run(struct trace *trace)
 	}
 }
 
-/* Closes the books. With @started false, nothing has been written and nothing will be. */
-static void finish(struct trace *trace, bool started)
+static void await_last_looks(void *argument)
 {
-	log_status(NULL);
-	if (started)
-		warn_if_idle(trace, true);
-	capture__stop(trace->run.capture);
+	struct trace *trace = argument;
+
+	if (trace->run.inspector)
+		inspections__wait(&trace->run);
 	/* The probes are on their way out, so from here a second Ctrl-C may simply kill us. */
 	if (!trace->run.child.pid) {
 		signal(SIGINT, SIG_DFL);
 		sigprocmask(SIG_UNBLOCK, &trace->run.stop_signals, NULL);
 	}
-	do
-		output__wait(trace->output);
-	while (capture__read(trace->run.capture));
+}
+
+/* Closes the books. With @started false, nothing has been written and nothing will be. */
+static void finish(struct trace *trace, bool started)
+{
+	log_status(NULL);
+	if (started) {
+		warn_if_idle(trace, true);
+		inspections__collect(&trace->run);
+		inspections__follow(&trace->run);
+		inspector__finish(trace->run.inspector, "stop");
+	}
+	if (trace->run.capture) {
+		capture__stop(trace->run.capture, await_last_looks, trace);
+		do
+			output__wait(trace->output);
+		while (capture__read(trace->run.capture));
+	} else if (started) {
+		await_last_looks(trace);
+		inspections__end(&trace->run);
+	}
 	if (started) {
 		model__write_summary(trace->run.model, trace->writer);
 		writer__flush(trace->writer);
@@ -165,7 +198,7 @@ static int set_up(struct trace *trace)
 	runtime__claim_resources();
 	err = runtime__open_capture(&trace->run);
 	trace->writer = writer__new(&trace->run.model->stream, trace->output, &header);
-	return err;
+	return err ?: inspections__start(&trace->run, true);
 }
 
 static void print_summary(const struct trace *trace)
@@ -193,8 +226,8 @@ int command_trace(const struct options *options)
 		err = start_targets(&trace);
 	if (!err)
 		run(&trace);
-	if (trace.run.capture)
-		finish(&trace, !err);
+	finish(&trace, !err);
+	inspector__free(trace.run.inspector);
 	write_err = output__close(trace.output);
 	if (!err && !write_err)
 		print_summary(&trace);

@@ -69,12 +69,16 @@ struct process *model__process(struct model *model, pid_t pid)
 	return process;
 }
 
-void model__end_process(struct model *model, pid_t pid)
+void model__end_process(struct model *model, pid_t pid, bool has_exited)
 {
 	struct process *process = table__take(&model->processes, (uint64_t)pid);
 
-	if (process)
-		stream__end_process(&model->stream, process);
+	if (!process)
+		return;
+	if (has_exited && !process->has_exited)
+		stream__reading(&model->stream,
+				(struct reading){ READING_EXIT, process, .device = NO_DEVICE });
+	stream__end_process(&model->stream, process);
 }
 
 static void put_allocated(struct json *json, const struct model *model)
@@ -128,6 +132,5 @@ static void add_to_summary(const void *context, struct json *json)
 
 void model__write_summary(struct model *model, struct writer *writer)
 {
-	stream__advance(&model->stream, now_ns());
 	writer__summary(writer, add_to_summary, model);
 }

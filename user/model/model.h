@@ -32,5 +32,5 @@ void model__free(struct model *model);
 /* The stream hears of a process only once there is something to tell. */
 struct process *model__process(struct model *model, pid_t pid);
 /* Its ledgers must have been closed. */
-void model__end_process(struct model *model, pid_t pid);
+void model__end_process(struct model *model, pid_t pid, bool has_exited);
 void model__write_summary(struct model *model, struct writer *writer);

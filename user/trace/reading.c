@@ -14,6 +14,7 @@ const char *const reading_kind_names[READING_OTHER] = {
 	[READING_CHUNKS] = "chunks",
 	[READING_OBJECTS] = "objects",
 	[READING_WARNING] = "warning",
+	[READING_EXIT] = "exit",
 	[READING_SURVIVORS] = "survivors",
 	[READING_COVERAGE] = "coverage",
 };

@@ -23,6 +23,7 @@ enum reading_kind {
 	READING_SURVIVORS, /* what one stack still holds of the blocks that a pause or a loss ended
 			    */
 	READING_COVERAGE,  /* what the probes have seen and cost under a budget */
+	READING_EXIT,	   /* of a process that has no `process` line */
 	READING_OTHER,	   /* in a saved trace, one that this version does not know */
 };
 

@@ -219,6 +219,7 @@ void stream__reading(struct stream *stream, struct reading reading)
 						.cgroup = attr_list__text(attrs, "cgroup"),
 						.container_id =
 							attr_list__text(attrs, "container_id") });
+	reading.process->has_exited |= reading.kind == READING_EXIT;
 	reading.time_ns = stream->now_ns;
 	stream->readings++;
 	NOTIFY(stream, reading, &reading);

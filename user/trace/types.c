@@ -20,6 +20,8 @@ const struct type common_types[COMMON_TYPE_COUNT] = {
 	[TYPE_OOM_TOP_ALLOC] = { .name = "OOM_TOP_ALLOC" },
 	[TYPE_OOM_RECENT_ALLOC] = { .name = "OOM_RECENT_ALLOC" },
 	[TYPE_OOM_TOP_HOLDER] = { .name = "OOM_TOP_HOLDER" },
+	[TYPE_NUMPY] = { .name = "NUMPY", .is_on_host = true },
+	[TYPE_PYTHON] = { .name = "PYTHON", .is_on_host = true },
 };
 
 enum event_kind event_kind__parse(const char *name)

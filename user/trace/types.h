@@ -50,7 +50,7 @@ struct type {
 	enum type_role works_on;   /* for an operator's start and end: the memory that it uses */
 };
 
-/* The types of event that mean something outside any provider. */
+/* The types that mean something outside any provider. */
 enum common_type {
 	TYPE_MARK,
 	TYPE_RANGE_START,
@@ -64,6 +64,9 @@ enum common_type {
 	TYPE_OOM_TOP_ALLOC,
 	TYPE_OOM_RECENT_ALLOC,
 	TYPE_OOM_TOP_HOLDER,
+	/* Memory that only an inspection sees. */
+	TYPE_NUMPY,
+	TYPE_PYTHON,
 	COMMON_TYPE_COUNT,
 };
 

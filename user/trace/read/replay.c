@@ -418,6 +418,8 @@ static void take_reading(struct replay *replay, struct running *running, const s
 				(struct reading){ item->number, shown(replay, running), about->type,
 						  about->device, about->stack,
 						  .attrs = about->attrs });
+	if (item->has_exited)
+		end_process(replay, running, BLOCK_LEFT);
 }
 
 static void take_process(struct replay *replay, struct running *running, const struct item *item)

@@ -282,6 +282,7 @@ static void decode_rare(struct fields *fields, const char *type, struct trace_li
 		if (item->number == READING_OTHER)
 			return;
 		item->kind = ITEM_READING;
+		item->has_exited = item->number == READING_EXIT;
 		decode_shared(fields, item);
 	} else if (!strcmp(type, "python_trace")) {
 		word = json_node__text(fields->root, "func_info");

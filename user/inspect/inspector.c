@@ -1,0 +1,309 @@
+#include "inspect/inspector.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/mem.h"
+
+#define EARLY_NS (60 * NS_PER_SECOND)
+/* The time between two looks is this part of a process's age, within the pace's limits. */
+#define LOOKS_PER_AGE 30
+#define NEVER UINT64_MAX
+/* While the reader of the trace is stalled, looks would pile up. */
+#define MAX_WAITING_LOOKS 64
+
+enum job {
+	JOB_INSPECTIONS,
+	JOB_TOTALS,
+	JOB_COUNT
+};
+
+struct subject {
+	pid_t pid;
+	uint64_t followed_ns;
+	uint64_t due_ns[JOB_COUNT]; /* 0 when it is urgent */
+	const char *cause;	    /* of its next inspection */
+};
+
+struct worker {
+	struct inspector *inspector;
+	enum job job;
+	struct pace pace;
+	pthread_t thread;
+	bool is_started, is_busy;
+	uint64_t rested_ns;
+};
+
+struct inspector {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct worker workers[JOB_COUNT];
+	struct table subjects; /* by pid */
+	struct look *first, **last;
+	size_t waiting;
+	uint64_t start_ns;
+	enum job last_job; /* the one that makes the last look */
+	bool is_finishing;
+	atomic_bool is_cancelled;
+};
+
+void look__free(struct look *look)
+{
+	if (look->inspection)
+		inspection__free(look->inspection);
+	if (look->host)
+		host_memory__free(look->host);
+	free(look);
+}
+
+/* NULL if the process has gone. */
+static struct look *look_at(pid_t pid, const char *cause, const atomic_bool *cancel)
+{
+	struct look *look = xcalloc(1, sizeof(*look));
+
+	look->cause = cause;
+	look->start_ns = now_ns();
+	look->error = proc__identity(pid, &look->identity);
+	if (!look->error && cause)
+		look->error = inspection__take(pid, cancel, &look->inspection);
+	if (look->error)
+		look->inspection = NULL;
+	if (look->identity.pid && look->error != -ESRCH && look->error != -ECANCELED)
+		look->host = host_memory__take(pid, look->inspection, cancel);
+	look->end_ns = now_ns();
+	/* A process that exits meanwhile reads as one that holds less and less. */
+	if (look->host)
+		return look;
+	look__free(look);
+	return NULL;
+}
+
+static struct subject *most_due(const struct inspector *inspector, enum job job)
+{
+	struct subject *subject, *best = NULL;
+	size_t cursor = 0;
+
+	while ((subject = table__next(&inspector->subjects, &cursor)))
+		if (subject->due_ns[job] < (best ? best->due_ns[job] : NEVER))
+			best = subject;
+	return best;
+}
+
+static void schedule(const struct worker *worker, struct subject *subject, uint64_t now)
+{
+	uint64_t wait_ns = (now - subject->followed_ns) / LOOKS_PER_AGE;
+
+	wait_ns = MIN(MAX(wait_ns, worker->pace.shortest_ns), worker->pace.longest_ns);
+	subject->due_ns[worker->job] =
+		wait_ns && !worker->inspector->is_finishing ? now + wait_ns : NEVER;
+}
+
+/* Is called, and returns, with the lock held. */
+static void work_on(struct worker *worker, struct subject *subject, uint64_t now)
+{
+	struct inspector *inspector = worker->inspector;
+	const char *cause = worker->job == JOB_INSPECTIONS ? subject->cause : NULL;
+	double share = now - inspector->start_ns < EARLY_NS ? worker->pace.early_share :
+							      worker->pace.share;
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	pid_t pid = subject->pid;
+	struct look *look;
+
+	if (cause)
+		subject->cause = "interval";
+	schedule(worker, subject, now);
+	worker->is_busy = true;
+	pthread_mutex_unlock(&inspector->lock);
+	look = look_at(pid, cause, &inspector->is_cancelled);
+	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	pthread_mutex_lock(&inspector->lock);
+	worker->is_busy = false;
+	if (share > 0)
+		worker->rested_ns = now + (uint64_t)((double)cpu_ns / share);
+	if (!look)
+		return;
+	*inspector->last = look;
+	inspector->last = &look->next;
+	inspector->waiting++;
+}
+
+static void *work(void *argument)
+{
+	struct worker *worker = argument;
+	struct inspector *inspector = worker->inspector;
+
+	/* Only the capture must get ahead of the target. */
+	setpriority(PRIO_PROCESS, (id_t)gettid(), MAX(0, getpriority(PRIO_PROCESS, 0)));
+	pthread_mutex_lock(&inspector->lock);
+	while (!inspector->is_cancelled) {
+		struct subject *subject = most_due(inspector, worker->job);
+		uint64_t now = now_ns(), due_ns = subject ? subject->due_ns[worker->job] : NEVER;
+
+		due_ns = due_ns ? MAX(due_ns, worker->rested_ns) : 0;
+		if (!subject || inspector->waiting >= MAX_WAITING_LOOKS)
+			pthread_cond_wait(&inspector->changed, &inspector->lock);
+		else if (due_ns > now)
+			pthread_cond_clockwait(
+				&inspector->changed, &inspector->lock, CLOCK_MONOTONIC,
+				&(struct timespec){ (time_t)(due_ns / NS_PER_SECOND),
+						    (long)(due_ns % NS_PER_SECOND) });
+		else
+			work_on(worker, subject, now);
+	}
+	pthread_mutex_unlock(&inspector->lock);
+	return NULL;
+}
+
+int inspector__new(const struct inspector_options *options, struct inspector **result)
+{
+	struct inspector *inspector = xcalloc(1, sizeof(*inspector));
+	sigset_t all, before;
+	int err = 0;
+
+	pthread_mutex_init(&inspector->lock, NULL);
+	pthread_cond_init(&inspector->changed, NULL);
+	inspector->last = &inspector->first;
+	inspector->start_ns = now_ns();
+	inspector->last_job = options->reads_only_totals ? JOB_TOTALS : JOB_INSPECTIONS;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	for (enum job job = inspector->last_job; job < JOB_COUNT && !err; job++) {
+		struct worker *worker = &inspector->workers[job];
+
+		*worker = (struct worker){ inspector, job,
+					   .pace = job == JOB_TOTALS ? options->totals :
+								       options->inspections };
+		err = pthread_create(&worker->thread, NULL, work, worker);
+		worker->is_started = !err;
+	}
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (err) {
+		log_line("cannot start a thread (%s); check the limit on processes", strerror(err));
+		inspector__free(inspector);
+		return -err;
+	}
+	*result = inspector;
+	return 0;
+}
+
+static void unlock_and_wake(struct inspector *inspector)
+{
+	pthread_cond_broadcast(&inspector->changed);
+	pthread_mutex_unlock(&inspector->lock);
+}
+
+void inspector__free(struct inspector *inspector)
+{
+	struct look *look;
+
+	if (!inspector)
+		return;
+	pthread_mutex_lock(&inspector->lock);
+	inspector->is_cancelled = true;
+	unlock_and_wake(inspector);
+	for (enum job job = 0; job < JOB_COUNT; job++)
+		if (inspector->workers[job].is_started)
+			pthread_join(inspector->workers[job].thread, NULL);
+	while ((look = inspector__take(inspector)))
+		look__free(look);
+	table__clear(&inspector->subjects, free);
+	pthread_cond_destroy(&inspector->changed);
+	pthread_mutex_destroy(&inspector->lock);
+	free(inspector);
+}
+
+static struct subject *new_subject(const struct inspector *inspector, pid_t pid, uint64_t delay_ns)
+{
+	struct subject *subject = xcalloc(1, sizeof(*subject));
+
+	*subject = (struct subject){ pid, now_ns(), .cause = "attach" };
+	for (enum job job = 0; job < JOB_COUNT; job++)
+		subject->due_ns[job] = inspector->workers[job].pace.shortest_ns ?
+					       subject->followed_ns + delay_ns :
+					       NEVER;
+	return subject;
+}
+
+void inspector__follow(struct inspector *inspector, const pid_t *pids, size_t count,
+		       uint64_t delay_ns)
+{
+	struct table subjects = { 0 };
+	bool has_new = false;
+
+	pthread_mutex_lock(&inspector->lock);
+	for (size_t i = 0; i < count; i++) {
+		struct subject *subject = table__take(&inspector->subjects, (uint64_t)pids[i]);
+
+		has_new |= !subject;
+		free(table__put(&subjects, (uint64_t)pids[i],
+				subject ?: new_subject(inspector, pids[i], delay_ns)));
+	}
+	table__clear(&inspector->subjects, free);
+	inspector->subjects = subjects;
+	if (has_new)
+		pthread_cond_broadcast(&inspector->changed);
+	pthread_mutex_unlock(&inspector->lock);
+}
+
+void inspector__request(struct inspector *inspector, pid_t pid, const char *cause)
+{
+	struct subject *subject;
+
+	pthread_mutex_lock(&inspector->lock);
+	subject = table__get(&inspector->subjects, (uint64_t)pid);
+	if (subject && !inspector->is_finishing) {
+		subject->due_ns[inspector->last_job] = 0;
+		subject->cause = cause;
+	}
+	unlock_and_wake(inspector);
+}
+
+void inspector__finish(struct inspector *inspector, const char *cause)
+{
+	struct subject *subject;
+	size_t cursor = 0;
+
+	pthread_mutex_lock(&inspector->lock);
+	inspector->is_finishing = true;
+	while ((subject = table__next(&inspector->subjects, &cursor))) {
+		subject->due_ns[JOB_INSPECTIONS] = subject->due_ns[JOB_TOTALS] = NEVER;
+		subject->due_ns[inspector->last_job] = 0;
+		subject->cause = cause;
+	}
+	unlock_and_wake(inspector);
+}
+
+bool inspector__is_done(struct inspector *inspector)
+{
+	bool is_done = true;
+
+	pthread_mutex_lock(&inspector->lock);
+	for (enum job job = inspector->last_job; job < JOB_COUNT; job++)
+		is_done &= !inspector->workers[job].is_busy && !most_due(inspector, job);
+	pthread_mutex_unlock(&inspector->lock);
+	return is_done;
+}
+
+struct look *inspector__take(struct inspector *inspector)
+{
+	struct look *look;
+
+	pthread_mutex_lock(&inspector->lock);
+	look = inspector->first;
+	if (look) {
+		inspector->first = look->next;
+		inspector->last = look->next ? inspector->last : &inspector->first;
+		if (inspector->waiting-- >= MAX_WAITING_LOOKS)
+			pthread_cond_broadcast(&inspector->changed);
+	}
+	pthread_mutex_unlock(&inspector->lock);
+	return look;
+}
