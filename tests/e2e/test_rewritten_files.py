@@ -51,7 +51,7 @@ def stop(process):
 
 
 def keeper_of(process):
-    (pid,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    pid, *_ = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     return int(pid)
 
 

@@ -1,9 +1,12 @@
 #include "fixtures/resize.h"
 
 #include <dwarf.h>
+#include <sys/resource.h>
 
 #include "stacks/demangle.h"
+#include "stacks/lines.h"
 #include "stacks/symbols.h"
+#include "target/frames.h"
 
 #define BY_BUILD_ID ".build-id/01/23456789abcdef.debug"
 
@@ -80,6 +83,64 @@ static void a_huge_line_program_costs_only_its_lines(void **state)
 	(void)state;
 	assert_int_equal(line_with_program_of(8 * MIB), 100);
 	assert_int_equal(line_with_program_of(8 * MIB + 1), 0);
+}
+
+/* Each byte of the program adds a row, so libdw wants hundreds of megabytes for it. */
+static void lines_are_read_within_a_limit_and_not_in_our_memory(void **state)
+{
+	const uint32_t size = 4 * MIB;
+	struct resized resized = resized__new("names-dwarf4.so", ".debug_line", size, DW_LNS_copy);
+	struct fixture costly, modest = fixture__open("names-dwarf5.so");
+	struct rusage before, after;
+
+	(void)state;
+	memcpy(resized.section, &size, sizeof(size));
+	costly = resized__open(resized, "names-dwarf4.so");
+	lines__limit_memory(32 * MIB);
+	getrusage(RUSAGE_SELF, &before);
+	check_location(locate(modest, "plain"), "plain", 100);
+	assert_string_equal(locate(costly, "plain")->function, "plain");
+	assert_null(locate(costly, "plain")->file);
+	check_location(locate(modest, "file_local"), "file_local", 200);
+	getrusage(RUSAGE_SELF, &after);
+	assert_in_range(after.ru_maxrss - before.ru_maxrss, 0, 16 * 1024);
+	lines__limit_memory(1024 * MIB);
+	fixture__close(costly);
+	fixture__close(modest);
+}
+
+static struct module *open_copy(struct fixture fixture, const uint8_t *bytes, size_t size)
+{
+	struct module *copy;
+
+	assert_int_equal(module_set__open(fixture.set, memory_file(bytes, size), "copy", -1, &copy),
+			 0);
+	return copy;
+}
+
+/* All three have one build ID. */
+static void copies_share_what_is_equal_and_no_more(void **state)
+{
+	struct fixture fixture = fixture__open("names-dwarf4.so");
+	uint64_t address = fixture__address(fixture, "file_local");
+	size_t size;
+	uint8_t *bytes = fixture_bytes("names-dwarf4.so", &size), *name;
+	struct module *copy = open_copy(fixture, bytes, size), *forged;
+
+	(void)state;
+	while ((name = memmem(bytes, size, "file_local", strlen("file_local"))))
+		*name = 'm';
+	forged = open_copy(fixture, bytes, size);
+	assert_string_equal(symbols__locate(forged, address)->function, "mile_local");
+	assert_non_null(frames__range_at(copy, address));
+	assert_ptr_equal(frames__range_at(copy, address),
+			 frames__range_at(fixture.module, address));
+	check_location(symbols__locate(copy, address), "file_local", 200);
+	module__release(forged);
+	module__release(copy);
+	check_location(locate(fixture, "file_local"), "file_local", 200);
+	fixture__close(fixture);
+	free(bytes);
 }
 
 static void install(const char *fixture, const char *path)
@@ -240,6 +301,8 @@ int main(void)
 		cmocka_unit_test(gives_names_and_lines),
 		cmocka_unit_test(never_gives_the_nearest_name),
 		cmocka_unit_test(a_huge_line_program_costs_only_its_lines),
+		cmocka_unit_test(lines_are_read_within_a_limit_and_not_in_our_memory),
+		cmocka_unit_test(copies_share_what_is_equal_and_no_more),
 		sandboxed_test(searches_each_place),
 		sandboxed_test(rejects_mismatched_files),
 		sandboxed_test(stays_in_the_root),

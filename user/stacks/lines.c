@@ -1,114 +1,221 @@
-/* libdw finds an address's unit through .debug_aranges, which clang does not write. So this builds
- * the same index from the units' own ranges.
- */
 #include "stacks/lines.h"
 
-#include <dwarf.h>
-#include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <limits.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "stacks/dwarf_lines.h"
 #include "target/debug_file.h"
-#include "target/module_internal.h"
+#include "target/elf_file.h"
+#include "target/proc_file.h"
 #include "util/mem.h"
 #include "util/table.h"
 
-/* libdw takes about a kilobyte for a unit, and 100 bytes for a row, which one byte can add. */
-#define MAX_UNITS (UINT64_C(256) << 10)
-#define MAX_RANGES (UINT64_C(4) << 20)
-#define MAX_PROGRAM_BYTES (8 * MIB)
-#define MAX_ROWS (UINT64_C(16) << 20)
-
-struct unit_range {
-	uint64_t start;
-	uint64_t end;
-	Dwarf_Off unit;
-};
+#define DEFAULT_MEMORY (4096 * MIB)
+#define MAX_CPU_SECONDS 30
+#define IDLE_MS 5000
 
 struct lines {
-	Dwarf *dwarf;
+	uint64_t id;
+	const struct elf_file *file;
 	struct elf_file *shared;
-	struct unit_range *ranges;
-	size_t count;
-	const Elf_Data *programs; /* .debug_line, inflated */
-	struct table decoded;	  /* libdw's rows, by unit */
-	uint64_t rows;
+	bool is_unreadable;
 };
 
-/* Left to itself, libdw would open and map whatever path the file names for its shared part. */
-static bool attach_shared_part(struct lines *lines, const struct module *module)
-{
-	const char *path;
-	const void *id;
-	ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(lines->dwarf, &path, &id);
-	Dwarf *shared;
+/* It comes with the file's descriptor, and that of the shared part if there is one. */
+struct request {
+	uint64_t id, address;
+};
 
-	if (id_size <= 0)
-		return true;
-	lines->shared = debug_file__find_shared(module, path, id, id_size);
-	shared = lines->shared ? elf_file__dwarf(lines->shared) : NULL;
-	if (!shared || dwelf_dwarf_gnu_debugaltlink(shared, &path, &id) > 0)
+union descriptors {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(2 * sizeof(int))];
+};
+
+struct reply {
+	uint32_t line;
+	char path[2 * PATH_MAX + 2]; /* empty if there is none */
+};
+
+static struct {
+	pid_t pid; /* 0 if none was started */
+	int socket;
+	uint64_t max_memory, last_id;
+	size_t users;
+} reader = { .max_memory = DEFAULT_MEMORY };
+
+void lines__limit_memory(uint64_t bytes)
+{
+	reader.max_memory = bytes;
+}
+
+/* The child begins with a copy of all our data, which counts against the limit. */
+static bool limit_self(void)
+{
+	const char *data;
+	uint64_t limit;
+	char *status;
+
+	if (proc_file__read_task(getpid(), "status", &status))
 		return false;
-	dwarf_setalt(lines->dwarf, shared);
+	data = strstr(status, "\nVmData:");
+	limit = (data ? strtoull(data + strlen("\nVmData:"), NULL, 10) << 10 : 0) +
+		reader.max_memory;
+	free(status);
+	/* Each call fails only where the limit is lower already. */
+	setrlimit(RLIMIT_DATA, &(struct rlimit){ limit, limit });
+	setrlimit(RLIMIT_CPU, &(struct rlimit){ MAX_CPU_SECONDS, MAX_CPU_SECONDS });
+	return !prctl(PR_SET_DUMPABLE, 0);
+}
+
+/* Takes the descriptors. Nothing is ever freed: the reader's exit does that. */
+static struct dwarf_lines *open_lines(const int fds[2])
+{
+	struct elf_file *file, *shared = NULL;
+
+	if (elf_file__open(fds[0], &file) || (fds[1] >= 0 && elf_file__open(fds[1], &shared)))
+		return NULL;
+	return dwarf_lines__new(file, shared);
+}
+
+/* Returns false to end the reader, as it must when a file does not fit beside the others. */
+static bool answer(int socket, struct table *files)
+{
+	struct request request;
+	union descriptors control;
+	struct iovec part = { &request, sizeof(request) };
+	struct msghdr message = { .msg_iov = &part,
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof(control) };
+	struct reply reply = { 0 };
+	struct dwarf_lines *lines;
+	int fds[2] = { -1, -1 };
+	char *path;
+
+	if (recvmsg(socket, &message, 0) != sizeof(request) || !CMSG_FIRSTHDR(&message))
+		return false;
+	memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+	lines = table__get(files, request.id);
+	for (size_t i = 0; lines && i < ARRAY_SIZE(fds) && fds[i] >= 0; i++)
+		close(fds[i]);
+	lines = lines ?: open_lines(fds);
+	if (!lines)
+		return false;
+	table__put(files, request.id, lines);
+	path = dwarf_lines__find(lines, request.address, &reply.line);
+	snprintf(reply.path, sizeof(reply.path), "%s", path ?: "");
+	free(path);
+	return send(socket, &reply, offsetof(struct reply, path) + strlen(reply.path),
+		    MSG_NOSIGNAL) > 0;
+}
+
+static __attribute__((noreturn)) void serve(int socket)
+{
+	struct pollfd ready = { dup2(socket, STDIN_FILENO), POLLIN, 0 };
+	struct table files = { 0 };
+
+	/* Copies would keep our pipes and sockets open. Its last words, at a limit, go nowhere. */
+	close_range(STDOUT_FILENO, ~0U, 0);
+	if (limit_self())
+		while (poll(&ready, 1, IDLE_MS) > 0 && answer(ready.fd, &files))
+			;
+	_exit(0);
+}
+
+static void stop_reader(void)
+{
+	if (!reader.pid)
+		return;
+	close(reader.socket);
+	kill(reader.pid, SIGKILL);
+	while (waitpid(reader.pid, NULL, 0) < 0 && errno == EINTR)
+		;
+	reader.pid = 0;
+}
+
+static bool start_reader(void)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return false;
+	pid = fork();
+	if (!pid)
+		serve(ends[1]);
+	close(ends[1]);
+	if (pid < 0) {
+		close(ends[0]);
+		return false;
+	}
+	reader.pid = pid;
+	reader.socket = ends[0];
 	return true;
 }
 
-static int compare_ranges(const void *left, const void *right)
+/* Returns false, with no reader left, if that has ended. */
+static bool ask(const struct lines *lines, uint64_t address, struct reply *reply)
 {
-	const struct unit_range *a = left, *b = right;
+	const int fds[] = { lines->file->fd, lines->shared ? lines->shared->fd : -1 };
+	size_t size = lines->shared ? sizeof(fds) : sizeof(*fds);
+	struct request request = { lines->id, address };
+	union descriptors control = { .space = { 0 } };
+	struct iovec part = { &request, sizeof(request) };
+	const struct msghdr message = { .msg_iov = &part,
+					.msg_iovlen = 1,
+					.msg_control = &control,
+					.msg_controllen = CMSG_SPACE(size) };
 
-	return (a->start > b->start) - (a->start < b->start);
+	control.header.cmsg_len = CMSG_LEN(size);
+	control.header.cmsg_level = SOL_SOCKET;
+	control.header.cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(&control.header), fds, size);
+	*reply = (struct reply){ 0 };
+	if (sendmsg(reader.socket, &message, MSG_NOSIGNAL) > 0 &&
+	    TEMP_FAILURE_RETRY(recv(reader.socket, reply, sizeof(*reply) - 1, 0)) > 0)
+		return true;
+	stop_reader();
+	return false;
 }
 
-static void index_units(struct lines *lines, const struct module *module)
+/* The section holds a path, and after its NUL a build ID. */
+static struct elf_file *find_shared_part(const struct module *module, const struct elf_file *file)
 {
-	Dwarf_CU *unit = NULL;
-	uint64_t units = 0, ranges = 0;
-	Dwarf_Die die;
-	uint8_t type;
-
-	/* Asking for the sub-DIE would have libdw open the .dwo file that a unit names. */
-	while (units++ < MAX_UNITS &&
-	       dwarf_get_units(lines->dwarf, unit, &unit, NULL, &type, &die, NULL) == 0) {
-		struct unit_range range;
-		ptrdiff_t next = 0;
-		Dwarf_Addr base;
-
-		if (type != DW_UT_compile && type != DW_UT_skeleton)
-			continue;
-		range.unit = dwarf_dieoffset(&die);
-		while (ranges++ < MAX_RANGES &&
-		       (next = dwarf_ranges(&die, next, &base, &range.start, &range.end)) > 0) {
-			/* Linkers leave the ranges of discarded functions at address 0. */
-			if (!range.start || range.end <= range.start ||
-			    !module__has_code(module, range.start, 1))
-				continue;
-			lines->ranges = array_grow(lines->ranges, lines->count, sizeof(range));
-			lines->ranges[lines->count++] = range;
-		}
-	}
-}
-
-struct lines *lines__new(const struct module *module, struct elf_file *file)
-{
+	char link[PATH_MAX];
 	GElf_Shdr header;
-	Elf_Scn *section = elf_file__section(file, ".debug_line", &header) ?:
-				   elf_file__section(file, ".zdebug_line", &header);
-	struct lines *lines;
+	size_t length;
 
-	if (!section || !elf_file__dwarf(file))
+	if (!elf_file__section(file, ".gnu_debugaltlink", &header) ||
+	    header.sh_size > sizeof(link) ||
+	    elf_file__read(file, header.sh_offset, link, header.sh_size))
+		return NULL;
+	length = strnlen(link, header.sh_size) + 1;
+	return length < header.sh_size ? debug_file__find_shared(module, link, link + length,
+								 header.sh_size - length) :
+					 NULL;
+}
+
+struct lines *lines__new(const struct module *module, const struct elf_file *file)
+{
+	struct lines *lines;
+	GElf_Shdr header;
+
+	if (!elf_file__section(file, ".debug_line", &header) &&
+	    !elf_file__section(file, ".zdebug_line", &header))
 		return NULL;
 	lines = xcalloc(1, sizeof(*lines));
-	lines->dwarf = elf_file__dwarf(file);
-	lines->programs = elf_getdata(section, NULL);
-	if (lines->programs && attach_shared_part(lines, module))
-		index_units(lines, module);
-	if (!lines->count) {
-		lines__free(lines);
-		return NULL;
-	}
-	qsort(lines->ranges, lines->count, sizeof(*lines->ranges), compare_ranges);
+	*lines = (struct lines){ ++reader.last_id, file, find_shared_part(module, file),
+				 !elf_file__sections_fit(file, "debug", reader.max_memory) };
+	reader.users++;
 	return lines;
 }
 
@@ -116,90 +223,27 @@ void lines__free(struct lines *lines)
 {
 	if (!lines)
 		return;
-	if (lines->shared)
-		dwarf_setalt(lines->dwarf, NULL);
+	if (!--reader.users)
+		stop_reader();
 	elf_file__close(lines->shared);
-	table__clear(&lines->decoded, NULL);
-	free(lines->ranges);
 	free(lines);
-}
-
-static int compare_address(const void *key, const void *element)
-{
-	uint64_t address = *(const uint64_t *)key;
-	const struct unit_range *range = element;
-
-	return (address >= range->end) - (address < range->start);
-}
-
-static char *full_path(Dwarf_Die *unit, const char *name)
-{
-	const char *const *directories;
-	Dwarf_Files *files;
-	size_t count;
-
-	if (strnlen(name, PATH_MAX) == PATH_MAX)
-		return NULL;
-	/* The first directory is the one that the compiler ran in. */
-	if (name[0] != '/' && dwarf_getsrcfiles(unit, &files, NULL) == 0 &&
-	    dwarf_getsrcdirs(files, &directories, &count) == 0 && count && directories[0] &&
-	    directories[0][0] == '/')
-		return xasprintf("%.*s/%s", PATH_MAX, directories[0], name);
-	return xstrdup(name);
-}
-
-/* UINT64_MAX if the unit has no line program. */
-static uint64_t program_size(const struct lines *lines, Dwarf_Die *unit)
-{
-	const char *bytes = lines->programs->d_buf;
-	Dwarf_Attribute attribute;
-	Dwarf_Word offset;
-	uint32_t size;
-	uint64_t long_size;
-
-	if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) ||
-	    offset > lines->programs->d_size ||
-	    lines->programs->d_size - offset < sizeof(size) + sizeof(long_size))
-		return UINT64_MAX;
-	memcpy(&size, bytes + offset, sizeof(size));
-	memcpy(&long_size, bytes + offset + sizeof(size), sizeof(long_size));
-	return size == DWARF3_LENGTH_64_BIT ? long_size : size;
-}
-
-/* libdw decodes all of a unit's rows at once, and keeps them. */
-static bool decode_unit(struct lines *lines, Dwarf_Die *unit)
-{
-	Dwarf_Lines *rows;
-	size_t count;
-
-	if (table__get(&lines->decoded, dwarf_dieoffset(unit)))
-		return true;
-	if (lines->rows > MAX_ROWS || program_size(lines, unit) > MAX_PROGRAM_BYTES ||
-	    dwarf_getsrclines(unit, &rows, &count))
-		return false;
-	table__put(&lines->decoded, dwarf_dieoffset(unit), rows);
-	lines->rows += count;
-	return true;
 }
 
 char *lines__find(struct lines *lines, uint64_t address, uint32_t *line)
 {
-	const struct unit_range *range =
-		bsearch(&address, lines->ranges, lines->count, sizeof(*range), compare_address);
-	const char *name;
-	Dwarf_Line *row;
-	Dwarf_Die unit;
-	char *path;
-	int number;
+	struct reply reply;
 
-	if (!range || !dwarf_offdie(lines->dwarf, range->unit, &unit) || !decode_unit(lines, &unit))
+	if (lines->is_unreadable)
 		return NULL;
-	row = dwarf_getsrc_die(&unit, address);
-	name = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
-	if (!name || dwarf_lineno(row, &number) || number < 0)
+	/* An old reader may have been idle, or full of other files. A new one has no such excuse.
+	 */
+	if (!reader.pid || !ask(lines, address, &reply)) {
+		if (!start_reader())
+			return NULL;
+		lines->is_unreadable = !ask(lines, address, &reply);
+	}
+	if (lines->is_unreadable || !reply.path[0])
 		return NULL;
-	path = full_path(&unit, name);
-	if (path)
-		*line = number;
-	return path;
+	*line = reply.line;
+	return xstrdup(reply.path);
 }

@@ -1,4 +1,9 @@
-/* Source files and line numbers from DWARF. */
+/* Source files and line numbers from DWARF.
+ *
+ * A target chooses that data, and libdw can make gigabytes of a few bytes. So a child process reads
+ * it, under the kernel's limits on memory and CPU time. That reader starts at a look-up, and exits
+ * when there has been none for a while, which gives all its memory back. For one thread only.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -7,8 +12,11 @@ struct elf_file;
 struct lines;
 struct module;
 
-/* NULL if @file, which must outlive the result, has no usable line tables for @module. */
-struct lines *lines__new(const struct module *module, struct elf_file *file);
+/* For readers that start from now on. A file that needs more has no lines. */
+void lines__limit_memory(uint64_t bytes);
+
+/* NULL if @file, which must outlive the result, has no line tables. */
+struct lines *lines__new(const struct module *module, const struct elf_file *file);
 void lines__free(struct lines *lines);
 
 /* Returns the file's name, for the caller to free, or NULL. */

@@ -12,22 +12,30 @@
 
 /* How many symbols back to look for one that encloses those after it. */
 #define MAX_NESTING 64
+/* libtorch_cpu.so has about 350,000. */
+#define MAX_FUNCTIONS (2U << 20)
 
 /* Names stay in the file: a large library has tens of megabytes of them, and stacks use few. */
 struct function_symbol {
 	uint64_t address;
 	uint64_t name_offset;
 	uint32_t size;
-	uint16_t rank; /* the lowest among aliases is shown */
+	uint16_t rank;		/* the lowest among aliases is shown */
+	uint16_t in_debug_file; /* as wide as it is because padding would be compared in sharing */
+};
+
+struct gathering {
+	const struct module *module;
+	struct function_symbol *symbols;
+	size_t count;
 	bool in_debug_file;
 };
 
 struct names {
 	struct module *module;
 	struct elf_file *debug_file;
-	struct function_symbol *symbols;
+	const struct function_symbol *symbols;
 	size_t count;
-	bool reading_debug_file;
 	struct lines *lines;
 	struct table locations;
 };
@@ -50,19 +58,20 @@ static void add_symbol(void *context, const Elf64_Sym *symbol, const char *name,
 		       uint64_t name_offset)
 {
 	unsigned int type = ELF64_ST_TYPE(symbol->st_info);
-	struct names *names = context;
+	struct gathering *found = context;
 
 	if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
 	    symbol->st_shndx == SHN_UNDEF || !symbol->st_size || symbol->st_size > UINT32_MAX ||
-	    !module__has_code(names->module, symbol->st_value, symbol->st_size))
+	    !module__has_code(found->module, symbol->st_value, symbol->st_size) ||
+	    found->count == MAX_FUNCTIONS)
 		return;
-	names->symbols = array_grow(names->symbols, names->count, sizeof(*names->symbols));
-	names->symbols[names->count++] = (struct function_symbol){
+	found->symbols = array_grow(found->symbols, found->count, sizeof(*found->symbols));
+	found->symbols[found->count++] = (struct function_symbol){
 		.address = symbol->st_value,
 		.name_offset = name_offset,
 		.size = symbol->st_size,
 		.rank = rank_alias(symbol, name),
-		.in_debug_file = names->reading_debug_file,
+		.in_debug_file = found->in_debug_file,
 	};
 }
 
@@ -94,7 +103,7 @@ static void free_names(void *data)
 	table__clear(&names->locations, free_location);
 	lines__free(names->lines);
 	elf_file__close(names->debug_file);
-	free(names->symbols);
+	module__unshare(names->module, names->symbols);
 	free(names);
 }
 
@@ -102,22 +111,25 @@ static struct names *load_names(struct module *module)
 {
 	struct names *names = xcalloc(1, sizeof(*names));
 	struct elf_file *file = module__file(module);
+	struct gathering found = { .module = module };
 	GElf_Shdr header;
 
 	names->module = module;
 	names->lines = lines__new(module, file);
-	elf_file__for_each_symbol(file, add_symbol, names);
+	elf_file__for_each_symbol(file, add_symbol, &found);
 
 	if (!names->lines || !elf_file__section(file, ".symtab", &header))
 		names->debug_file = debug_file__find(module);
 	if (names->debug_file) {
-		names->reading_debug_file = true;
-		elf_file__for_each_symbol(names->debug_file, add_symbol, names);
+		found.in_debug_file = true;
+		elf_file__for_each_symbol(names->debug_file, add_symbol, &found);
 		if (!names->lines)
 			names->lines = lines__new(module, names->debug_file);
 	}
-	if (names->count)
-		qsort(names->symbols, names->count, sizeof(*names->symbols), compare_symbols);
+	if (found.count)
+		qsort(found.symbols, found.count, sizeof(*found.symbols), compare_symbols);
+	names->symbols = module__share(module, found.symbols, found.count * sizeof(*found.symbols));
+	names->count = found.count;
 	return names;
 }
 

@@ -17,6 +17,7 @@
 #define MAX_DWARF_BYTES (2048 * MIB)
 #define MAX_STRING_BYTES (2048 * MIB)
 #define MAX_SYMBOLS (UINT64_C(8) << 20)
+#define SYMBOLS_AT_ONCE (UINT64_C(1) << 18)
 #define WINDOW_BYTES (MIB / 4)
 
 int elf_file__read(const struct elf_file *file, uint64_t offset, void *buffer, size_t size)
@@ -293,9 +294,16 @@ static void visit_table(const struct elf_file *file, const GElf_Shdr *table, sym
 	    !gelf_getshdr(elf_getscn(file->elf, table->sh_link), &strings) ||
 	    strings.sh_type != SHT_STRTAB || strings.sh_size > MAX_STRING_BYTES)
 		return;
-	symbols = xcalloc(count, sizeof(*symbols));
-	if (elf_file__read(file, table->sh_offset, symbols, count * sizeof(*symbols)) == 0)
-		visit_by_window(file, &strings, symbols, count, visit, context);
+	symbols = xcalloc(MIN(count, SYMBOLS_AT_ONCE + 1), sizeof(*symbols));
+	/* The first of each batch stands for the null symbol, so batches overlap by one. */
+	for (uint64_t first = 0; first + 1 < count; first += SYMBOLS_AT_ONCE) {
+		uint64_t batch = MIN(count - first, SYMBOLS_AT_ONCE + 1);
+
+		if (elf_file__read(file, table->sh_offset + first * sizeof(*symbols), symbols,
+				   batch * sizeof(*symbols)))
+			break;
+		visit_by_window(file, &strings, symbols, batch, visit, context);
+	}
 	free(symbols);
 }
 

@@ -42,7 +42,9 @@ bool elf_file__sections_fit(const struct elf_file *file, const char *infix, uint
 const void *elf_file__note(const struct elf_file *file, const char *owner, uint32_t type,
 			   size_t *size);
 
-/* Reads every debug section on first use. NULL if there are none, or they are too large. */
+/* Reads every debug section on first use, so it is for the reader of stacks/lines.h alone. NULL if
+ * there are none, or they are too large.
+ */
 Dwarf *elf_file__dwarf(struct elf_file *file);
 
 /* Visits .dynsym and .symtab, keeping neither in memory. @name may end in "@VERSION", lasts for the

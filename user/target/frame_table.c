@@ -7,24 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/containers.h"
 #include "util/mem.h"
-#include "util/table.h"
 
-#define MAX_SECTION_BYTES (256 * MIB)
+/* libtorch_cpu.so has 13 MiB, in 290,000 entries. A compressed section has to stay in memory. */
+#define MAX_SECTION_BYTES (128 * MIB)
+#define MAX_INFLATED_BYTES (32 * MIB)
 /* Each look-up runs a whole program. Intel MKL's longest has 54 KB, with some 500 saved states. */
 #define MAX_PROGRAM_BYTES (MIB / 4)
 #define MAX_REMEMBERED_STATES 4096
 #define MAX_BLOCK_BYTES 1024
-#define MAX_ENTRIES (UINT64_C(4) << 20)
+#define MAX_ENTRIES (UINT64_C(2) << 20)
 #define MAX_REGISTER 255
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_BASE 0xf0
-
-/* The layout of .eh_frame_hdr. */
-#define SEARCH_COUNT_AT 8
-#define SEARCH_ROWS_AT 12
-#define SEARCH_ROW_BYTES 8
-#define SEARCH_FDE_COLUMN 4
 
 struct cie {
 	uint8_t encoding;
@@ -35,8 +31,7 @@ struct scan {
 	Elf_Data *data;
 	uint64_t address;
 	struct table cies;
-	uint8_t *fde_starts; /* a bit for each byte of the section */
-	struct range_list *list;
+	struct frame_table table;
 };
 
 /* r is a register, n a number, b a block with its length, a an address, and a digit that many
@@ -165,10 +160,13 @@ static bool program_is_safe(const struct cie *cie, const uint8_t *at, const uint
 	return true;
 }
 
-void range_list__add(struct range_list *list, struct code_range range)
+static void add_range(struct frame_table *table, struct code_range range, uint32_t offset)
 {
-	list->ranges = array_grow(list->ranges, list->count, sizeof(range));
-	list->ranges[list->count++] = range;
+	table->ranges = array_grow(table->ranges, table->count, sizeof(range));
+	table->places = array_grow(table->places, table->count, sizeof(*table->places));
+	table->ranges[table->count] = range;
+	table->places[table->count] = (struct frame_place){ table->count, offset };
+	table->count++;
 }
 
 static bool scan_cie(struct scan *scan, Dwarf_Off offset, const Dwarf_CIE *entry)
@@ -199,8 +197,7 @@ static bool scan_fde(struct scan *scan, Dwarf_Off offset, const Dwarf_FDE *fde)
 	range.end = range.start + read_encoded(fde->start + size, cie->encoding);
 	/* Linkers leave the FDEs of discarded functions at address 0. */
 	if (range.start && range.end > range.start)
-		range_list__add(scan->list, range);
-	scan->fde_starts[offset / 8] |= 1U << (offset % 8);
+		add_range(&scan->table, range, offset);
 
 	program = fde->start + 2 * size;
 	if (cie->has_sized_augmentation && !skip_operand('b', cie, &program, fde->end))
@@ -220,7 +217,7 @@ static bool scan_entries(struct scan *scan, const struct elf_file *file, bool is
 		if (offset + sizeof(uint32_t) > scan->data->d_size)
 			return true;
 		result = dwarf_next_cfi(ident, scan->data, is_eh_frame, offset, &next, &entry);
-		/* A terminator, which the search table may point past. */
+		/* A terminator, which more entries may follow. */
 		if (result > 0)
 			next = offset + sizeof(uint32_t);
 		else if (result < 0 || next <= offset ||
@@ -231,90 +228,72 @@ static bool scan_entries(struct scan *scan, const struct elf_file *file, bool is
 	return false;
 }
 
-/* libdw goes wherever .eh_frame_hdr points, which must therefore be to FDEs that were checked. */
-static bool search_table_is_safe(const struct scan *scan, const struct elf_file *file)
+bool frame_table__is_safe(const struct elf_file *file, const void *entries, size_t size)
 {
-	static const uint8_t usual[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
-	GElf_Shdr header;
-	Elf_Scn *section = elf_file__section(file, ".eh_frame_hdr", &header);
-	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
-	const uint8_t *bytes = data ? data->d_buf : NULL;
-	uint64_t count;
+	struct scan scan = { .data = &(Elf_Data){ .d_buf = (void *)entries, .d_size = size } };
+	bool is_safe = scan_entries(&scan, file, true);
 
-	if (!bytes || data->d_size < sizeof(usual) || bytes[2] == DW_EH_PE_omit)
-		return true;
-	if (data->d_size < SEARCH_ROWS_AT || memcmp(bytes, usual, sizeof(usual)) != 0)
-		return false;
-	count = read_encoded(bytes + SEARCH_COUNT_AT, DW_EH_PE_udata4);
-	if (count > (data->d_size - SEARCH_ROWS_AT) / SEARCH_ROW_BYTES)
-		return false;
-	for (const uint8_t *row = bytes + SEARCH_ROWS_AT; count--; row += SEARCH_ROW_BYTES) {
-		uint64_t offset = header.sh_addr - scan->address +
-				  read_encoded(row + SEARCH_FDE_COLUMN, DW_EH_PE_sdata4);
+	table__clear(&scan.cies, free);
+	free(scan.table.ranges);
+	free(scan.table.places);
+	return is_safe;
+}
 
-		if (offset >= scan->data->d_size ||
-		    !(scan->fde_starts[offset / 8] & (1U << (offset % 8))))
-			return false;
-	}
+static int compare_places(const void *left, const void *right, void *ranges)
+{
+	const struct frame_place *a = left, *b = right;
+	const struct code_range *range = ranges;
+
+	return ORDER(range[a->range].start, range[b->range].start) ?: ORDER(b->range, a->range);
+}
+
+struct frame_table frame_table__scan(const struct frame_section *section)
+{
+	void *copy = section->inflated ? NULL : xcalloc(section->size, 1);
+	Elf_Data data = { .d_buf = copy ?: (void *)section->inflated, .d_size = section->size };
+	struct scan scan = { .data = &data, .address = section->address };
+	struct frame_table *table = &scan.table;
+
+	if ((copy && elf_file__read(section->file, section->offset, copy, section->size)) ||
+	    !scan_entries(&scan, section->file, section->is_eh_frame))
+		table->count = 0;
+	free(copy);
+	table__clear(&scan.cies, free);
+	add_range(table, (struct code_range){ 0 }, 0);
+	qsort_r(table->places, --table->count, sizeof(*table->places), compare_places,
+		table->ranges);
+	return *table;
+}
+
+static bool inflate_section(Elf_Scn *found, const GElf_Shdr *header, struct frame_section *section)
+{
+	const Elf_Data *data;
+
+	if (!elf_file__sections_fit(section->file, "debug_frame", MAX_INFLATED_BYTES) ||
+	    (header->sh_flags & SHF_COMPRESSED ? elf_compress : elf_compress_gnu)(found, 0, 0) < 0)
+		return false;
+	data = elf_getdata(found, NULL);
+	if (!data || !data->d_buf)
+		return false;
+	section->inflated = data->d_buf;
+	section->size = data->d_size;
 	return true;
 }
 
-static bool scan_section(struct scan *scan, const struct elf_file *file, bool is_eh_frame)
+bool frame_section__find(const struct elf_file *file, bool is_eh_frame,
+			 struct frame_section *section)
 {
-	size_t old_count = scan->list->count;
-	bool safe;
-
-	if (!scan->data || !scan->data->d_buf)
-		return false;
-	scan->fde_starts = xcalloc(scan->data->d_size / 8 + 1, 1);
-	safe = scan_entries(scan, file, is_eh_frame) &&
-	       (!is_eh_frame || search_table_is_safe(scan, file));
-	if (!safe)
-		scan->list->count = old_count;
-	free(scan->fde_starts);
-	table__clear(&scan->cies, free);
-	return safe;
-}
-
-/* With several sections of one name, libdw might choose another than the one that was checked. */
-static size_t count_sections(const struct elf_file *file, const char *wanted)
-{
-	Elf_Scn *section = NULL;
 	GElf_Shdr header;
-	const char *name;
-	size_t count = 0;
+	Elf_Scn *plain =
+		elf_file__section(file, is_eh_frame ? ".eh_frame" : ".debug_frame", &header);
+	Elf_Scn *found =
+		plain || is_eh_frame ? plain : elf_file__section(file, ".zdebug_frame", &header);
 
-	while ((section = elf_file__next_section(file, section, &header, &name)))
-		count += strcmp(name, wanted) == 0;
-	return count;
-}
-
-bool frame_table__scan_eh_frame(struct elf_file *file, struct range_list *list)
-{
-	struct scan scan = { .list = list };
-	GElf_Shdr header;
-
-	if (count_sections(file, ".eh_frame") != 1 || count_sections(file, ".eh_frame_hdr") > 1 ||
-	    !elf_file__sections_fit(file, ".eh_frame", MAX_SECTION_BYTES))
+	if (!found || !header.sh_size || header.sh_size > MAX_SECTION_BYTES)
 		return false;
-	scan.data = elf_rawdata(elf_file__section(file, ".eh_frame", &header), NULL);
-	scan.address = header.sh_addr;
-	return scan_section(&scan, file, true);
-}
-
-bool frame_table__scan_debug_frame(struct elf_file *file, struct range_list *list)
-{
-	size_t plain = count_sections(file, ".debug_frame");
-	struct scan scan = { .list = list };
-	GElf_Shdr header;
-
-	/* Opening the DWARF inflates the section. */
-	if (plain + count_sections(file, ".zdebug_frame") != 1 ||
-	    !elf_file__sections_fit(file, "debug_frame", MAX_SECTION_BYTES) ||
-	    !elf_file__dwarf(file))
-		return false;
-	scan.data = elf_getdata(
-		elf_file__section(file, plain ? ".debug_frame" : ".zdebug_frame", &header), NULL);
-	return scan_section(&scan, file, false);
+	*section = (struct frame_section){ file, is_eh_frame, header.sh_addr, header.sh_offset,
+					   .size = header.sh_size };
+	if (plain && !(header.sh_flags & SHF_COMPRESSED))
+		return true;
+	return !is_eh_frame && inflate_section(found, &header, section);
 }

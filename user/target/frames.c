@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#include "target/frame_table.h"
+#include "target/frame_entry.h"
 #include "target/module_internal.h"
 #include "util/mem.h"
 
@@ -20,62 +20,96 @@ enum {
 };
 
 struct frame_source {
-	bool loaded;
-	Dwarf_CFI *cfi;		/* NULL if the section is missing or unsafe */
-	struct range_list list; /* ends with an empty range */
+	struct module *module; /* NULL until it is loaded */
+	struct frame_section section;
+	const struct code_range *ranges;
+	const struct frame_place *places;
+	size_t count;
+	/* Look-ups come in runs within one function, so the last entry is kept. */
+	const struct frame_place *place;
+	struct frame_entry entry;
 };
 
 static void free_sources(void *data)
 {
 	struct frame_source *sources = data;
 
-	/* The other belongs to the file's DWARF. */
-	dwarf_cfi_end(sources[EH_FRAME].cfi);
-	for (size_t i = 0; i < SOURCE_COUNT; i++)
-		free(sources[i].list.ranges);
+	for (size_t i = 0; i < SOURCE_COUNT; i++) {
+		frame_entry__clear(&sources[i].entry);
+		module__unshare(sources[i].module, sources[i].ranges);
+		module__unshare(sources[i].module, sources[i].places);
+	}
 	free(sources);
 }
 
-/* Each loads on its own first use, since .debug_frame brings in all of a file's DWARF. */
-static const struct frame_source *source_of(struct module *module, size_t index)
+static struct frame_source *source_of(struct module *module, size_t index)
 {
 	struct module_cache *cache = module__cache(module, CACHE_FRAMES);
-	struct elf_file *file = module__file(module);
 	struct frame_source *source;
+	struct frame_table table;
 
 	if (!cache->data)
 		*cache = (struct module_cache){ xcalloc(SOURCE_COUNT, sizeof(*source)),
 						free_sources };
 	source = (struct frame_source *)cache->data + index;
-	if (source->loaded)
+	if (source->module)
 		return source;
-	if (index == EH_FRAME && frame_table__scan_eh_frame(file, &source->list))
-		source->cfi = dwarf_getcfi_elf(file->elf);
-	if (index == DEBUG_FRAME && frame_table__scan_debug_frame(file, &source->list))
-		source->cfi = dwarf_getcfi(elf_file__dwarf(file));
-	range_list__add(&source->list, (struct code_range){ 0 });
-	source->loaded = true;
+	source->module = module;
+	if (!frame_section__find(module__file(module), index == EH_FRAME, &source->section))
+		return source;
+	table = frame_table__scan(&source->section);
+	source->count = table.count;
+	source->ranges =
+		module__share(module, table.ranges, (table.count + 1) * sizeof(*table.ranges));
+	source->places = module__share(module, table.places, table.count * sizeof(*table.places));
 	return source;
+}
+
+static const struct frame_place *place_of(const struct frame_source *source, uint64_t address)
+{
+	size_t low = 0, high = source->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (source->ranges[source->places[middle].range].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && address < source->ranges[source->places[low - 1].range].end ?
+		       &source->places[low - 1] :
+		       NULL;
 }
 
 Dwarf_Frame *frames__state_at(struct module *module, uint64_t address)
 {
-	Dwarf_Frame *state;
+	for (size_t i = 0; i < SOURCE_COUNT; i++) {
+		struct frame_source *source = source_of(module, i);
+		const struct frame_place *place = place_of(source, address);
+		Dwarf_Frame *state;
 
-	for (size_t i = 0; i < SOURCE_COUNT; i++)
-		if (dwarf_cfi_addrframe(source_of(module, i)->cfi, address, &state) == 0)
+		if (!place)
+			continue;
+		if (place != source->place) {
+			frame_entry__clear(&source->entry);
+			source->entry = frame_entry__read(&source->section, place->offset);
+			source->place = place;
+		}
+		if (dwarf_cfi_addrframe(source->entry.cfi, address, &state) == 0)
 			return state;
+	}
 	return NULL;
 }
 
 const struct code_range *frames__range_at(struct module *module, uint64_t address)
 {
 	for (size_t i = 0; i < SOURCE_COUNT; i++) {
-		const struct code_range *range = source_of(module, i)->list.ranges;
+		const struct frame_source *source = source_of(module, i);
+		const struct frame_place *place = place_of(source, address);
 
-		for (; range->end; range++)
-			if (address >= range->start && address < range->end)
-				return range;
+		if (place)
+			return &source->ranges[place->range];
 	}
 	return NULL;
 }

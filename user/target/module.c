@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,10 +43,17 @@ struct module {
 	struct module_cache caches[CACHE_SLOT_COUNT];
 };
 
+struct shared_bytes {
+	struct shared_bytes *next;
+	size_t references, size;
+	void *bytes;
+};
+
 struct module_set {
 	const char *const *debug_dirs;
 	uint16_t machine;
 	struct module *modules;
+	struct shared_bytes *shared;
 	uint64_t last_id;
 };
 
@@ -278,6 +286,44 @@ const char *const *module__debug_dirs(const struct module *module)
 struct module_cache *module__cache(struct module *module, enum module_cache_slot slot)
 {
 	return &module->caches[slot];
+}
+
+const void *module__share(struct module *module, void *bytes, size_t size)
+{
+	struct shared_bytes *shared = module->set->shared;
+
+	if (!size) {
+		free(bytes);
+		return NULL;
+	}
+	while (shared && (shared->size != size || memcmp(shared->bytes, bytes, size) != 0))
+		shared = shared->next;
+	if (shared) {
+		free(bytes);
+	} else {
+		shared = xcalloc(1, sizeof(*shared));
+		*shared = (struct shared_bytes){ module->set->shared, 0, size,
+						 xreallocarray(bytes, size, 1) };
+		module->set->shared = shared;
+	}
+	shared->references++;
+	return shared->bytes;
+}
+
+void module__unshare(struct module *module, const void *bytes)
+{
+	struct shared_bytes **link, *shared;
+
+	if (!bytes)
+		return;
+	for (link = &module->set->shared; (*link)->bytes != bytes;)
+		link = &(*link)->next;
+	shared = *link;
+	if (--shared->references)
+		return;
+	*link = shared->next;
+	free(shared->bytes);
+	free(shared);
 }
 
 const struct code_segment *module__code_segments(const struct module *module, size_t *count)

@@ -26,6 +26,14 @@ enum module_cache_slot {
 
 struct module_cache *module__cache(struct module *module, enum module_cache_slot slot);
 
+/* Each container has its own copy of an image's files, to the kernel, and so its own modules. This
+ * takes @size allocated bytes that were derived from one, and returns the set's one copy of them.
+ * They are compared whole, so no file can pass for another, as it could by a build ID.
+ */
+const void *module__share(struct module *module, void *bytes, size_t size);
+/* @bytes may be NULL. */
+void module__unshare(struct module *module, const void *bytes);
+
 struct elf_file *module__file(const struct module *module);
 /* The target's root directory, or -1. */
 int module__root_fd(const struct module *module);

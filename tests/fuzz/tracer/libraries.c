@@ -2,7 +2,9 @@
 #include "library.h"
 #include "python/interpreter.h"
 #include "stacks/cfi.h"
+#include "stacks/dwarf_lines.h"
 #include "stacks/symbols.h"
+#include "target/module_internal.h"
 #include "util/mem.h"
 
 static void examine_return(void *module, uint64_t address)
@@ -14,7 +16,10 @@ static void examine(struct module *module, const struct functions *functions)
 {
 	static const char *const names[] = { "leaf", "imported", "python:line" };
 	static struct symbol_query *query;
+	/* Here too, since a crash of the process that reads lines would go unnoticed. */
+	struct dwarf_lines *lines = dwarf_lines__new(module__file(module), NULL);
 	uint64_t bias;
+	uint32_t line;
 	size_t count;
 
 	if (!query)
@@ -27,8 +32,11 @@ static void examine(struct module *module, const struct functions *functions)
 		const Elf64_Sym *function = &functions->symbols[i];
 
 		symbols__locate(module, function->st_value);
+		if (lines)
+			free(dwarf_lines__find(lines, function->st_value, &line));
 		examine_function(module, function->st_value, i % 2 ? function->st_size : 0);
 	}
+	dwarf_lines__free(lines);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
