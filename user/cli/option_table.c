@@ -62,6 +62,8 @@ const struct option_row option_rows[] = {
 	{ "html", 0, REPORT, A_FILE, SETS(output), "also write a self-contained page with charts" },
 	{ "top", 0, INSPECT | REPORT | DIFF, A_COUNT, SETS(top),
 	  "rows of each table (default 5, and all in JSON; 0 for all)" },
+	{ "all", 0, REPORT, A_SWITCH, SETS(question.shows_all),
+	  "also print the other tables, and the parts of each suspect" },
 	{ "emit", 0, TRACE, LINE_KINDS, SETS(emit), "kinds of line", "event,block" },
 	{ "stacks", 0, TRACE | AGENT, STACK_KINDS, SETS(capture.programs), "kinds of stack",
 	  "native,python" },
@@ -96,7 +98,8 @@ const struct option_row option_rows[] = {
 	  "require the bearer token in this file, except on /healthz" },
 
 	{ .help = "What to ask" },
-	{ "fail-on-leak", 0, REPORT, A_SWITCH, SETS(fails_on_leak), "exit with 3 if there is a leak" },
+	{ "fail-on-leak", 0, REPORT, A_SWITCH, SETS(fails_on_leak),
+	  "exit with 3 if there is a leak, and 4 if that cannot be told" },
 	{ "at", 0, REPORT, A_MOMENT, SETS(question.at),
 	  "show who held memory then, and not at the peak" },
 	{ "watch", 0, REPORT, AN_ADDRESS, SETS(question),
