@@ -102,20 +102,31 @@ ASAN_OBJECTS := $(patsubst %.c,$(BUILD)/asan/%.o,$(LIB_SOURCES) $(UNIT_SOURCES))
 UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 ASAN_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit-asan/%)
 
-.PHONY: all check-packages clean demo install test test-e2e test-unit unit-tests
+.PHONY: all check-packages clean install test test-e2e test-unit unit-tests
 .SECONDARY: $(OBJECTS) $(ASAN_OBJECTS)
 
 all: $(TRACER)
 
 # Targets that need packages call this and then a second make, which orders the two under -j.
-packages = $(Q)CC='$(CC)' CXX='$(CXX)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' .ci/packages $(1)
+packages = $(Q)CC='$(CC)' CXX='$(CXX)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' user/packaging/packages $(1)
 
 check-packages:
 	$(call packages,check build)
 
+# $(BUILD)/flags/NAME holds FLAGS_NAME, and is written only when that changes. What is built with
+# those flags depends on it.
+FLAGS_bpf := $(CLANG) $(BPF_FLAGS)
+FLAGS_user := $(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $(LIBS)
+recorded_flags = printf '%s\n' '$(subst ','\'',$(FLAGS_$*))'
+
+.PHONY: always
+.PRECIOUS: $(BUILD)/flags/%
+$(BUILD)/flags/%: always
+	$(Q)$(recorded_flags) | cmp -s - $@ || { mkdir -p $(@D) && $(recorded_flags) > $@; }
+
 # --- The tracer
 
-$(BUILD)/obj/%.bpf.o: %.bpf.c | check-packages
+$(BUILD)/obj/%.bpf.o: %.bpf.c $(BUILD)/flags/bpf | check-packages
 	$(call msg,BPF,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
@@ -133,12 +144,12 @@ $(SKELETON): $(BUILD)/memscope.bpf.o
 $(filter $(BUILD)/obj/user/capture/% $(BUILD)/asan/user/capture/%,$(OBJECTS) $(ASAN_OBJECTS)): \
 	$(SKELETON)
 
-$(BUILD)/obj/%.o: %.c | check-packages
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags/user | check-packages
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/asan/%.o: %.c | check-packages
+$(BUILD)/asan/%.o: %.c $(BUILD)/flags/user | check-packages
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -O1 $(SANITIZE) -MMD -MP -c $< -o $@
@@ -207,16 +218,12 @@ test:
 	$(Q)$(MAKE) test-export
 	$(Q)$(MAKE) fuzz
 
-demo:
-	$(call packages,install build standin)
-	$(Q)$(MAKE) all standin
-	$(Q).ci/demo $(BUILD)
-
 include user/render/html/html.mk
 include .ci/lint.mk
 include tests/export/export.mk
 include tests/fuzz/fuzz.mk
 include tests/kernels/kernels.mk
+include user/packaging/packaging.mk
 include tests/package/package.mk
 include tests/real/real.mk
 include tests/inspect/inspect.mk

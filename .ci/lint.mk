@@ -7,11 +7,11 @@ PYTHON_DIRS = $(sort $(dir $(shell find $(SOURCE_DIRS) -name '*.py')))
 TIDY := $(addprefix tidy/,$(filter %.c %.cpp,$(C_FILES)))
 RUFF := .ci/ruff
 
-.PHONY: format lint lint-format lint-python lint-shell $(TIDY)
+.PHONY: format lint lint-format lint-includes lint-python lint-shell $(TIDY)
 
 lint:
 	$(call packages,install build standin test lint)
-	$(Q)$(MAKE) -k lint-format lint-python lint-shell $(TIDY)
+	$(Q)$(MAKE) -k lint-format lint-includes lint-python lint-shell $(TIDY)
 
 format:
 	$(Q)clang-format -i $(C_FILES)
@@ -31,6 +31,10 @@ lint-python:
 	$(Q)status=0; for directory in $(PYTHON_DIRS); do \
 		MYPYPATH=tests/e2e mypy --no-error-summary --cache-dir $(BUILD)/mypy \
 			$$directory*.py || status=1; done; exit $$status
+
+lint-includes:
+	$(call msg,INCLUDES,user)
+	$(Q).ci/lint-includes
 
 lint-shell:
 	$(call msg,SHELL,scripts)

@@ -12,7 +12,7 @@ FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ_OUT)/%.o)
 
 .PHONY: fuzz
 
-$(FUZZ_OUT)/%.o: %.c
+$(FUZZ_OUT)/%.o: %.c $(BUILD)/flags/user
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CLANG) $(USER_FLAGS) -Wno-missing-field-initializers -g $(SANITIZE) \

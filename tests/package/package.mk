@@ -1,19 +1,6 @@
-# `make dist` and its tests. Both kinds of package hold what `make install` lays out.
+# `make test-package`: the tarball, the .deb, an installed clone, the demo and the manuals.
 
-DIST := $(BUILD)/dist
-
-.PHONY: dist test-package $(CPUS:%=dist-%)
-
-$(CPUS:%=dist-%): dist-%: static-% $(MANUAL)
-	$(Q)rm -rf $(BUILD)/stage-$*
-	+$(Q)$(call make_static,$*,install DESTDIR=$(BUILD)/stage-$* PREFIX=/usr \
-		MANUAL=$(MANUAL))
-	$(call msg,PACK,$(DIST)/memscope-bpf-$(VERSION)-$*)
-	$(Q)tests/package/pack $(BUILD)/stage-$* $* $(VERSION) $(DIST)
-
-dist:
-	$(call packages,install build dist)
-	$(Q)$(MAKE) $(CPUS:%=dist-%)
+.PHONY: test-package
 
 test-package:
 	$(call packages,install build standin test)

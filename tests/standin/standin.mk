@@ -24,6 +24,7 @@ SI_FLAGS := -O2 -g -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -pthre
 	-U_FORTIFY_SOURCE -Wall -Wextra -Wno-unused-parameter -MMD -MP
 SI_LINK = -pthread -Wl,--no-as-needed,--enable-new-dtags,-rpath,'$$ORIGIN'
 SI_SHARED = -shared -Wl,-soname,$(@F),--build-id=none,-z,defs $(SI_LINK)
+FLAGS_standin := $(CC) $(CXX) $(SI_FLAGS) $(SI_PLAIN_$(ARCH)) $(SI_HARDENED_$(ARCH)) $(SI_PROTECTED)
 SI_BUILD_ID := 5354414e44494e2d707570706574000000000001
 
 SI_DRIVER_CORE := $(addprefix driver/,alloc heap hooks share stats vmm)
@@ -52,12 +53,12 @@ endef
 
 # $(call si_flavour,NAME,FLAGS,MORE C++ FLAGS)
 define si_flavour
-$(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.c
+$(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.c $(BUILD)/flags/standin
 	$$(call msg,CC,$$@)
 	$$(Q)mkdir -p $$(@D)
 	$$(Q)$$(CC) -std=gnu11 $(SI_FLAGS) $(2) $$(SI_FILE_FLAGS) -c $$< -o $$@
 
-$(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.cpp
+$(SI_OBJ)/$(1)/%.o: $(SI_SRC)/%.cpp $(BUILD)/flags/standin
 	$$(call msg,CXX,$$@)
 	$$(Q)mkdir -p $$(@D)
 	$$(Q)$$(CXX) -std=gnu++17 $(SI_FLAGS) $(2) $(3) -c $$< -o $$@

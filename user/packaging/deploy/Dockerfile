@@ -2,7 +2,7 @@
 FROM debian:12 AS build
 WORKDIR /src
 COPY . .
-RUN .ci/packages install base build \
+RUN user/packaging/packages install base build \
  && apt-get install -y --no-install-recommends libbz2-dev liblzma-dev libzstd-dev \
  && make -j"$(nproc)" BUILD=/out STATIC=1 /out/memscope-bpf \
  && strip /out/memscope-bpf
