@@ -115,7 +115,6 @@ static struct operation call(enum action action, const struct truth *block, pid_
 {
 	return (struct operation){
 		.action = action,
-		.keyspace = KEYS_ASCEND_HANDLES,
 		.announced = action == ACTION_FREE,
 		.tid = tid,
 		.name = "call",

@@ -9,6 +9,8 @@
 #include "agent/memory_cap.h"
 #include "agent/metrics.h"
 #include "model/books.h"
+#include "providers/ascend_driver.h"
+#include "providers/cuda_driver.h"
 #include "providers/registry.h"
 #include "util/clock.h"
 #include "util/mem.h"

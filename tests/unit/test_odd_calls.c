@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
+#include "providers/cuda_driver.h"
 #include "providers/cxx.h"
 #include "providers/mstx.h"
 #include "providers/registry.h"
@@ -152,11 +153,12 @@ static void only_a_gap_in_cudas_own_calls_hides_a_threads_device(void **state)
 
 	(void)state;
 	send(RECORD_SUCCEEDED, "cuCtxCreate_v2", 0x7000, 1);
-	books__lose_keyspaces(feed.books, "overhead_budget", 1U << KEYS_TORCH_CUDA);
+	books__lose_keyspaces(feed.books, "overhead_budget",
+			      provider_keyspaces(provider_bit(&torch_cuda_provider)));
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", PAGE, PAGE);
 	assert_int_equal(ledger__used(ledger, &cuda_type, 1), PAGE);
 
-	books__lose_keyspaces(feed.books, "overhead_budget", 1U << KEYS_CUDA_MEMORY);
+	books__lose_keyspaces(feed.books, "overhead_budget", 1U << cuda_memory_keys.number);
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", 2 * PAGE, PAGE);
 	assert_int_equal(ledger__used(ledger, &cuda_type, UNKNOWN_DEVICE), PAGE);
 	send(RECORD_SUCCEEDED, "cuCtxSetCurrent", 0x7000);

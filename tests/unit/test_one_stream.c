@@ -5,6 +5,7 @@
 
 #include "analysis/report.h"
 #include "model/books.h"
+#include "providers/ascend_driver.h"
 #include "providers/registry.h"
 #include "render/views.h"
 #include "trace/read/reader.h"
@@ -122,7 +123,7 @@ static void call(struct world *world, struct books *books)
 	uint64_t address =
 		stack ? 0x1000 * (1ULL + pick(world, ADDRESSES)) : world->next_address++ << 24;
 	struct operation op = { ACTION_ALLOC,
-				KEYS_ASCEND_MEMORY,
+				ascend_memory_keys.number,
 				.tid = 1,
 				.name = "call",
 				.key = address,

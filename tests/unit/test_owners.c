@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "model/owners.h"
+#include "python/owners.h"
 
 static const char *complaint;
 

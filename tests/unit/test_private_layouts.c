@@ -199,10 +199,10 @@ static void percentiles_are_within_a_hundredth(void **state)
 
 	(void)state;
 	for (uint32_t shift = 0; shift <= 54; shift++) {
-		const struct stage_key key = { STAGE_ENQUEUE, 0, shift };
+		const struct stage_key key = { 0, 0, shift };
 
 		for (uint64_t i = 1000; i-- > 0;)
-			assert_true(queues__add(&queues, key, i << shift));
+			assert_true(queues__add(&queues, key, "enqueue", i << shift));
 		for (unsigned int percent = 1; percent <= 100; percent++) {
 			uint64_t exact = (10ULL * percent - 1) << shift;
 

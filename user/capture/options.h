@@ -8,6 +8,6 @@ struct capture_options {
 	struct program_options programs;
 	struct provider_choice providers;
 	double max_overhead;   /* as a share of one core, for each process; 0 for no limit */
-	const char *proc_root; /* where svm/ and uda/ are */
+	const char *proc_root; /* where the drivers' own files are */
 	const char *const *debug_dirs;
 };

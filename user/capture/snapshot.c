@@ -20,6 +20,7 @@ struct snapshot {
 	uint64_t rss;
 	int driver_error;
 	struct driver_usage usage;
+	struct pool_counters pools;
 };
 
 static struct space *space_of(struct feed *feed)
@@ -30,9 +31,10 @@ static struct space *space_of(struct feed *feed)
 static void read_devices(struct feed *feed)
 {
 	const struct space *space = space_of(feed);
+	const struct driver_client client = { space->context->options.proc_root, space->tid, 0 };
 
 	if (!space->state->exited && !space->state->execed)
-		devices__read_numbers(feed, space->context->options.proc_root, space->tid);
+		devices__read_numbers(feed, &client);
 }
 
 void snapshot__read_device_ids(struct space *space)
@@ -41,7 +43,7 @@ void snapshot__read_device_ids(struct space *space)
 
 	feed->probed = space->providers | space->budget.suspended;
 	/* Once a device is in use, later changes to the environment mean nothing. */
-	if (!feed->read_devices && (feed->npu_ids || feed->gpu_ids))
+	if (!feed->read_devices && feed->device_ids.count)
 		return;
 	/* Now too, since the process may be gone by the time its first call is read. */
 	feed->read_devices = read_devices;
@@ -78,18 +80,20 @@ static void write_overview(const struct snapshot *snapshot, int device, struct a
 /* Where the allocator gives no figure of its own, the traced blocks stand in. */
 static void write_pool(const struct snapshot *snapshot, const struct account *pool)
 {
-	const struct gauge traced = { true, pool->holding->sums.held.bytes, pool->peak };
-	const struct gauge *allocated = pool->allocated.is_known ? &pool->allocated : &traced;
+	struct gauge allocated, reserved;
 	struct attrs attrs = { 0 };
 
+	pool_counters__gauges(&snapshot->pools, pool, &allocated, &reserved);
 	attrs__text(&attrs, "pool", pool->kind->type->name);
-	attrs__text(&attrs, "basis", pool->allocated.is_known ? "allocator" : "trace");
-	attrs__unsigned(&attrs, "allocated", allocated->now);
-	attrs__unsigned(&attrs, "max_allocated", allocated->peak);
-	if (pool->reserved.is_known)
-		attrs__unsigned(&attrs, "reserved", pool->reserved.now);
-	if (pool->reserved.is_known || pool->reserved.peak)
-		attrs__unsigned(&attrs, "max_reserved", pool->reserved.peak);
+	attrs__text(&attrs, "basis", allocated.is_known ? "allocator" : "trace");
+	if (!allocated.is_known)
+		allocated = (struct gauge){ true, pool->holding->sums.held.bytes, pool->peak };
+	attrs__unsigned(&attrs, "allocated", allocated.now);
+	attrs__unsigned(&attrs, "max_allocated", allocated.peak);
+	if (reserved.is_known)
+		attrs__unsigned(&attrs, "reserved", reserved.now);
+	if (reserved.is_known || reserved.peak)
+		attrs__unsigned(&attrs, "max_reserved", reserved.peak);
 	write_event(snapshot, pool->kind->device, &attrs);
 }
 
@@ -111,9 +115,10 @@ static uint64_t baseline_of(struct space *space, int device, uint64_t total, uin
 static void write_device(const struct snapshot *snapshot, int device)
 {
 	struct space *space = snapshot->space;
-	const struct device_ids *ids = space->feed.npu_ids ?: space->feed.gpu_ids;
-	uint64_t traced = ledger__used(books__ledger(space->feed.books),
-				       devices__memory_type(&space->feed), device);
+	const struct driver *driver = devices__driver(&space->feed);
+	const struct device_ids *ids = feed__device_ids(&space->feed, driver);
+	uint64_t traced =
+		driver ? ledger__used(books__ledger(space->feed.books), driver->type, device) : 0;
 	struct attrs attrs = { 0 };
 
 	attrs__unsigned(&attrs, "traced", traced);
@@ -150,7 +155,7 @@ static void write_snapshot(struct snapshot *snapshot)
 	for (size_t i = 0; i < ledger->account_count; i++) {
 		const struct block_kind *kind = ledger->accounts[i]->kind;
 
-		if (kind->device != NO_DEVICE && kind->type == devices__memory_type(&space->feed))
+		if (kind->device != NO_DEVICE && kind->type->role == ROLE_DRIVER)
 			listed[kind->device] = true;
 	}
 	for (int device = 0; device < MAX_DEVICES; device++)
@@ -179,16 +184,18 @@ static void run_snapshot(void *argument)
 static int read_driver(struct space *space, struct driver_usage *usage)
 {
 	struct context *context = space->context;
+	const struct driver *driver = devices__driver(&space->feed);
+	struct driver_client client = { context->options.proc_root, space->tid, 0 };
 	int err;
 
-	if (!devices__have_books(&space->feed))
+	if (!driver || !driver->read_totals)
 		return -ENODEV;
 	if (!space->state->host_pid)
 		programs__find_host_pids(&context->programs);
 	if (!space->state->host_pid)
 		return -ENODATA;
-	err = devices__read_usage(&space->feed, context->options.proc_root, space->tid,
-				  (pid_t)space->state->host_pid, usage);
+	client.host_pid = (pid_t)space->state->host_pid;
+	err = driver->read_totals(&space->feed, &client, usage);
 	if (err)
 		*usage = (struct driver_usage){ 0 };
 	return err;
@@ -204,6 +211,7 @@ void snapshot__take(struct space *space, const char *name)
 	space->snapshots_queued++;
 	snapshot.rss_error = proc__rss(space->tid, &snapshot.rss);
 	snapshot.driver_error = read_driver(space, &snapshot.usage);
+	snapshot.pools = pool_counters__read(&space->feed.pool_counters, space->tid);
 	snapshot.time_ns = now_ns();
 	*(struct snapshot *)timeline__add(&space->context->timeline, run_snapshot,
 					  sizeof(snapshot)) = snapshot;

@@ -7,5 +7,5 @@
 void snapshot__take(struct space *space, const char *name);
 /* Writes one at once, as part of the record of the failure that has just been read. */
 void snapshot__write_oom(struct feed *feed, uint64_t oom_id);
-/* Reads the host-wide device ids, if the space has Ascend probes. */
+/* Reads the host-wide device ids, if the space has a driver. */
 void snapshot__read_device_ids(struct space *space);

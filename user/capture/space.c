@@ -205,7 +205,7 @@ struct gap {
 };
 
 /* Takes a keyspace's blocks out of BPF's table of sampled ones, which all processes share. */
-static void forget_samples(struct space *space, enum keyspace keyspace)
+static void forget_samples(struct space *space, unsigned int keyspace)
 {
 	const struct ledger *ledger = books__ledger(space->feed.books);
 	const struct entry *entry;

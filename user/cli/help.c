@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/option_table.h"
+#include "providers/list.h"
 #include "util/mem.h"
 
 #define WIDTH 88
@@ -41,6 +42,22 @@ static void print_option(const struct option_row *row, const char *preset)
 	free(text);
 }
 
+static void print_providers(void)
+{
+	puts("\nProviders, for --probes:");
+	for_each_provider(provider)
+	{
+		char *text;
+
+		if (!provider->summary)
+			continue;
+		text = xasprintf("%s%s", provider->summary,
+				 provider->on_request ? " (on request)" : "");
+		print_wrapped(text, printf("  %s", provider->name), HELP_COLUMN);
+		free(text);
+	}
+}
+
 void print_help(enum command command)
 {
 	const char *lead = "Usage:", *heading = NULL;
@@ -66,4 +83,6 @@ void print_help(enum command command)
 		heading = NULL;
 		print_option(row, option_row__preset(row, command));
 	}
+	if (command == COMMAND_TRACE)
+		print_providers();
 }

@@ -14,7 +14,7 @@
 struct mapping {
 	uint64_t address, size;
 	uint64_t serial;
-	enum keyspace keyspace;
+	unsigned int keyspace;
 	uint64_t key;
 	uint64_t entry_serial;
 };
@@ -131,11 +131,11 @@ static struct entry *remove_mapping(struct books *books, struct mapping *mapping
 
 const struct block *books__driver_block(struct books *books, uint64_t address)
 {
-	static const enum keyspace drivers[] = { KEYS_ASCEND_MEMORY, KEYS_CUDA_MEMORY };
 	const struct entry *entry = mapped_entry(books, mapping_around(books, address));
 
-	for (size_t i = 0; i < ARRAY_SIZE(drivers) && !entry; i++)
-		entry = ledger__around(&books->ledger, drivers[i], address);
+	for (unsigned int i = 0; i < keyspace_count && !entry; i++)
+		if (declared_keyspaces[i]->holds_pools)
+			entry = ledger__around(&books->ledger, i, address);
 	return entry && !entry->is_in_doubt ? &entry->block : NULL;
 }
 
@@ -200,7 +200,9 @@ static bool is_closed_by(const struct entry *entry, const struct operation *op)
 {
 	if (op->action == ACTION_CLOSE_GROUP)
 		return entry->block.kind->group && entry->block.kind->group == op->kind.group;
-	return op->action == ACTION_CLOSE_DEVICE && entry->keyspace <= KEYS_ASCEND_IPC &&
+	return op->action == ACTION_CLOSE_DEVICE &&
+	       declared_keyspaces[entry->keyspace]->driver ==
+		       declared_keyspaces[op->keyspace]->driver &&
 	       entry->block.kind->device == op->kind.device;
 }
 

@@ -273,7 +273,7 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 	close_entry(ledger, entry, op ? BLOCK_FREED : BLOCK_UNKNOWN, ledger->model->stream.now_ns);
 }
 
-static void doubt_keyspace(struct ledger *ledger, enum keyspace keyspace, const struct type *type)
+static void doubt_keyspace(struct ledger *ledger, unsigned int keyspace, const struct type *type)
 {
 	struct table *sure = &ledger->sure_entries[keyspace];
 	const struct table *table =
@@ -308,7 +308,7 @@ void ledger__lose(struct ledger *ledger, struct loss loss)
 }
 
 /* The entry with the greatest address up to @address. */
-static struct entry *find_floor(struct ledger *ledger, enum keyspace keyspace, uint64_t address)
+static struct entry *find_floor(struct ledger *ledger, unsigned int keyspace, uint64_t address)
 {
 	struct address_index *index = &ledger->indexes[keyspace];
 	const struct entry *entry;
@@ -341,7 +341,7 @@ static void keep_part(struct ledger *ledger, const struct entry *whole, struct o
 	ledger__open(ledger, part, &op);
 }
 
-struct entry *ledger__last_in(struct ledger *ledger, enum keyspace keyspace, uint64_t start,
+struct entry *ledger__last_in(struct ledger *ledger, unsigned int keyspace, uint64_t start,
 			      uint64_t end)
 {
 	struct entry *entry = start < end ? find_floor(ledger, keyspace, end - 1) : NULL;
@@ -418,7 +418,7 @@ void ledger__restate(const struct ledger *ledger, struct listener *writer)
 	table__clear(&restating.used, free);
 }
 
-void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace, enum block_state state)
+void ledger__close_keyspace(struct ledger *ledger, unsigned int keyspace, enum block_state state)
 {
 	struct table *table = &ledger->entries[keyspace];
 	size_t count = table->count;

@@ -35,8 +35,7 @@ struct account {
 	uint64_t peak;
 	uint32_t keyspaces;   /* a bit for each that its blocks have come from */
 	bool is_framework;    /* it hands out pieces of what it has reserved */
-	bool has_stale_heaps; /* which of its mstx heaps went is not known, and so neither is their
-				 sum */
+	bool has_stale_heaps; /* which of its heaps went is not known, nor so their sum */
 	struct gauge allocated, reserved;
 };
 
@@ -63,7 +62,7 @@ struct ledger {
 	uint64_t launches;
 };
 
-static inline struct entry *ledger__find(const struct ledger *ledger, enum keyspace keyspace,
+static inline struct entry *ledger__find(const struct ledger *ledger, unsigned int keyspace,
 					 uint64_t key)
 {
 	return table__get(&ledger->entries[keyspace], key);
@@ -90,10 +89,10 @@ void ledger__lose(struct ledger *ledger, struct loss loss);
  */
 void ledger__carve(struct ledger *ledger, const struct operation *op, uint64_t as_of);
 /* The last entry that overlaps the range, or NULL. Keys must be addresses in this keyspace. */
-struct entry *ledger__last_in(struct ledger *ledger, enum keyspace keyspace, uint64_t start,
+struct entry *ledger__last_in(struct ledger *ledger, unsigned int keyspace, uint64_t start,
 			      uint64_t end);
 
-static inline struct entry *ledger__around(struct ledger *ledger, enum keyspace keyspace,
+static inline struct entry *ledger__around(struct ledger *ledger, unsigned int keyspace,
 					   uint64_t address)
 {
 	return ledger__last_in(ledger, keyspace, address, address + 1);
@@ -111,6 +110,6 @@ uint64_t ledger__used(const struct ledger *ledger, const struct type *type, int 
 /* Gives @writer a MALLOC event named RESTATED, at the present time, for each live block. */
 void ledger__restate(const struct ledger *ledger, struct listener *writer);
 /* Writes out its blocks, oldest first, and forgets them. They must be in doubt, or the last. */
-void ledger__close_keyspace(struct ledger *ledger, enum keyspace keyspace, enum block_state state);
+void ledger__close_keyspace(struct ledger *ledger, unsigned int keyspace, enum block_state state);
 /* Ends the blocks that are left in @state, oldest first, and frees everything. */
 void ledger__close(struct ledger *ledger, enum block_state state);

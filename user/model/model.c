@@ -7,31 +7,6 @@
 #include "util/host.h"
 #include "util/mem.h"
 
-const char *keyspace__name(enum keyspace keyspace)
-{
-	static const char *const names[KEYSPACE_COUNT] = {
-		[KEYS_ASCEND_MEMORY] = "ascend",
-		[KEYS_ASCEND_HANDLES] = "ascend-physical",
-		[KEYS_ASCEND_REGISTERED] = "ascend-registered",
-		[KEYS_ASCEND_IPC] = "ascend-ipc",
-		[KEYS_GGML] = "ggml",
-		[KEYS_TORCH_CPU] = "torch-cpu",
-		[KEYS_TORCH_NPU] = "torch-npu",
-		[KEYS_ATB] = "atb",
-		[KEYS_MINDSPORE] = "mindspore",
-		[KEYS_MSTX] = "mstx",
-		[KEYS_CUDA_MEMORY] = "cuda",
-		[KEYS_CUDA_HANDLES] = "cuda-physical",
-		[KEYS_CUDA_REGISTERED] = "cuda-registered",
-		[KEYS_TORCH_CUDA] = "torch-cuda",
-		[KEYS_LIBC] = "libc",
-		[KEYS_LIBC_MMAP] = "libc-mmap",
-		[KEYS_MBUF] = "mbuf",
-	};
-
-	return names[keyspace] ?: "other";
-}
-
 struct model *model__new(struct vocabulary vocabulary)
 {
 	struct model *model = xcalloc(1, sizeof(*model));
@@ -103,7 +78,7 @@ static void put_queues(struct json *json, const struct queues *queues)
 		const struct latency *latency = queues->latencies[i];
 
 		json__open(json, NULL, '{');
-		json__text(json, "stage", stage_names[latency->key.stage]);
+		json__text(json, "stage", latency->name);
 		json__if_known(json, "device", (uint64_t)latency->key.device,
 			       latency->key.device >= 0);
 		json__if_known(json, "queue", latency->key.queue, latency->key.queue != NO_QUEUE);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/operation.h"
-#include "model/owners.h"
+#include "python/owners.h"
 #include "model/queues.h"
 #include "trace/writer.h"
 
@@ -21,9 +21,6 @@ struct model {
 	struct queues queues;
 	uint64_t last_oom_id;
 };
-
-/* The allocator whose blocks a keyspace holds, as the summary names it. */
-const char *keyspace__name(enum keyspace keyspace);
 
 /* Its stream starts now, on the clock of now_ns(). */
 struct model *model__new(struct vocabulary vocabulary);

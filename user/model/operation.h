@@ -1,6 +1,7 @@
 /* A probed call in the model's terms. Providers make these; the books act on them. */
 #pragma once
 
+#include "model/keyspace.h"
 #include "trace/stream.h"
 #include "util/sizes.h"
 
@@ -17,28 +18,6 @@ enum action {
 	ACTION_CLOSE_GROUP,
 	ACTION_SYSTEM,
 	ACTION_CARVE, /* frees a range of addresses, whichever blocks it cuts through */
-};
-
-/* One address can name different things at once: host memory and its registration, say. */
-enum keyspace {
-	KEYS_ASCEND_MEMORY,
-	KEYS_ASCEND_HANDLES,
-	KEYS_ASCEND_REGISTERED,
-	KEYS_ASCEND_IPC, /* closing a device empties those up to here */
-	KEYS_GGML,
-	KEYS_TORCH_CPU,
-	KEYS_TORCH_NPU,
-	KEYS_ATB,
-	KEYS_MINDSPORE,
-	KEYS_MSTX,
-	KEYS_CUDA_MEMORY,
-	KEYS_CUDA_HANDLES,
-	KEYS_CUDA_REGISTERED,
-	KEYS_TORCH_CUDA,
-	KEYS_LIBC,
-	KEYS_LIBC_MMAP,
-	KEYS_MBUF,
-	KEYSPACE_COUNT,
 };
 
 enum operation_flag {
@@ -65,7 +44,7 @@ enum operation_flag {
 
 struct operation {
 	enum action action;
-	enum keyspace keyspace;
+	unsigned int keyspace;
 	uint8_t flags;
 	uint8_t layer;	/* larger is further down */
 	uint8_t chain;	/* with `tid`, pairs a release's beginning and end */

@@ -7,11 +7,6 @@
 
 #define MAX_LATENCIES 1024
 
-const char *const stage_names[STAGE_COUNT] = {
-	"mbuf_alloc",	  "copy_to_mbuf",    "enqueue",		"dequeue",	  "copy_from_mbuf",
-	"prepare_inputs", "prepare_outputs", "dynamic_execute", "update_outputs",
-};
-
 static bool precedes(struct stage_key a, struct stage_key b)
 {
 	if (a.stage != b.stage)
@@ -37,7 +32,8 @@ static struct latency *latency_of(struct queues *queues, struct stage_key key)
 	return queues->latencies[at];
 }
 
-bool queues__add(struct queues *queues, struct stage_key key, uint64_t duration_ns)
+bool queues__add(struct queues *queues, struct stage_key key, const char *name,
+		 uint64_t duration_ns)
 {
 	struct latency *latency = latency_of(queues, key);
 	unsigned int shift =
@@ -45,6 +41,7 @@ bool queues__add(struct queues *queues, struct stage_key key, uint64_t duration_
 
 	if (!latency)
 		return false;
+	latency->name = name;
 	if (!latency->count++ || duration_ns < latency->min_ns)
 		latency->min_ns = duration_ns;
 	if (duration_ns > latency->max_ns)

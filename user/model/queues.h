@@ -7,17 +7,6 @@
 
 #define NO_QUEUE UINT32_MAX
 
-/* In the order of GE's ProfilerEvent. */
-enum stage {
-	STAGE_MBUF_ALLOC,
-	STAGE_COPY_TO_MBUF,
-	STAGE_ENQUEUE,
-	STAGE_DEQUEUE,
-	STAGE_COUNT = 9, /* only GE reports the rest, by number */
-};
-
-extern const char *const stage_names[STAGE_COUNT];
-
 struct stage_key {
 	uint32_t stage;
 	int device;
@@ -30,6 +19,7 @@ struct stage_key {
 
 struct latency {
 	struct stage_key key;
+	const char *name; /* of the stage */
 	uint64_t count, sum_ns, min_ns, max_ns;
 	uint64_t buckets[LATENCY_BUCKETS];
 };
@@ -40,7 +30,8 @@ struct queues {
 };
 
 /* Returns false if there are too many keys to take a new one. */
-bool queues__add(struct queues *queues, struct stage_key key, uint64_t duration_ns);
+bool queues__add(struct queues *queues, struct stage_key key, const char *name,
+		 uint64_t duration_ns);
 void queues__clear(struct queues *queues);
 /* By nearest rank. */
 uint64_t latency__percentile(const struct latency *latency, unsigned int percent);

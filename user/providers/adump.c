@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "providers/ascend_driver.h"
 #include "util/mem.h"
 
 static const struct type add_type = { .name = "ADD" };
@@ -199,7 +200,7 @@ static void feed_add(struct feed *feed, const struct call *call, struct operatio
 		return;
 	}
 	op->name = cxx_string__name(&info->name);
-	op->kind = feed__pool_kind(feed, &add_type, (int)info->ids.device, 0);
+	op->kind = ascend__pool_kind(feed, &add_type, (int)info->ids.device, 0);
 	op->address = list.count = list.omitted = 0;
 	if (!type || !op->name)
 		feed__doubt_layout(feed, "Adump's operator name or type");
@@ -238,7 +239,7 @@ static void feed_delete(struct feed *feed, const struct call *call, struct opera
 			tasks[count++] = tasks[i];
 	}
 	qsort(tasks, count, sizeof(*tasks), compare_tasks);
-	op->kind = feed__pool_kind(feed, &delete_type, (int)device, 0);
+	op->kind = ascend__pool_kind(feed, &delete_type, (int)device, 0);
 	op->address = 0;
 	for (size_t i = 0; i < (count ?: 1); i++) {
 		const struct task *task = count ? tasks[i] : NULL;
@@ -256,8 +257,7 @@ static void feed_delete(struct feed *feed, const struct call *call, struct opera
 	free(tasks);
 }
 
-static const struct probe_family calls = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_AT_ENTRY,
-					   &add_type, 0 };
+static const struct probe_family calls = { ACTION_NONE, NULL, SUCCESS_AT_ENTRY, &add_type, 0 };
 
 /* clang-format off */
 
@@ -310,6 +310,7 @@ const struct provider adump_provider = {
 	"adump",
 	rows,
 	ARRAY_SIZE(rows),
+	"the tensors of each task that is given to Adump",
 	.on_request = true,
 	.types = TYPES(&add_type, &delete_type, &input_type, &output_type, &workspace_type),
 };

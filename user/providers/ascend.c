@@ -4,12 +4,6 @@
 #include "providers/ascend_decode.h"
 #include "util/mem.h"
 
-const struct type hal_type = { .name = "HAL", .role = ROLE_DRIVER };
-const struct type host_pinned_type = { .name = "HOST_PINNED", .is_on_host = true };
-const struct type host_registered_type = { .name = "HOST_REGISTERED",
-					   .role = ROLE_BORROWED,
-					   .is_on_host = true };
-const struct type ipc_import_type = { .name = "IPC_IMPORT", .role = ROLE_BORROWED };
 static const struct type acl_init_type = { .name = "ACL_INIT" };
 static const struct type acl_fini_type = { .name = "ACL_FINI" };
 
@@ -19,35 +13,40 @@ enum {
 	DRIVER
 };
 
-static const struct probe_family allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, &hal_type, 0);
-static const struct probe_family frees = STATUS_FAMILY(FREE, ASCEND_MEMORY, &hal_type, 0);
-static const struct probe_family creates = STATUS_FAMILY(ALLOC, ASCEND_HANDLES, &hal_type, 0);
-static const struct probe_family releases = STATUS_FAMILY(FREE, ASCEND_HANDLES, &hal_type, 0);
-static const struct probe_family retains = STATUS_FAMILY(RETAIN, ASCEND_HANDLES, &hal_type, 0);
-static const struct probe_family maps = STATUS_FAMILY(MAP, ASCEND_HANDLES, &hal_type, 0);
-static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, ASCEND_HANDLES, &hal_type, 0);
+static const struct probe_family allocs = STATUS_FAMILY(ALLOC, ascend_memory_keys, &hal_type, 0);
+static const struct probe_family frees = STATUS_FAMILY(FREE, ascend_memory_keys, &hal_type, 0);
+static const struct probe_family creates = STATUS_FAMILY(ALLOC, ascend_handles_keys, &hal_type, 0);
+static const struct probe_family releases = STATUS_FAMILY(FREE, ascend_handles_keys, &hal_type, 0);
+static const struct probe_family retains = STATUS_FAMILY(RETAIN, ascend_handles_keys, &hal_type, 0);
+static const struct probe_family maps = STATUS_FAMILY(MAP, ascend_handles_keys, &hal_type, 0);
+static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, ascend_handles_keys, &hal_type, 0);
 static const struct probe_family imports =
-	STATUS_FAMILY(ALLOC, ASCEND_HANDLES, &ipc_import_type, OPERATION_SIZED_BY_MAP);
+	STATUS_FAMILY(ALLOC, ascend_handles_keys, &ipc_import_type, OPERATION_SIZED_BY_MAP);
 static const struct probe_family registers =
-	STATUS_FAMILY(ALLOC, ASCEND_REGISTERED, &host_registered_type, 0);
+	STATUS_FAMILY(ALLOC, ascend_registered_keys, &host_registered_type, 0);
 static const struct probe_family unregisters =
-	STATUS_FAMILY(FREE, ASCEND_REGISTERED, &host_registered_type, 0);
+	STATUS_FAMILY(FREE, ascend_registered_keys, &host_registered_type, 0);
 static const struct probe_family ipc_opens =
-	STATUS_FAMILY(ALLOC, ASCEND_IPC, &ipc_import_type, OPERATION_REOPENS);
-static const struct probe_family ipc_closes = STATUS_FAMILY(FREE, ASCEND_IPC, &ipc_import_type, 0);
-static const struct probe_family pool_allocs = STATUS_FAMILY(ALLOC, ASCEND_MEMORY, &hal_type, 0);
+	STATUS_FAMILY(ALLOC, ascend_ipc_keys, &ipc_import_type, OPERATION_REOPENS);
+static const struct probe_family ipc_closes =
+	STATUS_FAMILY(FREE, ascend_ipc_keys, &ipc_import_type, 0);
+static const struct probe_family pool_allocs =
+	STATUS_FAMILY(ALLOC, ascend_memory_keys, &hal_type, 0);
 static const struct probe_family pool_frees =
-	STATUS_FAMILY(FREE, ASCEND_MEMORY, &hal_type, OPERATION_QUEUES);
+	STATUS_FAMILY(FREE, ascend_memory_keys, &hal_type, OPERATION_QUEUES);
 static const struct probe_family pool_devices =
-	STATUS_FAMILY(NOTE_DEVICE, ASCEND_MEMORY, &hal_type, 0);
+	STATUS_FAMILY(NOTE_DEVICE, ascend_memory_keys, &hal_type, 0);
 static const struct probe_family pool_creates =
-	STATUS_FAMILY(OPEN_GROUP, ASCEND_MEMORY, &hal_type, 0);
+	STATUS_FAMILY(OPEN_GROUP, ascend_memory_keys, &hal_type, 0);
 static const struct probe_family pool_destroys =
-	STATUS_FAMILY(CLOSE_GROUP, ASCEND_MEMORY, &hal_type, 0);
-static const struct probe_family closes = STATUS_FAMILY(CLOSE_DEVICE, ASCEND_MEMORY, &hal_type, 0);
-static const struct probe_family infos = STATUS_FAMILY(NONE, ASCEND_MEMORY, &hal_type, 0);
-static const struct probe_family inits = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, &acl_init_type, 0);
-static const struct probe_family finis = STATUS_FAMILY(SYSTEM, ASCEND_MEMORY, &acl_fini_type, 0);
+	STATUS_FAMILY(CLOSE_GROUP, ascend_memory_keys, &hal_type, 0);
+static const struct probe_family closes =
+	STATUS_FAMILY(CLOSE_DEVICE, ascend_memory_keys, &hal_type, 0);
+static const struct probe_family infos = STATUS_FAMILY(NONE, ascend_memory_keys, &hal_type, 0);
+static const struct probe_family inits =
+	STATUS_FAMILY(SYSTEM, ascend_memory_keys, &acl_init_type, 0);
+static const struct probe_family finis =
+	STATUS_FAMILY(SYSTEM, ascend_memory_keys, &acl_fini_type, 0);
 
 /* clang-format off */
 
@@ -196,7 +195,8 @@ const struct provider ascend_provider = {
 	"ascend",
 	rows,
 	ARRAY_SIZE(rows),
-	(2U << KEYS_ASCEND_IPC) - 1,
+	"Ascend's driver, runtime and ACL",
+	.driver = &ascend_driver,
 	.is_accelerator = true,
 	.types = TYPES(&hal_type, &host_pinned_type, &host_registered_type, &ipc_import_type,
 		       &acl_init_type, &acl_fini_type),

@@ -1,7 +1,7 @@
 /* What the operands of Ascend calls mean. Each names the auxiliary operands that it reads. */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/ascend_driver.h"
 
 /* The driver's calls, which name logical devices. */
 void ascend_by_flag(const __u64 *operands, struct operation *op);    /* halMemAlloc's flag */

@@ -4,37 +4,37 @@
 #include "providers/torch_cuda.h"
 #include "util/mem.h"
 
-const struct type cuda_type = { .name = "CUDA", .role = ROLE_DRIVER };
-
 #define LOCATION_DEVICE 1
 #define PROP_LOCATION 8 /* in CUmemAllocationProp: its type, then its id */
 
-static const struct probe_family allocs = STATUS_FAMILY(ALLOC, CUDA_MEMORY, &cuda_type, 0);
-static const struct probe_family frees = STATUS_FAMILY(FREE, CUDA_MEMORY, &cuda_type, 0);
+static const struct probe_family allocs = STATUS_FAMILY(ALLOC, cuda_memory_keys, &cuda_type, 0);
+static const struct probe_family frees = STATUS_FAMILY(FREE, cuda_memory_keys, &cuda_type, 0);
 static const struct probe_family host_allocs =
-	STATUS_FAMILY(ALLOC, CUDA_MEMORY, &host_pinned_type, 0);
+	STATUS_FAMILY(ALLOC, cuda_memory_keys, &host_pinned_type, 0);
 static const struct probe_family host_frees =
-	STATUS_FAMILY(FREE, CUDA_MEMORY, &host_pinned_type, 0);
+	STATUS_FAMILY(FREE, cuda_memory_keys, &host_pinned_type, 0);
 static const struct probe_family registers =
-	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, &host_registered_type, 0);
+	STATUS_FAMILY(ALLOC, cuda_registered_keys, &host_registered_type, 0);
 static const struct probe_family unregisters =
-	STATUS_FAMILY(FREE, CUDA_REGISTERED, &host_registered_type, 0);
-static const struct probe_family creates = STATUS_FAMILY(ALLOC, CUDA_HANDLES, &cuda_type, 0);
+	STATUS_FAMILY(FREE, cuda_registered_keys, &host_registered_type, 0);
+static const struct probe_family creates = STATUS_FAMILY(ALLOC, cuda_handles_keys, &cuda_type, 0);
 static const struct probe_family imports =
-	STATUS_FAMILY(ALLOC, CUDA_HANDLES, &ipc_import_type, OPERATION_SIZED_BY_MAP);
-static const struct probe_family releases = STATUS_FAMILY(FREE, CUDA_HANDLES, &cuda_type, 0);
-static const struct probe_family retains = STATUS_FAMILY(RETAIN, CUDA_HANDLES, &cuda_type, 0);
-static const struct probe_family maps = STATUS_FAMILY(MAP, CUDA_HANDLES, &cuda_type, 0);
-static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, CUDA_HANDLES, &cuda_type, 0);
-static const struct probe_family arrays = STATUS_FAMILY(ALLOC, CUDA_HANDLES, &cuda_type, 0);
+	STATUS_FAMILY(ALLOC, cuda_handles_keys, &ipc_import_type, OPERATION_SIZED_BY_MAP);
+static const struct probe_family releases = STATUS_FAMILY(FREE, cuda_handles_keys, &cuda_type, 0);
+static const struct probe_family retains = STATUS_FAMILY(RETAIN, cuda_handles_keys, &cuda_type, 0);
+static const struct probe_family maps = STATUS_FAMILY(MAP, cuda_handles_keys, &cuda_type, 0);
+static const struct probe_family unmaps = STATUS_FAMILY(UNMAP, cuda_handles_keys, &cuda_type, 0);
+static const struct probe_family arrays = STATUS_FAMILY(ALLOC, cuda_handles_keys, &cuda_type, 0);
 static const struct probe_family opens =
-	STATUS_FAMILY(ALLOC, CUDA_REGISTERED, &ipc_import_type, OPERATION_REOPENS);
-static const struct probe_family closes = STATUS_FAMILY(FREE, CUDA_REGISTERED, &ipc_import_type, 0);
-static const struct probe_family teardowns = STATUS_FAMILY(CLOSE_GROUP, CUDA_MEMORY, &cuda_type, 0);
-static const struct probe_family others = STATUS_FAMILY(NONE, CUDA_MEMORY, &cuda_type, 0);
-static const struct probe_family runtime = STATUS_FAMILY(NONE, CUDA_MEMORY, &cuda_type, 0);
+	STATUS_FAMILY(ALLOC, cuda_registered_keys, &ipc_import_type, OPERATION_REOPENS);
+static const struct probe_family closes =
+	STATUS_FAMILY(FREE, cuda_registered_keys, &ipc_import_type, 0);
+static const struct probe_family teardowns =
+	STATUS_FAMILY(CLOSE_GROUP, cuda_memory_keys, &cuda_type, 0);
+static const struct probe_family others = STATUS_FAMILY(NONE, cuda_memory_keys, &cuda_type, 0);
+static const struct probe_family runtime = STATUS_FAMILY(NONE, cuda_memory_keys, &cuda_type, 0);
 /* They may be frequent and seldom fail, so their returns are not worth a trap. */
-static const struct probe_family switches = { ACTION_NONE, KEYS_CUDA_MEMORY, SUCCESS_AT_ENTRY,
+static const struct probe_family switches = { ACTION_NONE, &cuda_memory_keys, SUCCESS_AT_ENTRY,
 					      &cuda_type, 0 };
 
 static void place(struct operation *op, const char *space, const char *alloc_type)
@@ -214,7 +214,8 @@ const struct provider cuda_provider = {
 	"cuda",
 	rows,
 	ARRAY_SIZE(rows),
-	CUDA_KEYSPACES,
+	"the CUDA driver API",
+	.driver = &cuda_driver,
 	.is_accelerator = true,
 	.types = TYPES(&cuda_type),
 	.plumbing = PLUMBING("libcuda*"),

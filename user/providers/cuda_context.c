@@ -31,23 +31,50 @@ struct cuda_contexts {
 
 static const struct gpu_context unknown = { .device = NO_DEVICE };
 
+static void clear(void *state)
+{
+	struct cuda_contexts *contexts = state;
+
+	table__clear(&contexts->threads, free);
+	table__clear(&contexts->by_handle, free);
+}
+
+static void lose_context(struct feed *feed, uint64_t group)
+{
+	books__lose_group(feed->books, DESTROYED, provider_keyspaces(provider_bit(&cuda_provider)),
+			  group);
+}
+
+/* The process has outlived its releases of contexts, so they were no part of its exit. */
+static void settle(struct feed *feed, void *state)
+{
+	struct cuda_contexts *contexts = state;
+
+	for (; contexts->released; contexts->released &= contexts->released - 1) {
+		lose_context(feed, PRIMARY_CONTEXT(__builtin_ctzll(contexts->released)));
+		lose_context(feed, UNKNOWN_CONTEXT);
+	}
+}
+
 static struct cuda_contexts *contexts_of(struct feed *feed)
 {
-	if (!feed->cuda)
-		feed->cuda = xcalloc(1, sizeof(*feed->cuda));
-	/* A switch or a release may be among the calls that went unseen. */
-	if (books__take_gaps(feed->books, CUDA_KEYSPACES)) {
-		table__clear(&feed->cuda->threads, free);
-		memset(feed->cuda->references, 0, sizeof(feed->cuda->references));
-	}
-	return feed->cuda;
+	static const struct feed_state kind = { sizeof(struct cuda_contexts), clear, settle };
+
+	return feed__state(feed, &kind);
 }
 
 static struct gpu_thread *thread_of(struct feed *feed, pid_t tid)
 {
-	struct table *threads = &contexts_of(feed)->threads;
-	struct gpu_thread *thread = table__get(threads, (uint64_t)tid);
+	struct cuda_contexts *contexts = contexts_of(feed);
+	struct table *threads = &contexts->threads;
+	struct gpu_thread *thread;
 
+	/* A switch or a release may be among the calls that went unseen. */
+	if (books__take_gaps(feed->books, 1U << cuda_memory_keys.number)) {
+		table__clear(threads, free);
+		memset(contexts->references, 0, sizeof(contexts->references));
+	}
+	thread = table__get(threads, (uint64_t)tid);
 	if (!thread) {
 		thread = xcalloc(1, sizeof(*thread));
 		thread->current = thread->pushed_down = unknown;
@@ -59,18 +86,18 @@ static struct gpu_thread *thread_of(struct feed *feed, pid_t tid)
 static void remember(struct feed *feed, struct gpu_context context)
 {
 	if (context.handle)
-		free(table__put(&feed->cuda->by_handle, context.handle,
+		free(table__put(&contexts_of(feed)->by_handle, context.handle,
 				memcpy(xcalloc(1, sizeof(context)), &context, sizeof(context))));
 }
 
 static struct gpu_context current_of(struct feed *feed, const struct gpu_thread *thread)
 {
 	const struct gpu_context *known =
-		table__get(&feed->cuda->by_handle, thread->current.handle);
+		table__get(&contexts_of(feed)->by_handle, thread->current.handle);
 	struct gpu_context context = known ? *known : thread->current;
 
 	feed__use_devices(feed);
-	if (context.device == NO_DEVICE && feed->has_one_gpu)
+	if (context.device == NO_DEVICE && feed->has_one_device)
 		context.device = 0;
 	return context;
 }
@@ -79,16 +106,6 @@ static void switch_to(struct gpu_thread *thread, struct gpu_context context)
 {
 	thread->current = context;
 	thread->memory.total = 0;
-}
-
-void cuda_contexts__settle(struct feed *feed)
-{
-	for (; feed->cuda && feed->cuda->released;
-	     feed->cuda->released &= feed->cuda->released - 1) {
-		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES,
-				  PRIMARY_CONTEXT(__builtin_ctzll(feed->cuda->released)));
-		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES, UNKNOWN_CONTEXT);
-	}
 }
 
 /* Somebody holds a primary context that is in use, even if no call has shown who. */
@@ -102,24 +119,24 @@ void cuda_contexts__place(struct feed *feed, struct operation *op)
 	struct gpu_context context = current_of(feed, thread_of(feed, op->tid));
 	struct block_kind *kind = &op->kind;
 
-	cuda_contexts__settle(feed);
+	settle(feed, contexts_of(feed));
 	if (strcmp(kind->space, "host") != 0)
 		kind->device = context.device;
-	feed__add_host_device(feed, op->keyspace, kind);
+	feed__add_host_device(feed, &cuda_driver, kind);
 	/* Stream-ordered memory belongs to no context, and outlives them all. */
 	if (!strcmp(kind->alloc_type, "pool"))
 		return;
 	kind->group = context.is_created ? context.handle : UNKNOWN_CONTEXT;
 	if (!context.is_created && context.device != NO_DEVICE) {
 		kind->group = PRIMARY_CONTEXT(context.device);
-		note_use(feed->cuda, context.device);
+		note_use(contexts_of(feed), context.device);
 	}
 }
 
 static void learn_device(struct feed *feed, struct gpu_thread *thread, int device)
 {
 	const struct gpu_context *known =
-		table__get(&feed->cuda->by_handle, thread->current.handle);
+		table__get(&contexts_of(feed)->by_handle, thread->current.handle);
 
 	/* A context never changes its device, so the thread has left it unseen. */
 	if (known && known->device != device)
@@ -127,7 +144,7 @@ static void learn_device(struct feed *feed, struct gpu_thread *thread, int devic
 	thread->current.device = device;
 	if (!known)
 		remember(feed, thread->current);
-	note_use(feed->cuda, device);
+	note_use(contexts_of(feed), device);
 }
 
 void cuda_contexts__learn(struct feed *feed, const struct operation *op)
@@ -155,7 +172,7 @@ void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
 	const struct device_memory memory = { call->operands[1], call->operands[0] };
 	struct gpu_thread *thread = thread_of(feed, op->tid);
 	struct gpu_context context = current_of(feed, thread);
-	uint64_t asker = context.handle ?: (uint64_t)op->tid;
+	uint64_t asker = context.handle ?: (uint64_t)op->tid, *first = &contexts_of(feed)->asker;
 
 	if (call->kind != RECORD_SUCCEEDED)
 		return;
@@ -164,8 +181,8 @@ void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
 		return;
 	thread->memory = memory;
 	/* Two askers may mean two devices, and one figure cannot stand for both. */
-	feed->cuda->asker = !feed->cuda->asker || feed->cuda->asker == asker ? asker : UINT64_MAX;
-	if (feed->cuda->asker != asker)
+	*first = !*first || *first == asker ? asker : UINT64_MAX;
+	if (*first != asker)
 		feed__forget_device_memory(feed, NO_DEVICE);
 }
 
@@ -176,13 +193,13 @@ static void close_context(struct feed *feed, const struct call *call, struct ope
 	op->kind.group = group;
 	feed__apply(feed, call, op);
 	if (call->kind == RECORD_SUCCEEDED)
-		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES, UNKNOWN_CONTEXT);
+		lose_context(feed, UNKNOWN_CONTEXT);
 }
 
 static void destroy(struct feed *feed, const struct call *call, struct operation *op)
 {
 	uint64_t handle = op->address;
-	const struct gpu_context *known = table__get(&feed->cuda->by_handle, handle);
+	const struct gpu_context *known = table__get(&contexts_of(feed)->by_handle, handle);
 	struct gpu_thread *thread = thread_of(feed, op->tid);
 
 	close_context(feed, call, op, handle);
@@ -190,8 +207,8 @@ static void destroy(struct feed *feed, const struct call *call, struct operation
 		return;
 	/* It is older than the attach, and its blocks may have been taken for a primary one's. */
 	if (!known || !known->is_created)
-		books__lose_group(feed->books, DESTROYED, CUDA_KEYSPACES, ANY_GROUP);
-	free(table__take(&feed->cuda->by_handle, handle));
+		lose_context(feed, ANY_GROUP);
+	free(table__take(&contexts_of(feed)->by_handle, handle));
 	if (thread->current.handle == handle)
 		switch_to(thread, thread->pushed_down);
 	thread->pushed_down = unknown;
@@ -228,18 +245,9 @@ void cuda_contexts__feed(struct feed *feed, const struct call *call, struct oper
 		thread->pushed_down = unknown;
 	}
 	if (what == CONTEXT_RETAIN)
-		feed->cuda->references[named.device]++;
+		contexts_of(feed)->references[named.device]++;
 	if (what == CONTEXT_RELEASE)
-		release(feed->cuda, named.device);
+		release(contexts_of(feed), named.device);
 	if (what == CONTEXT_SET_DEVICE)
 		learn_device(feed, thread, named.device);
-}
-
-void cuda_contexts__free(struct cuda_contexts *contexts)
-{
-	if (!contexts)
-		return;
-	table__clear(&contexts->threads, free);
-	table__clear(&contexts->by_handle, free);
-	free(contexts);
 }

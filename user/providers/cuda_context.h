@@ -3,10 +3,7 @@
  */
 #pragma once
 
-#include "providers/feed.h"
-
-#define CUDA_KEYSPACES \
-	(1U << KEYS_CUDA_MEMORY | 1U << KEYS_CUDA_HANDLES | 1U << KEYS_CUDA_REGISTERED)
+#include "providers/cuda_driver.h"
 
 /* A row's variant. Its operands are the context, then the device; either may be missing. */
 enum context_call {
@@ -21,8 +18,6 @@ enum context_call {
 	CONTEXT_SET_DEVICE,
 };
 
-extern const struct provider cuda_runtime_provider;
-
 void cuda_contexts__feed(struct feed *feed, const struct call *call, struct operation *op);
 /* Takes the operands free, then total. */
 void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
@@ -31,7 +26,3 @@ void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
 void cuda_contexts__place(struct feed *feed, struct operation *op);
 /* @op is PyTorch's, which allocates on the thread's current device. */
 void cuda_contexts__learn(struct feed *feed, const struct operation *op);
-/* The process has outlived its releases of contexts, so they were no part of its exit. */
-void cuda_contexts__settle(struct feed *feed);
-/* Takes NULL. */
-void cuda_contexts__free(struct cuda_contexts *contexts);

@@ -3,27 +3,42 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/cuda_context.h"
-#include "providers/mstx.h"
-#include "providers/registry.h"
 #include "util/log.h"
 #include "util/mem.h"
 
+struct kept_state {
+	const struct feed_state *kind;
+	uint64_t bytes[];
+};
+
+void *feed__state(struct feed *feed, const struct feed_state *kind)
+{
+	struct kept_state *state = table__get(&feed->states, (uintptr_t)kind);
+
+	if (!state) {
+		state = xcalloc(1, sizeof(*state) + kind->size);
+		state->kind = kind;
+		table__put(&feed->states, (uintptr_t)kind, state);
+	}
+	return state->bytes;
+}
+
 void feed__clear(struct feed *feed)
 {
-	struct table *const tables[] = { &feed->device_memory,	  &feed->held_ooms,
-					 &feed->oom_windows,	  &feed->kernel_names,
-					 &feed->command_names,	  &feed->open_operators,
-					 &feed->gathered_tensors, &feed->dumped_tasks,
-					 &feed->open_stages };
+	struct table *const tables[] = {
+		&feed->device_memory,	 &feed->held_ooms,     &feed->oom_windows,
+		&feed->kernel_names,	 &feed->command_names, &feed->open_operators,
+		&feed->gathered_tensors, &feed->dumped_tasks,  &feed->open_stages,
+		&feed->device_ids,	 &feed->states
+	};
+	struct kept_state *state;
 
+	for (size_t cursor = 0; (state = table__next(&feed->states, &cursor));)
+		if (state->kind->clear)
+			state->kind->clear(state->bytes);
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		table__clear(tables[i], free);
 	intern__clear(&feed->doubted_layouts);
-	mstx_state__free(feed->mstx);
-	cuda_contexts__free(feed->cuda);
-	free(feed->npu_ids);
-	free(feed->gpu_ids);
 }
 
 void feed__forget_pending(struct feed *feed)
@@ -37,8 +52,12 @@ void feed__forget_pending(struct feed *feed)
 
 void feed__settle(struct feed *feed, uint64_t time_ns)
 {
+	struct kept_state *state;
+
 	books__expire_held(feed->books, time_ns);
-	cuda_contexts__settle(feed);
+	for (size_t cursor = 0; (state = table__next(&feed->states, &cursor));)
+		if (state->kind->settle)
+			state->kind->settle(feed, state->bytes);
 }
 
 bool feed__has(const struct feed *feed, const struct provider *provider)
@@ -55,23 +74,35 @@ void feed__use_devices(struct feed *feed)
 		read_devices(feed);
 }
 
-void feed__add_host_device(struct feed *feed, enum keyspace keyspace, struct block_kind *kind)
+const struct device_ids *feed__device_ids(const struct feed *feed, const struct driver *driver)
+{
+	return table__get(&feed->device_ids, (uintptr_t)driver);
+}
+
+struct device_ids *feed__add_device_ids(struct feed *feed, const struct driver *driver)
+{
+	if (!feed__device_ids(feed, driver))
+		table__put(&feed->device_ids, (uintptr_t)driver,
+			   xcalloc(1, sizeof(struct device_ids)));
+	return table__get(&feed->device_ids, (uintptr_t)driver);
+}
+
+void feed__add_host_device(struct feed *feed, const struct driver *driver, struct block_kind *kind)
 {
 	const struct device_ids *ids;
 
 	if (kind->device < 0 || kind->device >= MAX_DEVICES)
 		return;
 	feed__use_devices(feed);
-	ids = (CUDA_KEYSPACES | 1U << KEYS_TORCH_CUDA) & 1U << keyspace ? feed->gpu_ids :
-									  feed->npu_ids;
+	ids = feed__device_ids(feed, driver);
 	if (ids)
 		kind->host_device = ids->host[kind->device];
 }
 
 void feed__apply(struct feed *feed, const struct call *call, struct operation *op)
 {
-	if (op->keyspace <= KEYS_ASCEND_IPC || CUDA_KEYSPACES & 1U << op->keyspace)
-		feed__add_host_device(feed, op->keyspace, &op->kind);
+	if (declared_keyspaces[op->keyspace]->driver)
+		feed__add_host_device(feed, declared_keyspaces[op->keyspace]->driver, &op->kind);
 	if (call->kind == RECORD_RELEASING)
 		books__begin(feed->books, op);
 	else if (call->kind == RECORD_SUCCEEDED)
@@ -110,25 +141,6 @@ void feed__set_visible_devices(struct feed *feed, const char *list)
 		feed->logical_devices[user] = (int16_t)(logical + 1);
 		list = end + (*end == ',');
 	}
-}
-
-struct block_kind feed__pool_kind(struct feed *feed, const struct type *type, int user_device,
-				  uint64_t address)
-{
-	const struct block *parent = books__driver_block(feed->books, address);
-	struct block_kind kind = { type, "device", type->name, .device = NO_DEVICE,
-				   .host_device = NO_DEVICE };
-
-	if (user_device >= 0 && user_device < MAX_USER_DEVICES) {
-		int16_t *logical = &feed->logical_devices[user_device];
-
-		feed__use_devices(feed);
-		if (parent && parent->kind->device != NO_DEVICE)
-			*logical = (int16_t)(parent->kind->device + 1);
-		kind.device = *logical ? *logical - 1 : user_device;
-	}
-	feed__add_host_device(feed, KEYS_ASCEND_MEMORY, &kind);
-	return kind;
 }
 
 struct account *feed__account(struct feed *feed, const struct block_kind *kind)

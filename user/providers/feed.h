@@ -2,8 +2,9 @@
 #pragma once
 
 #include "model/books.h"
-#include "providers/provider.h"
-#include "target/svm.h"
+#include "providers/driver.h"
+#include "providers/list.h"
+#include "providers/pool_counters.h"
 
 #define MAX_USER_DEVICES 64
 
@@ -19,11 +20,18 @@ struct learnt_functions {
 	bool wants_probes;
 };
 
+/* Describes what one provider keeps for itself in each feed. Either function may be NULL. */
+struct feed_state {
+	size_t size;
+	void (*clear)(void *state);
+	void (*settle)(struct feed *feed, void *state); /* see feed__settle() */
+};
+
 /* All zeroes but the books and write_oom_snapshot is an empty feed. */
 struct feed {
 	struct books *books;
-	struct device_ids *npu_ids, *gpu_ids; /* NULL without such a driver */
-	bool has_one_gpu;
+	struct table device_ids; /* by driver */
+	bool has_one_device;
 	/* A program may choose its devices at any time until it uses one. So they are read once
 	 * more then, by this. May be NULL.
 	 */
@@ -31,10 +39,10 @@ struct feed {
 	/* By the user's number: the driver's plus one, or 0 if they are the same. */
 	int16_t logical_devices[MAX_USER_DEVICES];
 	struct table device_memory;
+	struct pool_counters pool_counters;
 	struct learnt_functions learnt;
-	struct mstx_state *mstx;
-	struct cuda_contexts *cuda;
-	uint32_t present; /* the providers that have a function in the process, probed or not */
+	struct table states; /* see feed__state() */
+	uint32_t present;    /* the providers that have a function in the process, probed or not */
 	uint32_t probed;
 
 	struct table held_ooms;	  /* by thread */
@@ -42,7 +50,7 @@ struct feed {
 	void (*write_oom_snapshot)(struct feed *feed, uint64_t oom_id);
 
 	struct table kernel_names;     /* by stub */
-	struct table command_names;    /* by the address of torch_npu's OpCommand */
+	struct table command_names;    /* by the address of the command's object */
 	struct table open_operators;   /* by thread and chain */
 	struct table gathered_tensors; /* by thread */
 	struct table dumped_tasks;     /* by device, stream and task */
@@ -51,6 +59,8 @@ struct feed {
 };
 
 void feed__clear(struct feed *feed);
+/* The state of that kind, which starts as zeroes. */
+void *feed__state(struct feed *feed, const struct feed_state *kind);
 /* Calls went unseen, so what was waiting for one must not be paired with a later one. */
 void feed__forget_pending(struct feed *feed);
 /* The process still runs at @time_ns, so what has waited for its next call or its exit is due. */
@@ -68,15 +78,13 @@ void feed__doubt_layout(struct feed *feed, const char *what);
 
 /* Call it before relying on the devices' numbers. */
 void feed__use_devices(struct feed *feed);
-/* Gives @kind the host-wide id of its device, if the driver behind @keyspace has told it. */
-void feed__add_host_device(struct feed *feed, enum keyspace keyspace, struct block_kind *kind);
-/* Takes the value of ASCEND_RT_VISIBLE_DEVICES. */
+/* NULL until @driver's numbering has been read, into what the second returns. */
+const struct device_ids *feed__device_ids(const struct feed *feed, const struct driver *driver);
+struct device_ids *feed__add_device_ids(struct feed *feed, const struct driver *driver);
+/* Gives @kind the host-wide id of its device, if @driver has told it. */
+void feed__add_host_device(struct feed *feed, const struct driver *driver, struct block_kind *kind);
+/* Takes the driver's numbers of the devices that the user counts from 0, joined by commas. */
 void feed__set_visible_devices(struct feed *feed, const char *list);
-/* The kind of a pool's block. Frameworks give the user's device number, which is turned into the
- * driver's; the driver block at @address, if there is one, has the last word on that.
- */
-struct block_kind feed__pool_kind(struct feed *feed, const struct type *type, int user_device,
-				  uint64_t address);
 struct account *feed__account(struct feed *feed, const struct block_kind *kind);
 void feed__note_device_memory(struct feed *feed, int device, uint64_t total, uint64_t free_bytes);
 void feed__forget_device_memory(struct feed *feed, int device);

@@ -2,9 +2,10 @@
  * comes from ggml_backend_buffer_init. Wrappers around other buffers pass there too, but outside
  * any allocation, which keeps their bytes from being counted twice.
  */
-#include "providers/provider.h"
+#include "providers/list.h"
 #include "util/mem.h"
 
+static struct keyspace ggml_keys = { "ggml", .is_sampled = true };
 static const struct type ggml_type = { .name = "GGML" };
 static const struct type ggml_mapped_type = { .name = "GGML_MAPPED",
 					      .role = ROLE_BORROWED,
@@ -17,9 +18,9 @@ static const struct type ggml_mapped_type = { .name = "GGML_MAPPED",
 #define INIT_SIZE ARG(2)
 #endif
 
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_GGML, SUCCESS_IF_NONNULL, &ggml_type,
-					    0 };
-static const struct probe_family frees = { ACTION_FREE, KEYS_GGML, SUCCESS_AT_ENTRY, &ggml_type,
+static const struct probe_family allocs = { ACTION_ALLOC, &ggml_keys, SUCCESS_IF_NONNULL,
+					    &ggml_type, 0 };
+static const struct probe_family frees = { ACTION_FREE, &ggml_keys, SUCCESS_AT_ENTRY, &ggml_type,
 					   0 };
 
 /* Where a backend keeps its buffers cannot be told from these calls. */
@@ -57,7 +58,7 @@ const struct provider ggml_provider = {
 	"ggml",
 	rows,
 	ARRAY_SIZE(rows),
-	.keyspaces = 1U << KEYS_GGML,
+	"ggml's backend buffers, as in llama.cpp",
 	.types = TYPES(&ggml_type, &ggml_mapped_type),
 	.plumbing =
 		PLUMBING("libggml-base*", "ggml_backend_*alloc_buffer", "ggml_backend_buffer_init"),

@@ -32,9 +32,9 @@ struct handle_payload {
 	struct cxx_string name;
 };
 
-static const struct probe_family launches = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_AT_ENTRY,
+static const struct probe_family launches = { ACTION_NONE, NULL, SUCCESS_AT_ENTRY,
 					      TYPE(KERNEL_LAUNCH), 0 };
-static const struct probe_family registrations = { ACTION_NONE, KEYS_ASCEND_MEMORY, SUCCESS_IF_ZERO,
+static const struct probe_family registrations = { ACTION_NONE, NULL, SUCCESS_IF_ZERO,
 						   TYPE(KERNEL_LAUNCH), 0 };
 
 static const char *kernel_name(struct feed *feed, const struct call *call)
@@ -160,4 +160,5 @@ static const struct probe_row rows[] = {
 
 /* clang-format on */
 
-const struct provider launch_provider = { "launch", rows, ARRAY_SIZE(rows), .on_request = true };
+const struct provider launch_provider = { "launch", rows, ARRAY_SIZE(rows), "kernel launches",
+					  .on_request = true };

@@ -1,30 +1,36 @@
 /* The malloc family, as LIBC, and the mappings that a program makes itself, as LIBC_MMAP. What one
  * of these calls does inside, such as malloc's own mmap, is hidden.
  */
+#include "providers/libc.h"
+
+#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "providers/feed.h"
 #include "util/mem.h"
 
-static const struct type libc_type = { .name = "LIBC", .is_on_host = true };
+static struct keyspace libc_keys = { "libc", .is_sampled = true,
+				     .no_memory_codes = (const int[]){ ENOMEM, 0 } };
+static struct keyspace libc_mmap_keys = { .name = "libc-mmap" };
+const struct type libc_type = { .name = "LIBC", .is_on_host = true };
 static const struct type libc_mmap_type = { .name = "LIBC_MMAP", .is_on_host = true };
 
 #define MAX_ERRNO 4095
 
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_NONNULL, &libc_type,
-					    0 };
-static const struct probe_family status_allocs = { ACTION_ALLOC, KEYS_LIBC, SUCCESS_IF_ZERO,
+static const struct probe_family allocs = { ACTION_ALLOC, &libc_keys, SUCCESS_IF_NONNULL,
+					    &libc_type, 0 };
+static const struct probe_family status_allocs = { ACTION_ALLOC, &libc_keys, SUCCESS_IF_ZERO,
 						   &libc_type, 0 };
-static const struct probe_family frees = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_ENTRY, &libc_type,
+static const struct probe_family frees = { ACTION_FREE, &libc_keys, SUCCESS_AT_ENTRY, &libc_type,
 					   0 };
-static const struct probe_family reallocs = { ACTION_FREE, KEYS_LIBC, SUCCESS_AT_RETURN, &libc_type,
-					      0 };
-static const struct probe_family maps = { ACTION_ALLOC, KEYS_LIBC_MMAP, SUCCESS_AT_RETURN,
+static const struct probe_family reallocs = { ACTION_FREE, &libc_keys, SUCCESS_AT_RETURN,
+					      &libc_type, 0 };
+static const struct probe_family maps = { ACTION_ALLOC, &libc_mmap_keys, SUCCESS_AT_RETURN,
 					  &libc_mmap_type, 0 };
-static const struct probe_family remaps = { ACTION_CARVE, KEYS_LIBC_MMAP, SUCCESS_AT_RETURN,
+static const struct probe_family remaps = { ACTION_CARVE, &libc_mmap_keys, SUCCESS_AT_RETURN,
 					    &libc_mmap_type, 0 };
-static const struct probe_family unmaps = { ACTION_CARVE, KEYS_LIBC_MMAP, SUCCESS_IF_ZERO,
+static const struct probe_family unmaps = { ACTION_CARVE, &libc_mmap_keys, SUCCESS_IF_ZERO,
 					    &libc_mmap_type, 0 };
 
 static void on_heap(const __u64 *operands, struct operation *op)
@@ -165,7 +171,7 @@ const struct provider libc_provider = {
 	"libc",
 	rows,
 	ARRAY_SIZE(rows),
-	1U << KEYS_LIBC | 1U << KEYS_LIBC_MMAP,
+	"the malloc family and mmap",
 	.on_request = true,
 	.types = TYPES(&libc_type, &libc_mmap_type),
 	.plumbing = PLUMBING("*[mcv]alloc", "*realloc", "*memalign", "*aligned_alloc", "*mmap",

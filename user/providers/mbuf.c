@@ -5,12 +5,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "providers/ascend_driver.h"
 #include "providers/feed.h"
 #include "util/mem.h"
 
+static struct keyspace mbuf_keys = { .name = "mbuf" };
 static const struct type mbuf_type = { .name = "MBUF", .is_on_host = true };
 static const struct type start_type = { .name = "START" };
 static const struct type end_type = { .name = "END" };
+
+/* In the order of GE's ProfilerEvent. Only GE reports the rest, by number. */
+enum stage {
+	STAGE_MBUF_ALLOC,
+	STAGE_COPY_TO_MBUF,
+	STAGE_ENQUEUE,
+	STAGE_DEQUEUE,
+};
+
+static const char *const stage_names[] = {
+	"mbuf_alloc",	  "copy_to_mbuf",    "enqueue",		"dequeue",	  "copy_from_mbuf",
+	"prepare_inputs", "prepare_outputs", "dynamic_execute", "update_outputs",
+};
 
 /* GE's error paths skip their end points. */
 #define MAX_OPEN_PER_STAGE 16
@@ -90,7 +105,7 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 	if (code)
 		attrs__signed(&attrs, "code", code);
 	feed__event(feed, EVENT_QUEUE, &about, &attrs);
-	if (is_span && !queues__add(&ledger->model->queues, key, duration_ns))
+	if (is_span && !queues__add(&ledger->model->queues, key, about.name, duration_ns))
 		ledger__lose(ledger, (struct loss){ "too_many_queues", .count = 1 });
 }
 
@@ -101,23 +116,24 @@ static void feed_point(struct feed *feed, const struct call *call, struct operat
 	struct stage_key key = { (uint32_t)call->operands[1], (int)call->operands[2],
 				 (uint32_t)call->operands[3] };
 
-	if (point > POINT_END || key.stage >= STAGE_COUNT) {
+	if (point > POINT_END || key.stage >= ARRAY_SIZE(stage_names)) {
 		feed__doubt_layout(feed, "a point of GE's profiler");
 		return;
 	}
 	/* One of GE's dequeues passes its queue in the device's place. */
 	if (key.stage == STAGE_DEQUEUE && key.queue == NO_QUEUE)
 		key = (struct stage_key){ key.stage, NO_DEVICE, (uint32_t)key.device };
-	key.device = feed__pool_kind(feed, &mbuf_type, key.device, 0).device;
+	key.device = ascend__pool_kind(feed, &mbuf_type, key.device, 0).device;
 	write_point(feed, op, key, point, 0);
 }
 
-static const struct probe_family points = { ACTION_NONE, KEYS_MBUF, SUCCESS_AT_ENTRY, &mbuf_type,
+static const struct probe_family points = { ACTION_NONE, &mbuf_keys, SUCCESS_AT_ENTRY, &mbuf_type,
 					    0 };
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_MBUF, SUCCESS_IF_ZERO, &mbuf_type,
+static const struct probe_family allocs = { ACTION_ALLOC, &mbuf_keys, SUCCESS_IF_ZERO, &mbuf_type,
 					    0 };
-static const struct probe_family frees = { ACTION_FREE, KEYS_MBUF, SUCCESS_IF_ZERO, &mbuf_type, 0 };
-static const struct probe_family others = { ACTION_NONE, KEYS_MBUF, SUCCESS_IF_ZERO, &mbuf_type,
+static const struct probe_family frees = { ACTION_FREE, &mbuf_keys, SUCCESS_IF_ZERO, &mbuf_type,
+					   0 };
+static const struct probe_family others = { ACTION_NONE, &mbuf_keys, SUCCESS_IF_ZERO, &mbuf_type,
 					    0 };
 
 static void on_host(const __u64 *operands, struct operation *op)
@@ -179,8 +195,12 @@ static const struct probe_row point_rows[] = {
 /* clang-format on */
 
 const struct provider mbuf_calls_provider = {
-	"mbuf",		 call_rows,	     ARRAY_SIZE(call_rows),
-	1U << KEYS_MBUF, .on_request = true, .types = TYPES(&mbuf_type, &start_type, &end_type),
+	"mbuf",
+	call_rows,
+	ARRAY_SIZE(call_rows),
+	"mbufs, and the latency of their queues",
+	.on_request = true,
+	.types = TYPES(&mbuf_type, &start_type, &end_type),
 };
 const struct provider mbuf_points_provider = { "mbuf", point_rows, ARRAY_SIZE(point_rows),
 					       .on_request = true };

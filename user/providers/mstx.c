@@ -4,20 +4,19 @@
  */
 #include "providers/mstx.h"
 
+#include "providers/torch_npu.h"
 #include "util/mem.h"
 
-const struct type mstx_type = { .name = "MSTX" };
-const struct type atb_type = { .name = "ATB", .role = ROLE_BUFFERS, .inside = &pta_type };
-const struct type mindspore_type = { .name = "MINDSPORE", .role = ROLE_GRAPH, .inside = &hal_type };
+static struct keyspace mstx_keys = { .name = "mstx" }, atb_keys = { "atb", .holds_operands = true };
+static const struct type mstx_type = { .name = "MSTX", .inside = &hal_type };
+static const struct type atb_type = { .name = "ATB", .role = ROLE_BUFFERS, .inside = &pta_type };
 
-static const struct probe_family calls = { ACTION_NONE, KEYS_MSTX, SUCCESS_AT_ENTRY, &mstx_type,
+static const struct probe_family calls = { ACTION_NONE, &mstx_keys, SUCCESS_AT_ENTRY, &mstx_type,
 					   0 };
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_MSTX, SUCCESS_AT_ENTRY, &mstx_type,
+static const struct probe_family allocs = { ACTION_ALLOC, &mstx_keys, SUCCESS_AT_ENTRY, &mstx_type,
 					    OPERATION_POOLED };
-static const struct probe_family frees = { ACTION_FREE, KEYS_MSTX, SUCCESS_AT_ENTRY, &mstx_type,
+static const struct probe_family frees = { ACTION_FREE, &mstx_keys, SUCCESS_AT_ENTRY, &mstx_type,
 					   OPERATION_POOLED };
-
-#define KEYSPACES (1U << KEYS_TORCH_NPU | 1U << KEYS_ATB | 1U << KEYS_MINDSPORE | 1U << KEYS_MSTX)
 
 /* clang-format off */
 
@@ -84,9 +83,12 @@ const struct provider mstx_usdt_provider = {
 	"mstx",
 	usdt_rows,
 	ARRAY_SIZE(usdt_rows),
-	KEYSPACES,
+	"marks, ranges, and the pools that report to mstx",
+	.hears_domains = true,
+	.domains = DOMAINS({ "", &mstx_type, &mstx_keys, false, 0 },
+			   { "atb", &atb_type, &atb_keys, false, 0 }),
 	.route = "mstx-usdt",
-	.types = TYPES(&mstx_type, &atb_type, &mindspore_type),
+	.types = TYPES(&mstx_type, &atb_type),
 	.plumbing = PLUMBING("libms_tools_ext*", "libmemscope-mstx*"),
 };
 
@@ -94,7 +96,7 @@ const struct provider mstx_stock_provider = {
 	"mstx",
 	stock_rows,
 	ARRAY_SIZE(stock_rows),
-	KEYSPACES,
+	.hears_domains = true,
 	.route = "mstx-uprobe",
 	.better_route = &mstx_usdt_provider,
 	.advice =

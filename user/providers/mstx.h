@@ -40,8 +40,6 @@ struct mstx_batch_payload {
 	};
 };
 
-void mstx_state__free(struct mstx_state *state);
-
 void mstx_mark(struct feed *feed, const struct call *call, struct operation *op);
 void mstx_range_start(struct feed *feed, const struct call *call, struct operation *op);
 void mstx_range_end(struct feed *feed, const struct call *call, struct operation *op);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "providers/ascend_driver.h"
 #include "providers/aten_mark.h"
 #include "providers/mstx.h"
 #include "util/mem.h"
@@ -13,25 +14,6 @@
 #define DOMAIN_KEY_SHIFT 56
 #define MAX_PLAUSIBLE_BATCH UINT32_MAX
 
-struct domain {
-	const char *name;
-	const struct type *type;
-	enum keyspace keyspace;
-	/* It registers its reserved bytes as a "heap" at every call, and never unregisters. */
-	bool heap_is_gauge;
-	uint64_t key_bits;
-};
-
-/* Workspace blocks lie beside the caching pool's, but ATB's inside them. */
-static const struct domain known_domains[] = {
-	{ "", &mstx_type, KEYS_MSTX, false, 0 },
-	{ "ptaCaching", &pta_type, KEYS_TORCH_NPU, true, 0 },
-	{ "msleaks", &pta_type, KEYS_TORCH_NPU, true, 0 },
-	{ "ptaWorkspace", &pta_workspace_type, KEYS_TORCH_NPU, true, 0 },
-	{ "atb", &atb_type, KEYS_ATB, false, 0 },
-	{ "mindsporeMemPool", &mindspore_type, KEYS_MINDSPORE, true, 0 },
-};
-
 struct heap {
 	struct account *pool;
 	const struct type *type;
@@ -39,76 +21,86 @@ struct heap {
 };
 
 struct mstx_state {
-	struct domain custom[MAX_CUSTOM_DOMAINS];
+	struct pool_domain custom[MAX_CUSTOM_DOMAINS];
 	size_t custom_count;
 	struct table hints; /* each thread's latest mstxDomainCreateA name */
 	struct table heaps;
 	bool has_seen_usdt;
 };
 
-void mstx_state__free(struct mstx_state *state)
+static void clear(void *argument)
 {
-	if (!state)
-		return;
+	struct mstx_state *state = argument;
+
 	table__clear(&state->hints, free);
 	table__clear(&state->heaps, free);
-	free(state);
+}
+
+static struct mstx_state *state_of(struct feed *feed)
+{
+	static const struct feed_state kind = { sizeof(struct mstx_state), .clear = clear };
+
+	return feed__state(feed, &kind);
+}
+
+static const struct pool_domain *declared_domain(const char *name)
+{
+	for_each_provider(provider) for (const struct pool_domain *at = provider->domains;
+					 at && at->name;
+					 at++) if (!strcmp(name, at->name)) return at;
+	return NULL;
 }
 
 /* Returns the call's domain, "" for none; or NULL if the other route has taken over. */
 static const char *domain_name(struct feed *feed, const struct call *call, pid_t tid)
 {
-	if (!feed->mstx)
-		feed->mstx = xcalloc(1, sizeof(*feed->mstx));
-	feed->mstx->has_seen_usdt |= call->row->variant == MSTX_USDT;
+	state_of(feed)->has_seen_usdt |= call->row->variant == MSTX_USDT;
 	if (call->row->variant == MSTX_USDT)
 		return call->payload;
-	if (feed->mstx->has_seen_usdt)
+	if (state_of(feed)->has_seen_usdt)
 		return NULL;
 	if (call->row->variant == MSTX_STOCK)
 		return "";
-	return table__get(&feed->mstx->hints, (uint64_t)tid) ?: "";
+	return table__get(&state_of(feed)->hints, (uint64_t)tid) ?: "";
 }
 
-static const struct domain *add_domain(struct feed *feed, const char *name)
+static const struct pool_domain *add_domain(struct feed *feed, const char *name)
 {
 	struct catalog *catalog = &books__ledger(feed->books)->model->stream.catalog;
-	struct mstx_state *state = feed->mstx;
+	struct mstx_state *state = state_of(feed);
 	char type[sizeof("mstx:") + MSTX_DOMAIN_SIZE];
-
-	struct domain *domain;
+	const struct pool_domain *unnamed = declared_domain("");
+	struct pool_domain *domain;
 
 	if (state->custom_count == MAX_CUSTOM_DOMAINS)
-		return known_domains;
+		return unnamed;
 	/* With the name of a declared type, it would be added to that type's total. */
 	snprintf(type, sizeof(type), "%s%s", catalog__declared_type(catalog, name) ? "mstx:" : "",
 		 name);
 	domain = &state->custom[state->custom_count++];
-	*domain = (struct domain){ catalog__text(catalog, name), catalog__type(catalog, type),
-				   KEYS_MSTX, false,
-				   (uint64_t)state->custom_count << DOMAIN_KEY_SHIFT };
+	*domain = (struct pool_domain){ catalog__text(catalog, name), catalog__type(catalog, type),
+					unnamed->keyspace, false,
+					(uint64_t)state->custom_count << DOMAIN_KEY_SHIFT };
 	return domain;
 }
 
-static const struct domain *find_domain(struct feed *feed, const struct call *call, pid_t tid)
+static const struct pool_domain *find_domain(struct feed *feed, const struct call *call, pid_t tid)
 {
 	const char *name = domain_name(feed, call, tid);
+	const struct pool_domain *declared = name ? declared_domain(name) : NULL;
 
-	if (!name)
-		return NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(known_domains); i++)
-		if (!strcmp(name, known_domains[i].name))
-			return &known_domains[i];
-	for (size_t i = 0; i < feed->mstx->custom_count; i++)
-		if (!strcmp(name, feed->mstx->custom[i].name))
-			return &feed->mstx->custom[i];
+	if (!name || declared)
+		return declared;
+	for (size_t i = 0; i < state_of(feed)->custom_count; i++)
+		if (!strcmp(name, state_of(feed)->custom[i].name))
+			return &state_of(feed)->custom[i];
 	return add_domain(feed, name);
 }
 
 void mstx_domain_create(struct feed *feed, const struct call *call, struct operation *op)
 {
 	if (domain_name(feed, call, op->tid))
-		free(table__put(&feed->mstx->hints, (uint64_t)op->tid, xstrdup(call->payload)));
+		free(table__put(&state_of(feed)->hints, (uint64_t)op->tid, xstrdup(call->payload)));
 }
 
 struct marker {
@@ -195,7 +187,7 @@ static void sum_heaps(struct account *pool, uint64_t gone, uint64_t added)
 
 void mstx_heap_register(struct feed *feed, const struct call *call, struct operation *op)
 {
-	const struct domain *domain = find_domain(feed, call, op->tid);
+	const struct pool_domain *domain = find_domain(feed, call, op->tid);
 	struct mstx_range range = { (__u32)call->operands[1], 0, call->operands[2],
 				    call->operands[3] };
 	struct block_kind kind;
@@ -206,7 +198,7 @@ void mstx_heap_register(struct feed *feed, const struct call *call, struct opera
 		return;
 	if (call->row->variant != MSTX_USDT)
 		range = ((const struct mstx_heap_payload *)call->payload)->range;
-	kind = feed__pool_kind(feed, domain->type, (int)range.device, range.ptr);
+	kind = ascend__pool_kind(feed, domain->type, (int)range.device, range.ptr);
 	pool = feed__account(feed, &kind);
 	if (domain->heap_is_gauge) {
 		gauge__set(&pool->reserved, range.size);
@@ -214,7 +206,7 @@ void mstx_heap_register(struct feed *feed, const struct call *call, struct opera
 	}
 	heap = xcalloc(1, sizeof(*heap));
 	*heap = (struct heap){ pool, domain->type, range.ptr, range.size };
-	heap = table__put(&feed->mstx->heaps, range.ptr ^ domain->key_bits, heap);
+	heap = table__put(&state_of(feed)->heaps, range.ptr ^ domain->key_bits, heap);
 	if (heap)
 		sum_heaps(heap->pool, heap->size, 0);
 	free(heap);
@@ -222,7 +214,7 @@ void mstx_heap_register(struct feed *feed, const struct call *call, struct opera
 }
 
 /* The stock library hands out no handles, so which heap is meant is known only if there is one. */
-static struct heap *take_only_heap(struct table *heaps, const struct domain *domain)
+static struct heap *take_only_heap(struct table *heaps, const struct pool_domain *domain)
 {
 	struct heap *heap, *found = NULL;
 	size_t cursor = 0, count = 0;
@@ -240,7 +232,7 @@ static struct heap *take_only_heap(struct table *heaps, const struct domain *dom
 	return count == 1 ? table__take(heaps, found->address ^ domain->key_bits) : NULL;
 }
 
-static void lose_elements(struct feed *feed, const struct domain *domain, const char *cause,
+static void lose_elements(struct feed *feed, const struct pool_domain *domain, const char *cause,
 			  uint64_t count, bool were_frees)
 {
 	if (count)
@@ -251,7 +243,7 @@ static void lose_elements(struct feed *feed, const struct domain *domain, const 
 /* A heap takes its regions with it. Of one older than the attach, only the start is known. */
 void mstx_heap_unregister(struct feed *feed, const struct call *call, struct operation *op)
 {
-	const struct domain *domain = find_domain(feed, call, op->tid);
+	const struct pool_domain *domain = find_domain(feed, call, op->tid);
 	struct ledger *ledger = books__ledger(feed->books);
 	bool is_named = call->row->variant == MSTX_USDT, is_in_doubt = false;
 	struct table *entries;
@@ -260,11 +252,12 @@ void mstx_heap_unregister(struct feed *feed, const struct call *call, struct ope
 
 	if (!domain || domain->heap_is_gauge)
 		return;
-	heap = is_named ? table__take(&feed->mstx->heaps, call->operands[1] ^ domain->key_bits) :
-			  take_only_heap(&feed->mstx->heaps, domain);
+	heap = is_named ?
+		       table__take(&state_of(feed)->heaps, call->operands[1] ^ domain->key_bits) :
+		       take_only_heap(&state_of(feed)->heaps, domain);
 	if (heap)
 		sum_heaps(heap->pool, heap->size, 0);
-	entries = &ledger->entries[domain->keyspace];
+	entries = &ledger->entries[domain->keyspace->number];
 	all = table__values(entries);
 	for (size_t i = 0, count = entries->count; i < count; i++) {
 		struct entry *entry = all[i];
@@ -282,10 +275,10 @@ void mstx_heap_unregister(struct feed *feed, const struct call *call, struct ope
 }
 
 /* Returns the domain of a batch and how many of its elements were read; NULL if it is of no use. */
-static const struct domain *open_batch(struct feed *feed, const struct call *call, pid_t tid,
-				       size_t *count)
+static const struct pool_domain *open_batch(struct feed *feed, const struct call *call, pid_t tid,
+					    size_t *count)
 {
-	const struct domain *domain = find_domain(feed, call, tid);
+	const struct pool_domain *domain = find_domain(feed, call, tid);
 	const struct mstx_batch_payload *payload = call->payload;
 
 	*count = payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
@@ -297,9 +290,9 @@ static const struct domain *open_batch(struct feed *feed, const struct call *cal
 	return domain;
 }
 
-static void aim(struct operation *op, const struct domain *domain, uint64_t address)
+static void aim(struct operation *op, const struct pool_domain *domain, uint64_t address)
 {
-	op->keyspace = domain->keyspace;
+	op->keyspace = domain->keyspace->number;
 	op->key = address ^ domain->key_bits;
 	op->address = address;
 	op->kind.type = domain->type;
@@ -309,13 +302,13 @@ void mstx_regions_register(struct feed *feed, const struct call *call, struct op
 {
 	const struct mstx_batch_payload *payload = call->payload;
 	size_t count;
-	const struct domain *domain = open_batch(feed, call, op->tid, &count);
+	const struct pool_domain *domain = open_batch(feed, call, op->tid, &count);
 
 	if (!domain)
 		return;
 	for (const struct mstx_range *range = payload->ranges; range < payload->ranges + count;
 	     range++) {
-		op->kind = feed__pool_kind(feed, domain->type, (int)range->device, range->ptr);
+		op->kind = ascend__pool_kind(feed, domain->type, (int)range->device, range->ptr);
 		op->size = op->requested_size = range->size;
 		aim(op, domain, range->ptr);
 		if (range->ptr)
@@ -328,7 +321,7 @@ void mstx_regions_unregister(struct feed *feed, const struct call *call, struct 
 {
 	const struct mstx_batch_payload *payload = call->payload;
 	size_t count, by_handle = 0;
-	const struct domain *domain = open_batch(feed, call, op->tid, &count);
+	const struct pool_domain *domain = open_batch(feed, call, op->tid, &count);
 
 	if (!domain)
 		return;
@@ -348,14 +341,15 @@ void mstx_permissions_assign(struct feed *feed, const struct call *call, struct 
 {
 	const struct mstx_batch_payload *payload = call->payload;
 	size_t count, by_handle = 0;
-	const struct domain *domain = open_batch(feed, call, op->tid, &count);
+	const struct pool_domain *domain = open_batch(feed, call, op->tid, &count);
 
 	if (!domain)
 		return;
 	for (size_t i = 0; i < count; i++) {
 		const struct mstx_permission *change = &payload->permissions[i];
-		struct entry *entry = ledger__find(books__ledger(feed->books), domain->keyspace,
-						   change->region.value ^ domain->key_bits);
+		struct entry *entry =
+			ledger__find(books__ledger(feed->books), domain->keyspace->number,
+				     change->region.value ^ domain->key_bits);
 
 		if (change->region.type != MSTX_REF_POINTER)
 			by_handle++;

@@ -11,21 +11,12 @@
 #include "providers/cxx.h"
 #include "util/mem.h"
 
-const struct type aten_start_type = { .name = "ATEN_START",
-				      .role = ROLE_OPERATOR_START,
-				      .works_on = ROLE_TENSORS };
-const struct type aten_end_type = { .name = "ATEN_END",
-				    .role = ROLE_OPERATOR_END,
-				    .works_on = ROLE_TENSORS };
 static const struct type atb_start_type = { .name = "ATB_START",
 					    .role = ROLE_OPERATOR_START,
 					    .works_on = ROLE_BUFFERS };
 static const struct type atb_end_type = { .name = "ATB_END",
 					  .role = ROLE_OPERATOR_END,
 					  .works_on = ROLE_BUFFERS };
-const struct type read_type = { .name = "READ" };
-const struct type write_type = { .name = "WRITE" };
-const struct type unknown_type = { .name = "UNKNOWN" };
 
 #define MAX_COMMAND_NAMES 4096
 #define MAX_GATHERED 64
@@ -264,8 +255,7 @@ static void feed_atb(struct feed *feed, const struct call *call, struct operatio
 		tensor__access(&outputs[i], feed, op, &write_type);
 }
 
-static const struct probe_family notes = { ACTION_NONE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, &pta_type,
-					   0 };
+static const struct probe_family notes = { .success = SUCCESS_AT_ENTRY };
 
 /* clang-format off */
 
@@ -332,6 +322,7 @@ const struct provider ops_provider = {
 	"ops",
 	rows,
 	ARRAY_SIZE(rows),
+	"operators, and the tensors that they touch",
 	.on_request = true,
 	.types = TYPES(&aten_start_type, &aten_end_type, &atb_start_type, &atb_end_type, &read_type,
 		       &write_type, &unknown_type),

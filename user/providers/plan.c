@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "providers/torch_npu.h"
 #include "target/module_internal.h"
 #include "util/mem.h"
 
@@ -40,7 +39,8 @@ struct planner *planner__new(struct provider_choice choice)
 		planner->names[i] = registry__row(i)->symbol;
 	memcpy(planner->names + rows, marker_names, sizeof(marker_names));
 	planner->query = symbol_query__new(planner->names, rows + MARKER_COUNT);
-	symbol_query__use_debug_files(planner->query, TORCH_NPU_ALLOCATOR);
+	for_each_provider(provider) if (provider->debug_files_of)
+		symbol_query__use_debug_files(planner->query, provider->debug_files_of);
 	return planner;
 }
 

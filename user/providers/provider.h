@@ -18,16 +18,16 @@ enum return_mode {
 /* Rows of one provider and family are layers of the same request. */
 struct probe_family {
 	enum action action;
-	enum keyspace keyspace;
+	struct keyspace *keyspace; /* NULL if its calls name no block */
 	enum success_test success;
 	const struct type *type; /* the event type where no better is known */
 	uint8_t operation_flags;
 };
 
 /* For functions that return 0 on success. */
-#define STATUS_FAMILY(action, keyspace, type, flags)                           \
-	{                                                                      \
-		ACTION_##action, KEYS_##keyspace, SUCCESS_IF_ZERO, type, flags \
+#define STATUS_FAMILY(action, keyspace, type, flags)                       \
+	{                                                                  \
+		ACTION_##action, &(keyspace), SUCCESS_IF_ZERO, type, flags \
 	}
 
 struct feed;
@@ -68,22 +68,47 @@ struct probe_row {
 	size_t (*locate)(struct locator *locator, uint64_t symbol, uint64_t found[MAX_LOCATED]);
 };
 
+/* A pool that announces its blocks to a profiler's interface, under a name of its own. */
+struct pool_domain {
+	const char *name;
+	const struct type *type;
+	struct keyspace *keyspace;
+	/* It registers its reserved bytes as a "heap" at every call, and never unregisters. */
+	bool heap_is_gauge;
+	uint64_t key_bits; /* set in its blocks' keys, where domains share a keyspace */
+};
+
+enum retry {
+	RETRY_NONE,
+	RETRY_SEEN,   /* it asks again, and gets memory or gives up in sight of the probes */
+	RETRY_UNSEEN, /* it may also make do with what it has, which no probe shows */
+};
+
 /* Several providers may share a name, as routes to the same information. */
 struct provider {
 	const char *name;
 	const struct probe_row *rows;
 	size_t row_count;
-	uint32_t keyspaces; /* a bit for each that its blocks go to */
+	const char *summary; /* what it traces, for --help; only the first of a name has one */
 	bool is_accelerator;
 	bool yields_to_accelerator;   /* `auto` leaves it out of a process that has one */
 	bool on_request;	      /* `auto` always leaves it out */
+	const struct driver *driver;  /* if it is one that keeps totals for each device */
 	const struct provider *needs; /* `auto` leaves it out of a process without that one */
 	/* NULL-terminated. It comes and goes with any of these, and is not listed as a provider. */
 	const struct provider *const *serves;
-	/* Both end in NULL, and may be NULL. */
-	const struct type *const
-		*types;		     /* of memory and of event, unless another provider has them */
+	/* Its types of memory and of event. Both lists end in NULL, and may be NULL. */
+	const struct type *const *types;
 	const char *const *plumbing; /* patterns for the libraries and functions that it runs in */
+	const struct pool_domain *domains; /* ended by one without a name; may be NULL */
+	bool hears_domains;		   /* it reports the blocks of every provider's domains */
+	/* What its pool does when @op, a request to the layer below, has failed. May be NULL. */
+	enum retry (*retries)(const struct feed *feed, const struct operation *op);
+	/* Called at the attach, and again when the process first uses a device. May be NULL. */
+	void (*note_environment)(struct feed *feed, char *const *environment);
+	/* A library that exports this is also searched through its debug file. One provider has it.
+	 */
+	const char *debug_files_of;
 	const char *route;
 	const struct provider *better_route; /* takes its place in a process that has both */
 	const char *advice;		     /* what the route lacks, and how to get that */
@@ -91,6 +116,7 @@ struct provider {
 };
 
 #define TYPES(...) ((const struct type *const[]){ __VA_ARGS__, NULL })
+#define DOMAINS(...) ((const struct pool_domain[]){ __VA_ARGS__, { 0 } })
 #define PLUMBING(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* Operands, for the tables. Arguments count from 0. */
@@ -123,13 +149,3 @@ struct provider {
 #define FIND_NODE(root, key, type, member) { READ_MAP_NODE, 0, root, INTO(type, member), .value = (key) }
 #define READS(...) ((const struct read_spec[]){ __VA_ARGS__, { 0 } })
 /* clang-format on */
-
-extern const struct provider ascend_provider, cuda_provider, ggml_provider, libc_provider,
-	mstx_usdt_provider, mstx_stock_provider, torch_cpu_provider, torch_cuda_provider,
-	torch_npu_report_provider, torch_npu_vtable_provider, throw_provider, launch_provider,
-	ops_provider, adump_provider, mbuf_calls_provider, mbuf_points_provider;
-
-/* The types that more than one file speaks of. */
-extern const struct type hal_type, cuda_type, host_pinned_type, host_registered_type,
-	ipc_import_type, pta_type, pta_workspace_type, atb_type, mindspore_type, mstx_type,
-	aten_start_type, aten_end_type, read_type, write_type, unknown_type;

@@ -4,42 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "providers/cuda_context.h"
 #include "providers/oom.h"
-#include "providers/torch_cuda.h"
 #include "util/mem.h"
-
-/* Routes that share a name stand together. */
-const struct provider *const providers[] = {
-	&ascend_provider,
-	&cuda_provider,
-	&mstx_usdt_provider,
-	&mstx_stock_provider,
-	&torch_npu_report_provider,
-	&torch_npu_vtable_provider,
-	&torch_cuda_provider,
-	&ggml_provider,
-	&torch_cpu_provider,
-	&libc_provider,
-	&throw_provider,
-	&mindspore_provider,
-	&cuda_runtime_provider,
-	&torch_cuda_uncached_provider,
-	&launch_provider,
-	&ops_provider,
-	&adump_provider,
-	&mbuf_calls_provider,
-	&mbuf_points_provider,
-};
-const size_t provider_count = ARRAY_SIZE(providers);
-
-provider_mask provider_bit(const struct provider *provider)
-{
-	for (size_t i = 0; i < provider_count; i++)
-		if (providers[i] == provider)
-			return 1U << i;
-	return 0;
-}
 
 bool provider_choice__add(struct provider_choice *choice, const char *name)
 {
@@ -107,23 +73,14 @@ void provider_routes(provider_mask mask, const char *routes[MAX_PROVIDERS + 1])
 	*routes = NULL;
 }
 
-uint32_t provider_keyspaces(provider_mask mask)
-{
-	uint32_t keyspaces = 0;
-
-	for (size_t i = 0; i < provider_count; i++)
-		if (mask & 1U << i)
-			keyspaces |= providers[i]->keyspaces;
-	return keyspaces;
-}
-
 struct vocabulary registry__vocabulary(void)
 {
 	static const struct type *types[MAX_ROWS + 1];
 	static const char *plumbing[MAX_ROWS + 1];
 	size_t type_count = 0, pattern_count = 0;
 
-	for_each_in(const struct provider, provider, providers, provider_count) {
+	for_each_provider(provider)
+	{
 		for (const struct type *const *at = provider->types; at && *at; at++)
 			types[type_count++] = *at;
 		for (const char *const *at = provider->plumbing; at && *at; at++)
@@ -172,17 +129,16 @@ bool probe_row__releases(const struct probe_row *row)
 	       action == ACTION_CLOSE_GROUP || action == ACTION_CARVE;
 }
 
-/* Not those whose blocks are shared, cut up or reported in batches: they are seldom busy. */
-#define SAMPLED_KEYSPACES                                                      \
-	(1U << KEYS_ASCEND_MEMORY | 1U << KEYS_CUDA_MEMORY | 1U << KEYS_GGML | \
-	 1U << KEYS_TORCH_CPU | 1U << KEYS_TORCH_NPU | 1U << KEYS_TORCH_CUDA | 1U << KEYS_LIBC)
-_Static_assert(KEYSPACE_COUNT <= MAX_KEYSPACES, "BPF has a counter for each keyspace");
+static unsigned int keyspace_of(const struct probe_family *family)
+{
+	return family->keyspace ? family->keyspace->number : 0;
+}
 
 static enum sampling sampling_of(const struct probe_row *row)
 {
 	const struct probe_family *family = row->family;
 
-	if (!(SAMPLED_KEYSPACES & 1U << family->keyspace) ||
+	if (!declared_keyspaces[keyspace_of(family)]->is_sampled ||
 	    (family->action != ACTION_ALLOC && family->action != ACTION_FREE))
 		return SAMPLE_EXEMPT;
 	return row->sampling;
@@ -194,7 +150,7 @@ static struct row_spec spec_of(const struct probe_row *row, size_t row_index)
 				 .flags = row->flags,
 				 .layer = row->layer,
 				 .sampling = (__u8)sampling_of(row),
-				 .keyspace = (__u8)row->family->keyspace,
+				 .keyspace = (__u8)keyspace_of(row->family),
 				 .success = (__u8)row->family->success };
 
 	/* A family goes by the number of its first row. */
@@ -238,7 +194,7 @@ bool registry__decode(const struct call_record *record, struct operation *op)
 	family = row->family;
 	*op = (struct operation){
 		.action = family->action,
-		.keyspace = family->keyspace,
+		.keyspace = keyspace_of(family),
 		.flags = family->operation_flags,
 		.layer = row->layer,
 		.chain = record->chain,

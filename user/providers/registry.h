@@ -3,17 +3,11 @@
 
 #include "providers/feed.h"
 
-/* A set of providers: bit i stands for providers[i]. */
-typedef uint32_t provider_mask;
-
 /* What --probes asked for. */
 struct provider_choice {
 	provider_mask named;
 	bool automatic;
 };
-
-extern const struct provider *const providers[];
-extern const size_t provider_count;
 
 /* Adds a provider's name, or `auto`, in any letter case. Returns false if it is neither. */
 bool provider_choice__add(struct provider_choice *choice, const char *name);
@@ -21,12 +15,9 @@ bool provider_choice__add(struct provider_choice *choice, const char *name);
 const char *provider_choice__excludes(const struct provider_choice *choice, size_t index,
 				      provider_mask present);
 
-/* 0 for NULL. */
-provider_mask provider_bit(const struct provider *provider);
 /* Both fill a NULL-terminated list. */
 void provider_names(provider_mask mask, const char *names[MAX_PROVIDERS + 1]);
 void provider_routes(provider_mask mask, const char *routes[MAX_PROVIDERS + 1]);
-uint32_t provider_keyspaces(provider_mask mask);
 
 /* The types and plumbing that all providers declare. */
 struct vocabulary registry__vocabulary(void);

@@ -9,6 +9,16 @@
 /* More than any device holds, and far from overflow when multiplied by an element's bits. */
 #define MAX_ELEMENTS (1ULL << 48)
 
+const struct type aten_start_type = { .name = "ATEN_START",
+				      .role = ROLE_OPERATOR_START,
+				      .works_on = ROLE_TENSORS };
+const struct type aten_end_type = { .name = "ATEN_END",
+				    .role = ROLE_OPERATOR_END,
+				    .works_on = ROLE_TENSORS };
+const struct type read_type = { .name = "READ" };
+const struct type write_type = { .name = "WRITE" };
+const struct type unknown_type = { .name = "UNKNOWN" };
+
 static const struct {
 	const char *name;
 	unsigned int bits;
@@ -55,15 +65,19 @@ bool tensor__set_shape(struct tensor *tensor, const int64_t *dims, uint64_t rank
 
 static const struct block *innermost_block(struct books *books, uint64_t address)
 {
-	static const enum keyspace pools[] = { KEYS_ATB, KEYS_TORCH_NPU, KEYS_MINDSPORE };
+	const struct block *block = NULL;
 
-	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
-		const struct entry *entry = ledger__around(books__ledger(books), pools[i], address);
+	for (unsigned int i = 0; i < keyspace_count; i++) {
+		const struct entry *entry =
+			declared_keyspaces[i]->holds_operands ?
+				ledger__around(books__ledger(books), i, address) :
+				NULL;
 
-		if (entry && !entry->is_in_doubt)
-			return &entry->block;
+		if (entry && !entry->is_in_doubt &&
+		    (!block || type__lies_inside(entry->block.kind->type, block->kind->type)))
+			block = &entry->block;
 	}
-	return books__driver_block(books, address);
+	return block ?: books__driver_block(books, address);
 }
 
 const struct block *tensor__describe(const struct tensor *tensor, struct feed *feed,

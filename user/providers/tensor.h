@@ -5,6 +5,9 @@
 
 #define MAX_RANK 8
 
+/* The types of an operator's events, whichever library tells of it. */
+extern const struct type aten_start_type, aten_end_type, read_type, write_type, unknown_type;
+
 struct tensor {
 	uint64_t address;
 	bool has_size;

@@ -1,14 +1,16 @@
 /* PyTorch's CPU tensors. */
-#include "providers/provider.h"
+#include "providers/libc.h"
+#include "providers/list.h"
 #include "util/mem.h"
 
-static const struct type torch_cpu_type = { .name = "TORCH_CPU",
-					    .role = ROLE_TENSORS,
-					    .is_on_host = true };
+static struct keyspace torch_cpu_keys = { "torch-cpu", .is_sampled = true };
+static const struct type torch_cpu_type = {
+	.name = "TORCH_CPU", .role = ROLE_TENSORS, .is_on_host = true, .inside = &libc_type
+};
 
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_CPU, SUCCESS_IF_NONNULL,
+static const struct probe_family allocs = { ACTION_ALLOC, &torch_cpu_keys, SUCCESS_IF_NONNULL,
 					    &torch_cpu_type, 0 };
-static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_CPU, SUCCESS_AT_ENTRY,
+static const struct probe_family frees = { ACTION_FREE, &torch_cpu_keys, SUCCESS_AT_ENTRY,
 					   &torch_cpu_type, 0 };
 
 static void on_host(const __u64 *operands, struct operation *op)
@@ -29,7 +31,7 @@ const struct provider torch_cpu_provider = {
 	"torch-cpu",
 	rows,
 	ARRAY_SIZE(rows),
-	1U << KEYS_TORCH_CPU,
+	"PyTorch's CPU tensors",
 	.yields_to_accelerator = true,
 	.types = TYPES(&torch_cpu_type),
 	.plumbing = PLUMBING("libc10*"),

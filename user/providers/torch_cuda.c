@@ -8,12 +8,12 @@
 
 #include "providers/cuda_context.h"
 #include "providers/oom.h"
-#include "providers/registry.h"
 #include "providers/torch_allocator.h"
 #include "target/environment.h"
 #include "util/log.h"
 #include "util/mem.h"
 
+static struct keyspace torch_cuda_keys = { "torch-cuda", .is_sampled = true };
 static const struct type torch_cuda_type = { .name = "TORCH_CUDA",
 					     .role = ROLE_TENSORS,
 					     .inside = &cuda_type };
@@ -28,15 +28,15 @@ struct report_payload {
 	uint64_t device; /* c10::Device: the type, then the index, a byte each */
 };
 
-static const struct probe_family reports = { ACTION_ALLOC, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
+static const struct probe_family reports = { ACTION_ALLOC, &torch_cuda_keys, SUCCESS_AT_ENTRY,
 					     &torch_cuda_type, OPERATION_POOLED };
 
-static const struct probe_family failures = { ACTION_NONE, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
+static const struct probe_family failures = { ACTION_NONE, &torch_cuda_keys, SUCCESS_AT_ENTRY,
 					      &torch_cuda_type, 0 };
 
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_CUDA, SUCCESS_AT_RETURN,
+static const struct probe_family allocs = { ACTION_ALLOC, &torch_cuda_keys, SUCCESS_AT_RETURN,
 					    &torch_cuda_type, OPERATION_POOLED };
-static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_CUDA, SUCCESS_AT_ENTRY,
+static const struct probe_family frees = { ACTION_FREE, &torch_cuda_keys, SUCCESS_AT_ENTRY,
 					   &torch_cuda_type, OPERATION_POOLED };
 
 static void place(struct feed *feed, struct operation *op, int device)
@@ -44,7 +44,7 @@ static void place(struct feed *feed, struct operation *op, int device)
 	op->kind.space = "device";
 	op->kind.owner = op->kind.type->name;
 	op->kind.device = device < 0 ? NO_DEVICE : device;
-	feed__add_host_device(feed, op->keyspace, &op->kind);
+	feed__add_host_device(feed, &cuda_driver, &op->kind);
 	/* Any thread may free a tensor, whatever its own device. */
 	if ((int64_t)op->size >= 0)
 		cuda_contexts__learn(feed, op);
@@ -92,12 +92,21 @@ static const struct probe_row rows[] = {
 	  .feed = feed_failure },
 };
 
+/* The pool empties its cache and asks again. Deleters are learnt only where there is no cache. */
+static enum retry retries(const struct feed *feed, const struct operation *op)
+{
+	bool is_segment = !strcmp(op->name, "cuMemAlloc_v2") || !strcmp(op->name, "cuMemCreate");
+
+	return is_segment && !feed->learnt.count ? RETRY_SEEN : RETRY_NONE;
+}
+
 /* Every libc10.so has the function, so it is of use only beside the CUDA driver. */
 const struct provider torch_cuda_provider = {
 	"torch-cuda",
 	rows,
 	ARRAY_SIZE(rows),
-	1U << KEYS_TORCH_CUDA,
+	"PyTorch's CUDA tensors, cached or not",
+	.retries = retries,
 	.needs = &cuda_provider,
 	.types = TYPES(&torch_cuda_type),
 };
@@ -111,12 +120,6 @@ bool torch_cuda__is_caller(const struct feed *feed, const struct stack *stack)
 			return true;
 	/* Without a stack to tell by, it is the likeliest caller. */
 	return !stack || !stack->native_count;
-}
-
-/* Deleters are learnt only where there is no cache. */
-bool torch_cuda__retries(const struct feed *feed)
-{
-	return feed__has(feed, &torch_cuda_provider) && !feed->learnt.count;
 }
 
 void torch_cuda__forget_reserved(struct feed *feed, int device)
@@ -137,7 +140,8 @@ static bool forbids_caching(char *const *environment)
 	return strcmp(environment__get(environment, "PYTORCH_NO_CUDA_MEMORY_CACHING") ?: "0", "0");
 }
 
-void torch_cuda__note_environment(struct feed *feed, char *const *environment)
+/* At the first use of a GPU, asks for more probes if caching has been turned off meanwhile. */
+static void note_environment(struct feed *feed, char *const *environment)
 {
 	if (!(feed->probed & provider_bit(&torch_cuda_uncached_provider)) || feed->learnt.count ||
 	    feed->read_devices || !forbids_caching(environment))
@@ -198,6 +202,6 @@ const struct provider torch_cuda_uncached_provider = {
 	"torch-cuda allocator",
 	uncached_rows,
 	ARRAY_SIZE(uncached_rows),
-	1U << KEYS_TORCH_CUDA,
+	.note_environment = note_environment,
 	.serves = (const struct provider *const[]){ &torch_cuda_provider, NULL },
 };

@@ -9,15 +9,18 @@
 #include "providers/torch_allocator.h"
 #include "util/mem.h"
 
+static struct keyspace torch_npu_keys = { "torch-npu", .is_sampled = true, .holds_operands = true };
 const struct type pta_type = { .name = "PTA", .role = ROLE_TENSORS, .inside = &hal_type };
-const struct type pta_workspace_type = { .name = "PTA_WORKSPACE",
-					 .role = ROLE_WORKSPACE,
-					 .inside = &hal_type };
+static const struct type pta_workspace_type = { .name = "PTA_WORKSPACE",
+						.role = ROLE_WORKSPACE,
+						.inside = &hal_type };
 
 /* Ranks among the routes; mstx lies between them. */
 #define VTABLE_LAYER 1
 #define REPORT_LAYER 3
 
+/* c10_npu::NPUCachingAllocator::allocator, which every release exports. */
+#define ALLOCATOR "_ZN7c10_npu19NPUCachingAllocator9allocatorE"
 #define ALLOCATOR_TYPE "N7c10_npu19NPUCachingAllocator19NpuCachingAllocatorE"
 #define DEVICE_TYPE_NPU 20
 
@@ -40,12 +43,12 @@ struct report_payload {
 #define COMPONENT_WORKSPACE 1
 #define DATA_BLOCK_FREE 2
 
-static const struct probe_family reports = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY,
+static const struct probe_family reports = { ACTION_ALLOC, &torch_npu_keys, SUCCESS_AT_ENTRY,
 					     &pta_type, OPERATION_POOLED };
-static const struct probe_family allocs = { ACTION_ALLOC, KEYS_TORCH_NPU, SUCCESS_AT_RETURN,
+static const struct probe_family allocs = { ACTION_ALLOC, &torch_npu_keys, SUCCESS_AT_RETURN,
 					    &pta_type, OPERATION_POOLED };
-static const struct probe_family frees = { ACTION_FREE, KEYS_TORCH_NPU, SUCCESS_AT_ENTRY, &pta_type,
-					   OPERATION_POOLED };
+static const struct probe_family frees = { ACTION_FREE, &torch_npu_keys, SUCCESS_AT_ENTRY,
+					   &pta_type, OPERATION_POOLED };
 
 /* The layouts need not be told apart. The size's sign gives the direction; a block's return to
  * the cache, which repeats a free, is the one 2 in either byte; and a 1 in the third byte of an
@@ -55,7 +58,7 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 {
 	const struct memory_usage *usage = call->payload;
 	const struct entry *entry =
-		ledger__find(books__ledger(feed->books), KEYS_TORCH_NPU, usage->ptr);
+		ledger__find(books__ledger(feed->books), op->keyspace, usage->ptr);
 	bool is_free = usage->size < 0, is_workspace = usage->third == COMPONENT_WORKSPACE;
 	struct account *pool;
 
@@ -68,8 +71,8 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 	if (is_free)
 		is_workspace = entry ? entry->block.kind->type != &pta_type :
 				       is_workspace && usage->fourth;
-	op->kind = feed__pool_kind(feed, is_workspace ? &pta_workspace_type : &pta_type,
-				   usage->device, usage->ptr);
+	op->kind = ascend__pool_kind(feed, is_workspace ? &pta_workspace_type : &pta_type,
+				     usage->device, usage->ptr);
 	pool = feed__account(feed, &op->kind);
 	gauge__set(&pool->allocated, (uint64_t)usage->allocated);
 	gauge__set(&pool->reserved, (uint64_t)usage->reserved);
@@ -90,13 +93,28 @@ static const struct probe_row report_rows[] = {
 	  .feed = feed_report },
 };
 
+/* The pool empties its cache and asks again. */
+static enum retry retries(const struct feed *feed, const struct operation *op)
+{
+	(void)feed;
+	if (!strcmp(op->name, "aclrtMallocAlign32") || !strcmp(op->name, "aclrtMallocPhysical"))
+		return RETRY_SEEN;
+	return RETRY_NONE;
+}
+
 const struct provider torch_npu_report_provider = {
 	"torch-npu",
 	report_rows,
 	ARRAY_SIZE(report_rows),
-	1U << KEYS_TORCH_NPU,
+	"torch_npu's pools",
 	.is_accelerator = true,
 	.route = "torch-npu-report",
+	.debug_files_of = ALLOCATOR,
+	.retries = retries,
+	/* Workspace blocks lie beside the caching pool's. */
+	.domains = DOMAINS({ "ptaCaching", &pta_type, &torch_npu_keys, true, 0 },
+			   { "msleaks", &pta_type, &torch_npu_keys, true, 0 },
+			   { "ptaWorkspace", &pta_workspace_type, &torch_npu_keys, true, 0 }),
 	.types = TYPES(&pta_type, &pta_workspace_type),
 	.plumbing = PLUMBING("libtorch_npu*"),
 };
@@ -124,16 +142,16 @@ static void feed_allocate(struct feed *feed, const struct call *call, struct ope
 {
 	if (!torch_allocator__decode(feed, call, DEVICE_TYPE_NPU, op))
 		return;
-	op->kind = feed__pool_kind(feed, &pta_type, op->kind.device, op->address);
+	op->kind = ascend__pool_kind(feed, &pta_type, op->kind.device, op->address);
 	books__succeed(feed->books, op);
 }
 
 /* `allocate` throws when memory runs out. */
 static const struct probe_row vtable_rows[] = {
-	{ TORCH_NPU_ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES, ALLOCATE_OPERANDS,
+	{ ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES, ALLOCATE_OPERANDS,
 	  .name = "NpuCachingAllocator::allocate", .feed = feed_allocate,
 	  .locate = locate_allocate },
-	{ TORCH_NPU_ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
+	{ ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
 	  .name = "NpuCachingAllocator deleter", .locate = locate_deleters },
 };
 
@@ -141,12 +159,12 @@ const struct provider torch_npu_vtable_provider = {
 	"torch-npu",
 	vtable_rows,
 	ARRAY_SIZE(vtable_rows),
-	1U << KEYS_TORCH_NPU,
+	.retries = retries,
 	.is_accelerator = true,
 	.route = "torch-npu-vtable",
 	.advice_taken = "libascend_kernel_hook.so",
 	.better_route = &torch_npu_report_provider,
 	.advice =
-		"sizes are as requested, with no pool totals or workspaces; torch_npu's debug file "
+		"sizes are as requested, with no workspaces; torch_npu's debug file "
 		"(--debug-dir), or a restart with libascend_kernel_hook.so in LD_PRELOAD, would add them",
 };

@@ -1,5 +1,6 @@
-/* The symbol by which torch_npu is known. */
+/* What other providers need of torch_npu's. */
 #pragma once
 
-/* c10_npu::NPUCachingAllocator::allocator, which every release exports. */
-#define TORCH_NPU_ALLOCATOR "_ZN7c10_npu19NPUCachingAllocator9allocatorE"
+#include "providers/ascend_driver.h"
+
+extern const struct type pta_type;

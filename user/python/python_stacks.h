@@ -1,7 +1,7 @@
 /* Turns one interpreter's records into stacks. */
 #pragma once
 
-#include "model/owners.h"
+#include "python/owners.h"
 #include "python/code.h"
 #include "stacks/unwinder.h"
 

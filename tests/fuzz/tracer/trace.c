@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <yajl/yajl_parse.h>
 
+#include "providers/ascend_driver.h"
 #include "providers/registry.h"
 
 static struct writer *writer;

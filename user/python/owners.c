@@ -1,4 +1,4 @@
-#include "model/owners.h"
+#include "python/owners.h"
 
 #include <errno.h>
 #include <fnmatch.h>

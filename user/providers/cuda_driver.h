@@ -1,0 +1,8 @@
+/* The CUDA driver's memory, its numbering of devices and its totals. */
+#pragma once
+
+#include "providers/feed.h"
+
+extern const struct driver cuda_driver;
+extern const struct type cuda_type;
+extern struct keyspace cuda_memory_keys, cuda_handles_keys, cuda_registered_keys;
