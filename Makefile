@@ -120,8 +120,7 @@ FLAGS_user := $(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $
 recorded_flags = printf '%s\n' '$(subst ','\'',$(FLAGS_$*))'
 
 .PHONY: always
-.PRECIOUS: $(BUILD)/flags/%
-$(BUILD)/flags/%: always
+$(addprefix $(BUILD)/flags/,bpf standin user): $(BUILD)/flags/%: always
 	$(Q)$(recorded_flags) | cmp -s - $@ || { mkdir -p $(@D) && $(recorded_flags) > $@; }
 
 # --- The tracer
