@@ -132,7 +132,6 @@ static void walk_python(struct inspector *inspector)
 static void finish_python(struct inspector *inspector)
 {
 	python_walk__revise(inspector->walk);
-	python_walk__confirm(inspector->walk);
 	unreached__walk(&inspector->unreached);
 	python_walk__confirm(inspector->walk);
 	if (!inspector->heap->words_left)

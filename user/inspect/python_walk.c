@@ -301,6 +301,10 @@ static bool look_carefully(struct visit *visit)
 		/* The thread that is moving the table may be waiting for a CPU. */
 		if (i >= HASTY_TRIES && walk->pauses++ < MAX_PAUSES)
 			usleep(PAUSE_US);
+		/* One reading can miss a member of a list that is being shifted, so there all
+		 * count. */
+		if (!type || type->form != FORM_LIST)
+			address_set__clear(visit->targets);
 		memory__renew(walk->heap->memory);
 		if (look_at(visit, true) || (type && type->form == FORM_DEQUE))
 			return true;
@@ -319,10 +323,7 @@ static bool is_believed(const struct python_walk *walk, uint32_t node)
 	       at->parent && at->step != MEMBER_STEP && walk->nodes[at->parent].step != MEMBER_STEP;
 }
 
-/* Drops the unconfirmed children of a node that has changed, if neither a new reading nor the one
- * in the cache has them. Two readings, because one can miss a member of a list that is being
- * shifted.
- */
+/* Drops the unconfirmed children that a node no longer has. */
 static void reconcile(struct visit *visit)
 {
 	struct python_walk *walk = visit->walk;
@@ -372,22 +373,28 @@ static void look_again(struct python_walk *walk, uint32_t node, bool may_add)
 	memory__relax(walk->heap->memory);
 }
 
-void python_walk__revise(struct python_walk *walk)
+/* Looks again at the nodes that have changed, and at all from @first on. Returns the first new one.
+ */
+static uint32_t look_from(struct python_walk *walk, uint32_t first, bool may_add)
 {
 	const uint32_t count = walk->count;
 
 	memory__forget(walk->heap->memory);
 	for (uint32_t node = 1; node < count; node++)
-		look_again(walk, node, true);
+		if (node >= first || walk->nodes[node].has_changed)
+			look_again(walk, node, may_add);
 	python_walk__settle(walk, TAKE_LAST);
-	walk->confirmed = count;
+	return count;
+}
+
+/* Twice, since a holder may have had its turn before another let go of what it had wrongly taken.
+ */
+void python_walk__revise(struct python_walk *walk)
+{
+	walk->confirmed = look_from(walk, look_from(walk, 1, true), true);
 }
 
 void python_walk__confirm(struct python_walk *walk)
 {
-	memory__forget(walk->heap->memory);
-	for (uint32_t node = 1; node < walk->count; node++)
-		if (node >= walk->confirmed || walk->nodes[node].has_changed)
-			look_again(walk, node, false);
-	walk->confirmed = walk->count;
+	look_from(walk, walk->confirmed, false);
 }

@@ -65,8 +65,9 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 void python_walk__offer(struct python_walk *walk, uint32_t parent, struct edge edge);
 /* Walks all that the new nodes lead to, by references that are at least as urgent as @least. */
 void python_walk__settle(struct python_walk *walk, enum urgency least);
-/* The second look, and the third. */
+/* The second look. */
 void python_walk__revise(struct python_walk *walk);
+/* The last, at what has been added since. It only drops. */
 void python_walk__confirm(struct python_walk *walk);
 
 /* python_roots.c: walks from the modules and the threads. False if it finds no modules. */

@@ -1,0 +1,93 @@
+"""What an inspection needs, what it leaves as it was, and what it declines."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from holder_case import HolderCase, home, python, rows_of
+from inspector import command, inspect
+from settings import eventually
+
+NOBODY = 65534
+KEEPS = "kept = [bytearray(100_000)]"
+
+
+def memory_figures(pid):
+    status = Path(f"/proc/{pid}/status").read_text().splitlines()
+    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return [line for line in status + rollup if line.startswith(("Rss", "VmPTE", "Private_Dirty"))]
+
+
+class Reading(HolderCase):
+    def test_a_forked_worker_gains_no_page_and_goes_on_sharing_its_parents(self):
+        source = """
+            import mmap, os, sys
+            kept = [[str(number)] for number in range(100_000)]
+            untouched = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+            sys.stdout.write("ready\\n"), sys.stdout.flush(), sys.stdin.readline()
+            if os.fork():
+                os.wait()
+                os._exit(0)
+            os.write(1, b"%d\\n" % os.getpid())
+            os.read(0, 1)
+            os._exit(0)
+        """
+        target = self.run_source(python(12), source)
+        worker = int(target.ask())
+        self.wait_until_asleep(worker)
+        self.wait_until_asleep(target.pid)
+        before = memory_figures(worker)
+        inspection = inspect(worker)
+        self.assertEqual(memory_figures(worker), before)
+        self.assertGreater(rows_of(inspection, "python")["__main__.kept[*]"]["blocks"], 199_000)
+        self.assertLess(inspection["scanned_bytes"], 64 << 20)
+
+    def test_the_insides_of_large_buffers_are_not_read(self):
+        source = "import numpy\nkept = [numpy.ones(1 << 24), b'x' * (1 << 27)]"
+        inspection = inspect(self.run_source(home("real") / "bin/python", source).pid)
+        self.assertLess(inspection["scanned_bytes"], 100 << 20)
+        self.assertGreater(inspection["skipped_bytes"], 255 << 20)
+
+    def test_a_user_can_inspect_their_own_process_and_no_other(self):
+        if os.geteuid():
+            self.skipTest("changing users needs root")
+        self.directory.chmod(0o755)
+        program = shutil.copy(command(0)[0], self.directory)
+        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        # Yama lets only a process's ancestors read it, unless it says otherwise.
+        allow = "import ctypes\nctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)\n"
+        own = self.run_source("/usr/bin/python3", allow + KEEPS, **user)
+        inspection = inspect(own.pid, executable=program, **user)
+        self.assertIn("__main__.kept[*]", rows_of(inspection, "python"))
+        with self.assertRaisesRegex(RuntimeError, "(?i)permission|right|root"):
+            inspect(self.run_source(python(12), KEEPS).pid, executable=program, **user)
+
+    def test_an_interpreter_that_was_upgraded_while_it_ran(self):
+        program = Path(shutil.copy(python(11), self.directory))
+        environment = os.environ | {"PYTHONHOME": str(home("python-3.11"))}
+        target = self.run_source(program, KEEPS, env=environment)
+        program.unlink()
+        shutil.copy(python(13), program)
+        self.assertIn("__main__.kept[*]", rows_of(inspect(target.pid), "python"))
+
+    def test_a_free_threaded_build_is_declined(self):
+        inspection = inspect(self.run_source(home("python-3.13t") / "bin/python", KEEPS).pid)
+        self.assertEqual(inspection["retained"], [])
+        self.assertEqual(
+            inspection["declined"], {"python": "the interpreter is a free-threaded build"}
+        )
+
+    def test_a_process_without_python_has_no_rows(self):
+        inspection = inspect(self.start("sh", "-c", "echo ready; read line").pid)
+        self.assertEqual((inspection["retained"], inspection["declined"]), ([], {}))
+
+    def test_a_process_that_has_ended_is_an_error(self):
+        with subprocess.Popen(["true"]) as process:
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            with self.assertRaisesRegex(RuntimeError, f"pid {process.pid}"):
+                inspect(process.pid)
+
+    def wait_until_asleep(self, pid):
+        stat = Path(f"/proc/{pid}/stat")
+        eventually(lambda: stat.read_text().rpartition(") ")[2][0] == "S", "it to wait")
