@@ -179,6 +179,18 @@ __noinline int end_call(__u32 index, __u64 result)
 	return thread->open != 0;
 }
 
+/* One free may jump to another, as an allocator's `operator delete` does to its `free`. The first
+ * has ended at its entry, and is still in the slot, as @last.
+ */
+static __always_inline int is_handed_on(const struct thread *thread, const struct call *last,
+					__u64 row, __u64 cfa, __u64 return_address)
+{
+	return last->cfa == cfa && last->site_flags & SITE_TAIL_JUMPS && last->own.row != row &&
+	       last->return_address == return_address && last->serial == thread->serial &&
+	       last->family == row_at(row)->family &&
+	       last->own.operands[OPERAND_ADDRESS] == thread->sources[SOURCE_ARG0];
+}
+
 static __always_inline int begin_call(struct pt_regs *regs, struct thread *thread,
 				      struct space_state *space, const struct site *site)
 {
@@ -193,6 +205,9 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	if (thread->open || thread->has_forgotten)
 		index = make_room(cfa, return_address, site->row, pc) % (__u32)MAX_OPEN_CALLS;
 	call = call_at(thread, index);
+	if (row->success == SUCCESS_AT_ENTRY && row->flags & ROW_RELEASES &&
+	    is_handed_on(thread, call, site->row, cfa, return_address))
+		return 0;
 	call->cfa = cfa;
 	call->return_address = return_address;
 	call->pc = pc;

@@ -192,11 +192,17 @@ static __always_inline int hides_inner(const struct call *call)
 	       row_at(call->own.row)->flags & ROW_HIDES_INNER;
 }
 
+static __always_inline int hides_row(const struct call *outer, const volatile struct row_spec *row)
+{
+	__u8 provider = row_at(outer->own.row)->provider;
+
+	return hides_inner(outer) && (provider == row->provider || provider == row->hidden_by);
+}
+
 /* A call from another file is not the outer call's doing, but a signal handler's or a hook's. */
 static __always_inline int hides(const struct call *outer, const struct call *call)
 {
-	return hides_inner(outer) &&
-	       row_at(outer->own.row)->provider == row_at(call->own.row)->provider &&
+	return hides_row(outer, row_at(call->own.row)) &&
 	       (outer->cfa == call->cfa ||
 		call->return_address - outer->code_start < outer->code_size ||
 		call->return_address == uretprobe_trampoline());

@@ -5,7 +5,7 @@
 
 #include "records.h"
 
-#define MAX_ROWS 256
+#define MAX_ROWS 512
 #define MAX_READS 512
 #define MAX_ROW_READS 64
 #define MAX_SPACES 4096
@@ -109,7 +109,8 @@ struct row_spec {
 	__u8 layer; /* larger is further down */
 	__u8 sampling;
 	__u8 keyspace;
-	__u16 padding;
+	__u8 hidden_by; /* the provider whose calls hide it, besides its own */
+	__u8 padding;
 	struct operand_spec operands[OPERAND_COUNT];
 };
 _Static_assert(sizeof(struct row_spec) == 28, "row_spec has hidden padding");
@@ -221,6 +222,14 @@ struct space_state {
 };
 _Static_assert(sizeof(struct space_state) == 896, "space_state has hidden padding");
 
+/* The system calls that have rows, in the order of those. */
+enum system_call {
+	CALL_MMAP,
+	CALL_MREMAP,
+	CALL_MUNMAP,
+	SYSTEM_CALL_COUNT
+};
+
 /* Fixed between open and load. */
 struct settings {
 	__u64 code_address_mask; /* strips pointer authentication codes */
@@ -232,6 +241,7 @@ struct settings {
 	__u8 python_stacks;
 	__u8 follow_children;
 	__u8 padding;
+	__u32 system_call_rows; /* the first of them */
 	struct row_spec rows[MAX_ROWS];
 	struct read_spec reads[MAX_READS];
 };

@@ -100,8 +100,10 @@ class Selection(TraceTest):
         self.assertEqual([p["probes"] for p in trace.of_type("process")], [probes])
         self.assertEqual([block.event_type for block in trace.blocks()], types)
 
-    def test_auto_leaves_out_torch_cpu_beside_an_accelerator(self):
-        self.check_selection([DRIVER, GGML, C10], [], ["ascend", "ggml"], ["HAL", "GGML"])
+    def test_auto_takes_torch_cpu_beside_an_accelerator(self):
+        self.check_selection(
+            [DRIVER, GGML, C10], [], ["ascend", "ggml", "torch-cpu"], ["HAL", "GGML", "TORCH_CPU"]
+        )
 
     def test_auto_takes_torch_cpu_elsewhere(self):
         self.check_selection([GGML, C10], [], ["ggml", "torch-cpu"], ["GGML", "TORCH_CPU"])

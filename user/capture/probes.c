@@ -449,7 +449,7 @@ static provider_mask unbind_unmapped(struct probes *probes, struct space *space)
 bool probes__fit(struct probes *probes, struct space *space)
 {
 	struct planner *planner = space->context->planner;
-	struct survey survey = planner__survey(planner, &space->layout);
+	struct survey survey = planner__survey(planner, &space->layout, space->added);
 	provider_mask gained = 0, removed = space->providers & ~survey.providers;
 	provider_mask paused = space->providers & space->budget.suspended;
 	struct mapping *mapping;

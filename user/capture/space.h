@@ -27,6 +27,7 @@ struct space {
 	struct feed feed;
 	struct proc_identity identity;
 	provider_mask providers; /* those with live probes */
+	provider_mask added;	 /* beyond --probes, while its native memory grows */
 	uint32_t generation;
 	struct budget budget;
 

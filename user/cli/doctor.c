@@ -134,7 +134,9 @@ static void print_provider(const struct examination *exam, const struct mapping 
 /* Nearly every process has malloc and C++ exceptions, so it is no news that they are skipped. */
 static provider_mask worth_listing(const struct survey *survey)
 {
-	provider_mask everywhere = provider_bit(&libc_provider) | provider_bit(&throw_provider);
+	provider_mask everywhere = provider_bit(&libc_provider) |
+				   provider_bit(&libc_maps_provider) |
+				   provider_bit(&throw_provider);
 
 	return survey->present & (survey->providers | ~everywhere);
 }
@@ -205,7 +207,7 @@ static void print_process(struct planner *planner, struct module_set *modules, p
 	printf(")%s%.12s\n", *identity.container_id ? " in container " : "", identity.container_id);
 	layout__update(&layout, &reading, 0, modules, tid);
 	print_layout(&(struct examination){ planner, choice, tid, &layout,
-					    planner__survey(planner, &layout) });
+					    planner__survey(planner, &layout, 0) });
 	print_interpreter(&layout);
 	layout__clear(&layout);
 	layout_reading__clear(&reading);

@@ -1,22 +1,18 @@
-/* The malloc family, as LIBC, and the mappings that a program makes itself, as LIBC_MMAP. What one
- * of these calls does inside, such as malloc's own mmap, is hidden.
+/* The native heap, as LIBC: glibc's, musl's, jemalloc's, tcmalloc's or mimalloc's, in a library or
+ * linked in. What one of these calls does inside, such as malloc's own mmap, is hidden.
  */
 #include "providers/libc.h"
 
 #include <errno.h>
-#include <sys/mman.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "providers/feed.h"
+#include "providers/registry.h"
 #include "util/mem.h"
 
 static struct keyspace libc_keys = { "libc", .is_sampled = true,
 				     .no_memory_codes = (const int[]){ ENOMEM, 0 } };
-static struct keyspace libc_mmap_keys = { .name = "libc-mmap" };
 const struct type libc_type = { .name = "LIBC", .is_on_host = true };
-static const struct type libc_mmap_type = { .name = "LIBC_MMAP", .is_on_host = true };
-
-#define MAX_ERRNO 4095
 
 static const struct probe_family allocs = { ACTION_ALLOC, &libc_keys, SUCCESS_IF_NONNULL,
 					    &libc_type, 0 };
@@ -26,14 +22,8 @@ static const struct probe_family frees = { ACTION_FREE, &libc_keys, SUCCESS_AT_E
 					   0 };
 static const struct probe_family reallocs = { ACTION_FREE, &libc_keys, SUCCESS_AT_RETURN,
 					      &libc_type, 0 };
-static const struct probe_family maps = { ACTION_ALLOC, &libc_mmap_keys, SUCCESS_AT_RETURN,
-					  &libc_mmap_type, 0 };
-static const struct probe_family remaps = { ACTION_CARVE, &libc_mmap_keys, SUCCESS_AT_RETURN,
-					    &libc_mmap_type, 0 };
-static const struct probe_family unmaps = { ACTION_CARVE, &libc_mmap_keys, SUCCESS_IF_ZERO,
-					    &libc_mmap_type, 0 };
 
-static void on_heap(const __u64 *operands, struct operation *op)
+void libc__on_host(const __u64 *operands, struct operation *op)
 {
 	(void)operands;
 	op->kind.space = "host";
@@ -41,24 +31,23 @@ static void on_heap(const __u64 *operands, struct operation *op)
 
 static void counted(const __u64 *operands, struct operation *op)
 {
-	on_heap(operands, op);
+	libc__on_host(operands, op);
 	op->size = op->requested_size =
 		size_product(operands[OPERAND_SIZE], operands[OPERAND_AUX0]);
 }
 
-static uint64_t whole_pages(uint64_t size)
+uint64_t libc__whole_pages(uint64_t size)
 {
 	return size_rounded_up(size, (uint64_t)getpagesize());
 }
 
-static void in_pages(const __u64 *operands, struct operation *op)
+void libc__in_pages(const __u64 *operands, struct operation *op)
 {
-	on_heap(operands, op);
-	op->size = whole_pages(op->size);
+	libc__on_host(operands, op);
+	op->size = libc__whole_pages(op->size);
 }
 
-/* The allocating half of a call that also releases. */
-static struct operation allocation(const struct operation *op, uint64_t address, uint64_t size)
+struct operation libc__allocating_half(const struct operation *op, uint64_t address, uint64_t size)
 {
 	struct operation half = *op;
 
@@ -72,7 +61,7 @@ static struct operation allocation(const struct operation *op, uint64_t address,
 /* Operands: the old block, the size, the new block. */
 static void feed_realloc(struct feed *feed, const struct call *call, struct operation *op)
 {
-	struct operation grown = allocation(op, call->operands[OPERAND_AUX0], op->size);
+	struct operation grown = libc__allocating_half(op, call->operands[OPERAND_AUX0], op->size);
 
 	if (call->kind == RECORD_RELEASING) {
 		if (op->address)
@@ -88,56 +77,27 @@ static void feed_realloc(struct feed *feed, const struct call *call, struct oper
 	}
 }
 
-static bool is_map_failure(uint64_t result)
+static bool is_in(const struct stack *stack, uint32_t depth, const char *function)
 {
-	return result >= (uint64_t)-MAX_ERRNO;
+	const char *name =
+		stack && depth < stack->native_count ? stack->native[depth]->function : NULL;
+
+	return name && !strncmp(name, function, strlen(function));
 }
 
-/* Whatever was mapped there has been replaced. */
-static void add_mapping(struct feed *feed, struct operation *mapped, bool is_memory)
+/* The memory of a CPU tensor or a ggml buffer is counted by its own provider, if that is in use. */
+static bool is_counted_above(const struct feed *feed, const struct stack *stack)
 {
-	struct operation replaced;
-
-	mapped->size = whole_pages(mapped->size);
-	/* The kernel maps no such range, and it would carve nothing from the blocks under it. */
-	if (mapped->address + mapped->size <= mapped->address)
-		return;
-	replaced = *mapped;
-	replaced.action = ACTION_CARVE;
-	books__succeed(feed->books, &replaced);
-	if (is_memory)
-		books__succeed(feed->books, mapped);
+	if (is_in(stack, 1, "c10::alloc_cpu"))
+		return feed->probed & provider_bit(&torch_cpu_provider);
+	return is_in(stack, 1, "ggml_aligned_malloc") && !is_in(stack, 2, "ggml_init") &&
+	       feed->probed & provider_bit(&ggml_provider);
 }
 
-/* Operands: the result, the length, the protection, the flags. */
-static void feed_mmap(struct feed *feed, const struct call *call, struct operation *op)
+static void feed_aligned(struct feed *feed, const struct call *call, struct operation *op)
 {
-	op->kind.alloc_type = call->operands[OPERAND_AUX1] & MAP_ANONYMOUS ? "anonymous" : "file";
-	if (is_map_failure(op->address))
-		books__fail(feed->books, op, 0);
-	else /* Reserved address space is not usage. */
-		add_mapping(feed, op, (uint32_t)call->operands[OPERAND_AUX0] != PROT_NONE);
-}
-
-/* Operands: the old address and length, the new length, the result. */
-static void feed_mremap(struct feed *feed, const struct call *call, struct operation *op)
-{
-	struct operation moved =
-		allocation(op, call->operands[OPERAND_AUX1], call->operands[OPERAND_AUX0]);
-	const struct entry *old =
-		ledger__around(books__ledger(feed->books), op->keyspace, op->address);
-
-	if (old)
-		moved.kind = *old->block.kind;
-	if (call->kind == RECORD_RELEASING) {
-		books__begin(feed->books, op);
-	} else if (is_map_failure(moved.address)) {
-		books__withdraw(feed->books, op);
-		books__fail(feed->books, &moved, 0);
-	} else {
-		books__succeed(feed->books, op);
-		add_mapping(feed, &moved, true);
-	}
+	if (!is_counted_above(feed, op->stack))
+		feed__apply(feed, call, op);
 }
 
 /* clang-format off */
@@ -145,7 +105,21 @@ static void feed_mremap(struct feed *feed, const struct call *call, struct opera
 #define ROW(symbol, family, meaning, extra_flags, ...) \
 	{ #symbol, &(family), 0, RETURN_ALL_SITES, .describe = (meaning), \
 	  .flags = ROW_HIDES_INNER | (extra_flags), __VA_ARGS__ }
-#define ALLOC(symbol, size) ROW(symbol, allocs, on_heap, 0, .operands = { RESULT, size })
+#define ALLOC(symbol, size, ...) \
+	ROW(symbol, allocs, libc__on_host, 0, .operands = { RESULT, size }, __VA_ARGS__)
+#define REALLOC(symbol, ...) \
+	ROW(symbol, reallocs, libc__on_host, ROW_ALLOCATES, .operands = { ARG(0), ARG(1), RESULT }, \
+	    .sampling = SAMPLE_MOVED, .feed = feed_realloc, __VA_ARGS__)
+#define FREE(symbol, ...) \
+	{ #symbol, &frees, .mode = RETURN_NONE, .operands = { ARG(0) }, __VA_ARGS__ }
+/* Only an allocator's own: the C++ library's operators call malloc and free, which see the block. */
+#define OWN .beside = "malloc"
+#define NEW(rest) \
+	ALLOC(_Znwm##rest, ARG(0), OWN, .name = "operator new"), \
+	ALLOC(_Znam##rest, ARG(0), OWN, .name = "operator new[]")
+#define DELETE(rest) \
+	FREE(_ZdlPv##rest, OWN, .name = "operator delete"), \
+	FREE(_ZdaPv##rest, OWN, .name = "operator delete[]")
 
 static const struct probe_row rows[] = {
 	ALLOC(malloc, ARG(0)),
@@ -154,15 +128,32 @@ static const struct probe_row rows[] = {
 	ALLOC(valloc, ARG(0)),
 	ROW(calloc, allocs, counted, 0, .operands = { RESULT, ARG(0), ARG(1) },
 	    .sampling = SAMPLE_BY_PRODUCT),
-	ROW(pvalloc, allocs, in_pages, 0, .operands = { RESULT, ARG(0) }, .sampling = SAMPLE_ALWAYS),
-	ROW(posix_memalign, status_allocs, on_heap, 0, .operands = { OUT(0), ARG(2) }),
-	ROW(realloc, reallocs, on_heap, ROW_ALLOCATES, .operands = { ARG(0), ARG(1), RESULT },
-	    .sampling = SAMPLE_MOVED, .feed = feed_realloc),
-	{ "free", &frees, .mode = RETURN_NONE, .operands = { ARG(0) } },
-	ROW(mmap, maps, on_heap, 0, .operands = { RESULT, ARG(1), ARG(2), ARG(3) }, .feed = feed_mmap),
-	ROW(mremap, remaps, in_pages, ROW_ALLOCATES, .operands = { ARG(0), ARG(1), ARG(2), RESULT },
-	    .feed = feed_mremap),
-	ROW(munmap, unmaps, in_pages, 0, .operands = { ARG(0), ARG(1) }),
+	ROW(pvalloc, allocs, libc__in_pages, 0, .operands = { RESULT, ARG(0) },
+	    .sampling = SAMPLE_ALWAYS),
+	ROW(posix_memalign, status_allocs, libc__on_host, 0, .operands = { OUT(0), ARG(2) },
+	    .feed = feed_aligned),
+	REALLOC(realloc),
+	FREE(free),
+	FREE(free_sized, OWN),
+	FREE(free_aligned_sized, OWN),
+
+	NEW(),
+	NEW(RKSt9nothrow_t),
+	NEW(St11align_val_t),
+	NEW(St11align_val_tRKSt9nothrow_t),
+	DELETE(),
+	DELETE(m),
+	DELETE(RKSt9nothrow_t),
+	DELETE(St11align_val_t),
+	DELETE(mSt11align_val_t),
+	DELETE(St11align_val_tRKSt9nothrow_t),
+
+	ALLOC(mallocx, ARG(0), OWN),
+	REALLOC(rallocx, OWN),
+	FREE(dallocx, OWN),
+	FREE(sdallocx, OWN),
+	ALLOC(mi_zalloc, ARG(0), OWN),
+	ALLOC(mi_malloc_aligned, ARG(0), OWN),
 };
 
 /* clang-format on */
@@ -171,9 +162,10 @@ const struct provider libc_provider = {
 	"libc",
 	rows,
 	ARRAY_SIZE(rows),
-	"the malloc family and mmap",
+	"malloc, new and mmap",
 	.on_request = true,
-	.types = TYPES(&libc_type, &libc_mmap_type),
-	.plumbing = PLUMBING("*[mcv]alloc", "*realloc", "*memalign", "*aligned_alloc", "*mmap",
-			     "*mmap64", "*mremap", "*strdup", "operator new*"),
+	.types = TYPES(&libc_type),
+	.plumbing = PLUMBING("*[mcv]alloc", "*realloc", "*memalign", "*aligned_alloc", "*strdup",
+			     "operator new*", "libjemalloc*", "libtcmalloc*", "libmimalloc*",
+			     "*allocx", "tc_new*", "mi_new*", "mi_zalloc", "mi_malloc_aligned"),
 };

@@ -15,6 +15,7 @@
 	X(ggml_provider)                \
 	X(torch_cpu_provider)           \
 	X(libc_provider)                \
+	X(libc_maps_provider)           \
 	X(throw_provider)               \
 	X(mindspore_provider)           \
 	X(cuda_runtime_provider)        \

@@ -22,7 +22,6 @@ static const char *const marker_names[MARKER_COUNT] = {
 
 struct planner {
 	struct provider_choice choice;
-	size_t row_count;
 	const char **names;
 	struct symbol_query *query;
 };
@@ -33,7 +32,6 @@ struct planner *planner__new(struct provider_choice choice)
 	size_t rows = registry__row_count();
 
 	planner->choice = choice;
-	planner->row_count = rows;
 	planner->names = xcalloc(rows + MARKER_COUNT, sizeof(*planner->names));
 	for (size_t i = 0; i < rows; i++)
 		planner->names[i] = registry__row(i)->symbol;
@@ -53,14 +51,6 @@ void planner__free(struct planner *planner)
 	free(planner);
 }
 
-static bool is_probeable(const struct planner *planner, const struct module_symbol *symbol)
-{
-	if (symbol->name_index >= planner->row_count || symbol->kind == SYMBOL_IMPORT)
-		return false;
-	return (symbol->kind == SYMBOL_OBJECT) ==
-	       (registry__row(symbol->name_index)->locate != NULL);
-}
-
 static const struct module_symbol *find_named(struct planner *planner, struct module *module,
 					      const char *name)
 {
@@ -74,6 +64,17 @@ static const struct module_symbol *find_named(struct planner *planner, struct mo
 	return NULL;
 }
 
+static bool is_probeable(struct planner *planner, struct module *module,
+			 const struct module_symbol *symbol)
+{
+	const struct probe_row *row = registry__row(symbol->name_index);
+
+	if (!row || symbol->kind == SYMBOL_IMPORT ||
+	    (row->beside && !find_named(planner, module, row->beside)))
+		return false;
+	return (symbol->kind == SYMBOL_OBJECT) == (row->locate != NULL);
+}
+
 provider_mask planner__providers_in(struct planner *planner, struct module *module)
 {
 	size_t count;
@@ -81,7 +82,7 @@ provider_mask planner__providers_in(struct planner *planner, struct module *modu
 	provider_mask mask = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (is_probeable(planner, &symbols[i]))
+		if (is_probeable(planner, module, &symbols[i]))
 			mask |= 1U << registry__provider_of(symbols[i].name_index);
 	return mask;
 }
@@ -100,9 +101,10 @@ bool planner__find_loader(struct planner *planner, struct module *module, uint64
 	return true;
 }
 
-struct survey planner__survey(struct planner *planner, const struct layout *layout)
+struct survey planner__survey(struct planner *planner, const struct layout *layout,
+			      provider_mask added)
 {
-	struct survey survey = { 0 };
+	struct survey survey = { .providers = added };
 	const struct mapping *mapping;
 	size_t cursor = 0;
 
@@ -270,7 +272,7 @@ struct plan planner__plan(struct planner *planner, struct locator locator, size_
 
 	/* They come in table order, so the first of several names for one function wins. */
 	for (const struct module_symbol *symbol = symbols; symbol < symbols + count; symbol++) {
-		if (!is_probeable(planner, symbol) ||
+		if (!is_probeable(planner, module, symbol) ||
 		    registry__provider_of(symbol->name_index) != provider)
 			continue;
 		if (symbol->kind == SYMBOL_OBJECT)

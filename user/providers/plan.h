@@ -17,7 +17,9 @@ struct survey {
 	provider_mask providers; /* those that apply to it */
 };
 
-struct survey planner__survey(struct planner *planner, const struct layout *layout);
+/* The process gets the providers in @added, whatever the choice says. */
+struct survey planner__survey(struct planner *planner, const struct layout *layout,
+			      provider_mask added);
 /* The providers that have a function in @module. */
 provider_mask planner__providers_in(struct planner *planner, struct module *module);
 /* Finds the function that a dynamic loader calls around each change, and its state word (or 0). */

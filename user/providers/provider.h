@@ -56,6 +56,7 @@ struct probe_row {
 	void (*describe)(const __u64 *operands, struct operation *op);
 	const char *name;	/* for events, if not the symbol */
 	const char *unless;	/* leave this row out of a file that defines that symbol */
+	const char *beside;	/* and out of one that does not define this */
 	uint8_t flags;		/* enum row_flag; those that follow from the action are added */
 	enum sampling sampling; /* if its keyspace is sampled at all */
 	uint8_t variant;	/* for `feed`, to tell apart the rows that share it */
@@ -91,8 +92,7 @@ struct provider {
 	size_t row_count;
 	const char *summary; /* what it traces, for --help; only the first of a name has one */
 	bool is_accelerator;
-	bool yields_to_accelerator;   /* `auto` leaves it out of a process that has one */
-	bool on_request;	      /* `auto` always leaves it out */
+	bool on_request;	      /* `auto` leaves it out, unless it is added to a process */
 	const struct driver *driver;  /* if it is one that keeps totals for each device */
 	const struct provider *needs; /* `auto` leaves it out of a process without that one */
 	/* NULL-terminated. It comes and goes with any of these, and is not listed as a provider. */
@@ -109,6 +109,7 @@ struct provider {
 	/* A library that exports this is also searched through its debug file. One provider has it.
 	 */
 	const char *debug_files_of;
+	const struct provider *hidden_by; /* whose calls hide its rows, as its own do; or NULL */
 	const char *route;
 	const struct provider *better_route; /* takes its place in a process that has both */
 	const char *advice;		     /* what the route lacks, and how to get that */

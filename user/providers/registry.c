@@ -34,9 +34,6 @@ static const char *excludes(const struct provider_choice *choice, size_t index,
 		return "not in --probes";
 	if (provider->needs && !(present & provider_bit(provider->needs)))
 		return "the process has no driver for it; name it in --probes";
-	for (size_t i = 0; provider->yields_to_accelerator && i < provider_count; i++)
-		if (present & 1U << i && providers[i]->is_accelerator)
-			return "the process has an accelerator; name it in --probes";
 	return NULL;
 }
 
@@ -152,10 +149,9 @@ static struct row_spec spec_of(const struct probe_row *row, size_t row_index)
 				 .sampling = (__u8)sampling_of(row),
 				 .keyspace = (__u8)keyspace_of(row->family),
 				 .success = (__u8)row->family->success };
+	const struct provider *hider = providers[spec.provider]->hidden_by;
 
-	/* A family goes by the number of its first row. */
-	while (registry__row(spec.family)->family != row->family)
-		spec.family++;
+	spec.hidden_by = hider ? (__u8)__builtin_ctz(provider_bit(hider)) : spec.provider;
 	if (row->family->action == ACTION_ALLOC)
 		spec.flags |= ROW_ALLOCATES;
 	if (probe_row__releases(row))
@@ -167,12 +163,19 @@ static struct row_spec spec_of(const struct probe_row *row, size_t row_index)
 void registry__fill_specs(struct settings *settings)
 {
 	const struct probe_row *row;
-	__u16 read_count = 0;
+	__u16 read_count = 0, family_count = 0;
 
 	for (size_t i = 0; i < registry__row_count() && (row = registry__row(i)); i++) {
 		struct row_spec *spec = &settings->rows[i];
+		size_t first = 0;
 
 		*spec = spec_of(row, i);
+		while (registry__row(first)->family != row->family)
+			first++;
+		assert(family_count <= UINT8_MAX);
+		spec->family = first < i ? settings->rows[first].family : (__u8)family_count++;
+		if (row == libc_maps_provider.rows)
+			settings->system_call_rows = (__u32)i;
 		spec->first_read = read_count;
 		for (const struct read_spec *read = row->reads; read && read->size; read++) {
 			assert(read_count < MAX_READS && spec->read_count < MAX_ROW_READS);

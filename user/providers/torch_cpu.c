@@ -32,7 +32,6 @@ const struct provider torch_cpu_provider = {
 	rows,
 	ARRAY_SIZE(rows),
 	"PyTorch's CPU tensors",
-	.yields_to_accelerator = true,
 	.types = TYPES(&torch_cpu_type),
 	.plumbing = PLUMBING("libc10*"),
 };
