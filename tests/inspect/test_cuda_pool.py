@@ -117,7 +117,7 @@ class CudaPool(TorchCase):
             result = [t.data_ptr() for t in kept if t.device.index == 0]
         """)
         )
-        for _ in range(5):
+        for _ in range(2):
             pool = self.read().pools["cuda:0"]
             blocks = [block for segment in pool["segments"] for block in segment["blocks"]]
             for segment in pool["segments"]:

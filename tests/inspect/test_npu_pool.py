@@ -1,7 +1,6 @@
 """torch_npu's tensors and pool, on a stand-in that is loaded into the real PyTorch."""
 
-from settings import STANDIN
-from torch_case import TorchCase, environment
+from torch_case import TorchCase
 
 MIB = 1 << 20
 FIRST = 0x12C000000000
@@ -13,21 +12,6 @@ def blocks_of(segment):
 
 
 class NpuPool(TorchCase):
-    def start_npu(self, release):
-        home = environment("real")
-        self.start_torch(home / "bin/python")
-        self.do(f"""
-            import ctypes
-            ctypes.CDLL("{home}/lib/libc10.so", ctypes.RTLD_GLOBAL)
-            library = ctypes.CDLL("{STANDIN}/tensors/{release}/libtorch_npu.so")
-            def npu(name, *arguments):
-                function = getattr(library, "npu_" + name)
-                function.restype = ctypes.c_uint64
-                return function(*map(ctypes.c_uint64, arguments))
-            def empty(rows, columns, device=0, stream=0, graph=0):
-                return npu("empty", rows, columns, device, stream, graph)
-        """)
-
     def test_subclasses_are_known_as_tensors_and_storages(self):
         self.start_npu(26)
         whole, pinned, alone = self.do("""

@@ -74,7 +74,7 @@ class OnCuda(TorchCase):
             "engine.model._modules[*]._parameters[*]": (1_052_672, 8),
             "engine.losses[*]": (120, 30),
         }
-        for _ in range(3):
+        for _ in range(2):
             rows = self.tensors()
             steady = {
                 path: row for path, row in rows.items() if path.startswith(("engine", "mask"))

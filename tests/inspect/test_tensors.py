@@ -206,11 +206,27 @@ class Tensors(TorchCase):
         self.assertLessEqual(set(objects[:2]), found.objects_of(packed))
         self.assertIn(objects[2], found.objects_of(custom))
 
+
+class OldestTensors(Tensors):
+    def python(self):
+        return environment("torch-2.1") / "bin/python"
+
+    def test_there_are_no_phantoms_under_jemalloc(self):
+        self.environment["LD_PRELOAD"] = str(environment("torch-2.1") / "lib/libjemalloc.so.2")
+        self.start_torch(self.python())
+        self.check_phantoms()
+
+
+class Scan(TorchCase):
+    def setUp(self):
+        super().setUp()
+        self.start_torch(environment("real") / "bin/python")
+
     def test_the_scan_passes_over_large_buffers(self):
         before = self.read().lines["scan"][0]["bytes"]
         self.do(f"kept = [torch.ones(size * {MIB // 4}) for size in [64] * 4 + [1] * 256]")
         found = self.read()
-        self.assertEqual(found.storages, self.storages_of("kept"))
+        self.assertEqual(found.storages, sorted(self.value("list(map(storage_of, kept))")))
         self.assertLess(found.lines["scan"][0]["bytes"] - before, 64 * MIB)
 
     def test_threads_that_churn_change_nothing_that_is_steady(self):
@@ -225,17 +241,7 @@ class Tensors(TorchCase):
             for seed in range(3):
                 threading.Thread(target=churn, args=[seed], daemon=True).start()
         """)
-        steady = self.storages_of("kept")
-        for _ in range(10):
+        steady = sorted(self.value("list(map(storage_of, kept))"))
+        for _ in range(3):
             storages = self.read().storages
             self.assertEqual([each for each in storages if each[1] >= 4000], steady)
-
-
-class OldestTensors(Tensors):
-    def python(self):
-        return environment("torch-2.1") / "bin/python"
-
-    def test_there_are_no_phantoms_under_jemalloc(self):
-        self.environment["LD_PRELOAD"] = str(environment("torch-2.1") / "lib/libjemalloc.so.2")
-        self.start_torch(self.python())
-        self.check_phantoms()

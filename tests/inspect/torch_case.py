@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from harness import Program, TraceTest
-from settings import BUILD
+from settings import BUILD, STANDIN
 
 TARGET = Path(__file__).with_name("torch_target.py")
 # Importing PyTorch on a busy machine takes longer than anything else.
@@ -62,6 +62,21 @@ class TorchCase(TraceTest):
         self.environment["LD_LIBRARY_PATH"] = f"{BUILD / 'real'}:{home / 'cuda-compat'}"
         self.environment["PYTORCH_CUDA_ALLOC_CONF"] = settings
         self.start_torch(home / "bin/python")
+
+    def start_npu(self, release):
+        home = environment("real")
+        self.start_torch(home / "bin/python")
+        self.do(f"""
+            import ctypes
+            ctypes.CDLL("{home}/lib/libc10.so", ctypes.RTLD_GLOBAL)
+            library = ctypes.CDLL("{STANDIN}/tensors/{release}/libtorch_npu.so")
+            def npu(name, *arguments):
+                function = getattr(library, "npu_" + name)
+                function.restype = ctypes.c_uint64
+                return function(*map(ctypes.c_uint64, arguments))
+            def empty(rows, columns, device=0, stream=0, graph=0):
+                return npu("empty", rows, columns, device, stream, graph)
+        """)
 
     def do(self, code):
         return json.loads(self.target.ask(json.dumps(textwrap.dedent(code)), PATIENCE))

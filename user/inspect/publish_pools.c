@@ -114,10 +114,19 @@ static void publish_figures(struct stream *stream, struct reading reading,
 	stream__reading(stream, reading);
 }
 
+static void watch_counters(struct feed *feed, const struct type *type,
+			   const struct caching_pool *pool)
+{
+	const struct block_kind kind = { type, "device", type->name, .device = pool->device,
+					 .host_device = NO_DEVICE };
+
+	pool_counters__add(&feed->pool_counters, feed__account(feed, &kind), pool->allocated_at,
+			   pool->reserved_at);
+}
+
 void publish_pools(struct stream *stream, struct process *process, struct feed *feed,
 		   const struct pools *pools)
 {
-	(void)feed;
 	for (size_t i = 0; i < pools->count; i++) {
 		const struct caching_pool *pool = &pools->pools[i];
 		const char *type = pool->device_type == TORCH_DEVICE_NPU ? "PTA" : "TORCH_CUDA";
@@ -128,5 +137,7 @@ void publish_pools(struct stream *stream, struct process *process, struct feed *
 		for (size_t k = 0; k < pool->segment_count; k++)
 			publish_segment(stream, reading, &pool->segments[k]);
 		publish_figures(stream, reading, pool, pools->read_ns);
+		if (feed)
+			watch_counters(feed, reading.type, pool);
 	}
 }

@@ -216,6 +216,7 @@ public:
 	std::vector<std::unique_ptr<DeviceCachingAllocator>> device_allocator;
 
 	c10::DataPtr allocate(size_t size) override;
+	c10::DeleterFnPtr raw_deleter() const override;
 	void copy_data(void *to, const void *from, size_t size) const override
 	{
 	}
@@ -232,6 +233,11 @@ static void release(void *ptr)
 
 	instance.allocated_blocks.erase(ptr);
 	instance.device_allocator[block->device]->free(block);
+}
+
+c10::DeleterFnPtr NpuCachingAllocator::raw_deleter() const
+{
+	return release;
 }
 
 c10::DataPtr NpuCachingAllocator::allocate(size_t size)

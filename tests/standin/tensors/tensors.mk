@@ -16,7 +16,8 @@ real-environment: oldest-torch-environment
 oldest-torch-environment:
 	$(Q)$(oldest_torch_environment) > /dev/null
 
-tensor-programs: $(BUILD)/inspect/torch-json $(TENSORS_NPU) $(BUILD)/real/libno_gpu.so
+tensor-programs: $(BUILD)/inspect/torch-json $(TENSORS_NPU) $(BUILD)/real/libno_gpu.so \
+	$(SI_OUT)/v2/libascend_hal.so $(TRACER)
 
 $(BUILD)/real/libno_gpu.so: tests/real/build-cudart tests/real/cudart.c
 	$(call msg,LIB,$@)
