@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "analysis/oom_holders.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -21,6 +22,7 @@ struct oom {
 	struct keyed failures;
 	struct kept_events records; /* the tag of each is the number of its trigger */
 	struct by_id last_trigger;  /* by process */
+	struct oom_holders holders;
 	uint64_t triggers, dropped;
 };
 
@@ -61,8 +63,10 @@ static void on_event(struct listener *listener, const struct event *event)
 	if (event->kind != EVENT_OOM_DETAIL && !is_snapshot(event))
 		return;
 	last = by_id__at(&oom->last_trigger, event->process->id, sizeof(*last));
-	if (is_trigger(event))
+	if (is_trigger(event)) {
 		*last = ++oom->triggers;
+		oom_holders__add(&oom->holders, event, *last);
+	}
 	if (oom->records.count < MAX_RECORDS)
 		kept_events__add(&oom->records, event)->tag = *last;
 	else
@@ -175,6 +179,7 @@ static void show(struct analysis *analysis, struct view *view)
 				tables[table].show(event, view);
 		}
 	}
+	oom_holders__show(&oom->holders, view);
 }
 
 static void clear(struct analysis *analysis)
@@ -184,6 +189,7 @@ static void clear(struct analysis *analysis)
 	keyed__clear(&oom->failures);
 	kept_events__clear(&oom->records);
 	by_id__clear(&oom->last_trigger);
+	oom_holders__clear(&oom->holders);
 }
 
 struct analysis *oom__new(struct stream *stream, const struct question *question)
@@ -191,6 +197,8 @@ struct analysis *oom__new(struct stream *stream, const struct question *question
 	const struct analysis model = { .listener.rare_event = on_event,
 					.show = show,
 					.clear = clear };
+	struct oom *oom = (struct oom *)analysis__new(model, sizeof(*oom), stream, question);
 
-	return analysis__new(model, sizeof(struct oom), stream, question);
+	oom_holders__listen(&oom->holders, stream);
+	return &oom->analysis;
 }
