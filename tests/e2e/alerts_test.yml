@@ -26,7 +26,7 @@ tests:
           - exp_labels: {severity: warning, instance: leak, pid: 7, device: 0, type: HAL}
             exp_annotations: {summary: HAL memory of pid 7 on leak keeps growing}
 
-  - name: the driver's total and the device's size come before the traced bytes and the default
+  - name: a device fills by its own size and its own bytes, and neither is guessed
     interval: 1m
     input_series:
       - series: memscope_live_bytes{instance="small", pid="7", device="1", type="HAL"}
@@ -35,26 +35,54 @@ tests:
         values: 25000000000+50000000x60
       - series: memscope_device_capacity_bytes{instance="small", pid="7", device="1"}
         values: 32000000000+0x60
-      - series: memscope_driver_bytes{instance="large", pid="7", device="1"}
-        values: 25000000000+50000000x60
-      - series: memscope_live_bytes{instance="cuda", pid="8", device="0", type="CUDA"}
-        values: 0+500000000x60
-      - series: memscope_live_bytes{instance="cuda", pid="9", device="unknown", type="CUDA"}
+      - series: memscope_driver_bytes{instance="no size", pid="7", device="1"}
+        values: 65000000000+50000000x60
+      - series: memscope_live_bytes{instance="shared", pid="8", device="0", type="CUDA"}
         values: 0+100000000x60
-      - series: memscope_device_capacity_bytes{instance="cuda", pid="9", device="unknown"}
+      - series: memscope_device_used_bytes{instance="shared", pid="8", device="0"}
+        values: 70000000000+0x60
+      - series: memscope_device_capacity_bytes{instance="shared", pid="8", device="0"}
+        values: 80000000000+0x60
+      - series: memscope_live_bytes{instance="four cards", pid="9", device="unknown", type="CUDA"}
+        values: 100000000000+1000000x60
+      - series: memscope_device_capacity_bytes{instance="four cards", pid="9", device="unknown"}
+        values: 80000000000+0x60
+      - series: memscope_device_used_bytes{instance="one card", pid="9", device="unknown"}
+        values: 0+100000000x60
+      - series: memscope_device_capacity_bytes{instance="one card", pid="9", device="unknown"}
         values: 8000000000+0x60
-      - series: memscope_live_bytes{instance="cuda", pid="10", device="host", type="HOST_PINNED"}
-        values: 0+500000000x60
+      - series: memscope_driver_bytes{instance="loaded", pid="7", device="0"}
+        values: 0+0x25 0+10000000000x6 60000000000+0x30
+      - series: memscope_device_capacity_bytes{instance="loaded", pid="7", device="0"}
+        values: 64000000000+0x60
     alert_rule_test:
-      - eval_time: 55m
+      - eval_time: 48m
         alertname: MemscopeOOMPredicted
-        exp_alerts:
+        exp_alerts: &filling
           - exp_labels: {severity: critical, instance: small, pid: 7, device: 1}
             exp_annotations: {summary: pid 7 on small will fill device 1 within 2 hours}
-          - exp_labels: {severity: critical, instance: cuda, pid: 8, device: 0}
-            exp_annotations: {summary: pid 8 on cuda will fill device 0 within 2 hours}
-          - exp_labels: {severity: critical, instance: cuda, pid: 9, device: unknown}
-            exp_annotations: {summary: pid 9 on cuda will fill its GPU within 2 hours}
+          - exp_labels: {severity: critical, instance: shared, pid: 8, device: 0}
+            exp_annotations: {summary: pid 8 on shared will fill device 0 within 2 hours}
+          - exp_labels: {severity: critical, instance: one card, pid: 9, device: unknown}
+            exp_annotations: {summary: pid 9 on one card will fill its GPU within 2 hours}
+      - {eval_time: 56m, alertname: MemscopeOOMPredicted, exp_alerts: *filling}
+      - {eval_time: 60m, alertname: MemscopeOOMPredicted, exp_alerts: *filling}
+
+  - name: a leak's labels change as more is learnt, beside a verdict that does not last
+    interval: 1m
+    input_series:
+      - series: memscope_leak_bytes_per_second{instance="a", pid="7", device="0", held_by="m.kept"}
+        values: 5 5 5 stale
+      - series: memscope_leak_bytes_per_second{instance="a", pid="7", device="0", held_by="m.kept", function="f", file="m.py", line="3"}
+        values: _ _ _ 5 5 5 5
+      - series: memscope_leak_bytes_per_second{instance="a", pid="8", device="host"}
+        values: 9 9 9 stale
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: MemscopeLeak
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, pid: 7}
+            exp_annotations: {summary: "pid 7 on a leaks in f at m.py:3, held by m.kept"}
 
   - name: the agent's own troubles
     interval: 1m

@@ -65,24 +65,25 @@ def rename(pid, ending):
 
 
 class Discovery(AgentTest):
-    def test_only_members_with_an_accelerator_library(self):
+    def test_only_members_with_an_allocator_that_auto_probes(self):
         agent = self.agent(*EXACT)
-        outsider, late, host_only = self.puppet_with(DRIVER), self.puppet_with(), self.puppet_with()
+        outsider, late, plain = self.puppet_with(DRIVER), self.puppet_with(), self.puppet_with()
         join(agent.cgroup, late.pid)
-        join(agent.cgroup, host_only.pid)
+        join(agent.cgroup, plain.pid)
+        eventually(lambda: f"no process in {agent.cgroup} uses" in agent.log, "word of no process")
         first = self.member(agent)
-        host_only.do("load", GGML)
         outsider.alloc(1)
         self.assertEqual(agent.metrics().pids(), {first.pid})
 
-        late.do("load", DRIVER)
+        late.do("load", GGML)
         self.assertEqual(agent.wait_for("agent_processes", 2).pids(), {first.pid, late.pid})
-        self.assertEqual([has_probes(p.pid) for p in (outsider, host_only)], [False, False])
+        self.assertEqual([has_probes(p.pid) for p in (outsider, plain)], [False, False])
 
         first.exit()
         join(self.cgroup(), late.pid)
         self.assertEqual(agent.wait_for("agent_processes", 0).pids(), set())
         agent.wait_for("agent_lost_total", 1, cause="left_cgroup")
+        eventually(lambda: agent.log.count("no process in") == 2, "word of no process, again")
         agent.stop()
 
     def test_match(self):
@@ -145,7 +146,7 @@ class Figures(AgentTest):
         self.assertEqual(server.ask(), "0")
         agent.wait_for("stack_live_bytes", 4096, function="grow_the_cache")
         profile = gzip.decompress(agent.request("/debug/pprof/heap")[1])
-        for name in (b"grow_the_cache", b"ffi_call"):
+        for name in (b"grow_the_cache", b"__libc_start_main"):
             self.assertIn(name, profile)
 
     def test_counts_stay_exact_under_sampling(self):

@@ -162,8 +162,8 @@ static void test_stacks_rank_by_recent_growth(void **state)
 		allocate(i, i);
 	assert_int_equal(occurrences("\nmemscope_stack_growth_bytes"), TOP_STACKS);
 	assert_int_equal(occurrences("+0x5\"} 5\n"), 2);
-	assert_int_equal(occurrences("+0x4\""), 0);
-	assert_int_equal(occurrences("+0x0\""), 0);
+	assert_int_equal(occurrences("+0x4\"}"), 0);
+	assert_int_equal(occurrences("+0x0\"}"), 0);
 }
 
 static void test_one_build_in_two_directories_is_one_series(void **state)

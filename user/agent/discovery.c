@@ -20,23 +20,28 @@
 #include "util/mem.h"
 
 #define WORK_SLICE_NS (20 * NS_PER_MS)
-#define MAX_VERDICTS 16384
+#define MAX_FILES 16384
 #define MAX_COMMAND_LINE 4096
 #define PF_KTHREAD 0x00200000
 
-enum verdict {
-	VERDICT_NONE, /* worth another look */
-	VERDICT_OTHER,
-	VERDICT_WANTED
+enum choice {
+	CHOICE_NONE, /* worth another look */
+	CHOICE_OTHER,
+	CHOICE_WANTED
 };
 
 struct candidate {
 	pid_t pid;
 	uint64_t listing; /* the last that it was in */
-	enum verdict verdict;
+	enum choice choice;
 	uint64_t virtual_size, code_kib; /* when it was given */
 	uint64_t postponed_ns;
 	bool is_kernel_thread;
+};
+
+struct searched_file {
+	provider_mask providers;
+	bool is_known;
 };
 
 struct discovery {
@@ -45,21 +50,21 @@ struct discovery {
 	provider_mask wanted;
 	struct planner *planner;
 	struct module_set *modules;
-	struct intern verdicts;
+	struct intern files;
 	struct table candidates; /* by pid */
 	uint64_t listing;
 	pid_t *pids;
 	size_t count, next;
 };
 
-/* `--probes auto,libc` adds malloc to the accelerator's processes; it does not select every one. */
+/* `--probes auto,libc` adds malloc to the servers' processes; it does not select every one. */
 static provider_mask selecting_providers(const struct provider_choice *choice)
 {
 	provider_mask mask = 0;
 
 	for (size_t i = 0; i < provider_count; i++)
-		if ((choice->automatic && providers[i]->is_accelerator) ||
-		    (choice->named & 1U << i && !providers[i]->on_request))
+		if ((choice->automatic || choice->named & 1U << i) && !providers[i]->on_request &&
+		    !providers[i]->serves)
 			mask |= 1U << i;
 	return mask ?: choice->named;
 }
@@ -83,63 +88,79 @@ void discovery__free(struct discovery *discovery)
 		return;
 	planner__free(discovery->planner);
 	module_set__free(discovery->modules);
-	intern__clear(&discovery->verdicts);
+	intern__clear(&discovery->files);
 	table__clear(&discovery->candidates, free);
 	free(discovery->pids);
 	free(discovery);
 }
 
-static enum verdict search_file(struct discovery *discovery, pid_t tid,
-				const struct code_mapping *mapping)
+static struct searched_file search_file(struct discovery *discovery, pid_t tid,
+					const struct code_mapping *mapping)
 {
+	struct searched_file file = { 0 };
 	struct module *module;
-	provider_mask found;
 	int err = proc__open_mapping(tid, mapping);
 
 	if (err >= 0)
 		err = module_set__open(discovery->modules, err, mapping->path, -1, &module);
+	file.is_known = err != -ENOENT && err != -ESRCH && err != -EMFILE && err != -ENFILE;
 	if (err)
-		return err == -ENOENT || err == -ESRCH || err == -EMFILE || err == -ENFILE ?
-			       VERDICT_NONE :
-			       VERDICT_OTHER;
-	found = planner__providers_in(discovery->planner, module);
+		return file;
+	file.providers = planner__providers_in(discovery->planner, module);
 	module__release(module);
-	return found & discovery->wanted ? VERDICT_WANTED : VERDICT_OTHER;
+	return file;
 }
 
-static enum verdict judge_file(struct discovery *discovery, pid_t tid,
-			       const struct code_mapping *mapping)
+static struct searched_file search_once(struct discovery *discovery, pid_t tid,
+					const struct code_mapping *mapping)
 {
 	/* With the path, because a deleted file's inode number is soon used again. */
 	char *key = xasprintf("%llx %llx %s", (unsigned long long)mapping->device,
 			      (unsigned long long)mapping->inode, mapping->path);
-	char *verdict;
+	struct searched_file file;
+	char *kept;
 
-	if (discovery->verdicts.table.count >= MAX_VERDICTS)
-		intern__clear(&discovery->verdicts);
-	verdict = (char *)intern__bytes(&discovery->verdicts, key, strlen(key), 1, NULL) +
-		  strlen(key);
+	if (discovery->files.table.count >= MAX_FILES)
+		intern__clear(&discovery->files);
+	kept = (char *)intern__bytes(&discovery->files, key, strlen(key), sizeof(file), NULL) +
+	       strlen(key);
 	free(key);
-	if (*verdict == VERDICT_NONE)
-		*verdict = (char)search_file(discovery, tid, mapping);
-	return *verdict;
+	memcpy(&file, kept, sizeof(file));
+	if (!file.is_known)
+		file = search_file(discovery, tid, mapping);
+	memcpy(kept, &file, sizeof(file));
+	return file;
 }
 
-static enum verdict judge_process(struct discovery *discovery, pid_t tid)
+static bool is_wanted(const struct discovery *discovery, provider_mask present)
 {
-	enum verdict result = VERDICT_OTHER;
+	for (size_t i = 0; i < provider_count; i++)
+		if (present & discovery->wanted & 1U << i &&
+		    !provider_choice__excludes(&discovery->options.providers, i, present))
+			return true;
+	return false;
+}
+
+static enum choice judge_process(struct discovery *discovery, pid_t tid)
+{
+	enum choice result = CHOICE_OTHER;
 	struct code_mapping *mappings;
+	provider_mask present = 0;
 	size_t count;
 
 	if (proc__code_mappings(tid, &mappings, &count))
-		return VERDICT_NONE;
-	for (size_t i = 0; i < count && result != VERDICT_WANTED; i++) {
-		enum verdict verdict = mappings[i].inode && mappings[i].path ?
-					       judge_file(discovery, tid, &mappings[i]) :
-					       VERDICT_OTHER;
+		return CHOICE_NONE;
+	for (size_t i = 0; i < count && result != CHOICE_WANTED; i++) {
+		struct searched_file file;
 
-		if (verdict != VERDICT_OTHER)
-			result = verdict;
+		if (!mappings[i].inode || !mappings[i].path)
+			continue;
+		file = search_once(discovery, tid, &mappings[i]);
+		present |= file.providers;
+		if (!file.is_known)
+			result = CHOICE_NONE;
+		else if (is_wanted(discovery, present))
+			result = CHOICE_WANTED;
 	}
 	code_mappings__free(mappings, count);
 	return result;
@@ -206,11 +227,11 @@ static void judge_if_changed(struct discovery *discovery, struct candidate *cand
 {
 	uint64_t code;
 
-	if (candidate->verdict != VERDICT_NONE && virtual_size == candidate->virtual_size)
+	if (candidate->choice != CHOICE_NONE && virtual_size == candidate->virtual_size)
 		return;
 	code = code_kib(tid);
-	if (candidate->verdict == VERDICT_NONE || code != candidate->code_kib)
-		candidate->verdict = judge_process(discovery, tid);
+	if (candidate->choice == CHOICE_NONE || code != candidate->code_kib)
+		candidate->choice = judge_process(discovery, tid);
 	candidate->virtual_size = virtual_size;
 	candidate->code_kib = code;
 }
@@ -228,7 +249,7 @@ static void look_at(struct discovery *discovery, struct candidate *candidate)
 		return;
 	judge_if_changed(discovery, candidate, tid, virtual_size);
 	/* One that does not match is asked again: servers rename their workers once they run. */
-	if (candidate->verdict == VERDICT_WANTED &&
+	if (candidate->choice == CHOICE_WANTED &&
 	    (!discovery->options.match || matches(discovery->options.match, tid)))
 		follower->follow(follower->context, candidate->pid);
 }
@@ -294,6 +315,11 @@ bool discovery__work(struct discovery *discovery)
 			look_at(discovery, candidate);
 	}
 	return discovery->next < discovery->count;
+}
+
+bool discovery__is_done(const struct discovery *discovery)
+{
+	return discovery->listing && discovery->next == discovery->count;
 }
 
 void discovery__postpone(struct discovery *discovery, pid_t pid, uint64_t until_ns)

@@ -1,4 +1,4 @@
-/* Finds the processes that map an accelerator library. It only reads /proc and files, so the other
+/* Finds the processes that have an allocator to probe. It only reads /proc and files, so the other
  * processes of a node never get a probe.
  */
 #pragma once
@@ -32,5 +32,7 @@ void discovery__free(struct discovery *discovery);
 void discovery__list(struct discovery *discovery);
 /* Looks at listed processes for a few milliseconds. Returns true if more are waiting. */
 bool discovery__work(struct discovery *discovery);
+/* Whether there has been a list, and it has been worked through. */
+bool discovery__is_done(const struct discovery *discovery);
 /* Leaves @pid alone until @until_ns. */
 void discovery__postpone(struct discovery *discovery, pid_t pid, uint64_t until_ns);

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "trace/stream.h"
+#include "agent/node.h"
 
-int heap__write(FILE *out, const struct stream *stream, uint64_t sample_bytes);
+int heap__write(FILE *out, const struct node *node, uint64_t sample_bytes);
 /* Every stack of the node, so that what each has allocated only ever grows. */
-int heap__write_allocs(FILE *out, const struct stream *stream, uint64_t sample_bytes);
+int heap__write_allocs(FILE *out, const struct node *node, uint64_t sample_bytes);

@@ -3,33 +3,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-#include "trace/block.h"
-#include "trace/stack.h"
+#include "agent/labels.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/mem.h"
-
-#define MAX_FUNCTION_LENGTH 120
 
 struct family {
 	const char *name, *type, *help;
-};
-
-/* The series of one pool whose stacks have one identity. */
-struct ranked_stack {
-	const struct origin *origin;
-	uint64_t live_bytes;
-	int64_t growth;
 };
 
 /* A process, with what several families need of it. */
 struct row {
 	const struct node_process *process;
 	char *labels;
-	struct ranked_stack top[TOP_STACKS];
-	size_t top_count;
+	struct digest digest;
 };
 
 struct sheet {
@@ -57,7 +44,30 @@ static const struct family pool_families[FIGURE_COUNT] = {
 	[FIGURE_UNEXPLAINED] = { "unexplained_bytes", "gauge",
 				 "Growth in the driver's books that no traced block accounts for." },
 	[FIGURE_DEVICE_TOTAL] = { "device_capacity_bytes", "gauge",
-				  "The device's memory, once the process has asked for that." },
+				  "The device's memory, where that is known." },
+	[FIGURE_DEVICE] = { "device_bytes", "gauge",
+			    "All that the process has on the device, from before the attach too." },
+	[FIGURE_DEVICE_USED] = { "device_used_bytes", "gauge",
+				 "What all processes have on the device." },
+	[FIGURE_RESIDENT] = { "resident_bytes", "gauge", "The process's resident host memory." },
+	[FIGURE_CGROUP_USED] = { "cgroup_used_bytes", "gauge",
+				 "What counts against its cgroup's limit, and cannot be reclaimed." },
+	[FIGURE_CGROUP_LIMIT] = { "cgroup_limit_bytes", "gauge", "That limit." },
+};
+
+static const struct family digest_families[DIGEST_LIST_COUNT] = {
+	[DIGEST_STACK_LIVE] = { "stack_live_bytes", "gauge",
+				"Live bytes of each process's fastest-growing stacks." },
+	[DIGEST_STACK_GROWTH] = { "stack_growth_bytes", "gauge",
+				  "What those stacks gained in the last 10 to 20 minutes." },
+	[DIGEST_CONCLUSION] = { "conclusion", "gauge",
+				"1 for the result that a report would give." },
+	[DIGEST_LEAKS] = { "leak_bytes_per_second", "gauge",
+			   "The rate of each suspect whose verdict is leak." },
+	[DIGEST_SUSPECTS] = { "suspect_bytes", "gauge",
+			      "What each of the worst suspects holds, with its verdict." },
+	[DIGEST_RETAINED] = { "retained_bytes", "gauge",
+			      "What each of the largest holders had at the last inspection." },
 };
 
 static const char *const shed_names[SHED_COUNT] = { "stack", "series", "process", "everything" };
@@ -69,73 +79,9 @@ static void begin_family(struct sheet *sheet, const struct family *family)
 		family->help, family->name, family->type);
 }
 
-/* Prometheus refuses a whole scrape for one byte that is not UTF-8. An empty label is no label. */
-static void put_label(FILE *out, const char *key, const char *value)
-{
-	char *text;
-	size_t size;
-	FILE *safe;
-
-	if (!value || !*value)
-		return;
-	safe = xmemstream(&text, &size);
-	print_untrusted(safe, value);
-	fclose(safe);
-	fprintf(out, ",%s=\"", key);
-	for (const char *c = text; *c; c++) {
-		if (*c == '"' || *c == '\\')
-			fputc('\\', out);
-		fputc(*c, out);
-	}
-	fputc('"', out);
-	free(text);
-}
-
 static void begin_series(const struct sheet *sheet, const struct row *row, const char *suffix)
 {
 	fprintf(sheet->out, "memscope_%s%s{%s", sheet->name, suffix, row->labels);
-}
-
-static void begin_pool_series(const struct sheet *sheet, const struct row *row,
-			      const struct type *type, int device)
-{
-	char name[DEVICE_NAME_SIZE];
-
-	begin_series(sheet, row, "");
-	fprintf(sheet->out, ",device=\"%s\"", device_name(name, device));
-	put_label(sheet->out, "type", type ? type->name : NULL);
-}
-
-static int compare_stacks(const void *left, const void *right)
-{
-	const struct ranked_stack *a = *(void *const *)left, *b = *(void *const *)right;
-
-	return ORDER(b->growth, a->growth) ?: ORDER(b->live_bytes, a->live_bytes);
-}
-
-static void rank_stacks(struct row *row, const struct growth *growth)
-{
-	uint64_t now = MAX(now_ns(), growth->stream->now_ns);
-	struct keyed stacks = { 0 };
-
-	for_each_item(const struct series, series,
-		      &growth__of(growth, row->process->process)->series) {
-		const struct origin *origin = series->origin;
-		struct ranked_stack *stack;
-
-		if (!origin->stack || series->is_left_behind)
-			continue;
-		stack = keyed__at(&stacks, origin->pool->id, origin->stack->identity, 0,
-				  sizeof(*stack));
-		stack->origin = origin;
-		stack->live_bytes += series->curve.value;
-		stack->growth += series__gain(series, now);
-	}
-	keyed__sort(&stacks, compare_stacks);
-	for_each_item(const struct ranked_stack, stack, &stacks)
-		if (stack->live_bytes && row->top_count < TOP_STACKS)
-			row->top[row->top_count++] = *stack;
-	keyed__clear(&stacks);
 }
 
 static void fill_row(struct row *row, const struct node *node, const struct node_process *known)
@@ -150,7 +96,7 @@ static void fill_row(struct row *row, const struct node *node, const struct node
 	put_label(labels, "container_id", process->container_id);
 	put_label(labels, "pod_uid", process->pod_uid);
 	fclose(labels);
-	rank_stacks(row, &node->growth);
+	digest__make(&row->digest, node, process);
 }
 
 static void write_figure(struct sheet *sheet, enum figure figure)
@@ -160,9 +106,12 @@ static void write_figure(struct sheet *sheet, enum figure figure)
 		for (size_t i = 0; i < row->process->pool_count; i++) {
 			const struct node_pool *pool = &row->process->pools[i];
 
-			if (!(pool->known & 1U << figure))
+			if (!node_pool__has(pool, figure))
 				continue;
-			begin_pool_series(sheet, row, pool->type, pool->device);
+			begin_series(sheet, row, "");
+			if (figure < FIGURE_RESIDENT)
+				put_memory_labels(sheet->out, pool->type ? pool->type->name : NULL,
+						  pool->device);
 			/* On both, so that one can be subtracted from the other. */
 			if (figure == FIGURE_ALLOCATED || figure == FIGURE_RESERVED)
 				put_label(sheet->out, "basis",
@@ -172,29 +121,27 @@ static void write_figure(struct sheet *sheet, enum figure figure)
 	}
 }
 
-static void put_stack_labels(FILE *out, const struct stack *stack)
+static void write_digests(struct sheet *sheet, enum digest_list list)
 {
-	const struct frame *caller = stack__caller(stack);
-	char *name = caller ? frame__name(caller) : xstrdup("");
+	begin_family(sheet, &digest_families[list]);
+	for (const struct row *row = sheet->rows; row->process; row++) {
+		for (size_t i = 0; i < row->digest.counts[list]; i++) {
+			const struct digest_series *series = &row->digest.series[list][i];
 
-	name[strnlen(name, MAX_FUNCTION_LENGTH)] = '\0';
-	fprintf(out, ",stack=\"%016" PRIx64 "\"", stack->identity);
-	put_label(out, "function", name);
-	free(name);
+			begin_series(sheet, row, "");
+			fprintf(sheet->out, "%s} %.0f\n", series->labels, series->value);
+		}
+	}
 }
 
-static void write_stacks(struct sheet *sheet, const struct family *family, bool as_growth)
+static void write_attention(struct sheet *sheet)
 {
-	begin_family(sheet, family);
+	begin_family(sheet,
+		     &(struct family){ "attention", "gauge",
+				       "1 while the process grows, and so is inspected often." });
 	for (const struct row *row = sheet->rows; row->process; row++) {
-		for (const struct ranked_stack *at = row->top; at < row->top + row->top_count;
-		     at++) {
-			begin_pool_series(sheet, row, at->origin->pool->type,
-					  at->origin->pool->device);
-			put_stack_labels(sheet->out, at->origin->stack);
-			fprintf(sheet->out, "} %" PRId64 "\n",
-				as_growth ? at->growth : (int64_t)at->live_bytes);
-		}
+		begin_series(sheet, row, "");
+		fprintf(sheet->out, "} %d\n", row->process->is_growing);
 	}
 }
 
@@ -265,6 +212,8 @@ static void write_counters(struct sheet *sheet)
 		true);
 	write_counter(sheet, "ooms_total", "Allocations refused for lack of memory.",
 		      offsetof(struct node_process, ooms), 1);
+	write_counter(sheet, "inspections_total", "Times that its memory was inspected.",
+		      offsetof(struct node_process, inspections), 1);
 	write_counter(sheet, "traced_seconds_total", "Time under the overhead budget.",
 		      offsetof(struct node_process, stats.traced_ns), NS_PER_SECOND);
 	write_counter(sheet, "covered_seconds_total", "The part of it with every probe on.",
@@ -277,14 +226,9 @@ static void write_processes(struct sheet *sheet)
 {
 	for (int figure = 0; figure < FIGURE_COUNT; figure++)
 		write_figure(sheet, figure);
-	write_stacks(sheet,
-		     &(struct family){ "stack_live_bytes", "gauge",
-				       "Live bytes of each process's fastest-growing stacks." },
-		     false);
-	write_stacks(sheet,
-		     &(struct family){ "stack_growth_bytes", "gauge",
-				       "What those stacks gained in the last 10 to 20 minutes." },
-		     true);
+	for (int list = 0; list < DIGEST_LIST_COUNT; list++)
+		write_digests(sheet, list);
+	write_attention(sheet);
 	write_counters(sheet);
 	begin_family(sheet, &(struct family){ "queue_latency_seconds", "histogram",
 					      "Time taken by each stage of the data queues." });
@@ -358,7 +302,9 @@ void metrics__write(FILE *out, const struct node *node, const struct agent_figur
 	}
 	write_processes(&sheet);
 	write_agent(&sheet, node, agent);
-	for (const struct row *row = sheet.rows; row->process; row++)
+	for (struct row *row = sheet.rows; row->process; row++) {
 		free(row->labels);
+		digest__clear(&row->digest);
+	}
 	free(sheet.rows);
 }

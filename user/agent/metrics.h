@@ -3,11 +3,10 @@
 
 #include <stdio.h>
 
-#include "agent/node.h"
+#include "agent/digest.h"
 #include "agent/recorder.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
-#define TOP_STACKS 5 /* for each process */
 
 /* What the agent knows of itself. */
 struct agent_figures {

@@ -44,7 +44,7 @@ static void on_opened(struct listener *listener, const struct block *block)
 	process->blocks++;
 	pool = find_pool(node, process, origin->pool->type, origin->pool->device);
 	if (pool)
-		pool->sums = &origin->holding->sums;
+		pool->holding = origin->holding;
 }
 
 static void on_closed(struct listener *listener, const struct block *block, enum block_state state,
@@ -64,7 +64,8 @@ static void copy_figure(struct node_pool *pool, enum figure figure, const struct
 	bool is_known = attr && attr->type != ATTR_NULL;
 
 	pool->known = (pool->known & ~(1U << figure)) | (uint32_t)is_known << figure;
-	pool->figures[figure] = is_known ? attr->as_signed : 0;
+	if (is_known)
+		pool->figures[figure] = attr->as_signed;
 }
 
 /* A figure that is not read again ends its series, so that none goes stale. */
@@ -156,6 +157,37 @@ static void on_event(struct listener *listener, const struct event *event)
 		pool->figures[FIGURE_FAILURES]++;
 }
 
+static void read_figure(struct node_pool *pool, enum figure figure, const struct reading *reading,
+			const char *key)
+{
+	uint64_t value;
+
+	pool->read &= ~(1U << figure);
+	if (!attr_list__number(&reading->attrs, key, &value))
+		return;
+	pool->read |= 1U << figure;
+	pool->figures[figure] = (int64_t)value;
+}
+
+static void on_reading(struct listener *listener, const struct reading *reading)
+{
+	struct node *node = (struct node *)listener;
+	struct node_process *process = process_of(node, reading->process);
+	bool is_host = reading->device == NO_DEVICE;
+	struct node_pool *pool;
+
+	if (process && reading->kind == READING_INSPECTION)
+		process->inspections++;
+	if (!process || reading->kind != READING_TOTAL)
+		return;
+	pool = find_pool(node, process, NULL, reading->device);
+	if (!pool)
+		return;
+	read_figure(pool, is_host ? FIGURE_RESIDENT : FIGURE_DEVICE, reading, "bytes");
+	read_figure(pool, is_host ? FIGURE_CGROUP_USED : FIGURE_DEVICE_USED, reading, "used");
+	read_figure(pool, is_host ? FIGURE_CGROUP_LIMIT : FIGURE_DEVICE_TOTAL, reading, "limit");
+}
+
 static void count_loss(struct node *node, const char *cause, uint64_t count)
 {
 	size_t at = 0;
@@ -195,12 +227,13 @@ void node__follow(struct node *node, struct stream *stream)
 					    .block_opened = on_opened,
 					    .block_closed = on_closed,
 					    .loss = on_loss,
+					    .reading = on_reading,
 					    .process_ended = on_ended };
 	node->stream = stream;
-	node->growth.window_ns = GROWTH_WINDOW_NS;
-	node->growth.max_series = NODE_MAX_STACKS;
 	stream__listen(stream, &node->listener);
-	growth__listen(&node->growth, stream);
+	node->suspects = suspects__new(stream);
+	suspects__bound(node->suspects, GROWTH_WINDOW_NS, NODE_MAX_STACKS);
+	holders__listen(&node->holders, stream);
 	/* Present from the start, so that rate() sees the first overflow. */
 	count_loss(node, "ring_full", 0);
 }
@@ -208,7 +241,8 @@ void node__follow(struct node *node, struct stream *stream)
 void node__unfollow(struct node *node)
 {
 	stream__unlisten(node->stream, &node->listener);
-	growth__clear(&node->growth);
+	suspects__free(node->suspects);
+	holders__clear(&node->holders);
 	table__clear(&node->processes, free);
 }
 
@@ -216,11 +250,14 @@ static void refresh_pools(struct node_process *process)
 {
 	for (struct node_pool *pool = process->pools; pool < process->pools + process->pool_count;
 	     pool++) {
-		if (!pool->sums)
+		/* After an exec, no reading of a device comes to replace the last. */
+		if (!process->has_probes && pool->device != NO_DEVICE)
+			pool->read = 0;
+		if (!pool->holding)
 			continue;
-		pool->figures[FIGURE_LIVE] = (int64_t)pool->sums->held.bytes;
-		pool->figures[FIGURE_PEAK] = (int64_t)pool->sums->peak.bytes;
-		pool->figures[FIGURE_DOUBTED] = (int64_t)pool->sums->unknown.bytes;
+		pool->figures[FIGURE_LIVE] = (int64_t)pool->holding->sums.held.bytes;
+		pool->figures[FIGURE_PEAK] = (int64_t)pool->holding->sums.peak.bytes;
+		pool->figures[FIGURE_DOUBTED] = (int64_t)pool->holding->sums.unknown.bytes;
 	}
 }
 
@@ -229,7 +266,7 @@ void node__refresh(struct node *node, const struct process_stats *stats, size_t 
 	struct node_process *process;
 	size_t cursor = 0;
 
-	node->shed[SHED_STACK] = node->growth.blocks_left_out;
+	node->shed[SHED_STACK] = suspects__growth(node->suspects)->blocks_left_out;
 	while ((process = table__next(&node->processes, &cursor)))
 		process->has_probes = false;
 	for (size_t i = 0; i < count; i++) {

@@ -3,11 +3,12 @@
  */
 #pragma once
 
-#include "analysis/growth.h"
+#include "analysis/holders.h"
+#include "analysis/suspects.h"
 #include "capture/capture.h"
 
 #define NODE_MAX_POOLS 64    /* for each process */
-#define NODE_MAX_STACKS 4096 /* the same; later ones count in their pool, without a stack */
+#define NODE_MAX_STACKS 4096 /* the same, of those with live blocks at one time */
 #define NODE_MAX_STAGES 16
 #define NODE_MAX_CAUSES 32
 #define STAGE_BUCKETS 6 /* up to 10 µs, 100 µs, and so on */
@@ -18,23 +19,42 @@ enum figure {
 	FIGURE_PEAK,
 	FIGURE_DOUBTED,
 	FIGURE_FAILURES,
-	/* The rest come from snapshots. */
+	/* These come from snapshots. */
 	FIGURE_ALLOCATED,
 	FIGURE_RESERVED,
 	FIGURE_DRIVER,
 	FIGURE_UNEXPLAINED,
 	FIGURE_DEVICE_TOTAL,
+	/* These come from readings, as the last may. */
+	FIGURE_DEVICE,
+	FIGURE_DEVICE_USED,
+	/* So do these, which are the host's. */
+	FIGURE_RESIDENT,
+	FIGURE_CGROUP_USED,
+	FIGURE_CGROUP_LIMIT,
 	FIGURE_COUNT
 };
 
+/* See agent/attention.h. */
+struct high_mark {
+	int64_t level, recent;
+	bool is_set;
+};
+
 struct node_pool {
-	const struct type *type; /* NULL for the figures of a device as a whole */
+	const struct type *type; /* NULL for the figures of a device, or the host, as a whole */
 	int device;
-	const struct sums *sums; /* NULL until it has had a block */
+	const struct holding *holding; /* NULL until it has had a block */
 	int64_t figures[FIGURE_COUNT];
-	uint32_t known;	   /* a bit for each figure */
+	struct high_mark marks[FIGURE_COUNT];
+	uint32_t known, read; /* a bit for each figure; the second is for those from readings */
 	bool is_own_count; /* FIGURE_ALLOCATED is the allocator's, and not the traced blocks' sum */
 };
+
+static inline bool node_pool__has(const struct node_pool *pool, enum figure figure)
+{
+	return (pool->known | pool->read) & 1U << figure;
+}
 
 struct node_stage {
 	const char *name;
@@ -48,9 +68,12 @@ struct node_process {
 	struct node_stage stages[NODE_MAX_STAGES];
 	size_t pool_count, stage_count;
 	uint64_t blocks; /* that its ledger keeps for it, those in doubt included */
-	uint64_t ooms;
+	uint64_t ooms, inspections;
 	struct process_stats stats;
 	bool has_probes; /* not after an exec into a program with nothing to probe */
+	/* For agent/attention.h. */
+	uint64_t first_seen_ns, judged_ns, marked_ns, growing_until_ns;
+	bool is_growing;
 };
 
 /* What was given up to stay within a bound. */
@@ -70,7 +93,8 @@ struct node_loss {
 struct node {
 	struct listener listener;
 	struct stream *stream;
-	struct growth growth;
+	struct suspects *suspects;
+	struct holders holders;
 	struct table processes; /* by pid */
 	struct node_loss losses[NODE_MAX_CAUSES];
 	size_t loss_count;

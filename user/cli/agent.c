@@ -7,12 +7,14 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/runtime.h"
+#include "cli/inspections.h"
+#include "agent/attention.h"
 #include "agent/discovery.h"
 #include "agent/heap.h"
 #include "agent/memory_cap.h"
 #include "agent/metrics.h"
 #include "agent/privileges.h"
+#include "stacks/lines.h"
 #include "target/proc.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -23,6 +25,11 @@
 /* Under a flood the ring is never empty, and a page must not wait for that. */
 #define CATCH_UP_NS (200 * NS_PER_MS)
 
+/* The part of its probes' budget that is left to a process in which nothing grows. */
+#define QUIET_PART 0.1
+#define TRIM_INTERVAL_NS (10 * NS_PER_SECOND)
+#define MMAP_THRESHOLD (256 * 1024)
+
 struct agent {
 	struct runtime run;
 	struct node node;
@@ -30,8 +37,8 @@ struct agent {
 	struct recorder *recorder;
 	struct pages *pages;
 	struct http *http;
-	uint64_t tick_ns, listing_ns, restart_ns;
-	bool stop, failed;
+	uint64_t tick_ns, listing_ns, trim_ns, restart_ns;
+	bool has_said_idle, stop, failed;
 };
 
 static bool follows(void *context, pid_t pid)
@@ -70,6 +77,7 @@ static void catch_up(struct agent *agent)
 	uint64_t start = now_ns();
 
 	capture__track(agent->run.capture);
+	inspections__collect(&agent->run);
 	while (capture__read(agent->run.capture) && now_ns() - start < CATCH_UP_NS)
 		update_recorder(agent);
 }
@@ -97,9 +105,9 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 	};
 
 	if (kind == PAGE_HEAP)
-		return heap__write(out, &agent->run.model->stream, figures.sample_bytes);
+		return heap__write(out, &agent->node, figures.sample_bytes);
 	if (kind == PAGE_ALLOCS)
-		return heap__write_allocs(out, &agent->run.model->stream, figures.sample_bytes);
+		return heap__write_allocs(out, &agent->node, figures.sample_bytes);
 	update_stats(agent);
 	proc__rss(getpid(), &figures.rss);
 	metrics__write(out, &agent->node, &figures);
@@ -112,13 +120,15 @@ static int open_pipeline(struct agent *agent)
 	int err = runtime__open_capture(&agent->run);
 
 	node__follow(&agent->node, &agent->run.model->stream);
-	return err;
+	return err ?: inspections__start_sparing(&agent->run);
 }
 
 static void close_pipeline(struct agent *agent)
 {
 	if (!agent->run.model)
 		return;
+	inspector__free(agent->run.inspector);
+	agent->run.inspector = NULL;
 	if (agent->run.capture) {
 		capture__stop(agent->run.capture, NULL, NULL);
 		while (capture__read(agent->run.capture))
@@ -159,10 +169,46 @@ static void shed(struct agent *agent, uint64_t now)
 	malloc_trim(0);
 }
 
+static void share_out_attention(struct agent *agent, uint64_t now)
+{
+	struct node_process *process;
+	size_t cursor = 0;
+
+	inspections__follow(&agent->run);
+	update_stats(agent);
+	while ((process = table__next(&agent->node.processes, &cursor))) {
+		enum attention attention = attention__update(&agent->node, process, now);
+		pid_t pid = process->process->pid;
+
+		inspector__set_growing(agent->run.inspector, pid, attention == ATTENTION_GROWING);
+	}
+}
+
+/* Once each time that it comes to that. */
+static void say_if_idle(struct agent *agent)
+{
+	const struct options *options = agent->run.options;
+	bool is_idle = !capture__process_count(agent->run.capture);
+
+	if (is_idle && !agent->has_said_idle)
+		log_line("no process%s%s%s uses an allocator that can be probed; still looking. "
+			 "`doctor -p PID` tells what one has",
+			 options->cgroup ? " in " : "", options->cgroup ?: "",
+			 options->agent.match ? " that fits --match" : "");
+	agent->has_said_idle = is_idle;
+}
+
 static void tick(struct agent *agent, uint64_t now)
 {
-	if (interval_is_due(&agent->listing_ns, LISTING_INTERVAL_NS, now))
+	inspections__collect(&agent->run);
+	if (interval_is_due(&agent->listing_ns, LISTING_INTERVAL_NS, now)) {
+		if (discovery__is_done(agent->discovery))
+			say_if_idle(agent);
 		discovery__list(agent->discovery);
+		share_out_attention(agent, now);
+	}
+	if (interval_is_due(&agent->trim_ns, TRIM_INTERVAL_NS, now))
+		malloc_trim(0);
 	if (!agent->stop && memory_cap__is_exceeded(agent->run.options->agent.max_memory))
 		shed(agent, now);
 }
@@ -232,6 +278,10 @@ static int set_up(struct agent *agent)
 	if (err)
 		return err;
 	runtime__claim_resources();
+	/* Left to itself, glibc raises this, and then keeps what an inspection or a symbol table
+	 * took. */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+	lines__limit_memory(options->agent.max_memory / 4);
 	/* Before any thread starts: each has capabilities of its own. */
 	err = privileges__drop();
 	if (err) {

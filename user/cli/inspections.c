@@ -15,6 +15,15 @@
 #define NEWCOMER_DELAY_NS NS_PER_SECOND
 #define POLL_MS 5
 
+static int start(struct runtime *runtime, const struct inspector_options *options)
+{
+	int err = inspector__new(options, &runtime->inspector);
+
+	if (!err)
+		inspector__watch(runtime->inspector, &runtime->model->stream);
+	return err;
+}
+
 int inspections__start(struct runtime *runtime, bool repeats)
 {
 	/* Half a minute of trace needs several inspections, and a day of it should cost little. */
@@ -26,7 +35,24 @@ int inspections__start(struct runtime *runtime, bool repeats)
 	if (!repeats)
 		options = (struct inspector_options){ 0 };
 	options.reads_only_totals = runtime->options->no_inspect;
-	return inspector__new(&options, &runtime->inspector);
+	return start(runtime, &options);
+}
+
+int inspections__start_sparing(struct runtime *runtime)
+{
+	double budget = runtime->options->capture.max_overhead;
+	/* One share for all of the node's processes. Savings let a new leak be judged quickly. */
+	double share = budget > 0 ? budget * 0.4 : 0.1;
+	const struct inspector_options options = {
+		.inspections = { 5 * NS_PER_SECOND, 60 * NS_PER_SECOND, share, share,
+				 .savings_ns = 10 * NS_PER_SECOND },
+		.totals = { NS_PER_SECOND, 5 * NS_PER_SECOND, share / 4, share / 4,
+			    .savings_ns = 100 * NS_PER_MS },
+		.quiet_ns = 600 * NS_PER_SECOND,
+		.reads_only_totals = runtime->options->no_inspect,
+	};
+
+	return start(runtime, &options);
 }
 
 static bool is_running(pid_t pid)

@@ -8,6 +8,8 @@
 
 /* Logs one line on failure. With @repeats false, there is only the last look. */
 int inspections__start(struct runtime *runtime, bool repeats);
+/* The same at the agent's pace, which leaves a process alone unless it grows. */
+int inspections__start_sparing(struct runtime *runtime);
 /* Returns how many processes there are. */
 size_t inspections__follow(struct runtime *runtime);
 /* Passes on the looks that have been made. */

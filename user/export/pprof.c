@@ -12,6 +12,8 @@
 #include "util/log.h"
 #include "util/mem.h"
 
+#define RETAINED_POOL "retained"
+
 static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
 {
 	uint64_t *location = table__make(&pprof->locations, (uintptr_t)frame, sizeof(*location));
@@ -28,57 +30,96 @@ static uint64_t location_of(struct pprof *pprof, const struct frame *frame)
 }
 
 /* Pools nest, so each type gets a root frame of its own, under which no byte counts twice. */
+static uint64_t root_of(struct pprof *pprof, const char *pool)
+{
+	char *root = xasprintf("[%s]", pool);
+	uint64_t location =
+		profile__location(pprof->profile, &(struct profile_frame){ .function = root });
+
+	free(root);
+	return location;
+}
+
 static uint64_t *locate(struct pprof *pprof, const struct origin *origin, uint32_t *count)
 {
-	struct stack stack = origin->stack ? *origin->stack : (struct stack){ 0 };
-	uint32_t skipped = pprof->skips_allocators ? stack__native_caller(&stack) : 0;
-	char *root = xasprintf("[%s]", origin->pool->type->name);
-	const struct frame **path;
-	uint64_t *locations;
+	const struct stack stack = origin->stack ? *origin->stack : (struct stack){ 0 };
+	const struct frame *caller = pprof->opens_at_caller ? stack__caller(&stack) : NULL;
+	uint32_t length, first = 0;
+	const struct frame **path = stack__call_path(&stack, &length);
+	uint64_t *locations = xcalloc(length + 1, sizeof(*locations));
 
-	if (skipped) {
-		stack.native += skipped;
-		stack.native_count -= skipped;
-	}
-	path = stack__call_path(&stack, count);
-	locations = xcalloc(*count + 1, sizeof(*locations));
-	for (uint32_t i = 0; i < *count; i++)
-		locations[i] = location_of(pprof, path[i]);
-	locations[(*count)++] =
-		profile__location(pprof->profile, &(struct profile_frame){ .function = root });
-	free(root);
+	while (caller && first < length && path[first] != caller)
+		first++;
+	*count = 0;
+	for (uint32_t i = first < length ? first : 0; i < length; i++)
+		locations[(*count)++] = location_of(pprof, path[i]);
+	locations[(*count)++] = root_of(pprof, origin->pool->type->name);
 	free(path);
 	return locations;
 }
 
-void pprof__add(struct pprof *pprof, const struct origin *origin)
+/* @own has the three labels that are not the process's. */
+static void add_sample(struct pprof *pprof, const struct process *process,
+		       const struct profile_label own[3], const uint64_t *locations, uint32_t count,
+		       const struct profile_values *values)
 {
-	const struct process *process = origin->process;
-	const struct tally *allocated = &origin->sums.allocated;
-	const struct tally live =
-		process->end_ns ? sums__never_freed(&origin->sums) : origin->sums.held;
-	char device[DEVICE_NAME_SIZE], pid[16];
+	char pid[16];
 	const struct profile_label labels[] = {
-		{ "pool", origin->pool->type->name },
-		{ "device", device_name(device, origin->pool->device) },
-		{ "owner", origin->owner },
+		own[0],
+		own[1],
+		own[2],
 		{ "pid", pid },
 		{ "comm", process->comm },
 		{ "container_id", process->container_id },
 		{ "pod_uid", process->pod_uid },
 		{ "host", process->run->host },
 	};
-	const struct profile_values values = { tally__blocks(allocated), allocated->bytes,
-					       tally__blocks(&live), live.bytes };
-	uint64_t *locations;
-	uint32_t count;
 
-	if (!allocated->samples)
-		return;
-	locations = locate(pprof, origin, &count);
 	snprintf(pid, sizeof(pid), "%d", process->pid);
-	profile__sample(pprof->profile, locations, count, labels, ARRAY_SIZE(labels), &values);
+	profile__sample(pprof->profile, locations, count, labels, ARRAY_SIZE(labels), values);
+}
+
+void pprof__add_values(struct pprof *pprof, const struct origin *origin,
+		       const struct profile_values *values)
+{
+	char device[DEVICE_NAME_SIZE];
+	const struct profile_label own[] = { { "pool", origin->pool->type->name },
+					     { "device",
+					       device_name(device, origin->pool->device) },
+					     { "owner", origin->owner } };
+	uint32_t count;
+	uint64_t *locations = locate(pprof, origin, &count);
+
+	add_sample(pprof, origin->process, own, locations, count, values);
 	free(locations);
+}
+
+void pprof__add(struct pprof *pprof, const struct origin *origin)
+{
+	const struct tally *allocated = &origin->sums.allocated;
+	const struct tally live =
+		origin->process->end_ns ? sums__never_freed(&origin->sums) : origin->sums.held;
+
+	if (allocated->samples)
+		pprof__add_values(pprof, origin,
+				  &(struct profile_values){ tally__blocks(allocated),
+							    allocated->bytes, tally__blocks(&live),
+							    live.bytes });
+}
+
+void pprof__add_holder(struct pprof *pprof, const struct process *process, const char *path,
+		       const struct pool *pool, const struct profile_values *values)
+{
+	char device[DEVICE_NAME_SIZE];
+	const struct profile_label own[] = { { "pool", RETAINED_POOL },
+					     { "device", device_name(device, pool->device) },
+					     { "type", pool->type->name } };
+	const uint64_t locations[] = {
+		profile__location(pprof->profile, &(struct profile_frame){ .function = path }),
+		root_of(pprof, RETAINED_POOL),
+	};
+
+	add_sample(pprof, process, own, locations, ARRAY_SIZE(locations), values);
 }
 
 int pprof__write(struct pprof *pprof, uint64_t start_ns, uint64_t duration_ns, FILE *out)

@@ -16,6 +16,8 @@
 #define EARLY_NS (60 * NS_PER_SECOND)
 /* The time between two looks is this part of a process's age, within the pace's limits. */
 #define LOOKS_PER_AGE 30
+/* A loop that retries runs out of memory without end. */
+#define OOM_INTERVAL_NS (10 * NS_PER_SECOND)
 #define NEVER UINT64_MAX
 /* While the reader of the trace is stalled, looks would pile up. */
 #define MAX_WAITING_LOOKS 64
@@ -29,8 +31,10 @@ enum job {
 struct subject {
 	pid_t pid;
 	uint64_t followed_ns;
+	uint64_t next_oom_ns;
 	uint64_t due_ns[JOB_COUNT]; /* 0 when it is urgent */
 	const char *cause;	    /* of its next inspection */
+	bool is_growing;
 };
 
 struct worker {
@@ -39,17 +43,19 @@ struct worker {
 	struct pace pace;
 	pthread_t thread;
 	bool is_started, is_busy;
-	uint64_t rested_ns;
+	uint64_t paid_ns, rested_ns;
 };
 
 struct inspector {
+	struct listener listener;
+	struct stream *stream; /* that it listens to, or NULL */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct worker workers[JOB_COUNT];
 	struct table subjects; /* by pid */
 	struct look *first, **last;
 	size_t waiting;
-	uint64_t start_ns;
+	uint64_t start_ns, quiet_ns;
 	enum job last_job; /* the one that makes the last look */
 	bool is_finishing;
 	atomic_bool is_cancelled;
@@ -102,8 +108,20 @@ static void schedule(const struct worker *worker, struct subject *subject, uint6
 	uint64_t wait_ns = (now - subject->followed_ns) / LOOKS_PER_AGE;
 
 	wait_ns = MIN(MAX(wait_ns, worker->pace.shortest_ns), worker->pace.longest_ns);
+	if (worker->job == JOB_INSPECTIONS && !subject->is_growing)
+		wait_ns = MAX(wait_ns, worker->inspector->quiet_ns);
 	subject->due_ns[worker->job] =
 		wait_ns && !worker->inspector->is_finishing ? now + wait_ns : NEVER;
+}
+
+/* Its work up to `paid_ns` is paid for, and it may get ahead of that by its savings. */
+static void rest(struct worker *worker, uint64_t now, uint64_t cpu_ns, double share)
+{
+	uint64_t ahead_ns = (uint64_t)((double)worker->pace.savings_ns / share);
+
+	worker->paid_ns =
+		(ahead_ns ? MAX(worker->paid_ns, now) : now) + (uint64_t)((double)cpu_ns / share);
+	worker->rested_ns = worker->paid_ns - MIN(ahead_ns, worker->paid_ns);
 }
 
 /* Is called, and returns, with the lock held. */
@@ -127,7 +145,7 @@ static void work_on(struct worker *worker, struct subject *subject, uint64_t now
 	pthread_mutex_lock(&inspector->lock);
 	worker->is_busy = false;
 	if (share > 0)
-		worker->rested_ns = now + (uint64_t)((double)cpu_ns / share);
+		rest(worker, now, cpu_ns, share);
 	if (!look)
 		return;
 	*inspector->last = look;
@@ -172,6 +190,7 @@ int inspector__new(const struct inspector_options *options, struct inspector **r
 	pthread_cond_init(&inspector->changed, NULL);
 	inspector->last = &inspector->first;
 	inspector->start_ns = now_ns();
+	inspector->quiet_ns = options->quiet_ns;
 	inspector->last_job = options->reads_only_totals ? JOB_TOTALS : JOB_INSPECTIONS;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -206,6 +225,8 @@ void inspector__free(struct inspector *inspector)
 
 	if (!inspector)
 		return;
+	if (inspector->stream)
+		stream__unlisten(inspector->stream, &inspector->listener);
 	pthread_mutex_lock(&inspector->lock);
 	inspector->is_cancelled = true;
 	unlock_and_wake(inspector);
@@ -253,6 +274,24 @@ void inspector__follow(struct inspector *inspector, const pid_t *pids, size_t co
 	pthread_mutex_unlock(&inspector->lock);
 }
 
+void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_growing)
+{
+	struct subject *subject;
+
+	pthread_mutex_lock(&inspector->lock);
+	subject = table__get(&inspector->subjects, (uint64_t)pid);
+	if (subject && is_growing && !subject->is_growing &&
+	    inspector->last_job == JOB_INSPECTIONS) {
+		subject->followed_ns = now_ns();
+		subject->due_ns[JOB_INSPECTIONS] =
+			MIN(subject->due_ns[JOB_INSPECTIONS], subject->followed_ns);
+		pthread_cond_broadcast(&inspector->changed);
+	}
+	if (subject)
+		subject->is_growing = is_growing;
+	pthread_mutex_unlock(&inspector->lock);
+}
+
 void inspector__request(struct inspector *inspector, pid_t pid, const char *cause)
 {
 	struct subject *subject;
@@ -264,6 +303,31 @@ void inspector__request(struct inspector *inspector, pid_t pid, const char *caus
 		subject->cause = cause;
 	}
 	unlock_and_wake(inspector);
+}
+
+static void on_event(struct listener *listener, const struct event *event)
+{
+	struct inspector *inspector = (struct inspector *)listener;
+	struct subject *subject;
+	bool is_due;
+
+	if (event->type != TYPE(OOM_TRIGGER))
+		return;
+	pthread_mutex_lock(&inspector->lock);
+	subject = table__get(&inspector->subjects, (uint64_t)event->process->pid);
+	is_due = subject && now_ns() >= subject->next_oom_ns;
+	if (is_due)
+		subject->next_oom_ns = now_ns() + MAX(OOM_INTERVAL_NS, inspector->quiet_ns);
+	pthread_mutex_unlock(&inspector->lock);
+	if (is_due)
+		inspector__request(inspector, event->process->pid, "oom");
+}
+
+void inspector__watch(struct inspector *inspector, struct stream *stream)
+{
+	inspector->listener.rare_event = on_event;
+	inspector->stream = stream;
+	stream__listen(stream, &inspector->listener);
 }
 
 void inspector__finish(struct inspector *inspector, const char *cause)

@@ -12,11 +12,15 @@ struct pace {
 	uint64_t shortest_ns, longest_ns;
 	/* The share of its time that the thread may work: in its first minute, and after that. */
 	double early_share, share;
+	/* How much of that time it may save up while there is little to do. */
+	uint64_t savings_ns;
 };
 
 /* All zeroes looks only on request, and at the end. */
 struct inspector_options {
 	struct pace inspections, totals;
+	/* If set, a process is inspected only this often until it is said to grow. */
+	uint64_t quiet_ns;
 	bool reads_only_totals;
 };
 
@@ -35,12 +39,16 @@ struct inspector;
 
 /* Logs one line on failure. */
 int inspector__new(const struct inspector_options *options, struct inspector **result);
+/* Inspects a process when it runs out of memory. @stream must outlive the inspector. */
+void inspector__watch(struct inspector *inspector, struct stream *stream);
 /* Abandons what is under way. @inspector may be NULL. */
 void inspector__free(struct inspector *inspector);
 
 /* Makes these the processes to look at. New ones get their first look after @delay_ns. */
 void inspector__follow(struct inspector *inspector, const pid_t *pids, size_t count,
 		       uint64_t delay_ns);
+/* With `quiet_ns`: while @pid grows, it is inspected as if it had been new when that began. */
+void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_growing);
 /* Inspects @pid next, if it is followed. @cause must be static. */
 void inspector__request(struct inspector *inspector, pid_t pid, const char *cause);
 /* Looks at each process once more, and then no longer. @cause must be static. */
