@@ -192,12 +192,16 @@ class Errors(TraceTest):
         self.directory.chmod(0o755)
         tracer = shutil.copy(TRACER, self.directory)
         self.start(shutil.copy(BARE_PUPPET, self.directory), user=NOBODY)
-        run = self.run_tracer("-p", self.stage.accept().pid, tracer=tracer, user=NOBODY)
+        pid = self.stage.accept().pid
+        run = self.run_tracer("-p", pid, "--no-inspect", tracer=tracer, user=NOBODY)
         self.assert_refused(run, 1, "sudo|root")
+        run = self.run_tracer("-p", self.puppet_with().pid, tracer=tracer, user=NOBODY)
+        self.assertEqual((run.returncode, run.stdout), (1, ""))
+        self.assertRegex(run.stderr, "needs root.*\n.*may not read the memory")
 
     def test_a_shifted_clock(self):
         shifted = ("unshare", "--time", "--monotonic", "1000", "--fork")
-        run = self.run_tracer("-p", self.puppet_with().pid, prefix=shifted)
+        run = self.run_tracer("-p", self.puppet_with().pid, "--no-inspect", prefix=shifted)
         self.assert_refused(run, 1, "time namespace")
 
     def test_no_room_for_the_header(self):

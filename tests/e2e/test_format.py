@@ -175,7 +175,7 @@ class Schema(TraceTest):
             {record.get("event", record["type"]) for record in trace.records},
             {"header", "process", "stack", "block", "allocation", "lost", "summary", "SNAPSHOT"}
             | {"SYSTEM", "MALLOC", "FREE", "MALLOC_FAILED", "FREE_FAILED", "CALL_FAILED"}
-            | {"OOM_DETAIL", "QUEUE"},
+            | {"OOM_DETAIL", "QUEUE", "reading"},
         )
         self.assertEqual(self.faults(trace.records), [])
 
