@@ -2,13 +2,19 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "analysis/analysis.h"
+#include "util/clock.h"
 #include "util/mem.h"
 
 /* A saved trace is untrusted, and may name any number of them. */
 #define MAX_PARTS 64
 #define MAX_CHUNK_CLASSES 32
+#define MAX_ARENAS 8192
+/* The first inspection takes a while. If it comes within this time, growth counts from it, so that
+ * a total and its parts start together.
+ */
+#define MAX_FIRST_SPLIT_DELAY_NS (10 * NS_PER_SECOND)
 
 /* A part's reading waits for its total, which gives all of them one time. */
 struct kept_part {
@@ -25,6 +31,7 @@ struct kept_total {
 	struct total total;
 	bool is_read; /* or else it comes from snapshots, as in the traces of older versions */
 	bool has_new_parts;
+	size_t new_arenas;
 	struct course splits; /* the totals that came with parts */
 };
 
@@ -158,6 +165,7 @@ static void free_total(void *value)
 		free_class(class);
 	free(total->parts);
 	free(total->chunks);
+	free(total->arenas);
 	free(total->allocator);
 	free(total);
 }
@@ -229,6 +237,21 @@ static void note_chunks(const struct totals *totals, struct total *total,
 	course__add(&class->course, totals->window_ns, reading->time_ns, class->bytes);
 }
 
+static void note_arena(struct kept_total *kept, const struct reading *reading)
+{
+	struct total *total = &kept->total;
+
+	if (kept->new_arenas == MAX_ARENAS)
+		return;
+	total->arenas = xreallocarray(total->arenas, MAX(kept->new_arenas + 1, total->arena_count),
+				      sizeof(*total->arenas));
+	total->arenas[kept->new_arenas++] = (struct total_arena){
+		reading__number(reading, "index"),  reading__number(reading, "in_use"),
+		reading__number(reading, "free"),   reading__number(reading, "unread"),
+		reading__number(reading, "mapped"),
+	};
+}
+
 static int compare_parts(const void *left, const void *right)
 {
 	const struct total_part *a = *(void *const *)left, *b = *(void *const *)right;
@@ -278,6 +301,8 @@ static void settle_parts(const struct totals *totals, struct kept_total *kept, u
 	course__add(&kept->splits, totals->window_ns, time_ns, course__last(&total->course));
 	qsort(total->parts, total->part_count, sizeof(void *), compare_parts);
 	settle_chunks(total);
+	total->arena_count = kept->new_arenas;
+	kept->new_arenas = 0;
 	kept->has_new_parts = false;
 }
 
@@ -315,16 +340,21 @@ static void note_total(struct totals *totals, struct kept_total *kept,
 {
 	const char *allocator = attr_list__text(&reading->attrs, "allocator");
 	struct total *total = &kept->total;
-	uint64_t bytes;
+	uint64_t bytes, cpu_ns;
 
 	if (!attr_list__number(&reading->attrs, "bytes", &bytes))
 		return;
-	if (!kept->is_read)
-		total->course.count = 0;
+	if (!kept->is_read ||
+	    (kept->has_new_parts && !kept->splits.count &&
+	     reading->time_ns - total->course.points[0].time_ns <= MAX_FIRST_SPLIT_DELAY_NS))
+		total->course.count = total->cpu.count = 0;
+	if (attr_list__number(&reading->attrs, "cpu_ns", &cpu_ns))
+		course__add(&total->cpu, totals->window_ns, reading->time_ns, cpu_ns);
 	kept->is_read = true;
 	total->limit = reading__number(reading, "limit");
 	total->used = reading__number(reading, "used");
-	attr_list__number(&reading->attrs, "pss", &total->pss);
+	if (kept->has_new_parts)
+		total->pss = reading__number(reading, "pss");
 	if (allocator) {
 		free(total->allocator);
 		total->allocator = xstrdup(allocator);
@@ -342,6 +372,8 @@ static void on_reading(struct listener *listener, const struct reading *reading)
 		note_part(total_at(totals, reading->process, reading->device), reading);
 	else if (reading->kind == READING_CHUNKS)
 		note_chunks(totals, &total_at(totals, reading->process, NO_DEVICE)->total, reading);
+	else if (reading->kind == READING_ARENA)
+		note_arena(total_at(totals, reading->process, NO_DEVICE), reading);
 	else if (reading->kind == READING_TOTAL)
 		note_total(totals, total_at(totals, reading->process, reading->device), reading);
 }
@@ -417,20 +449,4 @@ const struct total *totals__of(const struct totals *totals, const struct process
 	const struct total *total = table__get(&totals->kept, key_of(process, device));
 
 	return total && total->course.count ? total : NULL;
-}
-
-void totals__show(const struct totals *totals, struct view *view)
-{
-	view__table(view, "growth", "Growth: what was measured, and where it lies");
-	for_each_in(const struct total, total, totals->sorted, totals->sorted_count) {
-		if (!view__row(view))
-			continue;
-		show_pid(view, total->process);
-		view__device(view, total->device);
-		view__number(view, "first_bytes", CELL_BYTES, course__first(&total->course));
-		view__number(view, "last_bytes", CELL_BYTES, course__last(&total->course));
-		view__number(view, "bytes", CELL_CHANGE, (uint64_t)course__change(&total->course));
-		view__number(view, "explained_bytes", CELL_CHANGE,
-			     (uint64_t)total__explained(total));
-	}
 }

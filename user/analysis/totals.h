@@ -46,11 +46,19 @@ struct chunk_class {
 	struct course course;		  /* of `bytes`, since they were first seen to grow */
 };
 
+/* One of glibc's arenas, as mallinfo2() would count it. */
+struct total_arena {
+	uint64_t index, in_use_bytes, free_bytes;
+	uint64_t unread_bytes; /* counted as in use */
+	uint64_t mapped_bytes; /* in the first: the chunks that have a mapping to themselves */
+};
+
 /* One process's memory on the host, if `device` is NO_DEVICE, or on one device. */
 struct total {
 	const struct process *process;
 	int device;
 	struct course course; /* its first point is what was there at the attach */
+	struct course cpu;    /* on the host: the nanoseconds that it has run, in place of bytes */
 	/* The cgroup's limit or the device's capacity, and what all who share it use; or 0. */
 	uint64_t limit, used;
 	uint64_t pss;	 /* its fair share of the pages that it shares with others; or 0 */
@@ -59,6 +67,8 @@ struct total {
 	size_t part_count;
 	struct chunk_class **chunks; /* those that have grown, by most first */
 	size_t chunk_count;
+	struct total_arena *arenas;
+	size_t arena_count;
 };
 
 /* How much of course__change(&total->course) lies in parts other than PART_UNEXPLAINED. It has the
@@ -85,5 +95,10 @@ const struct total *const *totals__all(const struct totals *totals, size_t *coun
 /* NULL if there has been no reading of it. */
 const struct total *totals__of(const struct totals *totals, const struct process *process,
 			       int device);
-/* The table `growth`. */
+
+/* totals_tables.c. The table `growth`, and those that say what the memory is made of now. A person
+ * gets the latter only where they explain growth, or if there is just one reading.
+ */
 void totals__show(const struct totals *totals, struct view *view);
+/* For a person who asks for every table: those that totals__show() has left out. */
+void totals__show_rest(const struct totals *totals, struct view *view);

@@ -134,6 +134,10 @@ static void finish_python(struct inspector *inspector)
 	python_walk__revise(inspector->walk);
 	unreached__walk(&inspector->unreached);
 	python_walk__confirm(inspector->walk);
+	inspector->inspection->python_blocks = inspector->heap->blocks;
+	inspector->inspection->python_block_count = inspector->heap->block_count;
+	inspector->heap->blocks = NULL;
+	inspector->heap->block_count = 0;
 	if (!inspector->heap->words_left)
 		decline(inspector->inspection, "python",
 			"the walk was cut short, since containers claim more than the heap can hold");
@@ -263,6 +267,7 @@ void inspection__free(struct inspection *inspection)
 	intern__clear(&inspection->strings);
 	free(inspection->rows);
 	free(inspection->buffers);
+	free(inspection->python_blocks);
 	free(inspection->declined);
 	free(inspection);
 }

@@ -95,6 +95,9 @@ struct inspection {
 	size_t row_count;
 	struct held_buffer *buffers; /* by address */
 	size_t buffer_count;
+	/* Python's allocations that malloc has served, in no order, and some more than once. */
+	struct memory_range *python_blocks;
+	size_t python_block_count;
 	struct pools pools;
 	struct declined *declined;
 	size_t declined_count;

@@ -32,6 +32,10 @@ struct region {
 	char *path; /* without " (deleted)"; "" if there is none */
 };
 
+struct memory_range {
+	uint64_t address, bytes;
+};
+
 /* Where the bytes come from: a process, or a buffer in a test. */
 struct memory_source {
 	const struct region *regions; /* by address */

@@ -61,7 +61,7 @@ void look__list(struct look *look, uint64_t list)
 		look->is_torn = true;
 		return;
 	}
-	look->bytes += 8 * allocated;
+	look->bytes += look__block(look, items, 8 * allocated);
 	look__items(look, items, length, MEMBER_STEP);
 	check_unmoved(look, list + LIST_ITEMS, items);
 }
@@ -76,7 +76,7 @@ void look__set(struct look *look, uint64_t set)
 		look->is_torn = true;
 		return;
 	}
-	look->bytes += table == set + SET_SMALL_TABLE ? 0 : 16 * size;
+	look->bytes += table == set + SET_SMALL_TABLE ? 0 : look__block(look, table, 16 * size);
 	for (size_t done = 0, part;
 	     (part = read_chunk(look, table + 8 * done, 2 * size - done, words)); done += part)
 		for (size_t i = 0; i + 1 < part; i += 2)
@@ -101,6 +101,7 @@ void look__deque(struct look *look, uint64_t deque)
 		const uint64_t part = left < BLOCK_ITEMS - index ? left : BLOCK_ITEMS - index;
 		const uint64_t next = look__word(look, block + BLOCK_BYTES - 8);
 
+		look__block(look, block, BLOCK_BYTES);
 		look__items(look, block + 8 + 8 * index, part, MEMBER_STEP);
 		left -= part;
 		if (left && (!block || look__word(look, next) != block)) {
@@ -124,7 +125,7 @@ void look__simple_queue(struct look *look, uint64_t queue)
 	if (look->heap->layout->minor < FIRST_MINOR_WITH_RING || capacity > MAX_LENGTH ||
 	    first >= capacity || count > capacity)
 		return;
-	look->bytes += 8 * capacity;
+	look->bytes += look__block(look, items, 8 * capacity);
 	look__items(look, items + 8 * first, part, MEMBER_STEP);
 	look__items(look, items, count - part, MEMBER_STEP);
 	check_unmoved(look, queue + RING_ITEMS, items);
@@ -229,7 +230,8 @@ uint64_t look__dict_bytes(const struct look *look, uint64_t dict)
 
 	if (!read_keys(look, look__word(look, dict + DICT_KEYS), &keys))
 		return 0;
-	return keys.bytes + (look__word(look, dict + DICT_VALUES) ? 8 * keys.shared_room : 0);
+	return look__block(look, look__word(look, dict + DICT_KEYS), keys.bytes) +
+	       (look__word(look, dict + DICT_VALUES) ? 8 * keys.shared_room : 0);
 }
 
 static void visit_member(struct look *look, uint64_t key, uint64_t value)

@@ -184,6 +184,7 @@ void python_heap__free(struct python_heap *heap)
 		free(heap->types[i]);
 	}
 	free(heap->types);
+	free(heap->blocks);
 	table__clear(&heap->type_at, NULL);
 	table__clear(&heap->attribute_at, NULL);
 	table__clear(&heap->closure_at, NULL);

@@ -79,11 +79,13 @@ struct python_heap {
 	const struct python_type *recent_types[256]; /* by some bits of the address */
 	struct python_type **types;		     /* by id */
 	uint32_t type_count;
-	struct table attribute_at;  /* steps, by the address of an interned name */
-	struct table closure_at;    /* steps, by the address of a variable's name */
-	struct table variable_at;   /* steps, by a code object and an index */
-	struct address_set spelled; /* the names that have been seen in code */
-	uint64_t words_left;	    /* bounds all the reading of containers */
+	struct table attribute_at;   /* steps, by the address of an interned name */
+	struct table closure_at;     /* steps, by the address of a variable's name */
+	struct table variable_at;    /* steps, by a code object and an index */
+	struct address_set spelled;  /* the names that have been seen in code */
+	uint64_t words_left;	     /* bounds all the reading of containers */
+	struct memory_range *blocks; /* see look__block() */
+	size_t block_count;
 	/* numpy.dtype, and where it says that its instances have their `itemsize`. */
 	const struct python_type *dtype;
 	int item_size_member;

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "inspect/numpy.h"
+#include "util/mem.h"
 
 #define MAX_OBJECT_BYTES (UINT64_C(1) << 39)
 /* A larger size is believed only if it is mapped. */
 #define UNCHECKED_BYTES 65536
 #define LARGEST_SHARED_INT 256
+#define LARGEST_POOLED_BYTES 512
 
 /* Structures that no header declares. */
 #define ARRAY_DATA 24 /* Modules/arraymodule.c */
@@ -17,7 +19,8 @@
 #define DEQUE_MAXLEN 64	  /* Modules/_collectionsmodule.c */
 #define LRU_CACHE_DICT 72 /* Modules/_functoolsmodule.c */
 #define LRU_CACHE_MAXSIZE 96
-#define ORDERED_INDEX_SIZE 72 /* Objects/odictobject.c */
+#define ORDERED_INDEX 64 /* Objects/odictobject.c */
+#define ORDERED_INDEX_SIZE 72
 #define ORDERED_NODE_BYTES 32
 
 static uint64_t length_of(const struct look *look, uint64_t object)
@@ -25,6 +28,17 @@ static uint64_t length_of(const struct look *look, uint64_t object)
 	const uint64_t length = look__word(look, object + OBJECT_LENGTH);
 
 	return length < MAX_OBJECT_BYTES ? length : 0;
+}
+
+uint64_t look__block(const struct look *look, uint64_t address, uint64_t bytes)
+{
+	struct python_heap *heap = look->heap;
+
+	if (bytes > LARGEST_POOLED_BYTES && !look->is_counting) {
+		heap->blocks = array_grow(heap->blocks, heap->block_count, sizeof(*heap->blocks));
+		heap->blocks[heap->block_count++] = (struct memory_range){ address, bytes };
+	}
+	return bytes;
 }
 
 /* Bytes that hold no references, so a scan need not read them. */
@@ -40,23 +54,32 @@ static uint64_t plain_bytes(const struct look *look, uint64_t address, uint64_t 
 	return size;
 }
 
+/* Such bytes in an allocation of their own, which the word at @field points to. */
+static uint64_t plain_block(const struct look *look, uint64_t field, uint64_t size)
+{
+	const uint64_t address = look__word(look, field);
+
+	return address ? look__block(look, address, plain_bytes(look, address, size)) : 0;
+}
+
 static uint64_t str_bytes(const struct look *look, uint64_t object, const struct python_type *type)
 {
 	const struct python_layout *layout = &look->heap->version.layout;
 	const uint8_t state = memory__u8(look->heap->memory, object + PY_STR_STATE);
 	const uint64_t size = (length_of(look, object) + 1) * PY_STR_WIDTH(state);
-	uint64_t utf8;
 
 	if ((state & PY_STR_COMPACT) && (state & PY_STR_ASCII))
-		return layout->ascii_data + plain_bytes(look, object + layout->ascii_data, size);
+		return look__block(look, object,
+				   layout->ascii_data +
+					   plain_bytes(look, object + layout->ascii_data, size));
 	if (!(state & PY_STR_COMPACT))
-		return type->basic_size +
-		       plain_bytes(look, look__word(look, object + layout->compact_data), size);
+		return type->basic_size + plain_block(look, object + layout->compact_data, size);
 	/* The length and the address of a copy in UTF-8 follow what an ASCII string has. */
-	utf8 = look__word(look, object + layout->ascii_data + 8);
-	return layout->compact_data + plain_bytes(look, object + layout->compact_data, size) +
-	       (utf8 ? plain_bytes(look, utf8, look__word(look, object + layout->ascii_data) + 1) :
-		       0);
+	return look__block(look, object,
+			   layout->compact_data +
+				   plain_bytes(look, object + layout->compact_data, size)) +
+	       plain_block(look, object + layout->ascii_data + 8,
+			   look__word(look, object + layout->ascii_data) + 1);
 }
 
 static uint64_t item_count(const struct look *look, uint64_t object, const struct python_type *type)
@@ -81,27 +104,31 @@ static uint64_t own_bytes(const struct look *look, uint64_t object, const struct
 	case FORM_STR:
 		return str_bytes(look, object, type);
 	case FORM_BYTES:
-		return type->basic_size + plain_bytes(look, object + PY_BYTES_DATA, items);
+		return look__block(look, object,
+				   type->basic_size +
+					   plain_bytes(look, object + PY_BYTES_DATA, items));
 	case FORM_BYTEARRAY:
 		return type->basic_size +
-		       plain_bytes(look, look__word(look, object + BYTEARRAY_DATA),
+		       plain_block(look, object + BYTEARRAY_DATA,
 				   look__word(look, object + BYTEARRAY_ALLOCATED));
 	case FORM_ARRAY:
 		size = memory__u32(look->heap->memory,
 				   look__word(look, object + ARRAY_DESCRIPTION) + 4);
 		return type->basic_size +
-		       plain_bytes(look, look__word(look, object + ARRAY_DATA),
+		       plain_block(look, object + ARRAY_DATA,
 				   look__word(look, object + ARRAY_ALLOCATED) * size);
 	case FORM_ORDERED_DICT:
 		return type->basic_size + look__dict_bytes(look, object) +
-		       8 * (uint64_t)memory__u32(look->heap->memory, object + ORDERED_INDEX_SIZE) +
+		       look__block(look, look__word(look, object + ORDERED_INDEX),
+				   8 * (uint64_t)memory__u32(look->heap->memory,
+							     object + ORDERED_INDEX_SIZE)) +
 		       ORDERED_NODE_BYTES * length_of(look, object);
 	case FORM_DICT:
 		return type->basic_size + look__dict_bytes(look, object);
 	default:
 		if (items > UNCHECKED_BYTES && !memory__region(look->heap->memory, object + items))
 			return type->basic_size;
-		return type->basic_size + items;
+		return look__block(look, object, type->basic_size + items);
 	}
 }
 

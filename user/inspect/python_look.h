@@ -76,6 +76,9 @@ static inline void look__field(struct look *look, uint64_t address, uint32_t ste
 	look__edge(look, look__word(look, address), step, urgency, ROLE_PLAIN);
 }
 
+/* Notes an allocation if it is too large for the interpreter's own pools. Returns @bytes. */
+uint64_t look__block(const struct look *look, uint64_t address, uint64_t bytes);
+
 /* python_containers.c. Each adds to `bytes` what the container has apart from itself. */
 void look__items(struct look *look, uint64_t address, uint64_t count, uint32_t step);
 void look__list(struct look *look, uint64_t list);

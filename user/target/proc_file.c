@@ -54,6 +54,19 @@ int proc_file__read(const char *path, char **text)
 	return err;
 }
 
+bool proc_file__find_number(const char *text, const char *key, uint64_t *number)
+{
+	const size_t length = strlen(key);
+
+	for (const char *at = text; (at = strstr(at, key)); at += length) {
+		if ((at == text || at[-1] == '\n') && (at[length] == ' ' || at[length] == ':')) {
+			*number = strtoull(at + length + 1, NULL, 10);
+			return true;
+		}
+	}
+	return false;
+}
+
 int proc_file__task_error(int error_number)
 {
 	return error_number == ENOENT ? -ESRCH : -error_number;
@@ -89,10 +102,12 @@ int proc_file__read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
 
 	/* The name before it may hold anything, parentheses and newlines included. */
 	fields = text ? strrchr(text, ')') : NULL;
-	if (!fields || sscanf(fields,
-			      ") %*c %d %*s %*s %*s %*s %u"
-			      " %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %llu",
-			      &stat->parent, &stat->flags, &stat->virtual_size) != 3)
+	if (!fields ||
+	    sscanf(fields,
+		   ") %*c %d %*s %*s %*s %*s %u"
+		   " %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %llu"
+		   " %*s %*s %*s %*s %llu",
+		   &stat->parent, &stat->flags, &stat->virtual_size, &stat->stack_start) != 4)
 		err = -EBADMSG;
 	free(text);
 	return err;

@@ -7,6 +7,7 @@
 /* Of the host's. */
 #define PART_TENSORS "tensors and arrays"
 #define PART_PYTHON "Python objects"
+#define PART_PYTHON_FREE "free space among Python objects"
 #define PART_HEAP "native heap in use"
 #define PART_HOLES "free holes in the heap"
 #define PART_ALLOCATOR "allocator's mappings"

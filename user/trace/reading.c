@@ -12,6 +12,7 @@ const char *const reading_kind_names[READING_OTHER] = {
 	[READING_TOTAL] = "total",
 	[READING_PART] = "part",
 	[READING_CHUNKS] = "chunks",
+	[READING_ARENA] = "arena",
 	[READING_OBJECTS] = "objects",
 	[READING_WARNING] = "warning",
 	[READING_EXIT] = "exit",

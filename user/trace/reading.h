@@ -18,6 +18,7 @@ enum reading_kind {
 	READING_TOTAL,	   /* all that a process has on the host, or on one device */
 	READING_PART,	   /* one share of that total */
 	READING_CHUNKS,	   /* the native heap's chunks of one size or type */
+	READING_ARENA,	   /* one of glibc's arenas */
 	READING_OBJECTS,   /* how many graphs, streams or events one stack has made and kept */
 	READING_WARNING,   /* what the tracer told its user */
 	READING_SURVIVORS, /* what one stack still holds of the blocks that a pause or a loss ended
