@@ -1,22 +1,27 @@
-"""The one place that knows how an inspection is taken."""
+"""Runs `memscope-bpf inspect`."""
 
 import json
 import subprocess
 from typing import Any
 
-from settings import BUILD
+from settings import TRACER
 
 Inspection = dict[str, Any]
+DEVICE_TYPES = {"TORCH_CUDA": "cuda", "PTA": "npu"}
 
 
-def command(pid: int) -> list[str]:
-    return [str(BUILD / "inspect/inspect-json"), str(pid)]
-
-
-def inspect(pid: int, **options: Any) -> Inspection:
-    """What holds the process's memory, with the rows under "retained". Options are Popen's."""
-    run = subprocess.run(command(pid), capture_output=True, text=True, check=False, **options)
+def inspect(pid: int, *arguments: object, **options: Any) -> Inspection:
+    """The report, with only this process's rows under "retained". Options are Popen's."""
+    command = [str(word) for word in (TRACER, "inspect", "-p", pid, "--json", *arguments)]
+    run = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if run.returncode:
         raise RuntimeError(f"status {run.returncode}: {run.stderr}")
-    inspection: Inspection = json.loads(run.stdout)
-    return inspection
+    report: Inspection = json.loads(run.stdout)
+    report["declined"] = {row["part"]: row["reason"] for row in report["not_inspected"]}
+    report["retained"] = [row for row in report["retained"] if row["pid"] == pid]
+    for row in report["retained"]:
+        row["device_type"] = DEVICE_TYPES.get(row["event_type"], "cpu")
+        row["saved_by_autograd"] = row["saved_by"] == "autograd"
+        row["shape"] = row["shape"] and json.loads(row["shape"])
+        row["types"] = row["types"].split(", ") if row["types"] else []
+    return report

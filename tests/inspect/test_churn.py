@@ -38,7 +38,7 @@ class Churn(HolderCase):
             for row in inspection["retained"]:
                 for holder, types in TYPES.items():
                     if row["path"].startswith(holder):
-                        self.assertLessEqual({kind["name"] for kind in row["types"]}, types, row)
+                        self.assertLessEqual(set(row["types"]), types, row)
         target.process.kill()
 
     def test_a_thousand_inspections(self):

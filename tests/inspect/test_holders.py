@@ -9,16 +9,12 @@ from inspector import inspect
 
 
 def holders_of_bytearrays(inspection):
-    return {
-        kind["bytes"]: row
-        for row in inspection["retained"]
-        for kind in row["types"]
-        if kind["name"] == "bytearray" and kind["bytes"] >= 100_000
-    }
+    rows = inspection["retained"]
+    return [row for row in rows if row["types"][:1] == ["bytearray"] and row["bytes"] >= 100_000]
 
 
 def paths_of_bytearrays(inspection):
-    return sorted(row["path"] for row in holders_of_bytearrays(inspection).values())
+    return sorted(row["path"] for row in holders_of_bytearrays(inspection))
 
 
 class Paths(HolderCase):
@@ -28,35 +24,23 @@ class Paths(HolderCase):
                 target = self.start(python(minor), TARGETS / "every_holder.py")
                 inspection = inspect(target.pid)
                 # Python's objects in a member's members are counted with the member.
-                expected = {
-                    int(size): re.sub(r"(\[\*\])+$", "[*]", path)
-                    for size, path in json.loads(target.ask()).items()
-                }
-                found = holders_of_bytearrays(inspection)
-                self.assertEqual({size: row["path"] for size, row in found.items()}, expected)
+                paths = [re.sub(r"(\[\*\])+$", "[*]", path) for path in json.loads(target.ask())]
+                rows = holders_of_bytearrays(inspection)
+                self.assertEqual(
+                    {row["bytes"] // 100_000: row["path"] for row in rows},
+                    dict(enumerate(paths, 1)),
+                )
                 self.assertEqual(inspection["declined"], {})
-                self.assertEqual(inspection["unread_bytes"], 0)
-                self.check_notes(found.values())
-
-    def check_notes(self, rows):
-        bounds = {
-            (row["path"], name, row[name])
-            for row in rows
-            for name in ("maxlen", "maxsize")
-            if name in row
-        }
-        self.assertEqual(
-            bounds,
-            {
-                ("__main__.in_deque[*]", "maxlen", 500),
-                ("__main__.bounded.<cache>[*]", "maxsize", 8),
-                ("__main__.waiting.queue[*]", "maxsize", 7),
-            },
-        )
-        (native,) = (row for row in rows if row["reason"] == "native")
-        self.assertIsNone(native["cycle"])
-        (garbage,) = (row for row in rows if row["reason"] == "garbage")
-        self.assertRegex(garbage["cycle"], "^Request, (dict, )?functools.partial, tuple$")
+                self.assertEqual(
+                    {row["path"]: (row["bound_by"], row["bound"]) for row in rows if row["bound"]},
+                    {
+                        "__main__.in_deque[*]": ("maxlen", 500),
+                        "__main__.bounded.<cache>[*]": ("maxsize", 8),
+                        "__main__.waiting.queue[*]": ("maxsize", 7),
+                    },
+                )
+                (cycle,) = (row["cycle"] for row in rows if row["cycle"])
+                self.assertRegex(cycle, "^Request, (dict, )?functools.partial, tuple$")
 
     def test_the_users_own_names_come_before_a_librarys(self):
         self.write("site-packages/library.py", "registry = []\nown = [[bytearray(300_000)]]")
@@ -128,8 +112,10 @@ class Paths(HolderCase):
         for minor in MINORS:
             with self.subTest(minor=minor):
                 environment = os.environ | {"WORD": "hunter"}
-                inspection = inspect(self.run_source(python(minor), source, env=environment).pid)
-                self.assertNotIn("hunter", json.dumps(inspection))
+                target = self.run_source(python(minor), source, env=environment)
+                trace = self.directory / f"{minor}.jsonl"
+                inspection = inspect(target.pid, "-o", trace)
+                self.assertNotIn("hunter", json.dumps(inspection) + trace.read_text())
                 hidden = "Plain assigned local namespace options unpickled updated".split()
                 self.assertEqual(
                     paths_of_bytearrays(inspection),

@@ -1,13 +1,14 @@
 """What an inspection needs, what it leaves as it was, and what it declines."""
 
+import json
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from holder_case import HolderCase, home, python, rows_of
-from inspector import command, inspect
-from settings import eventually
+from holder_case import HolderCase, bytes_under, home, python, rows_of
+from inspector import inspect
+from settings import TRACER, eventually
 
 NOBODY = 65534
 KEEPS = "kept = [bytearray(100_000)]"
@@ -38,22 +39,23 @@ class Reading(HolderCase):
         self.wait_until_asleep(worker)
         self.wait_until_asleep(target.pid)
         before = memory_figures(worker)
-        inspection = inspect(worker)
+        inspection = inspect(worker, "-o", self.directory / "trace.jsonl")
         self.assertEqual(memory_figures(worker), before)
         self.assertGreater(rows_of(inspection, "python")["__main__.kept[*]"]["blocks"], 199_000)
-        self.assertLess(inspection["scanned_bytes"], 64 << 20)
+        self.assertLess(self.saved_figure("scanned_bytes"), 64 << 20)
 
     def test_the_insides_of_large_buffers_are_not_read(self):
         source = "import numpy\nkept = [numpy.ones(1 << 24), b'x' * (1 << 27)]"
-        inspection = inspect(self.run_source(home("real") / "bin/python", source).pid)
-        self.assertLess(inspection["scanned_bytes"], 100 << 20)
-        self.assertGreater(inspection["skipped_bytes"], 255 << 20)
+        target = self.run_source(home("real") / "bin/python", source)
+        inspection = inspect(target.pid, "-o", self.directory / "trace.jsonl")
+        self.assertEqual(bytes_under(inspection, "__main__.kept") >> 20, 256)
+        self.assertLess(self.saved_figure("scanned_bytes"), 100 << 20)
 
     def test_a_user_can_inspect_their_own_process_and_no_other(self):
         if os.geteuid():
             self.skipTest("changing users needs root")
         self.directory.chmod(0o755)
-        program = shutil.copy(command(0)[0], self.directory)
+        program = shutil.copy(TRACER, self.directory)
         user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
         # Yama lets only a process's ancestors read it, unless it says otherwise.
         allow = "import ctypes\nctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)\n"
@@ -85,8 +87,13 @@ class Reading(HolderCase):
     def test_a_process_that_has_ended_is_an_error(self):
         with subprocess.Popen(["true"]) as process:
             os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-            with self.assertRaisesRegex(RuntimeError, f"pid {process.pid}"):
+            with self.assertRaisesRegex(RuntimeError, "status 1: .*(pid|process)"):
                 inspect(process.pid)
+
+    def saved_figure(self, key):
+        lines = map(json.loads, (self.directory / "trace.jsonl").read_text().splitlines())
+        (figure,) = (line["attr"][key] for line in lines if line.get("reading") == "inspection")
+        return figure
 
     def wait_until_asleep(self, pid):
         stat = Path(f"/proc/{pid}/stat")

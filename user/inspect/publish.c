@@ -152,6 +152,7 @@ static void publish_end(const struct publication *to)
 	if (to->inspection) {
 		add_if_any(&attrs, "python_minor", to->inspection->python_minor);
 		attrs__unsigned(&attrs, "objects", to->inspection->objects);
+		attrs__unsigned(&attrs, "scanned_bytes", to->inspection->memory.scanned_bytes);
 		attrs__unsigned(&attrs, "unread_bytes", to->inspection->memory.unread_bytes);
 	}
 	publication__tell(to, (struct reading){ READING_INSPECTION, .device = NO_DEVICE }, &attrs);

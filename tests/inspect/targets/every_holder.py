@@ -14,14 +14,15 @@ import types
 import weakref
 
 gc.disable()
-expected: dict = {}
+expected: list = []
+numbering = threading.Lock()
 
 
 def kept(path):
     """Its size tells it from the others."""
-    data = bytearray(100_000 + 1000 * len(expected))
-    expected[sys.getsizeof(data)] = path if path[0] == "<" else f"__main__.{path}"
-    return data
+    with numbering:
+        expected.append(path if path[0] == "<" else f"__main__.{path}")
+        return bytearray(100_000 * len(expected))
 
 
 class Box:
