@@ -107,7 +107,7 @@ class Paths(HolderCase):
             both = Attributes(**{secret(): data()})
             row = collections.namedtuple("Row", [secret()])(data())
             globals()[secret()] = data()
-            threading.current_thread().name = secret()
+            worker = threading.Thread(name=secret())
         """
         for minor in MINORS:
             with self.subTest(minor=minor):
