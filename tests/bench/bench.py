@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 
 import inference
+import inspecting
 import latency
 import loader
 import overhead
@@ -28,6 +29,7 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], list[Verdict]]] = {
     "replay": lambda o: loader.speed(o.rounds, 5 * o.pairs),
     "memory": lambda o: loader.memory(o.blocks, o.depth),
     "flood": lambda o: loader.flood(o.seconds, o.depth),
+    "inspect": lambda o: inspecting.run(o.rounds),
 }
 # Programs of their own, which `make bench-NAME` builds and runs.
 OTHER_SECTIONS = "mstx", "events", "agent", "html"
