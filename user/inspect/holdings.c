@@ -25,10 +25,13 @@ static const struct {
 struct path_facts {
 	uint64_t bytes;	      /* of Python's objects */
 	uint64_t bytes_below; /* those in the rows of longer paths */
-	uint64_t bound;
-	const char *bound_name;
-	uint32_t counted_as; /* the path whose row has those objects */
+	uint32_t counted_as;  /* the path whose row has those objects */
 	bool is_users;
+};
+
+struct bound {
+	const char *name;
+	uint64_t value;
 };
 
 struct row_tally {
@@ -47,7 +50,8 @@ struct tally {
 	const struct unreached *unreached;
 	struct python_walk *walk;
 	struct inspection *inspection;
-	struct by_id facts; /* by path */
+	struct by_id facts;  /* by path */
+	struct table bounds; /* by path */
 	struct keyed rows;
 	uint32_t task, native, garbage, other; /* paths */
 };
@@ -72,13 +76,13 @@ static uint32_t root_path(struct tally *tally, const char *name)
 static void note_bound(struct tally *tally, const struct node *node, const struct python_type *type)
 {
 	struct python_heap *heap = tally->walk->heap;
-	struct path_facts *facts = facts_of(tally, node->path);
 	const char *step = tally->paths->steps[node->step]->text;
+	struct bound bound;
 
-	if (type->is_leaf || facts->bound_name || node->step == MEMBER_STEP)
+	if (type->is_leaf || node->step == MEMBER_STEP || table__get(&tally->bounds, node->path))
 		return;
-	facts->bound_name = python_heap__bound(heap, node->address, type, &facts->bound);
-	for (size_t i = 0; i < ARRAY_SIZE(bound_rules) && !facts->bound_name; i++) {
+	bound.name = python_heap__bound(heap, node->address, type, &bound.value);
+	for (size_t i = 0; i < ARRAY_SIZE(bound_rules) && !bound.name; i++) {
 		uint64_t number;
 		int64_t value = 0;
 
@@ -88,9 +92,10 @@ static void note_bound(struct tally *tally, const struct node *node, const struc
 					  bound_rules[i].bound);
 		if (python_heap__is(heap, number, FORM_INT))
 			python_heap__int(heap, number, &value);
-		facts->bound_name = value > 0 ? "maxsize" : NULL;
-		facts->bound = (uint64_t)value;
+		bound = (struct bound){ value > 0 ? "maxsize" : NULL, (uint64_t)value };
 	}
+	if (bound.name)
+		*(struct bound *)table__make(&tally->bounds, node->path, sizeof(bound)) = bound;
 }
 
 static uint32_t name_node(struct tally *tally, const struct node *node,
@@ -131,7 +136,7 @@ static void name_nodes(struct tally *tally)
 static void find_bound(struct tally *tally, uint32_t path, struct held_row *row)
 {
 	const struct path *items = tally->paths->items;
-	const struct path_facts *facts;
+	const struct bound *bound;
 	uint32_t container = path;
 
 	for (; path; path = items[path].parent)
@@ -139,9 +144,11 @@ static void find_bound(struct tally *tally, uint32_t path, struct held_row *row)
 			container = items[path].parent;
 	if (tally->walk && items[container].step == tally->walk->heap->steps.cache)
 		container = items[container].parent;
-	facts = facts_of(tally, container);
-	row->bound_name = facts->bound_name;
-	row->bound = facts->bound_name ? facts->bound : 0;
+	bound = table__get(&tally->bounds, container);
+	if (bound) {
+		row->bound_name = bound->name;
+		row->bound = bound->value;
+	}
 }
 
 static void find_reason(struct tally *tally, uint32_t path, struct held_row *row)
@@ -360,5 +367,6 @@ void holdings__tally(const struct holdings *holdings, struct paths *paths,
 	publish(&tally, holdings, rows);
 	free(rows);
 	keyed__clear(&tally.rows);
+	table__clear(&tally.bounds, free);
 	by_id__clear(&tally.facts);
 }

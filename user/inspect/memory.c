@@ -7,7 +7,7 @@
 #include "util/mem.h"
 
 #define CACHE_WAYS 4
-#define CACHE_SETS 2560 /* 40 MiB in all */
+#define CACHE_SETS 2304 /* 36 MiB in all */
 #define SCAN_PAGES 64
 #define MIN_SKIP_BYTES (4 * MEMORY_PAGE)
 /* glibc aligns each heap of its other arenas to this. */
