@@ -298,8 +298,10 @@ int on_entry(struct pt_regs *regs)
 	}
 	site = thread ? find_site(thread, REG_PC(regs)) : NULL;
 	space = live_space(site);
-	if (!space)
+	if (!space) {
+		count_stray_trap();
 		return 0;
+	}
 	if (site->cost_ns)
 		__sync_fetch_and_add(&space->cost_ns[site->provider % MAX_PROVIDERS],
 				     site->cost_ns);

@@ -61,6 +61,24 @@ __noinline __u32 running_space(__u32 pid)
 	return space && !space->execed && !space->links_dead ? space->id : 0;
 }
 
+__noinline int count_stray_trap(void)
+{
+	struct space_state *space = space_of(pid_of(current_task()));
+
+	if (space)
+		__sync_fetch_and_add(&space->stray_traps, 1);
+	return 0;
+}
+
+__noinline int count_interpreter_trap(void)
+{
+	struct space_state *space = space_of(pid_of(current_task()));
+
+	if (space)
+		__sync_fetch_and_add(&space->interpreter_traps, 1);
+	return 0;
+}
+
 /* Only for the command that the tracer started, and only while it has one thread: a stop makes
  * some system calls of other threads fail with EINTR.
  */
@@ -167,6 +185,7 @@ static __always_inline void send_new_libraries(struct space_state *space)
 		next = read_user_word(last + __builtin_offsetof(struct link, next));
 		__sync_fetch_and_add(&space->libraries, 1);
 	}
+	__sync_fetch_and_add(&space->libraries_read, space->libraries);
 	for (__u32 i = 0; i < MAX_NEW_LIBRARIES && space->libraries - i > known; i++) {
 		struct link link;
 
@@ -187,6 +206,7 @@ int on_loader(struct pt_regs *regs)
 
 	if (!space || space->execed)
 		return 0;
+	__sync_fetch_and_add(&space->loader_traps, 1);
 	bpf_probe_read_user(&state, sizeof(state), (const void *)space->loader_state);
 	/* The unmapping gets an epoch of its own, so that no epoch has two files at one address. */
 	if (state == RT_DELETE || space->unloading)

@@ -22,6 +22,7 @@ static __always_inline int send_span(enum span_kind kind, __u32 max_depth, __u64
 	python = find_python(record.space);
 	if (!python)
 		return 0;
+	count_interpreter_trap();
 	record.tid = tid_of(task);
 	record.stack = walk_python(record.space, 0, max_depth, salt);
 	record.lost = *(volatile __u32 *)&python->spans_lost;

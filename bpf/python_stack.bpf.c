@@ -144,5 +144,6 @@ int on_code_death(struct pt_regs *regs)
 	generation = generation_of(arguments[0]);
 	if (generation)
 		__sync_fetch_and_add(generation, 1);
+	count_interpreter_trap();
 	return 0;
 }

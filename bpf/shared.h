@@ -35,6 +35,9 @@ extern struct control control;
 int namespace_id(__u64 pid_address);
 /* The id of the space that the process @pid is running in, or 0. */
 __u32 running_space(__u32 pid);
+/* Both count a trap against the current process's budget. */
+int count_stray_trap(void);
+int count_interpreter_trap(void);
 /* Returns the id of the current thread's native stack, or 0. For take_stack(). */
 __u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
 

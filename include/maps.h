@@ -219,8 +219,12 @@ struct space_state {
 	__u64 cost_ns[MAX_PROVIDERS];
 	struct tally_pair
 		unsent[MAX_KEYSPACES]; /* allocations that sampling or a full ring kept back */
+	/* What no site's cost covers. A stray trap is at an entry whose probe is coming or going.
+	 */
+	__u64 stray_traps, interpreter_traps, loader_traps, libraries_read;
+	__u64 end_padding[4];
 };
-_Static_assert(sizeof(struct space_state) == 896, "space_state has hidden padding");
+_Static_assert(sizeof(struct space_state) == 960, "space_state has hidden padding");
 
 /* The system calls that have rows, in the order of those. */
 enum system_call {

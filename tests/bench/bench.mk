@@ -21,6 +21,7 @@ bench-needs-python = $(TRACER) $(SI_OUT)/v2/libascend_hal.so $(BENCH_EMPTY)
 bench-needs-report = $(TRACER)
 bench-needs-llama = $(TRACER) bench-real-environment
 bench-needs-torch = $(TRACER) bench-real-environment bench-memray
+bench-needs-launch = $(TRACER) bench-real-environment
 bench-needs-replay = $(BENCH_OUT)/replay
 bench-needs-memory = $(TRACER) $(BENCH_OUT)/replay $(BENCH_OUT)/workload
 bench-needs-flood = $(TRACER) $(BENCH_OUT)/workload

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import inference
 import inspecting
 import latency
+import launch
 import loader
 import overhead
 import python_cost
@@ -26,6 +27,7 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], list[Verdict]]] = {
     "llama": lambda o: inference.llama(o.rounds, o.passes),
     # A ratio near 1 takes more rounds to rise out of a shared machine's drift.
     "torch": lambda o: inference.pytorch(4 * o.rounds + 1, o.passes),
+    "launch": lambda o: launch.run(o.seconds),
     "replay": lambda o: loader.speed(o.rounds, 5 * o.pairs),
     "memory": lambda o: loader.memory(o.blocks, o.depth),
     "flood": lambda o: loader.flood(o.seconds, o.depth),
@@ -55,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--pairs", type=positive, default=50_000, help="alloc + free a round")
     parser.add_argument("--passes", type=positive, default=15, help="inferences a round")
     parser.add_argument("--blocks", type=positive, default=1_000_000, help="live, for `memory`")
-    parser.add_argument("--seconds", type=positive, default=60, help="how long `flood` lasts")
+    parser.add_argument("--seconds", type=positive, default=60, help="for `flood` and `launch`")
     parser.add_argument("--python", default="/usr/bin/python3", help="the interpreter to trace")
     return parser.parse_args()
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from child import BUILD, STANDIN, TRACER, Child, start, start_ready
 
+EXACT = ("--max-overhead", "0")
 WORKLOAD = BUILD / "bench/workload"
 DRIVER = STANDIN / "libascend_hal.so"
 WARM_UP_PAIRS = 500
@@ -99,8 +100,10 @@ def empty_probes(workload: Child, driver: Path) -> Iterator[None]:
 
 
 @contextmanager
-def tracing(pid: int, trace: Path, *options: str) -> Iterator[Child]:
-    with start(TRACER, "-p", pid, "-o", trace, *options) as tracer:
+def tracing(
+    pid: int, trace: Path, *options: str, budget: tuple[str, ...] = EXACT
+) -> Iterator[Child]:
+    with start(TRACER, "-p", pid, "-o", trace, *budget, *options) as tracer:
         tracer.await_text('"header"', trace)
         yield tracer
         tracer.interrupt()

@@ -37,6 +37,13 @@ def unknown(address, size, device=0):
     return Block("HAL", device, address, size, "unknown")
 
 
+def exactly(arguments):
+    attaches = "-p" in arguments or "--cgroup" in arguments
+    if attaches and str(arguments[0]).startswith("-") and "--" not in arguments:
+        return ("--max-overhead", 0, *arguments)  # a later one takes its place
+    return arguments
+
+
 def error_lines(stderr):
     return [line for line in stderr.splitlines() if line.startswith("memscope-bpf: ")]
 
@@ -112,8 +119,9 @@ class TraceTest(unittest.TestCase):
             puppet.do("load", library)
         return puppet
 
-    def launch_tracer(self, *arguments, **options):
-        tracer = Tracer(arguments, env=self.environment, **options)
+    def launch_tracer(self, *arguments, exact=True, **options):
+        """Unless exact is false or a budget is given, no probe is ever paused."""
+        tracer = Tracer(exactly(arguments) if exact else arguments, env=self.environment, **options)
         self.addCleanup(tracer.close)
         return tracer
 

@@ -108,7 +108,7 @@ class Budget(TraceTest):
         puppet.churn(1, 64)
         spanning = puppet.alloc(4096)
         tracer.wait_for_malloc(spanning)
-        # The bucket holds 10 ms, and no machine takes a trap in under a tenth of a microsecond.
+        # The bucket holds 40 ms, and no machine traces a pair of calls in under two microseconds.
         puppet.churn(30_000, 64)
         tracer.wait_for_probes(puppet.pid, "torch-cpu")
         puppet.free(spanning)

@@ -4,56 +4,167 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "capture/budget.h"
 #include "util/clock.h"
 
-#define TICK_NS (50 * NS_PER_MS)
+#define TICK_NS (5 * NS_PER_MS)
+#define SECONDS 600
 #define RARE 0
 #define BUSY 3
 
-/* Runs for ten minutes with providers that would cost these shares of a core. */
-static struct budget simulate(double share, double rare, double busy, provider_mask *ever_suspended)
-{
-	__u64 cost_ns[MAX_PROVIDERS] = { 0 };
-	struct budget budget = { 0 };
+/* A process that runs for a share of each tick, some of which its probes take. */
+struct load {
+	double share;
+	double running;
+	double rare, busy;  /* what each provider's probes cost, for each unit of its own work */
+	double scale;	    /* their real cost over the estimate */
+	uint64_t linger_ns; /* how long probes go on trapping after a pause has begun */
+	provider_mask spared;
+};
 
-	*ever_suspended = 0;
-	for (uint64_t now = TICK_NS; now <= 600 * NS_PER_SECOND + TICK_NS; now += TICK_NS) {
-		budget__update(&budget, share, cost_ns, now);
-		*ever_suspended |= budget.suspended;
-		cost_ns[RARE] += budget.suspended & 1U << RARE ? 0 : (uint64_t)(rare * TICK_NS);
-		cost_ns[BUSY] += budget.suspended & 1U << BUSY ? 0 : (uint64_t)(busy * TICK_NS);
+struct outcome {
+	struct budget budget;
+	provider_mask ever_suspended;
+	double work_ns, cost_ns, estimated_work_ns;
+	double dearest_window_ns, cheapest_window_ns;
+};
+
+static struct outcome simulate(struct load load)
+{
+	struct outcome out = { .cheapest_window_ns = INFINITY };
+	struct budget *budget = &out.budget;
+	struct usage usage = { .now_ns = 1 };
+	double window_cost = 0, window_work = 0;
+	uint64_t paused_ns = 0;
+
+	srand48(1);
+	for (; usage.now_ns <= SECONDS * NS_PER_SECOND + 1; usage.now_ns += TICK_NS) {
+		const struct budget_terms terms = {
+			load.share, ~load.spared, (1U << RARE | 1U << BUSY) & ~budget->suspended
+		};
+		bool is_on = terms.live & 1U << BUSY;
+		double busy = is_on || usage.now_ns - paused_ns <= load.linger_ns ? load.busy : 0;
+		double work = fmin(load.running, 1 / (1 + load.rare + busy)) * TICK_NS;
+		double cost = work * (load.rare + busy);
+
+		usage.cpu_ns += (uint64_t)(work + cost);
+		usage.system_ns += (uint64_t)(work / 10 + cost * 0.87);
+		usage.cost_ns[RARE] += (uint64_t)(work * load.rare / load.scale);
+		*(is_on ? &usage.cost_ns[BUSY] : &usage.stray_ns) +=
+			(uint64_t)(work * busy / load.scale);
+		out.work_ns += work;
+		out.cost_ns += cost;
+		window_cost += is_on ? cost : 0;
+		window_work += is_on ? work : 0;
+		budget__account(budget, &terms, &usage);
+		if (!budget__decide(budget, &terms, drand48()) || !budget->suspended)
+			continue;
+		if (out.ever_suspended) {
+			out.dearest_window_ns = fmax(out.dearest_window_ns, window_cost);
+			out.cheapest_window_ns = fmin(out.cheapest_window_ns, window_cost);
+		}
+		out.ever_suspended |= budget->suspended;
+		out.estimated_work_ns +=
+			window_work * budget__end_window(budget, budget->suspended);
+		paused_ns = usage.now_ns;
+		window_cost = window_work = 0;
 	}
-	return budget;
+	return out;
+}
+
+static void assert_between(double value, double low, double high)
+{
+	if (!(value >= low && value <= high))
+		fail_msg("%g is not from %g to %g", value, low, high);
 }
 
 static void test_probes_within_the_budget_never_pause(void **state)
 {
-	provider_mask suspended;
-	struct budget budget = simulate(0.01, 0.001, 0.008, &suspended);
+	struct outcome out = simulate((struct load){ 0.01, 1, 0.001, 0.008, .scale = 2 });
 
 	(void)state;
-	assert_int_equal(suspended, 0);
-	assert_int_equal(budget.traced_ns, 600 * NS_PER_SECOND);
-	assert_int_equal(budget.covered_ns, budget.traced_ns);
+	assert_int_equal(out.ever_suspended, 0);
+	assert_int_equal(out.budget.traced_ns, SECONDS * NS_PER_SECOND);
+	assert_int_equal(out.budget.covered_ns, out.budget.traced_ns);
 }
 
 static void test_only_the_busy_provider_runs_in_windows(void **state)
 {
-	static const double costs[] = { 0.02, 0.2, 1, 8 };
+	static const double costs[] = { 0.1, 0.5, 2, 8 };
 
 	(void)state;
 	for (size_t i = 0; i < sizeof(costs) / sizeof(*costs); i++) {
-		provider_mask suspended;
-		struct budget budget = simulate(0.01, 0.001, costs[i], &suspended);
+		struct outcome out =
+			simulate((struct load){ 0.05, 1, 0.002, costs[i], .scale = 2 });
 
-		assert_int_equal(suspended, 1U << BUSY);
-		/* One percent of ten minutes, give or take the bucket and one tick's overshoot. */
-		assert_in_range(budget.overhead_ns, 5900 * NS_PER_MS, 6500 * NS_PER_MS);
-		assert_in_range(budget.covered_ns, TICK_NS,
-				(uint64_t)(6.0 / costs[i] * NS_PER_SECOND));
+		assert_int_equal(out.ever_suspended, 1U << BUSY);
+		assert_between(out.cost_ns / out.work_ns, 0.035, 0.05);
+		assert_int_equal(out.budget.providers[RARE].covered_ns, SECONDS * NS_PER_SECOND);
 	}
+}
+
+static void test_a_half_idle_process_is_slowed_no_more(void **state)
+{
+	struct outcome out = simulate((struct load){ 0.05, 0.3, 0, 1.5, .scale = 2 });
+
+	(void)state;
+	assert_between(out.cost_ns / out.work_ns, 0.035, 0.05);
+}
+
+static void test_the_estimate_follows_the_real_cost(void **state)
+{
+	static const double scales[] = { 0.8, 2, 6 };
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(scales) / sizeof(*scales); i++) {
+		struct outcome out = simulate((struct load){ 0.05, 1, 0, 1.5, .scale = scales[i] });
+
+		assert_between(out.cost_ns / out.work_ns, 0.035, 0.05);
+		assert_between((double)out.budget.overhead_ns / out.cost_ns, 0.9, 1.1);
+	}
+}
+
+static void test_probes_that_are_slow_to_go_are_paid_for(void **state)
+{
+	struct outcome out =
+		simulate((struct load){ 0.05, 1, 0, 1.5, .scale = 2, .linger_ns = NS_PER_SECOND });
+
+	(void)state;
+	assert_between(out.cost_ns / out.work_ns, 0.035, 0.05);
+}
+
+static void test_windows_are_short_and_unequal(void **state)
+{
+	struct outcome out = simulate((struct load){ 0.05, 1, 0, 1.5, .scale = 2 });
+
+	(void)state;
+	assert_between(out.dearest_window_ns, 2 * out.cheapest_window_ns, 100 * NS_PER_MS);
+}
+
+static void test_the_weights_of_windows_add_up_to_the_whole(void **state)
+{
+	static const double running[] = { 0.02, 0.3, 1 };
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(running) / sizeof(*running); i++) {
+		struct outcome out =
+			simulate((struct load){ 0.01, running[i], 0, 1.5, .scale = 3 });
+
+		assert_between(out.estimated_work_ns / out.work_ns, 0.9, 1.1);
+	}
+}
+
+static void test_a_spared_provider_is_charged_but_never_paused(void **state)
+{
+	struct outcome out =
+		simulate((struct load){ 0.05, 1, 0.01, 1, .scale = 2, .spared = 1U << BUSY });
+
+	(void)state;
+	assert_int_equal(out.ever_suspended, 0);
+	assert_between((double)out.budget.overhead_ns / out.cost_ns, 0.99, 1.01);
 }
 
 int main(void)
@@ -61,6 +172,12 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_probes_within_the_budget_never_pause),
 		cmocka_unit_test(test_only_the_busy_provider_runs_in_windows),
+		cmocka_unit_test(test_a_half_idle_process_is_slowed_no_more),
+		cmocka_unit_test(test_the_estimate_follows_the_real_cost),
+		cmocka_unit_test(test_probes_that_are_slow_to_go_are_paid_for),
+		cmocka_unit_test(test_windows_are_short_and_unequal),
+		cmocka_unit_test(test_the_weights_of_windows_add_up_to_the_whole),
+		cmocka_unit_test(test_a_spared_provider_is_charged_but_never_paused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

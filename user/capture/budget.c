@@ -1,55 +1,212 @@
-/* A token bucket. Credit builds up at the allowed share and probes use it up. With none left, the
- * busy providers go; they come back when the bucket is full, any overshoot having been paid off.
+/* A token bucket. Credit builds up while the process runs, and probes use it up. With none left,
+ * the busy providers go. They come back once any debt is paid and there is credit for one window,
+ * whose size is drawn by chance so that windows do not fall into step with the load.
+ *
+ * A trap costs a real process more than it costs the tracer's tight loop. Traps run in the kernel,
+ * so the estimate is scaled by how much more system time the process takes in windows than in
+ * pauses.
  */
 #include "capture/budget.h"
 
+#include <math.h>
+
 #include "util/clock.h"
 
-/* The bucket holds the share of this long, which is also the shortest pause. */
-#define BUCKET_NS (5.0 * NS_PER_SECOND)
-#define SMOOTHING_NS (1.0 * NS_PER_SECOND)
+/* The bucket holds the share of this long. No burst is delayed by more. */
+#define BUCKET_NS (2.0 * NS_PER_SECOND)
+/* Smaller windows would be spent on placing and removing their probes. */
+#define MIN_BUCKET_NS (40.0 * NS_PER_MS)
+/* A process that mostly waits, as for its device, counts as running this much of the time. */
+#define MIN_RUNNING 0.1
+/* A pause earns less than the share, which leaves room for the error of the estimate. */
+#define PAUSED_INCOME 0.8
+/* The scale before any pause, as measured on PyTorch, and how much evidence it is worth. */
+#define USUAL_SCALE 2.0
+#define USUAL_SCALE_NS (10.0 * NS_PER_MS)
+#define MIN_SCALE 0.5
+#define MAX_SCALE 10.0
+/* A trap also leaves the process's caches colder, which shows as its own time. */
+#define AFTERMATH 1.15
+#define KEPT_PER_WINDOW 0.95
+
+static double bucket_ns(const struct budget_terms *terms)
+{
+	return fmax(terms->share * BUCKET_NS, MIN_BUCKET_NS);
+}
+
+static double scale_of(const struct budget *budget)
+{
+	const struct stretch *probed = &budget->probed, *paused = &budget->paused;
+	double ratio, measured, estimated;
+
+	if (paused->work_ns <= 0)
+		return USUAL_SCALE;
+	ratio = probed->work_ns / paused->work_ns;
+	measured = fmax(probed->system_ns - ratio * paused->system_ns, 0) * AFTERMATH;
+	estimated = fmax(probed->estimate_ns - ratio * paused->estimate_ns, 0);
+	return fmin(fmax((measured + USUAL_SCALE * USUAL_SCALE_NS) / (estimated + USUAL_SCALE_NS),
+			 MIN_SCALE),
+		    MAX_SCALE);
+}
+
+static void fade(struct stretch *stretch)
+{
+	stretch->work_ns *= KEPT_PER_WINDOW;
+	stretch->system_ns *= KEPT_PER_WINDOW;
+	stretch->estimate_ns *= KEPT_PER_WINDOW;
+}
+
+static void start_afresh(struct budget *budget)
+{
+	budget->earned_ns = 0;
+	for (size_t i = 0; i < MAX_PROVIDERS; i++)
+		budget->providers[i].spent_ns = 0;
+}
+
+/* The time that the process ran for its own ends. In a window that is a small difference of large
+ * figures, so it is held to what the pauses have shown to be possible.
+ */
+static double work_in(struct budget *budget, double elapsed, double own_ns, bool is_paused)
+{
+	double running = fmax(own_ns / elapsed, MIN_RUNNING);
+
+	if (is_paused)
+		budget->busiest = fmax(budget->busiest, running);
+	else if (budget->busiest > 0)
+		running = fmin(running, fmax(budget->busiest, MIN_RUNNING));
+	return running * elapsed;
+}
+
+static void count_time(struct budget *budget, const struct budget_terms *terms, uint64_t elapsed,
+		       double work_ns)
+{
+	provider_mask absent = 0;
+
+	for (size_t i = 0; i < INTERPRETER_PROBES; i++) {
+		struct provider_time *time = &budget->providers[i];
+
+		if (terms->live & 1U << i) {
+			time->covered_ns += elapsed;
+			time->seen_ns += work_ns;
+		} else if (budget->suspended & 1U << i || time->missed_ns > 0) {
+			time->missed_ns += work_ns;
+			absent |= 1U << i;
+		} else {
+			continue;
+		}
+		time->traced_ns += elapsed;
+	}
+	if (!(terms->live | absent))
+		return;
+	budget->traced_ns += elapsed;
+	budget->covered_ns += absent ? 0 : elapsed;
+	budget->run_ns += (uint64_t)work_ns;
+}
+
+void budget__account(struct budget *budget, const struct budget_terms *terms,
+		     const struct usage *usage)
+{
+	const struct usage last = budget->last;
+	uint64_t elapsed = usage->now_ns - last.now_ns;
+	double scale = scale_of(budget), estimate = (double)(usage->stray_ns - last.stray_ns);
+	double spent = estimate * scale, work, earned;
+	bool is_paused = budget->suspended && usage->stray_ns == last.stray_ns;
+	struct stretch *stretch = is_paused ? &budget->paused : &budget->probed;
+
+	budget->last = *usage;
+	if (!last.now_ns)
+		budget->credit_ns = bucket_ns(terms);
+	if (!last.now_ns || !elapsed)
+		return;
+	for (size_t i = 0; i < MAX_PROVIDERS; i++) {
+		double cost = (double)(usage->cost_ns[i] - last.cost_ns[i]);
+
+		estimate += cost;
+		budget->providers[i].overhead_ns += (uint64_t)(cost * scale);
+		if (terms->limited & 1U << i) {
+			budget->providers[i].spent_ns += cost * scale;
+			spent += cost * scale;
+		}
+	}
+	work = work_in(budget, (double)elapsed,
+		       (double)(usage->cpu_ns - last.cpu_ns) - estimate * scale, is_paused);
+	stretch->work_ns += work;
+	stretch->system_ns += (double)(usage->system_ns - last.system_ns);
+	stretch->estimate_ns += estimate;
+	count_time(budget, terms, elapsed, work);
+	budget->overhead_ns += (uint64_t)(estimate * scale);
+
+	/* The thread that allocates gains nothing from others that run beside it. */
+	earned = terms->share * fmin(work, (double)elapsed) *
+		 (budget->suspended ? PAUSED_INCOME : 1);
+	budget->earned_ns += earned;
+	budget->credit_ns += earned - spent;
+	if (!budget->suspended)
+		budget->pace = fmax(spent / (double)elapsed, budget->pace / 2);
+	if (budget->credit_ns >= bucket_ns(terms)) {
+		budget->credit_ns = bucket_ns(terms);
+		start_afresh(budget);
+	}
+}
 
 /* The rare ones, cheapest first, may keep half of the budget between them. */
-static provider_mask busy_providers(const struct budget *budget, double share)
+static provider_mask busy_providers(const struct budget *budget, const struct budget_terms *terms)
 {
+	const struct provider_time *times = budget->providers;
 	provider_mask busy = 0;
 
 	for (size_t i = 0; i < MAX_PROVIDERS; i++) {
 		double cheaper = 0;
 
 		for (size_t j = 0; j < MAX_PROVIDERS; j++)
-			if (budget->rates[j] <= budget->rates[i])
-				cheaper += budget->rates[j];
-		if (cheaper > share / 2)
+			if (times[j].spent_ns <= times[i].spent_ns)
+				cheaper += times[j].spent_ns;
+		if (cheaper > budget->earned_ns / 2 + bucket_ns(terms) / 16)
 			busy |= 1U << i;
 	}
 	return busy;
 }
 
-bool budget__update(struct budget *budget, double share, const volatile __u64 *cost_ns,
-		    uint64_t now_ns)
+bool budget__decide(struct budget *budget, const struct budget_terms *terms, double chance)
 {
-	uint64_t elapsed = budget->updated_ns ? now_ns - budget->updated_ns : 0;
-	double full = share * BUCKET_NS, span = SMOOTHING_NS + (double)elapsed;
 	provider_mask before = budget->suspended;
 
-	budget->credit_ns = budget->updated_ns ? budget->credit_ns + share * (double)elapsed : full;
-	budget->updated_ns = now_ns;
-	budget->traced_ns += elapsed;
-	budget->covered_ns += before ? 0 : elapsed;
-	for (size_t i = 0; i < MAX_PROVIDERS; i++) {
-		uint64_t cost = cost_ns[i] - budget->cost_ns[i];
-
-		budget->cost_ns[i] += cost;
-		budget->overhead_ns += cost;
-		budget->credit_ns -= (double)cost;
-		budget->rates[i] = (budget->rates[i] * SMOOTHING_NS + (double)cost) / span;
-	}
-	if (budget->credit_ns >= full) {
-		budget->credit_ns = full;
+	if (budget->credit_ns < 0)
+		budget->suspended |= busy_providers(budget, terms);
+	else if (budget->credit_ns >= fmin(budget->window_ns, bucket_ns(terms)))
 		budget->suspended = 0;
-	} else if (budget->credit_ns < 0) {
-		budget->suspended |= busy_providers(budget, share);
+	budget->suspended &= terms->limited;
+	if (budget->suspended == before)
+		return false;
+	start_afresh(budget);
+	if (!before) {
+		budget->window_ns = bucket_ns(terms) * (0.25 + chance / 2);
+		budget->busiest /= 2;
+		fade(&budget->probed);
+		fade(&budget->paused);
 	}
-	return budget->suspended != before;
+	return true;
+}
+
+uint64_t budget__time_left(const struct budget *budget)
+{
+	double left = fmax(budget->credit_ns, 0) / budget->pace;
+
+	return !budget->suspended && left < BUCKET_NS ? (uint64_t)left : UINT64_MAX;
+}
+
+double budget__end_window(struct budget *budget, provider_mask ending)
+{
+	double weight = 1;
+
+	for (size_t i = 0; i < MAX_PROVIDERS; i++) {
+		struct provider_time *time = &budget->providers[i];
+
+		if (!(ending & 1U << i))
+			continue;
+		if (time->seen_ns > 0)
+			weight = fmax(weight, 1 + time->missed_ns / time->seen_ns);
+		time->missed_ns = time->seen_ns = 0;
+	}
+	return weight;
 }

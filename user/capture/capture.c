@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "capture/interpreters.h"
@@ -57,7 +58,8 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 	context->timeline.ring = &context->programs.calls;
 	context->stack_reader = &capture->stack_reader;
 	capture->tracker.context = context;
-	err = linker__new(&context->linker);
+	context->window_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	err = context->window_timer < 0 ? -errno : linker__new(&context->linker);
 	if (err) {
 		log_line(
 			"cannot start the process that holds the probes (%s); check the limits on processes and files",
@@ -84,6 +86,7 @@ void capture__free(struct capture *capture)
 	if (!capture)
 		return;
 	linker__free(capture->context.linker);
+	close(capture->context.window_timer);
 	programs__close(&capture->context.programs);
 	module_set__free(capture->context.modules);
 	planner__free(capture->context.planner);
@@ -104,6 +107,14 @@ void capture__unfollow(struct capture *capture, pid_t pid, const char *cause)
 bool capture__follows(const struct capture *capture, pid_t pid)
 {
 	return table__get(&capture->tracker.processes, (uint64_t)pid);
+}
+
+void capture__set_overhead(struct capture *capture, pid_t pid, double share)
+{
+	struct space *space = tracker__space(&capture->tracker, pid);
+
+	if (space)
+		space->share = share;
 }
 
 pid_t *capture__pids(const struct capture *capture, size_t *count)
@@ -146,7 +157,8 @@ bool capture__next_stats(const struct capture *capture, size_t *cursor, struct p
 int capture__watch(struct capture *capture, int epoll_fd)
 {
 	const struct programs *programs = &capture->context.programs;
-	const int fds[] = { programs->calls.fd, programs->stacks.fd, programs->hints.fd };
+	const int fds[] = { programs->calls.fd, programs->stacks.fd, programs->hints.fd,
+			    capture->context.window_timer };
 
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
 		/* A ring is readable whenever it is not empty; only BPF's wake-ups are of interest.

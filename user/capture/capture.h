@@ -20,6 +20,8 @@ int capture__follow(struct capture *capture, pid_t pid, bool may_hold);
 /* Removes its probes. Its blocks end as unknown, after a loss of the static @cause. */
 void capture__unfollow(struct capture *capture, pid_t pid, const char *cause);
 bool capture__follows(const struct capture *capture, pid_t pid);
+/* Gives @pid a budget of its own, which counts only if it is below that of the options. */
+void capture__set_overhead(struct capture *capture, pid_t pid, double share);
 /* In an array that the caller frees. */
 pid_t *capture__pids(const struct capture *capture, size_t *count);
 size_t capture__process_count(const struct capture *capture);

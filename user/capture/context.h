@@ -21,5 +21,6 @@ struct context {
 	struct trap_costs trap_costs; /* all 0 unless there is an overhead budget */
 	struct space *spaces[MAX_SPACES];
 	struct intern warned_pythons; /* by path */
+	int window_timer;	      /* wakes the loop when a window's credit is due to run out */
 	uint32_t last_space_id;
 };

@@ -192,7 +192,8 @@ void python__fit(struct space *space)
 	struct python *python = space->python;
 	const struct mapping *mapping = NULL;
 
-	if (options->python_trace || (options->python_stacks && space->providers))
+	if ((options->python_trace || (options->python_stacks && space__is_probed(space))) &&
+	    !(space->budget.suspended & 1U << INTERPRETER_PROBES))
 		mapping = interpreter__find(&space->layout);
 	if (mapping && python && python->module == mapping->module &&
 	    python->bias == mapping->bias && python->tid == space->tid) {

@@ -109,10 +109,11 @@ static void drop(struct link_set *set)
 	table__clear(&set->offsets, NULL);
 }
 
+/* Entries go last, since it is by them that the traps are counted until all have gone. */
 void placement__drop_links(struct placement *placement)
 {
-	drop(&placement->entries);
 	drop(&placement->return_sites);
+	drop(&placement->entries);
 }
 
 void placement__close_entries(struct placement *placement)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "capture/placement.h"
+#include "capture/windows.h"
 #include "target/module.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -31,6 +32,7 @@ struct probes {
 	struct binding *bindings;
 	provider_mask unloaded;	 /* have lost a file, and with it perhaps their frees */
 	provider_mask held_back; /* have a file that cannot be linked for now */
+	provider_mask added;	 /* the space's, at the last fitting */
 	bool is_waiting, has_warned;
 };
 
@@ -107,9 +109,10 @@ static int write_returns(struct probes *probes, struct binding *binding,
 }
 
 /* New sites go in before old ones go out. */
-static int write_sites(struct probes *probes, struct binding *binding, uint32_t space,
+static int write_sites(struct probes *probes, struct binding *binding, struct space *space,
 		       uint32_t generation)
 {
+	bool is_charged = windows__charges(space, binding->placement->provider);
 	const struct plan *plan = &binding->placement->plan;
 	struct binding old = *binding;
 	int err = 0;
@@ -122,9 +125,10 @@ static int write_sites(struct probes *probes, struct binding *binding, uint32_t 
 
 		if (probe->skipped)
 			continue;
-		site.space = space;
+		site.space = space->id;
 		site.generation = generation;
-		site.cost_ns = trap_costs__estimate(&probes->context->trap_costs, probe);
+		if (is_charged)
+			site.cost_ns = trap_costs__estimate(&probes->context->trap_costs, probe);
 		err = write_returns(probes, binding, probe) ?:
 			      write_site(probes, binding, probe->entry, &site);
 	}
@@ -161,7 +165,8 @@ static bool is_still_needed(struct probes *probes, const struct space *space,
 
 	/* The next exec will want the loader's from its first moment. */
 	if (placement->provider == LOADER)
-		return !module__is_void(placement->module);
+		return !module__is_void(placement->module) &&
+		       !(space->budget.suspended & 1U << LOADER_PROBE);
 	if (layout__has_module(&space->layout, placement->module)) {
 		placement->absent_ns = 0;
 		return true;
@@ -200,6 +205,10 @@ void probes__free(struct probes *probes)
 	if (!probes)
 		return;
 	unbind(probes, true);
+	/* Where links close one at a time, those that cost the most go first. */
+	for (struct placement *at = probes->placements; at; at = at->next)
+		if (at->provider != LOADER && providers[at->provider]->is_busy)
+			placement__drop_links(at);
 	unplace(probes, 0, NULL);
 	free(probes);
 }
@@ -287,7 +296,7 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 			space->state->loader_state = state + mapping->bias;
 		placement = find_placement(probes, mapping->module, LOADER) ?:
 				    add_placement(probes, mapping->module, LOADER);
-		if (placement->is_planned)
+		if (placement->is_planned || space->budget.suspended & 1U << LOADER_PROBE)
 			continue;
 		placement->is_planned = true;
 		err = placement__link_loader(placement, space, hook);
@@ -384,9 +393,8 @@ static bool fit_mapping(struct probes *probes, struct space *space, struct mappi
 		*binding = (struct binding){ probes->bindings, placement, .bias = mapping->bias };
 		probes->bindings = binding;
 	}
-	err = is_usable && (is_new || replanned) ?
-		      write_sites(probes, binding, space->id, generation) :
-		      0;
+	err = is_usable && (is_new || replanned) ? write_sites(probes, binding, space, generation) :
+						   0;
 	if (err)
 		give_up(probes, placement, err);
 	if (binding)
@@ -450,12 +458,15 @@ bool probes__fit(struct probes *probes, struct space *space)
 {
 	struct planner *planner = space->context->planner;
 	struct survey survey = planner__survey(planner, &space->layout, space->added);
-	provider_mask gained = 0, removed = space->providers & ~survey.providers;
-	provider_mask paused = space->providers & space->budget.suspended;
+	provider_mask gained = 0, unwanted = space->providers & ~survey.providers;
+	provider_mask paused =
+		(space->providers & space->budget.suspended) | (unwanted & probes->added);
+	provider_mask removed = unwanted & ~paused;
 	struct mapping *mapping;
 	size_t cursor = 0;
 
 	survey.providers &= ~space->budget.suspended;
+	probes->added = space->added;
 	space->feed.present = survey.present;
 	/* Old sites go first: a new file may have taken their addresses. */
 	mark_mapped(probes, space, survey.providers);
@@ -478,7 +489,7 @@ bool probes__fit(struct probes *probes, struct space *space)
 	note_learnt_probes(probes, &space->feed.learnt);
 
 	if (paused)
-		space__note_gap(space, "overhead_budget", paused);
+		space__note_pause(space, paused);
 	if (removed)
 		space__note_gap(space, "probes_removed", removed);
 	if (gained & probes->unloaded)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/sizes.h"
 #include "providers/oom.h"
@@ -202,6 +203,7 @@ struct gap {
 	const char *cause;
 	provider_mask mask;
 	uint64_t time_ns;
+	double weight; /* for a pause: how many blocks each of its window's stands for */
 };
 
 /* Takes a keyspace's blocks out of BPF's table of sampled ones, which all processes share. */
@@ -241,22 +243,62 @@ static void run_gap(void *argument)
 				      provider_keyspaces(gap->mask));
 	else
 		write_loss(gap->space, gap->cause, 1, true);
-	if (gap->mask & gap->space->budget.suspended)
-		forget_keyspaces(gap->space, provider_keyspaces(gap->mask));
+}
+
+/* A pool that also reports to a provider which stays on may lose nothing. */
+static uint32_t keyspaces_fed_by(const struct space *space, provider_mask mask)
+{
+	uint32_t keyspaces = 0;
+
+	for (size_t i = 0; i < provider_count; i++) {
+		unsigned int layer = 0;
+
+		if (!(mask & 1U << i))
+			continue;
+		for (size_t row = 0; row < providers[i]->row_count; row++)
+			layer = MAX(layer, providers[i]->rows[row].layer);
+		keyspaces |= provider_keyspaces(1U << i) &
+			     ~books__routed_above(space->feed.books, layer);
+	}
+	return keyspaces;
+}
+
+static void run_pause(void *argument)
+{
+	const struct gap *gap = argument;
+	struct space *space = gap->space;
+	struct stream *stream = &space->context->model->stream;
+	struct survival *survival = &books__ledger(space->feed.books)->survival;
+	uint32_t keyspaces = keyspaces_fed_by(space, gap->mask);
+
+	stream__advance(stream, gap->time_ns);
+	feed__forget_pending(&space->feed);
+	survival__end_window(survival, keyspaces, gap->weight);
+	books__lose_keyspaces(space->feed.books, gap->cause, keyspaces);
+	survival__begin_pause(survival, stream);
+	forget_keyspaces(space, keyspaces);
+}
+
+void space__note_pause(struct space *space, provider_mask mask)
+{
+	struct gap *gap = timeline__add(&space->context->timeline, run_pause, sizeof(*gap));
+
+	*gap = (struct gap){ space, "overhead_budget", mask, now_ns(),
+			     budget__end_window(&space->budget, mask) };
 }
 
 void space__note_gap(struct space *space, const char *cause, provider_mask mask)
 {
 	struct gap *gap = timeline__add(&space->context->timeline, run_gap, sizeof(*gap));
 
-	*gap = (struct gap){ space, cause, mask, now_ns() };
+	*gap = (struct gap){ space, cause, mask, .time_ns = now_ns() };
 }
 
 void space__note_blindness(struct space *space, const char *cause, uint64_t from_ns)
 {
 	struct gap *gap = timeline__add(&space->context->timeline, run_gap, sizeof(*gap));
 
-	*gap = (struct gap){ space, cause, 0, from_ns };
+	*gap = (struct gap){ space, cause, .time_ns = from_ns };
 	/* The records of an earlier time may not have been read yet. */
 	if (space->blind_until_ns <= space->context->model->stream.now_ns ||
 	    from_ns < space->blind_from_ns)

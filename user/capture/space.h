@@ -30,6 +30,9 @@ struct space {
 	provider_mask added;	 /* beyond --probes, while its native memory grows */
 	uint32_t generation;
 	struct budget budget;
+	double share;	    /* its own, if lower than that of the options; or 0 */
+	provider_mask seen; /* `providers`, as the budget last heard */
+	uint64_t coverage_told_ns;
 
 	struct table baselines; /* by device */
 	bool baseline_taken;
@@ -49,7 +52,7 @@ void space__end(struct space *space);
 /* Whether it has probes, if only paused ones. */
 static inline bool space__is_probed(const struct space *space)
 {
-	return space->providers | space->budget.suspended;
+	return space->providers | (space->budget.suspended & ALL_PROVIDERS);
 }
 
 struct anchor space__anchor(const struct space *space);
@@ -74,6 +77,8 @@ void space__check_losses(struct space *space);
  * it was all of them, and is always a loss.
  */
 void space__note_gap(struct space *space, const char *cause, provider_mask mask);
+/* Queues the end of a window of the providers in @mask. */
+void space__note_pause(struct space *space, provider_mask mask);
 /* Queues a loss for the time since @from_ns, in which some probes were going or gone. What the
  * others reported meanwhile is left out: allocations without their frees would raise the peak.
  */

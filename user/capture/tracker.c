@@ -8,17 +8,20 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "capture/interpreters.h"
 #include "capture/probes.h"
 #include "capture/snapshot.h"
+#include "capture/windows.h"
 #include "target/module.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
 
 #define SWEEP_INTERVAL_NS (50 * NS_PER_MS)
+#define MIN_WINDOW_CHECK_NS (2 * NS_PER_MS)
 #define HOLD_SETTLE_US 10000
 #define LIVENESS_INTERVAL_NS NS_PER_SECOND
 
@@ -39,6 +42,13 @@ struct followed {
 struct space *tracker__next_space(const struct tracker *tracker, size_t *cursor)
 {
 	const struct followed *process = table__next(&tracker->processes, cursor);
+
+	return process ? process->space : NULL;
+}
+
+struct space *tracker__space(const struct tracker *tracker, pid_t pid)
+{
+	const struct followed *process = table__get(&tracker->processes, (uint64_t)pid);
 
 	return process ? process->space : NULL;
 }
@@ -93,6 +103,7 @@ static void forget(struct tracker *tracker, struct followed *process, bool exite
 	unfollow(tracker, process->pid, space->id);
 	if (process->has_gap || (take_flag(&space->state->gap) && space->providers))
 		space__note_gap(space, "thread_exit", 0);
+	windows__tell_coverage(space);
 	probes__free(process->probes);
 	python__stop(space);
 	space__end(space);
@@ -144,6 +155,7 @@ static int follow_exec(struct tracker *tracker, struct followed *process, bool *
 		space__note_gap(old, "thread_exit", 0);
 	probes__unbind(process->probes);
 	process->space->identity = old->identity;
+	process->space->share = old->share;
 	python__stop(old);
 	space__end(old);
 	return old->state->exited ? -ESRCH : 0;
@@ -181,7 +193,7 @@ static void warn_of_unreadable_files(struct followed *process)
 		err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
 }
 
-static void fit_probes(struct tracker *tracker, struct followed *process)
+static void place_probes(struct tracker *tracker, struct followed *process)
 {
 	struct space *space = process->space;
 	provider_mask before = space->providers;
@@ -209,6 +221,13 @@ static void fit_probes(struct tracker *tracker, struct followed *process)
 	probes__activate(space);
 	process->wants_snapshot |= (space->providers & ~process->ever_probed) != 0;
 	process->ever_probed |= space->providers;
+}
+
+static void fit_probes(struct tracker *tracker, struct followed *process)
+{
+	windows__before_fitting(process->space);
+	place_probes(tracker, process);
+	windows__after_fitting(process->space);
 }
 
 static void read_layout(struct followed *process)
@@ -398,7 +417,6 @@ static void sweep(struct tracker *tracker, uint64_t now)
 	bool is_thorough = now - tracker->checked_ns >= LIVENESS_INTERVAL_NS;
 	void **processes = table__values(&tracker->processes);
 	uint32_t children_lost = control->children_lost;
-	double share = tracker->context->options.max_overhead;
 
 	tracker->swept_ns = now;
 	if (is_thorough)
@@ -409,9 +427,9 @@ static void sweep(struct tracker *tracker, uint64_t now)
 
 		if (is_thorough)
 			check_liveness(space);
-		if (share > 0 && space__is_probed(space))
-			space->layout_changed |=
-				budget__update(&space->budget, share, space->state->cost_ns, now);
+		/* Nothing tells of new libraries while the dynamic loader's probe is paused. */
+		if (is_thorough && space->budget.suspended & 1U << LOADER_PROBE)
+			process->layout_is_stale = true;
 		/* One check waiting is enough, however long the trace's reader stalls. */
 		if (!tracker->context->timeline.first)
 			space__check_losses(space);
@@ -427,6 +445,31 @@ static void sweep(struct tracker *tracker, uint64_t now)
 	tracker->children_lost = children_lost;
 }
 
+/* A window is over in less time than there is between two sweeps, so it has a timer. */
+static void update_windows(struct tracker *tracker)
+{
+	void **processes = table__values(&tracker->processes);
+	size_t count = tracker->processes.count;
+	uint64_t due_ns = UINT64_MAX, soonest_ns;
+	struct itimerspec timer = { 0 };
+
+	for_each_in(struct followed, process, processes, count) {
+		if (windows__update(process->space, &due_ns)) {
+			process->space->layout_changed = true;
+			refresh(tracker, process);
+		}
+	}
+	free(processes);
+	soonest_ns = now_ns() + MIN_WINDOW_CHECK_NS;
+	tracker->windows_due_ns = due_ns == UINT64_MAX ? 0 :
+				  due_ns > soonest_ns  ? due_ns :
+							 soonest_ns;
+	timer.it_value = (struct timespec){ (time_t)(tracker->windows_due_ns / NS_PER_SECOND),
+					    (long)(tracker->windows_due_ns % NS_PER_SECOND) };
+	if (tracker->windows_due_ns)
+		timerfd_settime(tracker->context->window_timer, TFD_TIMER_ABSTIME, &timer, NULL);
+}
+
 void tracker__update(struct tracker *tracker)
 {
 	struct ring *hints = &tracker->context->programs.hints;
@@ -438,6 +481,9 @@ void tracker__update(struct tracker *tracker)
 	while ((hint = ring__next(hints, end, &size)))
 		look_at(tracker, (pid_t)hint->pid);
 	now = now_ns();
+	if (now - tracker->swept_ns >= SWEEP_INTERVAL_NS ||
+	    (tracker->windows_due_ns && now >= tracker->windows_due_ns))
+		update_windows(tracker);
 	if (now - tracker->swept_ns >= SWEEP_INTERVAL_NS)
 		sweep(tracker, now);
 }

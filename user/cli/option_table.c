@@ -82,8 +82,10 @@ const struct option_row option_rows[] = {
 	{ "sample-bytes", 0, TRACE | AGENT, A_SMALL_SIZE, SETS(capture.programs.sample_bytes),
 	  "keep about one block for each BYTES allocated; 1 keeps all", "1", "512K" },
 	{ "max-overhead", 0, TRACE | AGENT, A_PERCENTAGE, SETS(capture.max_overhead),
-	  "pause a process's busiest probes to stay within this share of a core; 0 for no limit",
-	  "0", "1" },
+	  "pause a process's busiest probes to stay within this share of the time that it runs; 0 "
+	  "for no limit. Unless it is given, tracing pauses only tensor pools and host allocators, "
+	  "and nothing of a COMMAND",
+	  "5", "1" },
 	{ "no-inspect", 0, TRACE | AGENT, A_SWITCH, SETS(no_inspect),
 	  "do not read the processes' memory to learn what holds it" },
 	{ "max-memory", 0, AGENT, A_MEMORY_CAP, SETS(agent.max_memory),

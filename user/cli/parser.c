@@ -154,6 +154,14 @@ static int read_arguments(struct parser *parser, int argc)
 	return err;
 }
 
+static bool was_given(const bool *is_given, size_t field)
+{
+	for (size_t i = 0; i < option_row_count; i++)
+		if (is_given[i] && option_rows[i].field == field)
+			return true;
+	return false;
+}
+
 /* Also those of other commands' options: doctor loads the programs as tracing would. */
 static void fill_in(struct options *options, const bool *is_given)
 {
@@ -164,6 +172,12 @@ static void fill_in(struct options *options, const bool *is_given)
 		if (!is_given[i] && option_rows[i].preset)
 			apply(options, &option_rows[i],
 			      option_row__preset(&option_rows[i], options->command));
+	if (options->command != COMMAND_AGENT &&
+	    !was_given(is_given, offsetof(struct options, capture.max_overhead))) {
+		options->capture.spares_exact_providers = true;
+		if (options->argv || options->command != COMMAND_TRACE)
+			options->capture.max_overhead = 0;
+	}
 	/* The kernel takes only a power of two of whole pages. */
 	while (ring_size < programs->ring_size)
 		ring_size *= 2;

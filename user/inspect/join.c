@@ -2,11 +2,17 @@
  * have one address, they are the same memory.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "inspect/publish.h"
+#include "model/books.h"
 
 /* A driver rounds up less than this. More, and the buffer is only the first tenant of a segment. */
 #define DRIVER_SLACK 512
+#define HOST_SLACK 64
+/* PyTorch's pools pad and round, and leave a large block whole if less than this would be left. */
+#define POOL_SLACK 1024
+#define LARGE_BLOCK (1U << 20)
 
 /* The blocks of one origin under one path. */
 struct share {
@@ -26,6 +32,20 @@ static int compare_address(const void *address, const void *buffer)
 	return ORDER(*(const uint64_t *)address, ((const struct held_buffer *)buffer)->address);
 }
 
+static const struct held_buffer *find_buffer(const struct inspection *inspection, uint64_t address)
+{
+	return bsearch(&address, inspection->buffers, inspection->buffer_count,
+		       sizeof(*inspection->buffers), compare_address);
+}
+
+/* By how much its allocator may have rounded the request up. */
+static uint64_t slack_in(const struct survivor *survivor)
+{
+	if (survivor->origin->pool->device == NO_DEVICE)
+		return HOST_SLACK;
+	return survivor->size > LARGE_BLOCK ? LARGE_BLOCK + POOL_SLACK : POOL_SLACK;
+}
+
 /* Whether the address cannot have changed hands unseen. After the stop no free is seen, and then a
  * young block of a stack that also frees may have been a temporary.
  */
@@ -39,34 +59,79 @@ static bool is_settled(const struct publication *to, const struct block *block)
 		seen_ns - block->start_ns > end_ns - seen_ns);
 }
 
+/* The row of the buffer that fills a block of @pool; NULL if there is none. */
+static const struct held_row *find_row(const struct inspection *inspection, const struct pool *pool,
+				       uint64_t address, uint64_t size)
+{
+	const struct held_buffer *buffer = find_buffer(inspection, address);
+	const struct held_row *row = buffer ? &inspection->rows[buffer->row] : NULL;
+
+	if (!row || size < buffer->bytes ||
+	    (pool->device == NO_DEVICE) != (row->device.type == HELD_ON_HOST) ||
+	    (pool->type->role == ROLE_DRIVER && size - buffer->bytes >= DRIVER_SLACK))
+		return NULL;
+	return row;
+}
+
+static void add_share(struct join *join, const struct origin *origin, const struct held_row *row,
+		      uint64_t bytes, double blocks)
+{
+	struct share *share =
+		keyed__at(&join->shares, origin->id, (uintptr_t)row, 0, sizeof(*share));
+
+	*share = (struct share){ origin, row, share->bytes + bytes, share->blocks + blocks };
+}
+
 static void join_block(void *context, const struct block *block)
 {
 	struct join *join = context;
-	const struct inspection *inspection = join->to->inspection;
-	const struct held_buffer *buffer =
-		bsearch(&block->address, inspection->buffers, inspection->buffer_count,
-			sizeof(*buffer), compare_address);
-	const struct pool *pool = block->origin->pool;
-	const struct held_row *row;
-	struct share *share;
+	const struct held_row *row =
+		find_row(join->to->inspection, block->origin->pool, block->address, block->size);
 
-	if (!buffer || block->size < buffer->bytes || !is_settled(join->to, block))
-		return;
-	row = &inspection->rows[buffer->row];
-	if ((pool->device == NO_DEVICE) != (row->device.type == HELD_ON_HOST) ||
-	    (pool->type->role == ROLE_DRIVER && block->size - buffer->bytes >= DRIVER_SLACK))
-		return;
-	share = keyed__at(&join->shares, block->origin->id, buffer->row, 0, sizeof(*share));
-	*share = (struct share){ block->origin, row, share->bytes + block__bytes(block),
-				 share->blocks + block__count(block) };
+	if (row && is_settled(join->to, block))
+		add_share(join, block->origin, row, block__bytes(block), block__count(block));
+}
+
+static bool has_missed_tensors(const struct inspection *inspection)
+{
+	for (size_t i = 0; i < inspection->declined_count; i++)
+		if (!strcmp(inspection->declined[i].part, "tensors"))
+			return true;
+	return false;
+}
+
+/* Its address may have changed hands, so the buffer must be as large as the request was, and be
+ * there at every inspection. It counts for itself alone: the holder's own bytes are known.
+ */
+static enum sighting join_survivor(void *context, const struct survivor *survivor)
+{
+	struct join *join = context;
+	const struct inspection *inspection = join->to->inspection;
+	const struct held_buffer *buffer = find_buffer(inspection, survivor->address);
+	const struct held_row *row =
+		find_row(inspection, survivor->origin->pool, survivor->address, survivor->size);
+
+	if (survivor->start_ns >= join->to->look->start_ns)
+		return SIGHTING_NONE;
+	if (!row || survivor->size - buffer->bytes > slack_in(survivor))
+		return !buffer && has_missed_tensors(inspection) ? SIGHTING_NONE : SIGHTING_MISSING;
+	add_share(join, survivor->origin, row, survivor->size, 1);
+	return SIGHTING_FOUND;
 }
 
 void publish_join(const struct publication *to)
 {
 	struct join join = { .to = to };
 
-	if (to->inspection->buffer_count)
-		process__visit_blocks(to->process, join_block, &join);
+	if (!to->inspection->buffer_count)
+		return;
+	process__visit_blocks(to->process, join_block, &join);
+	if (to->feed) {
+		struct survival *survival = &books__ledger(to->feed->books)->survival;
+
+		survival__check(survival, join_survivor, &join);
+		survival__publish(survival, to->stream);
+	}
 	for_each_item(const struct share, share, &join.shares) {
 		const struct pool *pool = share->origin->pool;
 		struct attrs attrs = { 0 };

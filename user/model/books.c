@@ -266,6 +266,8 @@ static void commit(struct books *books, struct release *release)
 		return;
 	release->done = true;
 	if (op->action == ACTION_FREE) {
+		if (!entry && !(op->flags & OPERATION_EMPTY))
+			survival__note_old_free(&books->ledger.survival, op->keyspace, op->key);
 		/* After a loss, this may be the free of a later block at the same address. */
 		if ((!entry || entry->is_in_doubt) && !books->ledger.model->sample_bytes &&
 		    !(op->flags & OPERATION_EMPTY))
@@ -585,6 +587,15 @@ void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keys
 		if (account->keyspaces & keyspaces && account->holding->sums.held.samples)
 			books__lose(books,
 				    (struct loss){ cause, 1, true, .type = account->kind->type });
+}
+
+uint32_t books__routed_above(const struct books *books, unsigned int layer)
+{
+	uint32_t keyspaces = 0;
+
+	for (size_t i = 0; i < KEYSPACE_COUNT; i++)
+		keyspaces |= (uint32_t)(books->best_routes[i] > layer) << i;
+	return keyspaces;
 }
 
 uint32_t books__take_gaps(struct books *books, uint32_t keyspaces)

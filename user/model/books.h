@@ -18,6 +18,8 @@ void books__fail(struct books *books, const struct operation *op, int code);
 void books__lose(struct books *books, struct loss loss);
 /* Calls went unseen that may have freed blocks of these keyspaces. A loss only if there are any. */
 void books__lose_keyspaces(struct books *books, const char *cause, uint32_t keyspaces);
+/* The keyspaces whose pool blocks come by a better route than @layer. */
+uint32_t books__routed_above(const struct books *books, unsigned int layer);
 /* Returns those of @keyspaces whose calls have gone unseen since they were last asked about. */
 uint32_t books__take_gaps(struct books *books, uint32_t keyspaces);
 /* The blocks of @group in these keyspaces may have been freed: they end as unknown. */

@@ -155,6 +155,8 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 	entry->block.origin = stream__origin(&ledger->model->stream, ledger->process,
 					     entry__account(entry)->holding, op->stack, NULL);
 	entry->serial = ++ledger->last_serial;
+	survival__note_reuse(&ledger->survival, op->keyspace, op->key);
+	survival__keep_current(&ledger->survival, &ledger->model->stream);
 	entry->key = op->key;
 	entry->is_in_doubt = op->in_doubt;
 	entry->keyspace = op->keyspace;
@@ -269,15 +271,37 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 	if (op && entry->block.id && !entry->is_in_doubt)
 		block_event(ledger, entry, op,
 			    used_by(entry__account(entry)) - block__bytes(&entry->block), false);
+	if (entry->is_in_doubt)
+		survival__note_reuse(&ledger->survival, entry->keyspace, entry->key);
+	else if (op && entry->block.id)
+		survival__note_life(&ledger->survival, &entry->block, ledger->model->stream.now_ns);
 	unlist_entry(ledger, entry);
 	close_entry(ledger, entry, op ? BLOCK_FREED : BLOCK_UNKNOWN, ledger->model->stream.now_ns);
+}
+
+/* Its entries that are not in doubt, and perhaps others. */
+static const struct table *sure_table(const struct ledger *ledger, unsigned int keyspace)
+{
+	return ledger->doubted & 1U << keyspace ? &ledger->sure_entries[keyspace] :
+						  &ledger->entries[keyspace];
+}
+
+static void add_survivors(struct ledger *ledger, unsigned int keyspace, const struct type *type)
+{
+	const struct entry *entry;
+	size_t cursor = 0;
+
+	while ((entry = table__next(sure_table(ledger, keyspace), &cursor)))
+		if (entry->block.id && !entry->is_in_doubt && !entry->may_be_freed &&
+		    (!type || entry->block.kind->type == type))
+			survival__add(&ledger->survival, &entry->block, keyspace, entry->key,
+				      ledger->model->stream.now_ns);
 }
 
 static void doubt_keyspace(struct ledger *ledger, unsigned int keyspace, const struct type *type)
 {
 	struct table *sure = &ledger->sure_entries[keyspace];
-	const struct table *table =
-		ledger->doubted & 1U << keyspace ? sure : &ledger->entries[keyspace];
+	const struct table *table = sure_table(ledger, keyspace);
 	void **entries = table__values(table);
 	size_t count = table->count;
 
@@ -299,9 +323,14 @@ void ledger__lose(struct ledger *ledger, struct loss loss)
 {
 	uint32_t keyspaces = loss.type ? 0 : UINT32_MAX;
 
-	stream__loss(&ledger->model->stream, ledger__process(ledger), loss);
 	for_each_in(const struct account, account, ledger->accounts, ledger->account_count)
 		keyspaces |= account->kind->type == loss.type ? account->keyspaces : 0;
+	/* The estimates come first, so that their sum with the open blocks never dips. */
+	for (uint32_t left = loss.casts_doubt ? keyspaces : 0; left; left &= left - 1)
+		if ((size_t)__builtin_ctz(left) < ARRAY_SIZE(ledger->entries))
+			add_survivors(ledger, (unsigned int)__builtin_ctz(left), loss.type);
+	survival__publish(&ledger->survival, &ledger->model->stream);
+	stream__loss(&ledger->model->stream, ledger__process(ledger), loss);
 	for (size_t i = 0; loss.casts_doubt && i < KEYSPACE_COUNT; i++)
 		if (keyspaces & 1U << i && ledger->entries[i].count)
 			doubt_keyspace(ledger, i, loss.type);
@@ -373,6 +402,13 @@ uint64_t ledger__used(const struct ledger *ledger, const struct type *type, int 
 	return account ? used_by(account) : 0;
 }
 
+uint64_t holding__surviving_bytes(const struct holding *holding, const struct process *process)
+{
+	const struct ledger *ledger = process->source;
+
+	return process->visit_blocks ? survival__bytes(&ledger->survival, holding) : 0;
+}
+
 static int compare_age(const void *left, const void *right)
 {
 	const struct entry *a = *(struct entry *const *)left, *b = *(struct entry *const *)right;
@@ -435,6 +471,8 @@ void ledger__close_keyspace(struct ledger *ledger, unsigned int keyspace, enum b
 
 void ledger__close(struct ledger *ledger, enum block_state state)
 {
+	survival__publish(&ledger->survival, &ledger->model->stream);
+	survival__clear(&ledger->survival);
 	for (int i = 0; i < KEYSPACE_COUNT; i++)
 		ledger__close_keyspace(ledger, i, state);
 	slab__trim(&ledger->slab);

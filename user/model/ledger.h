@@ -6,6 +6,7 @@
 #include "model/model.h"
 #include "model/operation.h"
 #include "model/scopes.h"
+#include "model/survival.h"
 #include "util/address_index.h"
 #include "util/slab.h"
 
@@ -57,6 +58,7 @@ struct ledger {
 	struct account **accounts;
 	size_t account_count;
 	struct scopes scopes;
+	struct survival survival;
 	struct amount allocated[KEYSPACE_COUNT]; /* all that have been opened, by their own sizes */
 	uint64_t last_serial;
 	uint64_t launches;
@@ -107,6 +109,8 @@ void ledger__event(struct ledger *ledger, enum event_kind event, const struct op
 		   const struct block_kind *kind, const struct attrs *attrs);
 
 uint64_t ledger__used(const struct ledger *ledger, const struct type *type, int device);
+/* What @holding, of a process that is being traced, is estimated to hold beside its open blocks. */
+uint64_t holding__surviving_bytes(const struct holding *holding, const struct process *process);
 /* Gives @writer a MALLOC event named RESTATED, at the present time, for each live block. */
 void ledger__restate(const struct ledger *ledger, struct listener *writer);
 /* Writes out its blocks, oldest first, and forgets them. They must be in doubt, or the last. */

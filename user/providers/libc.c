@@ -163,6 +163,7 @@ const struct provider libc_provider = {
 	rows,
 	ARRAY_SIZE(rows),
 	"malloc, new and mmap",
+	.is_busy = true,
 	.on_request = true,
 	.types = TYPES(&libc_type),
 	.plumbing = PLUMBING("*[mcv]alloc", "*realloc", "*memalign", "*aligned_alloc", "*strdup",

@@ -154,6 +154,7 @@ const struct provider libc_maps_provider = {
 	"libc",
 	rows,
 	ARRAY_SIZE(rows),
+	.is_busy = true,
 	.on_request = true,
 	.hidden_by = &libc_provider,
 	.types = TYPES(&libc_mmap_type),

@@ -92,7 +92,8 @@ struct provider {
 	size_t row_count;
 	const char *summary; /* what it traces, for --help; only the first of a name has one */
 	bool is_accelerator;
-	bool on_request;	      /* `auto` leaves it out, unless it is added to a process */
+	bool is_busy;	 /* it may be called all the time, so the default budget can pause it */
+	bool on_request; /* `auto` leaves it out, unless it is added to a process */
 	const struct driver *driver;  /* if it is one that keeps totals for each device */
 	const struct provider *needs; /* `auto` leaves it out of a process without that one */
 	/* NULL-terminated. It comes and goes with any of these, and is not listed as a provider. */

@@ -32,6 +32,7 @@ const struct provider torch_cpu_provider = {
 	rows,
 	ARRAY_SIZE(rows),
 	"PyTorch's CPU tensors",
+	.is_busy = true,
 	.types = TYPES(&torch_cpu_type),
 	.plumbing = PLUMBING("libc10*"),
 };

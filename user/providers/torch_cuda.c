@@ -107,6 +107,7 @@ const struct provider torch_cuda_provider = {
 	ARRAY_SIZE(rows),
 	"PyTorch's CUDA tensors, cached or not",
 	.retries = retries,
+	.is_busy = true,
 	.needs = &cuda_provider,
 	.types = TYPES(&torch_cuda_type),
 };
@@ -202,6 +203,7 @@ const struct provider torch_cuda_uncached_provider = {
 	"torch-cuda allocator",
 	uncached_rows,
 	ARRAY_SIZE(uncached_rows),
+	.is_busy = true,
 	.note_environment = note_environment,
 	.serves = (const struct provider *const[]){ &torch_cuda_provider, NULL },
 };

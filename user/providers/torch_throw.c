@@ -68,4 +68,4 @@ static const struct provider *const throwers[] = { &torch_npu_report_provider,
 						   NULL };
 
 const struct provider throw_provider = { "out-of-memory exceptions", rows, ARRAY_SIZE(rows),
-					 .serves = throwers };
+					 .is_busy = true, .serves = throwers };
