@@ -15,6 +15,14 @@ static __always_inline __u64 read_user_word(__u64 address)
 	return word;
 }
 
+static __always_inline __u64 read_kernel_word(const void *address)
+{
+	__u64 word;
+
+	bpf_probe_read_kernel(&word, sizeof(word), address);
+	return word;
+}
+
 #if defined(__TARGET_ARCH_x86)
 
 /* What a call instruction pushes: the CFA less the stack pointer at a function's entry. */
@@ -36,6 +44,30 @@ static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *ar
 	args[3] = regs->cx;
 	args[4] = regs->r8;
 	args[5] = regs->r9;
+}
+
+#define NR_MMAP 9
+#define NR_MUNMAP 11
+#define NR_MREMAP 25
+
+/* These three take a tracepoint's registers, which cannot be read directly. */
+static __always_inline long system_call_number(const struct pt_regs *regs)
+{
+	return (__s32)read_kernel_word(&regs->orig_ax);
+}
+
+static __always_inline void read_system_call_arguments(const struct pt_regs *regs, __u64 *args)
+{
+	args[0] = read_kernel_word(&regs->di);
+	args[1] = read_kernel_word(&regs->si);
+	args[2] = read_kernel_word(&regs->dx);
+	args[3] = read_kernel_word(&regs->r10);
+}
+
+/* The return address of the function at @pc if only a register holds it; else 0. */
+static __always_inline __u64 link_if_frameless(const struct pt_regs *regs, __u64 pc)
+{
+	return 0;
 }
 
 #define MOVES_RETURNS
@@ -103,6 +135,34 @@ static __always_inline void read_arguments(const struct pt_regs *regs, __u64 *ar
 	args[3] = regs->regs[3];
 	args[4] = regs->regs[4];
 	args[5] = regs->regs[5];
+}
+
+#define NR_MMAP 222
+#define NR_MUNMAP 215
+#define NR_MREMAP 216
+#define INSN_RET 0xd65f03c0
+#define INSN_TEST_FOR_ERROR 0xb13ffc1f /* cmn x0, #4095 */
+
+static __always_inline long system_call_number(const struct pt_regs *regs)
+{
+	return BPF_CORE_READ((const struct pt_regs___kernel *)regs, syscallno);
+}
+
+static __always_inline void read_system_call_arguments(const struct pt_regs *regs, __u64 *args)
+{
+	args[0] = BPF_CORE_READ((const struct pt_regs___kernel *)regs, orig_x0);
+	for (int i = 1; i < 4; i++)
+		args[i] = read_kernel_word(&regs->regs[i]);
+}
+
+/* A wrapper with no frame returns at once, or as glibc's syscall() does, after a test. */
+static __always_inline __u64 link_if_frameless(const struct pt_regs *regs, __u64 pc)
+{
+	__u32 next = (__u32)read_user_word(pc);
+
+	if (next == INSN_TEST_FOR_ERROR)
+		next = (__u32)read_user_word(pc + 8);
+	return next == INSN_RET ? read_kernel_word(&REG_LINK(regs)) : 0;
 }
 
 static __always_inline __u64 current_return_address(__u64 cfa, __u64 link)

@@ -208,6 +208,28 @@ static __always_inline int hides(const struct call *outer, const struct call *ca
 		call->return_address == uretprobe_trampoline());
 }
 
+__noinline int hides_at(__u32 index, __u64 row, __u64 sp, __u64 fp)
+{
+	struct thread *thread = find_thread();
+	const struct space_state *space = thread ? find_space(thread->space) : NULL;
+	const struct call *outer;
+
+	if (!space || !is_open(thread, index % MAX_OPEN_CALLS))
+		return 0;
+	outer = call_at(thread, index);
+	return !is_void(space, outer) && hides_row(outer, row_at(row)) &&
+	       outer->cfa - sp <= MAX_NESTING_BYTES &&
+	       (outer->cfa == sp || is_running(outer->cfa, outer->return_address, fp));
+}
+
+__noinline int is_hidden(__u64 row, __u64 sp, __u64 fp)
+{
+	for (__u32 i = 0; i < MAX_OPEN_CALLS; i++)
+		if (hides_at(i, row, sp, fp))
+			return 1;
+	return 0;
+}
+
 static __always_inline int continues_chain(const struct call *outer, const struct call *call)
 {
 	__u64 asked = outer->own.operands[OPERAND_SIZE], passed = call->own.operands[OPERAND_SIZE];

@@ -44,6 +44,8 @@ int make_room(__u64 cfa, __u64 return_address, __u64 row, __u64 pc);
  * one request. Returns 0 if that call hides it.
  */
 int join_outer(__u32 index);
+/* Whether an open call around the stack pointer @sp hides a call of @row. */
+int is_hidden(__u64 row, __u64 sp, __u64 fp);
 /* The innermost call on the frame @cfa, which is about to return; or NO_CALL. */
 int find_returning(__u64 cfa, __u64 link);
 int close_call(__u32 index);

@@ -212,7 +212,9 @@ struct space_state {
 	__u32 epoch;  /* changes when code is unmapped, which voids all rules and stack ids */
 	__u32 losses; /* the sum over the causes that put blocks in doubt */
 	__u32 lost[LOSS_CAUSE_COUNT];
-	__u32 padding[7];
+	/* The generation from which its raw system calls are reported, or 0. The loader's. */
+	__u32 system_calls;
+	__u32 padding[6];
 
 	/* Written by BPF. */
 	__u32 libraries; /* how many the dynamic loader had at its last call */

@@ -12,6 +12,8 @@
 #define MAX_PAYLOAD 4096
 #define LAST_CODE_BIT 30
 #define STACK_PAGE_SIZE 4096
+#define NO_FRAME 0 /* for the probed instruction, where a walk starts in the middle of a function \
+		    */
 
 enum record_kind {
 	RECORD_RELEASING = 1, /* a releasing call was entered: its address may be reused from now */

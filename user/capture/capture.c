@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "capture/interpreters.h"
+#include "capture/native_growth.h"
 #include "capture/snapshot.h"
 #include "capture/stack_reader.h"
 #include "capture/tracker.h"
@@ -77,6 +78,9 @@ int capture__new(const struct capture_options *options, const struct kernel_feat
 	if (options->max_overhead > 0)
 		context->trap_costs =
 			trap_costs__measure(&context->programs, context->linker, context->modules);
+	if (options->providers.automatic &&
+	    (options->programs.native_stacks || options->programs.python_stacks))
+		context->native_growth = native_growth__new(&model->stream);
 	*result = capture;
 	return 0;
 }
@@ -85,6 +89,7 @@ void capture__free(struct capture *capture)
 {
 	if (!capture)
 		return;
+	native_growth__free(capture->context.native_growth);
 	linker__free(capture->context.linker);
 	close(capture->context.window_timer);
 	programs__close(&capture->context.programs);

@@ -18,7 +18,8 @@ struct context {
 	struct linker *linker;
 	struct timeline timeline;
 	struct stack_reader *stack_reader;
-	struct trap_costs trap_costs; /* all 0 unless there is an overhead budget */
+	struct native_growth *native_growth; /* NULL unless it may add providers */
+	struct trap_costs trap_costs;	     /* all 0 unless there is an overhead budget */
 	struct space *spaces[MAX_SPACES];
 	struct intern warned_pythons; /* by path */
 	int window_timer;	      /* wakes the loop when a window's credit is due to run out */

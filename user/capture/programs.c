@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -47,6 +48,8 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 	if (!options->sample_bytes)
 		bpf_map__set_max_entries(skeleton->maps.sampled, 1);
 	bpf_program__set_autoload(skeleton->progs.on_span_sample, options->python_trace);
+	bpf_program__set_autoload(skeleton->progs.on_system_call, false);
+	bpf_program__set_autoload(skeleton->progs.on_system_call_end, false);
 	/* An iterator is checked against the kernel's own BTF; a file will not do. */
 	bpf_program__set_autoload(skeleton->progs.find_host_pids,
 				  kernel->pid_namespace && kernel->btf);
@@ -57,6 +60,11 @@ static int configure(struct memscope_bpf *skeleton, const struct kernel_features
 static bool is_uprobe(const struct bpf_program *program)
 {
 	return bpf_program__type(program) == BPF_PROG_TYPE_KPROBE;
+}
+
+static bool is_for_system_calls(const struct bpf_program *program)
+{
+	return strstr(bpf_program__name(program), "system_call");
 }
 
 static int open_skeleton(const struct programs *programs, bool for_multi,
@@ -79,8 +87,10 @@ static int open_skeleton(const struct programs *programs, bool for_multi,
 	return 0;
 }
 
-/* Only the uprobe programs again, on the first skeleton's maps. */
-static int load_for_perf_events(struct programs *programs)
+/* Loads only the programs that @is_wanted picks, on the first skeleton's maps. */
+static int load_more(const struct programs *programs,
+		     bool (*is_wanted)(const struct bpf_program *program),
+		     struct memscope_bpf **result)
 {
 	struct memscope_bpf *skeleton;
 	struct bpf_map *map, *first = NULL;
@@ -90,7 +100,7 @@ static int load_for_perf_events(struct programs *programs)
 	if (err)
 		return err;
 	bpf_object__for_each_program(program, skeleton->obj)
-		if (!is_uprobe(program))
+		if (!is_wanted(program))
 			bpf_program__set_autoload(program, false);
 	bpf_object__for_each_map(map, skeleton->obj) {
 		first = bpf_object__next_map(programs->skeleton->obj, first);
@@ -100,8 +110,34 @@ static int load_for_perf_events(struct programs *programs)
 	if (err)
 		memscope_bpf__destroy(skeleton);
 	else
-		programs->perf_skeleton = skeleton;
+		*result = skeleton;
 	return err;
+}
+
+int programs__watch_system_calls(struct programs *programs)
+{
+	int err = 0;
+
+	if (programs__watches_system_calls(programs))
+		return 0;
+	if (!programs->system_call_skeleton)
+		err = load_more(programs, is_for_system_calls, &programs->system_call_skeleton);
+	err = err ?: memscope_bpf__attach(programs->system_call_skeleton);
+	if (err && programs->system_call_skeleton)
+		programs__leave_system_calls(programs);
+	programs->system_call_error = err;
+	return err;
+}
+
+bool programs__watches_system_calls(const struct programs *programs)
+{
+	return programs->system_call_skeleton &&
+	       programs->system_call_skeleton->links.on_system_call;
+}
+
+void programs__leave_system_calls(struct programs *programs)
+{
+	memscope_bpf__detach(programs->system_call_skeleton);
 }
 
 static int uprobe_fd(const struct memscope_bpf *skeleton, enum uprobe_program program)
@@ -124,7 +160,7 @@ int programs__attach(struct programs *programs, enum uprobe_program program, str
 	bool needs_copy = programs->kernel->multi_uprobe && !anchor__uses_multi(anchor);
 
 	if (needs_copy && !programs->perf_skeleton && !programs->perf_error)
-		programs->perf_error = load_for_perf_events(programs);
+		programs->perf_error = load_more(programs, is_uprobe, &programs->perf_skeleton);
 	if (needs_copy && programs->perf_error)
 		return programs->perf_error;
 	request.program_fd =
@@ -199,6 +235,7 @@ void programs__close(struct programs *programs)
 		munmap((void *)programs->pythons, PYTHONS_SIZE);
 	if (programs->code_generations)
 		munmap((void *)programs->code_generations, GENERATIONS_SIZE);
+	memscope_bpf__destroy(programs->system_call_skeleton);
 	memscope_bpf__destroy(programs->perf_skeleton);
 	memscope_bpf__destroy(programs->skeleton);
 	*programs = (struct programs){ 0 };

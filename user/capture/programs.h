@@ -33,6 +33,8 @@ struct programs {
 	 */
 	struct memscope_bpf *perf_skeleton;
 	int perf_error;
+	struct memscope_bpf *system_call_skeleton; /* likewise loaded when it is first needed */
+	int system_call_error;
 	int on_span_sample;
 	int sites, followed, sampled;
 	volatile struct control *control;
@@ -54,6 +56,11 @@ void programs__close(struct programs *programs);
 /* As links__attach(), with @program in place of the request's. */
 int programs__attach(struct programs *programs, enum uprobe_program program, struct links *links,
 		     const struct anchor *anchor, struct link_request request);
+
+/* Every system call on the machine passes these programs, so keep them on only while needed. */
+int programs__watch_system_calls(struct programs *programs);
+bool programs__watches_system_calls(const struct programs *programs);
+void programs__leave_system_calls(struct programs *programs);
 
 /* Fills in host_pid for every space. Only a tracer in a PID namespace of its own needs to. */
 int programs__find_host_pids(struct programs *programs);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "capture/interpreters.h"
+#include "capture/native.h"
 #include "capture/probes.h"
 #include "capture/snapshot.h"
 #include "capture/windows.h"
@@ -204,6 +205,7 @@ static void place_probes(struct tracker *tracker, struct followed *process)
 	space->layout_changed = false;
 	warn_of_unreadable_files(process);
 	gained = probes__fit(process->probes, space);
+	native__fit(space);
 	python__fit(space);
 	if (process->has_gap)
 		space__note_gap(space, "thread_exit", 0);
@@ -427,6 +429,7 @@ static void sweep(struct tracker *tracker, uint64_t now)
 
 		if (is_thorough)
 			check_liveness(space);
+		native__follow_growth(space);
 		/* Nothing tells of new libraries while the dynamic loader's probe is paused. */
 		if (is_thorough && space->budget.suspended & 1U << LOADER_PROBE)
 			process->layout_is_stale = true;
@@ -436,6 +439,8 @@ static void sweep(struct tracker *tracker, uint64_t now)
 		refresh(tracker, process);
 	}
 	free(processes);
+	if (is_thorough)
+		native__tidy(tracker->context);
 	if (control->hints_lost != tracker->hints_lost) {
 		tracker->hints_lost = control->hints_lost;
 		look_at_all_followed(tracker);

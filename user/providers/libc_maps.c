@@ -67,10 +67,16 @@ static bool is_an_allocators(const struct feed *feed, const struct operation *op
 		first++;
 	if (first == count)
 		return false;
-	for (uint32_t i = first; i < count; i++)
-		if (matches(op->stack->native[i], allocators))
-			return true;
 	caller = op->stack->native[first];
+	/* Further out may be an allocator that a signal handler has only interrupted. */
+	for (uint32_t i = first; i < count; i++) {
+		const struct frame *frame = op->stack->native[i];
+
+		if (frame->module != caller->module || matches(frame, PLUMBING("__restore_rt")))
+			break;
+		if (matches(frame, allocators))
+			return true;
+	}
 	return is_pymalloc_arena(caller, op->size, flags) || is_drivers(feed, caller) ||
 	       matches(caller, PLUMBING("ld-*.so*")) ||
 	       (flags & MAP_ANONYMOUS && first && matches(caller, PLUMBING("libc.so*")));

@@ -280,10 +280,9 @@ void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *r
 
 	if (!unwinder__finish(unwinder, record, size, &stack))
 		return;
-	for (uint32_t i = 0; i < stack.depth; i++)
-		frames[i] = name_frame(unwinder, &stack, i);
-	whole = (struct stack){ frames, .native_count = stack.depth,
-				.truncated = stack.status != WALK_COMPLETE };
+	whole = (struct stack){ frames, .truncated = stack.status != WALK_COMPLETE };
+	for (uint32_t i = stack.frames[0] == NO_FRAME; i < stack.depth; i++)
+		frames[whole.native_count++] = name_frame(unwinder, &stack, i);
 	table__put(&unwinder->stacks, stack.id,
 		   catalog__stack(unwinder->options.catalog, &whole, NULL));
 }

@@ -72,8 +72,8 @@ static uint64_t identity_of(const struct frame *frame)
 static bool is_plumbing(const struct catalog *catalog, const struct frame *frame)
 {
 	for (const char *const *at = catalog->vocabulary.plumbing; at && *at; at++)
-		if (!fnmatch(*at, basename(frame->module ?: ""), 0) ||
-		    !fnmatch(*at, frame->function ?: "", 0))
+		if (!fnmatch(*at, frame->function ?: "", 0) ||
+		    (!strncmp(*at, "lib", 3) && !fnmatch(*at, basename(frame->module ?: ""), 0)))
 			return true;
 	return false;
 }

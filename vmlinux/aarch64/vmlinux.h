@@ -8,6 +8,11 @@ struct pt_regs {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct pt_regs___kernel {
+	unsigned long orig_x0;
+	int syscallno;
+};
+
 struct thread_struct {
 	struct {
 		unsigned long tp_value;

@@ -3,6 +3,7 @@
 #   v2/switcher        changes stacks in the middle of probed calls
 #   host/libabroad.so  a runtime whose error path jumps into another library
 #   host/libbranches.so  on x86_64, a c10 with a return behind each kind of branch
+#   host/native-user[-ALLOCATOR]  uses new, delete and raw mappings; with that allocator linked in
 
 standin: $(SI_OUT)/v2/switcher $(SI_OUT)/host/libabroad.so
 
@@ -19,3 +20,23 @@ endif
 
 $(SI_OUT)/host/libbranches.so: $(SI_SRC)/host/branches_x86_64.S
 	$(call si_library,$(CC),$<)
+
+standin: $(SI_OUT)/host/native-user $(SI_OUT)/host/native-user-static
+# Debian has two of the allocators as archives, which only the tests install.
+ifneq ($(wildcard /usr/lib/$(ARCH)-linux-gnu/libjemalloc_pic.a),)
+standin: $(SI_OUT)/host/native-user-jemalloc
+endif
+ifneq ($(wildcard /usr/lib/$(ARCH)-linux-gnu/libtcmalloc_minimal.a),)
+standin: $(SI_OUT)/host/native-user-tcmalloc
+endif
+
+NATIVE_USER_static := -static
+NATIVE_USER_jemalloc := -l:libjemalloc_pic.a -ldl -lm
+NATIVE_USER_tcmalloc := -l:libtcmalloc_minimal.a
+
+$(SI_OUT)/host/native-user: $(call si_objects,plain,host/native_user)
+	$(call si_program,$(CXX))
+
+$(SI_OUT)/host/native-user-%: $(call si_objects,plain,host/native_user)
+	$(call msg,LINK,$@)
+	$(Q)$(CXX) -pthread $< $(NATIVE_USER_$*) -o $@
