@@ -1,4 +1,4 @@
-/* The files of a recording, in a directory that one agent has to itself. */
+/* The files of a recording, in a directory that one tracer has to itself. */
 #pragma once
 
 #include <stdint.h>

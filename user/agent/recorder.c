@@ -78,7 +78,7 @@ static void note_gap(struct recorder *recorder, int err, uint64_t now)
 	if (err == recorder->logged_error)
 		return;
 	recorder->logged_error = err;
-	log_line("the recording in %s has a gap (%s); %s. Metrics and profiles carry on",
+	log_line("the recording in %s has a gap (%s); %s. Everything else carries on",
 		 recorder->options.directory, err == -EAGAIN ? "the disk is slow" : strerror(-err),
 		 err == -ENOSPC || err == -EDQUOT ? "free some space, or lower --record-size" :
 		 err == -EFBIG			  ? "raise --record-size" :

@@ -111,12 +111,12 @@ static int take_word(struct parser *parser, char *word)
 
 	/* As in `-p 1 2` and `--stacks native, python`; but a trace may be named 2. */
 	if (parser->list && (is_number || (comma && !comma[1])) &&
-	    (parser->command & LIVE || (strcmp(word, "-") != 0 && access(word, F_OK))))
+	    (parser->command & LIVE & ~TOP || (strcmp(word, "-") != 0 && access(word, F_OK))))
 		return apply(parser->options, parser->list, word);
 	parser->list = NULL;
-	if (parser->command & SAVED)
+	if (parser->command & (SAVED | TOP))
 		parser->paths[parser->options->inputs.count++] = word;
-	if (parser->command & SAVED || parser->options->wants_help)
+	if (parser->command & (SAVED | TOP) || parser->options->wants_help)
 		return 0;
 	if (command_named(word) != COMMAND_TRACE)
 		remedy = "a subcommand comes first, before its options";
@@ -175,7 +175,7 @@ static void fill_in(struct options *options, const bool *is_given)
 	if (options->command != COMMAND_AGENT &&
 	    !was_given(is_given, offsetof(struct options, capture.max_overhead))) {
 		options->capture.spares_exact_providers = true;
-		if (options->argv || options->command != COMMAND_TRACE)
+		if (options->argv || !(1U << options->command & (TRACE | TOP)))
 			options->capture.max_overhead = 0;
 	}
 	/* The kernel takes only a power of two of whole pages. */
@@ -205,6 +205,17 @@ static const char *find_live_problem(const struct options *options)
 		return options->argv || !attaches ?
 			       "inspect reads running processes; give -p PID or --cgroup PATH" :
 			       NULL;
+	if (options->command == COMMAND_TOP &&
+	    (options->argv || attaches == !!options->inputs.count))
+		return "top shows running processes or saved traces; give -p PID, --cgroup PATH or FILE";
+	if (options->command == COMMAND_TOP && options->output)
+		return !attaches || !strcmp(options->output, "-") ?
+			       "top saves only running processes, and only to a file" :
+			       NULL;
+	if (options->command == COMMAND_TOP)
+		return NULL;
+	if (options->output && agent->record)
+		return "give either -o FILE for the whole trace or --record DIR for its newest part";
 	if (options->command == COMMAND_TRACE && !attaches && !options->argv)
 		return "nothing to trace; give -p PID, --cgroup PATH or -- COMMAND (see --help)";
 	if (options->command == COMMAND_TRACE)

@@ -19,7 +19,7 @@ int runtime__check(struct runtime *runtime)
 {
 	const struct options *options = runtime->options;
 	bool can_do_without =
-		options->command == COMMAND_TRACE && !options->argv && !options->no_inspect;
+		options->command != COMMAND_AGENT && !options->argv && !options->no_inspect;
 	int err;
 
 	/* Ignored, it would leave us no child's status to collect. */

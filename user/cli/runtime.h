@@ -13,6 +13,7 @@ struct runtime {
 	struct capture *capture; /* NULL where BPF is missing or denied */
 	const char *obstacle;	 /* why it is, or NULL */
 	struct inspector *inspector;
+	struct suspects *suspects; /* while tracing; the agent has its own */
 	sigset_t stop_signals;
 	int signal_fd; /* gets those, SIGUSR1 and SIGCHLD */
 	int epoll_fd;  /* wakes for a signal, and for the capture */

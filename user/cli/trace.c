@@ -3,10 +3,12 @@
 #include <string.h>
 #include <sys/epoll.h>
 
+#include "analysis/suspects.h"
 #include "cli/commands.h"
+#include "cli/destination.h"
+#include "cli/front.h"
 #include "cli/inspections.h"
 #include "cli/selection.h"
-#include "trace/writer.h"
 #include "render/closing.h"
 #include "target/proc.h"
 #include "util/clock.h"
@@ -24,10 +26,11 @@
 
 struct trace {
 	struct runtime run;
-	struct output *output;
-	struct writer *writer;
+	struct front *front; /* may be NULL */
+	struct destination to;
 	uint64_t tick_ns, status_ns, listed_ns;
 	size_t process_count;
+	bool has_begun, has_ended; /* the front */
 	bool had_processes, had_probes, warned, stop;
 };
 
@@ -100,16 +103,18 @@ static void tick(struct trace *trace, uint64_t now)
 	inspections__collect(&trace->run);
 	if (trace->run.capture || interval_is_due(&trace->listed_ns, LISTING_INTERVAL_NS, now))
 		trace->process_count = inspections__follow(&trace->run);
-	if (interval_is_due(&trace->status_ns, STATUS_INTERVAL_NS, now))
+	if (trace->front)
+		trace->stop |= trace->front->tick(trace->front, &trace->run, now);
+	else if (interval_is_due(&trace->status_ns, STATUS_INTERVAL_NS, now))
 		show_status(&trace->run.model->stream,
 			    trace->run.capture ? capture__probed_count(trace->run.capture) : 0,
 			    now - trace->run.start_ns);
 	warn_if_idle(trace, false);
-	writer__flush(trace->writer);
+	trace->stop |= !destination__flush(&trace->to, now);
 
 	count = trace->process_count;
 	trace->had_processes |= count > 0 || !options->cgroup;
-	trace->stop |= (trace->had_processes && !count) || output__has_failed(trace->output);
+	trace->stop |= trace->had_processes && !count;
 }
 
 static void run(struct trace *trace)
@@ -126,7 +131,7 @@ static void run(struct trace *trace)
 		else
 			stream__advance(&trace->run.model->stream, now_ns());
 		/* The target never waits for a slow reader: the ring overflows, and counts it. */
-		if (!output__is_backlogged(trace->output))
+		if (!destination__is_backlogged(&trace->to))
 			timeout_ms = trace->run.capture && capture__read(trace->run.capture) ?
 					     0 :
 					     TICK_MS;
@@ -138,10 +143,18 @@ static void run(struct trace *trace)
 	}
 }
 
+static void end_front(struct trace *trace)
+{
+	if (trace->has_begun && !trace->has_ended)
+		trace->front->end(trace->front, &trace->run);
+	trace->has_ended = true;
+}
+
 static void await_last_looks(void *argument)
 {
 	struct trace *trace = argument;
 
+	end_front(trace);
 	if (trace->run.inspector)
 		inspections__wait(&trace->run);
 	/* The probes are on their way out, so from here a second Ctrl-C may simply kill us. */
@@ -164,30 +177,31 @@ static void finish(struct trace *trace, bool started)
 	if (trace->run.capture) {
 		capture__stop(trace->run.capture, await_last_looks, trace);
 		do
-			output__wait(trace->output);
+			destination__wait(&trace->to);
 		while (capture__read(trace->run.capture));
 	} else if (started) {
 		await_last_looks(trace);
 		inspections__end(&trace->run);
 	}
-	if (started) {
-		model__write_summary(trace->run.model, trace->writer);
-		writer__flush(trace->writer);
-	}
+	end_front(trace);
+	if (started)
+		destination__write_summary(&trace->to);
 }
 
 /* Logs one line on failure. */
 static int set_up(struct trace *trace)
 {
 	const struct options *options = trace->run.options;
-	const struct trace_header header = runtime__header(&trace->run);
-	int err = runtime__check(&trace->run) ?: output__open(options->output, &trace->output);
+	struct front *front = trace->front;
+	int err = runtime__check(&trace->run) ?:
+						destination__open(&trace->to, &trace->run, front,
+						  front ? front->output : NULL);
 
 	if (err)
 		return err;
 	if (options->argv)
 		err = child__fork(&trace->run.child, options->argv,
-				  output__is_stdout(trace->output));
+				  destination__is_stdout(&trace->to));
 	if (!err)
 		err = runtime__watch_signals(&trace->run);
 	if (err) {
@@ -197,7 +211,16 @@ static int set_up(struct trace *trace)
 	}
 	runtime__claim_resources();
 	err = runtime__open_capture(&trace->run);
-	trace->writer = writer__new(&trace->run.model->stream, trace->output, &header);
+	destination__begin(&trace->to);
+	trace->run.suspects = suspects__new(&trace->run.model->stream);
+	if (!err && trace->to.is_terminal)
+		log_line("tracing until %s; nothing is saved unless you give -o FILE",
+			 options->argv	      ? "the command ends" :
+			 options->duration_ns ? "the time is up, or Ctrl-C" :
+						"Ctrl-C");
+	trace->has_begun = !err && front;
+	if (trace->has_begun)
+		err = front->begin(front, &trace->run);
 	return err ?: inspections__start(&trace->run, true);
 }
 
@@ -214,12 +237,14 @@ static void print_summary(const struct trace *trace)
 		trace->run.options->whole_stacks);
 	fclose(stream);
 	log_closing_text(text);
+	if (trace->to.is_terminal)
+		log_line("to keep a trace for `report`, run again with -o FILE");
 	free(text);
 }
 
-int command_trace(const struct options *options)
+int trace_behind(struct front *front, const struct options *options)
 {
-	struct trace trace = { .run = { options, .signal_fd = -1 } };
+	struct trace trace = { .run = { options, .signal_fd = -1 }, front };
 	int err = set_up(&trace), write_err, status = err ? EXIT_FAILED : EXIT_CLEAN;
 
 	if (!err)
@@ -228,11 +253,14 @@ int command_trace(const struct options *options)
 		run(&trace);
 	finish(&trace, !err);
 	inspector__free(trace.run.inspector);
-	write_err = output__close(trace.output);
+	write_err = destination__close(&trace.to);
 	if (!err && !write_err)
 		print_summary(&trace);
 	capture__free(trace.run.capture);
-	writer__free(trace.writer);
+	if (trace.has_begun)
+		front->clear(front);
+	if (trace.run.suspects)
+		suspects__free(trace.run.suspects);
 	model__free(trace.run.model);
 
 	if (trace.run.child.pid) {
@@ -241,4 +269,9 @@ int command_trace(const struct options *options)
 		status = status ?: child_status;
 	}
 	return write_err ? EXIT_FAILED : status;
+}
+
+int command_trace(const struct options *options)
+{
+	return trace_behind(NULL, options);
 }

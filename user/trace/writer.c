@@ -9,6 +9,10 @@
 
 #define FORMAT_VERSION 1
 #define MAX_BURST_SIZE (8UL << 20)
+/* Once this many native frames have been written a second time, a stack names the earlier one that
+ * has its native frames, and repeats only those up to the allocator's caller.
+ */
+#define MAX_REPEATED_FRAMES 250000
 #define CHUNK_SIZE (256UL * 1024)
 
 const char *const emit_names[] = { "event", "block", "allocation", "python_trace", NULL };
@@ -23,6 +27,8 @@ struct writer {
 	struct stream *stream;
 	bool is_doubting; /* since a loss, and until its blocks have ended */
 	struct table stacks_written;
+	struct table natives_written; /* the first stack with each list of frames */
+	uint64_t repeated_frames;
 	uint64_t events, points; /* written so far */
 };
 
@@ -144,15 +150,48 @@ void stack__write_members(const struct stack *stack, struct json *json)
 	json__bool(json, "truncated", stack->truncated);
 }
 
+/* The earlier stack to name for @stack's native frames, or NULL to write them all. */
+static const struct stack *find_native_twin(struct writer *writer, const struct stack *stack)
+{
+	/* The catalog keeps one copy of each list of frames. */
+	const struct stack *twin = table__get(&writer->natives_written, (uintptr_t)stack->native);
+
+	if (!twin)
+		table__put(&writer->natives_written, (uintptr_t)stack->native, (void *)stack);
+	if (!twin || stack__native_caller(stack) + 1 >= stack->native_count)
+		return NULL;
+	writer->repeated_frames += stack->native_count;
+	return writer->repeated_frames > MAX_REPEATED_FRAMES ? twin : NULL;
+}
+
+/* To a program that knows nothing of `whole`, it is a stack whose walk ended early. */
+static void put_short_stack(struct json *json, const struct stack *stack, const struct stack *twin)
+{
+	struct stack part = *stack;
+
+	part.native_count = stack__native_caller(stack) + 1;
+	part.truncated = true;
+	stack__write_members(&part, json);
+	json__open(json, "whole", '{');
+	json__unsigned(json, "native_of", twin->id);
+	json__bool(json, "truncated", stack->truncated);
+	json__close(json, '}');
+}
+
 static void define_stack(struct writer *writer, const struct stack *stack)
 {
+	const struct stack *twin;
 	struct json *json;
 
 	if (!stack || table__put(&writer->stacks_written, stack->id, (void *)stack))
 		return;
 	json = begin_line(writer, "stack");
 	json__unsigned(json, "id", stack->id);
-	stack__write_members(stack, json);
+	twin = find_native_twin(writer, stack);
+	if (twin)
+		put_short_stack(json, stack, twin);
+	else
+		stack__write_members(stack, json);
 	end_line(writer);
 }
 
@@ -417,5 +456,6 @@ void writer__free(struct writer *writer)
 	stream__unlisten(writer->stream, &writer->listener);
 	json__clear(&writer->json);
 	table__clear(&writer->stacks_written, NULL);
+	table__clear(&writer->natives_written, NULL);
 	free(writer);
 }

@@ -154,14 +154,31 @@ static uint32_t decode_frames(struct fields *fields, const char *key, const stru
 	return count;
 }
 
+/* A stack may name an earlier one for its native frames. */
+static void make_whole(struct fields *fields, struct stack *stack)
+{
+	const struct json_node *whole = json_node__member(fields->root, "whole");
+	const void *found = whole ? table__get(&fields->decoder->stacks,
+					       json_node__number(whole, "native_of")) :
+				    NULL;
+	const struct stack *twin = found == &no_stack ? NULL : found;
+
+	if (!twin)
+		return;
+	stack->native = twin->native;
+	stack->native_count = twin->native_count;
+	stack->truncated = !strcmp(json_node__text(whole, "truncated") ?: "", "true");
+}
+
 static void decode_stack(struct fields *fields)
 {
 	const struct frame **frames = xcalloc(fields->root->size, sizeof(void *));
 	uint32_t native = decode_frames(fields, "native", frames);
 	uint32_t python = decode_frames(fields, "python", frames + native);
-	const struct stack stack = { frames, frames + native, native, python,
-				     .truncated = flag(fields, "truncated") };
+	struct stack stack = { frames, frames + native, native, python,
+			       .truncated = flag(fields, "truncated") };
 
+	make_whole(fields, &stack);
 	table__put(&fields->decoder->stacks, number(fields, KEY_ID, UINT64_MAX),
 		   native || python || stack.truncated ?
 			   (void *)catalog__stack(fields->decoder->catalog, &stack, NULL) :
