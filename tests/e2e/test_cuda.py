@@ -321,7 +321,9 @@ class TorchCuda(PoolTest):
 
     def test_a_late_attach_finds_the_leaked_tensors(self):
         trace = self.check_leaks([self.server(TORCH_CUDA, "TORCH_CUDA", route=None)])
-        self.assertCountEqual(trace.of_type("process")[-1]["probes"], ["cuda", "torch-cuda", "torch-cpu"])
+        self.assertCountEqual(
+            trace.of_type("process")[-1]["probes"], ["cuda", "torch-cuda", "torch-cpu"]
+        )
 
     @representative
     def test_totals_parents_and_other_devices(self):

@@ -37,6 +37,9 @@ class Browser:
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in "Page", "Runtime", "Log", "Network":
             self.call(f"{domain}.enable")
+        self.resize(width, height)
+
+    def resize(self, width, height):
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
 
@@ -110,7 +113,23 @@ class Browser:
         self.mouse("mouseMoved", end, **held)
         self.mouse("mouseReleased", end, **held)
 
+    def double_click(self, point):
+        for count in 1, 2:
+            for kind in "mousePressed", "mouseReleased":
+                self.mouse(kind, point, button="left", clickCount=count)
+
+    def press(self, *keys, modifiers=0):
+        for key in keys:
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, modifiers=modifiers)
+        self.settle()
+
+    def reveal(self, selector, index=0):
+        self.evaluate(
+            f"document.querySelectorAll('{selector}')[{index}].scrollIntoView({{block: 'center'}})"
+        )
+        return self.box(selector, index)
+
     def click(self, selector, index=0):
-        box = self.box(selector, index)
+        box = self.reveal(selector, index)
         centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
         self.drag(centre, centre)

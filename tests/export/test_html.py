@@ -1,15 +1,10 @@
-"""The page of `report --html`, in a real browser with a real pointer."""
-
-import shutil
-import unittest
+"""The charts of `report --html`."""
 
 from answers import SECOND
-from browser import CTRL, SHIFT, Browser
-from scripted import BASE, HOSTILE, MIB, ExportTest, Script, native, python, sampled, two_workers
+from browser import CTRL, SHIFT
+from pages import EMPTY, FREED, NEVER_FREED, OOM, SUSPECT, UNKNOWN, PageTest
+from scripted import BASE, HOSTILE, MIB, Script, native, python, sampled, two_workers
 from workloads import growing_pool
-
-FREED, NEVER_FREED, UNKNOWN = [122, 158, 226, 255], [240, 170, 72, 255], [160, 166, 178, 255]
-SUSPECT, OOM, EMPTY = [214, 52, 68, 255], [201, 42, 58, 255], [0, 0, 0, 0]
 
 
 def quarters():
@@ -36,50 +31,7 @@ def leaking(name, **options):
     return script
 
 
-class Html(ExportTest):
-    browser: Browser
-
-    @classmethod
-    def setUpClass(cls):
-        if not shutil.which("chromium"):
-            raise unittest.SkipTest("chromium is missing")
-        cls.browser = Browser()
-        cls.addClassCleanup(cls.browser.close)
-
-    def show(self, script):
-        self.page = self.directory / "report.html"
-        run = self.run_tool("report", self.saved(script), "--html", self.page)
-        self.assertEqual(run.returncode, 0, run.stderr)
-        self.browser.open(self.page)
-
-    def tearDown(self):
-        """No page may fail, break its own security policy, or ask for anything but itself."""
-        self.assertEqual(self.browser.seen("Runtime.exceptionThrown", "Log.entryAdded"), [])
-        requests = self.browser.seen("Network.requestWillBeSent")
-        self.assertEqual([each["request"]["url"] for each in requests], [self.page.as_uri()])
-
-    def text(self, selector):
-        return "|".join(self.browser.texts(selector))
-
-    def point(self, canvas, across, down):
-        """A place given in shares of the area inside the axes."""
-        box = self.browser.box(canvas)
-        x = box["x"] + 112 + across * (box["width"] - 120)
-        return x, box["y"] + 16 + down * (box["height"] - 36)
-
-    def pixel(self, canvas, across, down):
-        box, (x, y) = self.browser.box(canvas), self.point(canvas, across, down)
-        place = f"{round(x - box['x'])}, {round(y - box['y'])}"
-        # A copy, as Chromium logs a warning when one canvas is read twice.
-        return self.browser.evaluate(f"""{{
-            const copy = new OffscreenCanvas(2000, 400).getContext("2d");
-            copy.drawImage(document.querySelector("{canvas}"), 0, 0);
-            [...copy.getImageData({place}, 1, 1).data] }}""")
-
-    def tip(self, canvas, across, down):
-        self.browser.mouse("mouseMoved", self.point(canvas, across, down))
-        return self.browser.texts("#tip *")
-
+class Html(PageTest):
     def test_it_opens_on_the_peak_of_the_largest_pool(self):
         self.show(quarters())
         self.assertEqual(self.text("#source"), "worker (pid 100) on npu-07")
@@ -130,16 +82,16 @@ class Html(ExportTest):
         self.show(quarters())
         self.assertEqual(self.text("#flame .python"), "load (serve.py:2)|forward (serve.py:9)")
         self.assertEqual(self.browser.each("#flame .python", "e.style.width"), ["50%", "50%"])
+        self.group_by("both")
         self.browser.click("#flame .python", 1)
         self.assertEqual(self.text("#flame div"), "HAL|forward (serve.py:9)|main|halMemAlloc")
         self.browser.drag(*[self.point("#usage", 0.6, 0.5)] * 2)
         self.assertEqual(self.text("#held"), "4.00 MiB in 1 block")
         self.assertEqual(self.text("#flame div"), "HAL|load (serve.py:2)|main|halMemAlloc")
-        self.browser.each("#search", "e.focus()")
-        self.browser.call("Input.insertText", text="memalloc")
+        self.search("memalloc")
         self.assertEqual(self.text("#flame .found"), "halMemAlloc")
         for grouping, cells in ("owner", "HAL|CANN|APP"), ("native", "HAL|main|halMemAlloc"):
-            self.browser.each("#grouping", f"(e.value = '{grouping}', e.onchange())")
+            self.group_by(grouping)
             self.assertEqual(self.text("#flame div"), cells)
 
     def test_an_exit_lowers_the_curve_but_frees_nothing(self):
@@ -161,18 +113,17 @@ class Html(ExportTest):
 
     def test_a_leak_is_chosen_at_the_start(self):
         self.show(leaking("remember"))
-        self.assertEqual(self.text("details[open] .row > *"), "leak|remember")
+        self.assertEqual(
+            self.text(".suspect[aria-pressed=true] :is(.verdict, strong)"), "leak|remember"
+        )
         self.assertEqual(self.text("#moment, #held"), "Never freed|600.00 MiB in 600 blocks")
         self.assertEqual(self.pixel("#map", 0.9, 0.9), SUSPECT)
-        self.browser.click("summary")
-        self.assertEqual(self.pixel("#map", 0.9, 0.9), NEVER_FREED)
 
     def test_a_fragmented_pool_is_a_suspect(self):
         self.show(growing_pool(0))
-        self.assertEqual(self.text(".verdict"), "fragmentation|cache")
-        self.assertEqual(
-            self.browser.texts("summary .hint")[0], "Device 0, PTA, reserved and unused"
-        )
+        self.assertEqual(self.browser.texts(".suspect .verdict")[0], "fragmentation")
+        self.assertRegex(self.facts()["Where"], "^Device 0, PTA")
+        self.assertEqual(self.text("#usage-legend > *"), "HAL|PTA|PTA reserved")
 
     def test_failures_are_counted_whole_and_by_device(self):
         script = Script()
@@ -191,7 +142,7 @@ class Html(ExportTest):
         self.show(leaking(name, comm=name, host=name))
         self.assertEqual(self.tip("#map", 0.9, 0.9)[2], f"pid 100, {shown}")
         self.assertEqual(self.text("#source"), f"{shown} (pid 100) on {shown}")
-        for selector in ".pool .clip", "summary strong", "#flame .native", "#usage-legend":
+        for selector in ".pool .clip", ".suspect strong", "#flame div:first-child":
             self.assertEqual(self.text(selector), shown)
         self.assertEqual(self.browser.each("img, script", "e.type"), ["module"])
         self.assertRegex(self.browser.evaluate("document.title"), " - memscope-bpf$")
@@ -203,7 +154,7 @@ class Html(ExportTest):
     def test_a_sampled_trace_is_scaled_up_and_says_so(self):
         self.show(sampled())
         self.assertRegex(self.text(".notice"), "^The trace is sampled")
-        self.assertEqual(self.text("#held"), "1.54 KiB in 2 blocks")
+        self.assertEqual(self.text("#held, #in-view"), "1.54 KiB in 2 blocks|2 blocks in view")
         self.assertEqual(self.tip("#map", 0.5, 0.5)[0], "1000 B at 0x12c041200000")
 
     def test_a_native_suspect_is_named_after_its_caller_of_the_allocator(self):
@@ -212,8 +163,8 @@ class Html(ExportTest):
         for i in range(600):
             script.malloc(i * SECOND // 10 + 1, BASE + i * MIB, MIB, stack=stack)
         self.show(script)
-        self.assertEqual(self.text("summary strong"), "serve")
-        self.assertEqual(self.browser.texts(".stack li")[0], "halMemAlloc libmodel.so")
+        self.assertEqual(self.text(".suspect strong"), "serve")
+        self.assertIn("innermost first:\nhalMemAlloc  /opt/libmodel.so\n", self.text("#pinned"))
 
     def test_a_long_list_of_suspects_comes_in_parts(self):
         script = Script()
@@ -223,4 +174,66 @@ class Html(ExportTest):
         self.show(script)
         self.assertEqual(self.text("#more"), "Show more (1 left)")
         self.browser.each("#more", "e.click()")
-        self.assertEqual(len(self.browser.texts("summary")), 31)
+        self.assertEqual(len(self.browser.texts(".suspect")), 31)
+
+    def test_the_moment_outlasts_a_reset_a_widened_frame_and_another_device(self):
+        self.show(quarters())
+        self.browser.drag(*[self.point("#usage", 0.4, 0.5)] * 2)
+        moment = self.text("#moment")
+        self.assertRegex(moment, r"Live at 1\.[56]")
+        self.browser.drag(self.point("#usage", 0.7, 0.5), self.point("#usage", 0.9, 0.5))
+        self.assertEqual(self.text("#in-view"), "1 block in view")
+        self.browser.double_click(self.point("#usage", 0.1, 0.5))
+        self.assertEqual(self.text("#moment, #in-view"), f"{moment}|2 blocks in view")
+        self.browser.click("#flame .python", 1)
+        self.assertEqual(self.text("#moment, #flame div"), f"{moment}|HAL|forward (serve.py:9)")
+        self.browser.click(".pool", 2)
+        self.assertEqual(self.text("#usage-title, #moment"), f"Device 1: usage|{moment}")
+
+        self.browser.press("Escape")
+        self.assertEqual(self.text("#flame div"), "HAL|forward (serve.py:9)")
+        self.browser.click("#back")
+        self.assertEqual(len(self.browser.texts("#flame div")), 3)
+        self.browser.press("Escape")
+        self.assertEqual(self.text("#moment, #in-view"), f"{moment}|1 block in view")
+
+    def test_every_chart_works_by_keyboard(self):
+        self.show(quarters())
+        self.focus("#usage")
+        self.browser.press(*["ArrowRight"] * 15)
+        self.assertEqual(self.text("#moment, #held"), "Live at 2.200 s|4.00 MiB in 1 block")
+        self.browser.press("+", "+", "+", "+")
+        self.assertEqual(self.text("#in-view"), "1 block in view")
+        self.browser.press("ArrowLeft", "ArrowLeft", modifiers=SHIFT)
+        self.assertEqual(self.text("#in-view"), "2 blocks in view")
+        self.browser.press("0")
+        self.browser.click("#at-peak")
+        self.focus("#map")
+        self.browser.press("ArrowUp", "ArrowUp")
+        self.assertRegex(self.text("#pinned"), "^4.00 MiB at 0x12c041600000")
+        self.browser.press("ArrowDown")
+        self.assertRegex(self.text("#pinned"), "^4.00 MiB at 0x12c041200000")
+        self.focus("#flame-box")
+        self.browser.press("ArrowDown", "ArrowRight")
+        self.assertRegex(self.text("#frame"), "^forward · 4.00 MiB in 1 block, 50.0%")
+        self.browser.press("ArrowUp")
+        self.assertEqual(self.text("#frame"), "")
+
+    def test_a_native_frame_gives_its_bytes_by_line(self):
+        script = Script()
+        for line in 7, 30:
+            stack = script.stack([native("serve", 16 + line, file="/src/serve.c", line=line)])
+            script.malloc(line, BASE + line * 64 * MIB, line * MIB, stack=stack)
+        self.show(script)
+        box = self.browser.reveal("#flame .native")
+        self.browser.mouse("mouseMoved", (box["x"] + 9, box["y"] + 9))
+        self.assertEqual(
+            self.browser.texts("#tip *")[2:],
+            ["/src/serve.c:30: 30.00 MiB", "/src/serve.c:7: 7.00 MiB"],
+        )
+
+    def test_a_filter_is_noted_and_shifts_no_time(self):
+        self.show(quarters(), "--from", "0.5", "--to", "3", "--device", "0,host")
+        self.assertIn("only device 0, host; from 0.5 s; until 3 s", self.text(".notice"))
+        self.assertEqual(self.text("#moment"), "Live at 1.000 s")
+        self.assertRegex(self.tip("#usage", 0, 0.5)[0], "^500 ms")

@@ -15,20 +15,17 @@ struct view *open_view(const struct options *options, FILE *out, const struct st
 static int run_with_page(const struct options *options, struct reader *reader,
 			 struct report *report)
 {
-	const struct suspect *suspects;
 	struct whole_file page;
 	struct html *html;
-	size_t count;
 	int err = whole_file__open(&page, options->output, FILE_OTHER, &options->inputs);
 
 	if (err)
 		return err;
 	html = html__new(reader__stream(reader));
 	err = reader__run(reader);
-	if (!err) {
-		suspects = suspects__rank(report__suspects(report), &count);
-		html__write(html, suspects, count, page.stream);
-	}
+	if (!err)
+		html__write(html, suspects__conclude(report__suspects(report), NULL),
+			    &options->inputs.filter, page.stream);
 	html__free(html);
 	return whole_file__close(&page, err);
 }

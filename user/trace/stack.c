@@ -59,14 +59,14 @@ uint32_t stack__native_caller(const struct stack *stack)
 	return caller < stack->native_count ? caller : 0;
 }
 
-static bool is_installed(const char *file)
+bool frame__is_library(const struct frame *frame)
 {
 	static const char *const patterns[] = { "*/site-packages/*", "*/dist-packages/*",
 						"*/lib/python3.*/*", "*/lib64/python3.*/*",
 						"<frozen *>" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
-		if (!fnmatch(patterns[i], file, 0))
+		if (frame->file && !fnmatch(patterns[i], frame->file, 0))
 			return true;
 	return false;
 }
@@ -74,7 +74,7 @@ static bool is_installed(const char *file)
 static uint32_t python_caller(const struct stack *stack)
 {
 	for (uint32_t i = 0; i < stack->python_count; i++)
-		if (stack->python[i]->file && !is_installed(stack->python[i]->file))
+		if (stack->python[i]->file && !frame__is_library(stack->python[i]))
 			return i;
 	return 0;
 }

@@ -32,6 +32,9 @@ struct stack {
 /* Its function, or else "module+0x…". The caller frees it. */
 char *frame__name(const struct frame *frame);
 
+/* Whether it is Python code that was installed, and so is not the user's own. */
+bool frame__is_library(const struct frame *frame);
+
 /* Both kinds of frame in call order, innermost first, in an array that the caller frees. */
 const struct frame **stack__call_path(const struct stack *stack, uint32_t *count);
 /* The index of the native frame that called the allocator; 0 if that cannot be told. */

@@ -23,5 +23,5 @@ void history__clear(struct history *history);
 /* The page's time: JavaScript's numbers cannot hold Unix time in nanoseconds. */
 static inline uint64_t page_time(const struct stream *stream, uint64_t time_ns)
 {
-	return time_ns > stream->start_ns ? time_ns - stream->start_ns : 0;
+	return time_ns > stream->origin_ns ? time_ns - stream->origin_ns : 0;
 }

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trace/stack.h"
 #include "render/html/history.h"
+#include "render/html/levels.h"
 #include "render/html/page.h"
 #include "util/clock.h"
 #include "util/containers.h"
@@ -26,9 +26,16 @@ struct numbered {
 	uint64_t number;
 };
 
+/* The origins that have one stack. */
+struct siblings {
+	const struct numbered **origins;
+	size_t count;
+};
+
 struct html {
 	struct listener listener;
 	struct stream *stream;
+	struct levels levels;
 	struct keyed pools, origins, stacks, frames;
 	struct mark *marks;
 	size_t mark_count;
@@ -130,6 +137,7 @@ struct html *html__new(struct stream *stream)
 					    .loss = on_loss };
 	html->stream = stream;
 	stream__listen(stream, &html->listener);
+	levels__listen(&html->levels, stream);
 	return html;
 }
 
@@ -139,6 +147,7 @@ void html__free(struct html *html)
 		return;
 	for (size_t i = 0; i < html->pools.count; i++)
 		history__clear(html->pools.items[i]);
+	levels__clear(&html->levels);
 	keyed__clear(&html->pools);
 	keyed__clear(&html->origins);
 	keyed__clear(&html->frames);
@@ -158,7 +167,36 @@ static void write_frame_list(struct html *html, struct json *json,
 	json__close(json, ']');
 }
 
-/* Each is [its call path, its native frames, its key frames, its caller], innermost first. */
+/* The Python frames, with each run of a library's as minus its length; or where there are none, the
+ * native ones from the allocator's caller on.
+ */
+static void write_folded(struct html *html, struct json *json, const struct stack *stack)
+{
+	uint32_t caller = stack__native_caller(stack), end;
+
+	if (!stack->python_count) {
+		write_frame_list(html, json, stack->native + caller, stack->native_count - caller);
+		return;
+	}
+	json__open(json, NULL, '[');
+	for (uint32_t i = 0; i < stack->python_count; i = end) {
+		/* The frame that names the stack always shows, even if all are a library's. */
+		for (end = i; end < stack->python_count && frame__is_library(stack->python[end]) &&
+			      stack->python[end] != stack__caller(stack);
+		     end++)
+			;
+		if (end - i > 1) {
+			json__signed(json, NULL, -(int64_t)(end - i));
+		} else {
+			json__unsigned(json, NULL, number_of(&html->frames, stack->python[i]));
+			end = i + 1;
+		}
+	}
+	json__close(json, ']');
+}
+
+/* Each is [its call path, its native frames, its key frames, its caller, its folded path],
+ * innermost first. */
 static void write_stacks(struct html *html, struct json *json)
 {
 	json__open(json, "stacks", '[');
@@ -173,6 +211,7 @@ static void write_stacks(struct html *html, struct json *json)
 		write_frame_list(html, json, stack->native, stack->native_count);
 		write_frame_list(html, json, key_frames, stack__key_frames(stack, key_frames));
 		write_frame_list(html, json, &caller, caller != NULL);
+		write_folded(html, json, stack);
 		json__close(json, ']');
 		free(path);
 	}
@@ -234,19 +273,85 @@ static void write_marks(const struct html *html, struct json *json)
 	json__close(json, ']');
 }
 
-static void write_suspect(struct html *html, const struct suspect *suspect, struct json *json)
+static bool is_from(const struct suspect *suspect, const struct origin *origin)
+{
+	bool has_pid = !suspect->pid_count;
+
+	for (size_t i = 0; i < suspect->pid_count; i++)
+		has_pid |= suspect->pids[i] == origin->process->pid;
+	return has_pid && suspect->blocks && suspect->pool == origin->pool &&
+	       suspect->stack == origin->stack &&
+	       (origin->stack || !strcmp(suspect->owner ?: "", origin->owner ?: ""));
+}
+
+/* @by_stack lists the origins of each stack, so that many suspects and many origins do not
+ * multiply. */
+static void write_own_origins(const struct keyed *by_stack, const struct suspect *suspect,
+			      struct json *json)
+{
+	const struct siblings *siblings = keyed__find(by_stack, (uintptr_t)suspect->stack, 0, 0);
+
+	for (size_t i = 0; siblings && i < siblings->count; i++)
+		if (is_from(suspect, siblings->origins[i]->thing))
+			json__unsigned(json, NULL, siblings->origins[i]->number);
+}
+
+static void write_suspect(struct html *html, const struct keyed *by_stack,
+			  const struct suspect *suspect, struct json *json)
 {
 	json__open(json, NULL, '{');
 	json__text(json, "verdict", verdict__name(suspect->verdict));
 	json__text(json, "evidence", suspect->evidence);
+	json__text(json, "advice", suspect->advice);
+	json__text(json, "what", suspect->what);
 	json__text(json, "type", suspect->type);
 	json__signed(json, "device", suspect->device);
+	json__text(json, "heldBy", suspect->held_by);
+	json__text(json, "owner", suspect->owner);
 	json__unsigned(json, "stack", stack_number(html, suspect->stack));
+	json__signed(json, "caller",
+		     suspect->caller ? (int64_t)number_of(&html->frames, suspect->caller) : -1);
 	json__unsigned(json, "bytes", suspect->bytes);
 	json__unsigned(json, "blocks", suspect->blocks);
 	json__unsigned(json, "errorBytes", suspect->error_bytes);
 	json__unsigned(json, "unknownBytes", suspect->unknown_bytes);
+	json__unsigned(json, "rate", to_whole(suspect->bytes_per_second));
+	json__bool(json, "isGrowing", suspect->is_growing);
+	levels__write_holder(&html->levels, suspect, json);
+	json__open(json, "pids", '[');
+	for (size_t i = 0; i < suspect->pid_count; i++)
+		json__signed(json, NULL, suspect->pids[i]);
+	json__close(json, ']');
+	json__open(json, "origins", '[');
+	write_own_origins(by_stack, suspect, json);
+	for (size_t i = 0; i < suspect->part_count; i++)
+		write_own_origins(by_stack, &suspect->parts[i], json);
+	json__close(json, ']');
 	json__close(json, '}');
+}
+
+static void write_conclusion(struct html *html, const struct conclusion *conclusion,
+			     struct json *json)
+{
+	struct keyed by_stack = { 0 };
+
+	for_each_item(const struct numbered, known, &html->origins) {
+		const struct origin *origin = known->thing;
+		struct siblings *siblings =
+			keyed__at(&by_stack, (uintptr_t)origin->stack, 0, 0, sizeof(*siblings));
+
+		siblings->origins = array_grow(siblings->origins, siblings->count, sizeof(void *));
+		siblings->origins[siblings->count++] = known;
+	}
+	json__text(json, "result", result__name(conclusion->result));
+	json__text(json, "conclusion", conclusion->text ?: "");
+	json__open(json, "suspects", '[');
+	for (size_t i = 0; i < conclusion->count; i++)
+		write_suspect(html, &by_stack, &conclusion->suspects[i], json);
+	json__close(json, ']');
+	for_each_item(struct siblings, siblings, &by_stack)
+		free(siblings->origins);
+	keyed__clear(&by_stack);
 }
 
 static void write_about(const struct html *html, struct json *json)
@@ -261,7 +366,8 @@ static void write_about(const struct html *html, struct json *json)
 		json__text(json, "host", process->run->host);
 	}
 	json__unsigned(json, "startMs", stream->start_ns / NS_PER_MS);
-	json__unsigned(json, "duration", page_time(stream, stream->now_ns));
+	json__unsigned(json, "from", page_time(stream, stream->start_ns));
+	json__unsigned(json, "to", page_time(stream, stream->now_ns));
 	json__unsigned(json, "lost", stream->lost);
 	json__unsigned(json, "shortStacks", stream->short_stacks);
 	json__bool(json, "hasDoubts", stream->has_doubts);
@@ -281,17 +387,18 @@ static void write_pools(struct html *html, struct json *json)
 	free(pools);
 }
 
-void html__write(struct html *html, const struct suspect *suspects, size_t suspect_count, FILE *out)
+void html__write(struct html *html, const struct conclusion *conclusion,
+		 const struct filter *filter, FILE *out)
 {
+	char *kept = filter__describe(filter, html->stream);
 	struct json json = { 0 };
 
 	json__open(&json, NULL, '{');
 	write_about(html, &json);
 	write_marks(html, &json);
-	json__open(&json, "suspects", '[');
-	for (size_t i = 0; i < suspect_count; i++)
-		write_suspect(html, &suspects[i], &json);
-	json__close(&json, ']');
+	json__text(&json, "filter", kept);
+	levels__write(&html->levels, &json);
+	write_conclusion(html, conclusion, &json);
 	/* Each of these three numbers what the next one lists. */
 	write_origins(html, &json);
 	write_stacks(html, &json);
@@ -300,4 +407,5 @@ void html__write(struct html *html, const struct suspect *suspects, size_t suspe
 	json__close(&json, '}');
 	write_page(out, &json);
 	json__clear(&json);
+	free(kept);
 }

@@ -48,16 +48,15 @@ function paintLayers(layers, width, height) {
 }
 
 // Returns the number of blocks in view.
-function drawMap(plot, view, origins) {
+function drawMap(plot, view, marks) {
 	const pool = view.pool, ratio = devicePixelRatio;
 	plot.begin(view.times, view.addresses);
 	const width = Math.round(plot.width * ratio), height = Math.round(plot.height * ratio);
 	const stride = width + 1, outlines = new Path2D();
 	const layers = BLOCK_LOOKS.map(() => new Int32Array(stride * (height + 1)));
-	const marked = Uint8Array.from(origins, (origin) => origin.stack === view.markedStack);
-	let count = 0, outlined = 0;
+	let count = 0, outlined = 0, pinned = null;
 	eachBlockInView(pool, view.times, view.addresses, width, height, (i, left, right, top, bottom) => {
-		const isMarked = marked[pool.origin[i]] && pool.state[i] === LIVE;
+		const isMarked = pool.state[i] === LIVE && view.suspect?.origins.has(pool.origin[i]);
 		const corners = layers[isMarked ? MARKED : pool.state[i]];
 		corners[top * stride + left]++;
 		corners[top * stride + right]--;
@@ -67,18 +66,23 @@ function drawMap(plot, view, origins) {
 			outlined++ < MOST_OUTLINES)
 			outlines.rect((left + 0.5) / ratio, (top + 0.5) / ratio, (right - left) / ratio,
 				(bottom - top) / ratio);
-		count++;
+		if (i === view.block)
+			pinned = [left - 1, top - 1, right - left + 2, bottom - top + 2].map((pixels) => pixels / ratio);
+		count += pool.weight(i);
 	});
 	plot.context.putImageData(paintLayers(layers, width, height), MARGIN.left * ratio,
 		MARGIN.top * ratio);
-	Object.assign(plot.context, { strokeStyle: "#ffffffb0", lineWidth: 1 / ratio });
+	Object.assign(plot.context, { strokeStyle: themeColour("panel"), lineWidth: 1 / ratio });
 	plot.context.stroke(outlines);
-	for (let i = 0; i <= 4; i++) {
+	Object.assign(plot.context, { strokeStyle: themeColour("ink"), lineWidth: 2 });
+	if (pinned)
+		plot.context.strokeRect(...pinned);
+	for (let i = 0; i <= 4 && pool.count; i++) {
 		const y = view.addresses[0] + (view.addresses[1] - view.addresses[0]) * i / 4;
 		plot.valueLabel(y, pool.addressAt(y));
 	}
 	plot.timeAxis();
-	plot.marks(view.marks.filter((mark) => mark.kind !== "step"));
+	plot.marks(marks.filter((mark) => mark.kind !== "step"));
 	plot.cursor(view.moment.time);
 	return count;
 }
@@ -95,18 +99,14 @@ function blockAt(pool, { time, value, timeStep, valueStep }) {
 	return nearest;
 }
 
-function describeBlock(trace, pool, point) {
-	const i = blockAt(pool, point);
-	if (i < 0)
-		return [];
-	const { stack, owner, pid } = trace.origins[pool.origin[i]];
-	const fate = [`freed after ${formatTime(pool.end[i] - pool.start[i])}`, "never freed",
-		"its free may have been lost"][pool.state[i]];
-	return [
-		`${formatBytes(pool.size[i])} at ${pool.addressAt(pool.y[i])}`,
-		`allocated at ${formatTime(pool.start[i])}, ${fate}`,
-		`pid ${pid}${owner ? `, ${owner}` : ""}`,
-		...trace.stacks[stack].keyFrames
-			.map((frame) => `${frame.name.slice(0, 120)} (${frame.where.split("/").pop()})`),
-	];
+// Among the blocks that are live at the moment, the next above or below the pinned one.
+function nextBlock(view, direction) {
+	const { pool, block } = view, isLive = pool.liveAt(view.moment);
+	const beyond = (a, b) => direction * (pool.y[a] - pool.y[b] || a - b) > 0;
+	let next = -1;
+	for (let i = 0; i < pool.count; i++)
+		if (isLive(i) && isShown(view, pool.origin[i]) && (block < 0 || beyond(i, block)) &&
+			(next < 0 || beyond(next, i)))
+			next = i;
+	return next < 0 ? block : next;
 }

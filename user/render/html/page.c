@@ -19,6 +19,9 @@ __asm__(".pushsection .rodata\n"
 	FILE_TEXT("usage.js")
 	FILE_TEXT("map.js")
 	FILE_TEXT("flame.js")
+	FILE_TEXT("blocks.js")
+	FILE_TEXT("pools.js")
+	FILE_TEXT("answer.js")
 	FILE_TEXT("page.js")
 	TEXT("</script></body></html>\\n")
 	".byte 0\n"

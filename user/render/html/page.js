@@ -2,181 +2,209 @@
 
 const trace = loadTrace();
 const usagePlot = new Plot(byId("usage")), mapPlot = new Plot(byId("map"));
-// A moment has `changes` as well as `time` because a peak may last less than one nanosecond.
-const view = { pool: null, neighbours: [], marks: [], times: [0, trace.duration], addresses: [0, 1],
-	moment: null, markedStack: null };
+const NEVER_FREED = { name: "end", time: null };
+const ADDRESS_MARGIN = 0.05;
 
-const peakOf = (pool) =>
-	({ name: "peak", time: pool.times[pool.peakChange], changes: pool.peakChange + 1 });
-const SUSPECTS_AT_ONCE = 30;
-const NEVER_FREED = { name: "end", time: null, changes: null };
-const allAddresses = () => [0, Math.max(view.pool.height, 1)];
+// A view never changes. Each choice makes a new one, and the earlier ones are the way back.
+let view = {};
+const earlierViews = [];
+// What follows from the view, and is slow to work out again.
+let curves, marks, flame;
 
 function drawPlots() {
-	drawUsage(usagePlot, view);
-	byId("in-view").textContent = `${plural(drawMap(mapPlot, view, trace.origins), "block")} in view`;
-	byId("reset").disabled =
-		`${view.times},${view.addresses}` === `0,${trace.duration},${allAddresses()}`;
+	drawUsage(usagePlot, view, curves, marks);
+	byId("in-view").textContent = `${plural(drawMap(mapPlot, view, marks), "block")} in view`;
+	byId("reset").disabled = `${view.times},${view.addresses}` === `${trace.times},${addressesOf(view)}`;
 }
 
-function zoom(times, addresses) {
-	view.times = fitRange(times, trace.duration);
-	view.addresses = fitRange(addresses, allAddresses()[1]);
-	drawPlots();
-}
-
-function chooseMoment(moment) {
-	view.moment = moment;
-	const root = buildFlame(trace, view, byId("grouping").value);
-	byId("moment").textContent = moment.time === null ? "Never freed" :
-		`Live at ${formatTime(moment.time)}`;
-	byId("held").textContent = formatAmount(root.bytes, root.blocks);
-	byId("at-peak").ariaPressed = moment.name === "peak";
-	byId("at-end").ariaPressed = moment.name === "end";
-	drawFlame(root);
-	drawPlots();
-}
-
-function showFigures(pool) {
-	const figure = (name, value, note) => element("div", "", element("dt", "", name),
-		element("dd", "", value), element("dd", "", note));
-	const amount = (name, { bytes, blocks }) => figure(name, formatBytes(bytes), plural(blocks, "block"));
-	// An OOM without a device does not say whether it was the host's.
-	const device = pool.device === UNKNOWN_DEVICE ? HOST : pool.device;
-	const ooms = view.marks.filter((mark) => mark.kind === "oom" && mark.device === device);
-	const failures = ooms.reduce((sum, mark) => sum + 1 + mark.suppressed, 0);
-	byId("figures").replaceChildren(
-		figure(formatDevice(pool.device), pool.type, plural(pool.allocated.blocks, "block")),
-		figure("Peak", formatBytes(pool.peak), `at ${formatTime(peakOf(pool).time)}`),
-		amount("Never freed", pool.neverFreed),
-		amount("Unknown fate", pool.unknown),
-		figure("Failed allocations", formatCount(failures),
-			ooms.length ? `first at ${formatTime(ooms[0].time)}` : "on this device"));
-}
-
-function stackList(stack) {
-	return element("ol", "stack", ...stack.path.map((frame) => {
-		const item = element("li", `clip ${frame.kind}`, frame.name, " ",
-			element("span", "where", frame.where.split("/").pop()));
-		item.title = `${frame.name}\n${frame.where}`;
-		return item;
-	}));
-}
-
-// `suspect` may be null.
-function choosePool(pool, suspect) {
-	view.pool = pool;
-	view.neighbours = trace.pools.filter((other) => other.device === pool.device);
-	view.marks = trace.marks.filter((mark) => mark.device < 0 || mark.device === pool.device);
-	view.addresses = allAddresses();
-	view.markedStack = suspect?.stack ?? null;
-	for (const other of trace.pools)
+function showPool() {
+	const { pool, suspect, isAlone } = view;
+	marks = trace.marks.filter((mark) => mark.device < 0 || mark.device === pool.device);
+	curves = chooseCurves(trace, view);
+	for (const other of trace.places)
 		other.button.ariaPressed = other === pool;
-	for (const other of trace.suspects.filter((each) => each.card))
-		other.card.open = other === suspect;
-	if (suspect?.card.children.length === 1)
-		suspect.card.append(stackList(trace.stacks[suspect.stack]));
-	byId("usage-legend").replaceChildren(
-		...view.neighbours.map((other) => legendEntry(other.colour, other.type)));
+	byId("usage-title").textContent = `${formatDevice(pool.device)}: ${isAlone ? suspectTitle(suspect) : "usage"}`;
+	byId("only").hidden = !suspect;
+	byId("only").ariaPressed = isAlone;
+	byId("usage-legend").replaceChildren(...curves.map(({ colour, name }) => legendEntry(colour, name)));
 	byId("map-legend").replaceChildren(...BLOCK_LOOKS.slice(0, suspect ? undefined : MARKED)
 		.map((look) => legendEntry(`rgb(${look.rgb})`, look.name)));
-	showFigures(pool);
-	chooseMoment(suspect ? NEVER_FREED : peakOf(pool));
+	showFigures(pool, marks);
+	listUnfreed(trace, view, pinFromList);
 }
 
-function listPools() {
-	const types = [...new Set(trace.pools.map((pool) => pool.type))];
-	trace.pools.forEach((pool, i) => {
-		const sparkline = element("canvas", "");
-		pool.colour = POOL_COLOURS[types.indexOf(pool.type) % POOL_COLOURS.length];
-		pool.button = element("button", "pool row", element("span", "clip", pool.type), sparkline,
-			element("span", "size", formatBytes(pool.peak)));
-		pool.button.title = `Peak of ${formatCount(pool.peak)} bytes`;
-		pool.button.onclick = () => choosePool(pool, null);
-		if (pool.device !== trace.pools[i - 1]?.device)
-			byId("pools").append(element("h3", "", formatDevice(pool.device)));
-		byId("pools").append(pool.button);
-		drawSparkline(sparkline, pool, trace.duration);
-	});
+function showMoment() {
+	const { moment, grouping } = view;
+	flame = buildFlame(trace, view);
+	byId("grouping").value = grouping;
+	byId("moment").textContent = grouping === "holder" ? "Held at the last inspection" :
+		moment.time === null ? "Never freed" : `Live at ${formatTime(moment.time)}`;
+	byId("held").textContent = formatAmount(flame.bytes, flame.blocks);
+	byId("at-peak").ariaPressed = grouping !== "holder" && moment.name === "peak";
+	byId("at-end").ariaPressed = grouping !== "holder" && moment.name === "end";
 }
 
-function suspectCard(suspect) {
-	const pool = suspect.pool, title = trace.stacks[suspect.stack].caller;
-	const blocks = suspect.blocks ? plural(suspect.blocks, "block") : "reserved and unused";
-	const doubts = (suspect.errorBytes ? `, ± ${formatBytes(suspect.errorBytes)}` : "") +
-		(suspect.unknownBytes ? `, ${formatBytes(suspect.unknownBytes)} more unknown` : "");
-	const verdict = element("span", "verdict", suspect.verdict);
-	verdict.dataset.verdict = suspect.verdict;
-	const summary = element("summary", "",
-		element("div", "row", verdict, element("strong", "clip", title?.name ?? pool.type),
-			formatBytes(suspect.bytes)),
-		element("p", "hint", `${formatDevice(pool.device)}, ${pool.type}, ${blocks}${doubts}`),
-		element("p", "hint", suspect.evidence));
-	const card = element("details", "", summary);
-	summary.onclick = (event) => {
-		event.preventDefault();
-		choosePool(pool, card.open ? null : suspect);
+function showFlame() {
+	const found = findFrames(flame, view.search), focus = flame.descend(view.frameKeys);
+	const index = found.findIndex(({ keys }) => `${keys}` === `${focus.keys}`);
+	if (searchText() !== view.search)
+		byId("search").value = view.search;
+	byId("matches").textContent = !view.search ? "" : !found.length ? "No match" :
+		`${index < 0 ? "" : `${index + 1} of `}${formatCount(found.length)} found`;
+	drawFlame(flame, focus, view.search, (frameKeys) => choose({ frameKeys }));
+}
+
+function show(next) {
+	const last = view, differs = (...keys) => keys.some((key) => next[key] !== last[key]);
+	const hasNewBlocks = differs("pool", "suspect", "isAlone");
+	view = next;
+	byId("back").disabled = !earlierViews.length;
+	showChosen(trace.suspects, view.suspect);
+	if (hasNewBlocks)
+		showPool();
+	if (hasNewBlocks || differs("moment", "grouping"))
+		showMoment();
+	if (hasNewBlocks || differs("moment", "grouping", "frameKeys", "search"))
+		showFlame();
+	if (hasNewBlocks || differs("moment", "times", "addresses", "block"))
+		drawPlots();
+	showPinned(trace, view);
+}
+
+// Steps of one `gesture`, such as turns of the wheel, are undone together.
+function choose(changes, gesture = null) {
+	if (!gesture || gesture !== view.gesture)
+		earlierViews.push(view);
+	show({ ...view, ...changes, gesture });
+}
+
+function goBack() {
+	if (earlierViews.length)
+		show({ ...earlierViews.pop(), gesture: null });
+}
+
+function addressesOf({ pool, suspect, isAlone }) {
+	const all = [0, Math.max(pool.height, 1)], own = isAlone && pool.rangeOf(suspect.origins);
+	const margin = own && (own[1] - own[0]) * ADDRESS_MARGIN;
+	return own ? fitRange([own[0] - margin, own[1] + margin], all) : all;
+}
+
+// The changes that bring other blocks into view.
+function lookingAt(pool, suspect, isAlone) {
+	const blocks = { pool, suspect, isAlone };
+	return { ...blocks, addresses: addressesOf(blocks), block: -1, frameKeys: [] };
+}
+
+function lookingAtSuspect(suspect) {
+	const grouping = !suspect.origins.size && suspect.heldBy ? "holder" :
+		suspect.owner && !suspect.stack.path.length ? "owner" : "folded";
+	return { ...lookingAt(suspect.pool, suspect, true), times: trace.times, moment: NEVER_FREED, grouping };
+}
+
+// The moment stays, though it is no longer a peak.
+function choosePool(pool) {
+	const moment = view.moment.name === "peak" && pool !== view.pool ? { time: view.moment.time } : view.moment;
+	choose({ ...lookingAt(pool, view.suspect, false), moment, grouping: pool.count ? view.grouping : "holder" });
+}
+
+function chooseMoment(moment, changes = {}, gesture = null) {
+	choose({ moment, grouping: view.grouping === "holder" && view.pool.count ? "folded" : view.grouping, ...changes }, gesture);
+}
+
+function pinFromList(block) {
+	choose({ block });
+	byId("pinned").scrollIntoView({ block: "center" });
+}
+
+const searchText = () => byId("search").value.toLowerCase();
+
+// Goes to the first match, or to the one after the present. What the suspect hides is searched too.
+function search(isNext) {
+	const text = searchText();
+	if (text && view.isAlone && !findFrames(flame, text).length)
+		choose({ ...lookingAt(view.pool, view.suspect, false), search: text }, "search");
+	const found = findFrames(flame, text);
+	const index = isNext ? found.findIndex(({ keys }) => `${keys}` === `${view.frameKeys}`) + 1 : 0;
+	choose({ search: text, frameKeys: found[index % found.length]?.keys ?? [] }, "search");
+}
+
+function listenToPlots() {
+	let beforeClick;
+	const pick = (time, changes, gesture) => {
+		beforeClick = { moment: view.moment, block: view.block, grouping: view.grouping };
+		chooseMoment({ time }, changes, gesture);
 	};
-	return card;
-}
-
-function listSuspects() {
-	const unlisted = trace.suspects.filter((suspect) => !suspect.card);
-	for (const suspect of unlisted.splice(0, SUSPECTS_AT_ONCE))
-		byId("suspects").append(suspect.card = suspectCard(suspect));
-	byId("more").hidden = !unlisted.length;
-	byId("more").textContent = `Show more (${formatCount(unlisted.length)} left)`;
-	if (!trace.suspects.length)
-		byId("suspects").append(element("p", "hint", "No stack kept growing."));
-}
-
-function showHeader() {
-	const notice = (text) => byId("notices").append(element("p", "notice", text));
-	const started = new Date(trace.startMs).toISOString().slice(0, 19).replace("T", " ");
-	const source = !trace.processes ? "no process" :
-		visible(`${trace.comm ?? "process"} (pid ${trace.pid})` +
-			(trace.processes > 1 ? ` and ${formatCount(trace.processes - 1)} more` : "") +
-			(trace.host ? ` on ${trace.host}` : ""));
-	document.title = `${source} - memscope-bpf`;
-	byId("source").textContent = source;
-	byId("about").textContent = `${started} UTC, ${formatTime(trace.duration)}`;
-	if (trace.lost)
-		notice(`The trace lost ${plural(trace.lost, "record")}.` + (trace.hasDoubts ?
-			" Blocks whose free may have been lost leave the curve at the loss, and count as unknown." : ""));
-	if (trace.shortStacks)
-		notice(`${plural(trace.shortStacks, "stack")} came short or not at all. Their blocks are counted.`);
-	if (trace.isSampled)
-		notice("The trace is sampled. Bytes and counts of blocks are estimates; " +
-			"the map shows only the samples.");
-	if (trace.isCutShort)
-		notice("The trace is cut short: blocks shown as never freed were live where it ends.");
-	if (!trace.pools.length)
-		notice("This trace holds no blocks.");
-}
-
-function listen() {
-	const actions = {
-		pick: (time) => chooseMoment({ time, changes: view.pool.changesUntil(time) }),
-		reset: () => zoom([0, trace.duration], allAddresses()),
+	const zoom = (times, addresses, gesture) => choose({ times: fitRange(times, trace.times),
+		addresses: fitRange(addresses, [0, Math.max(view.pool.height, 1)]) }, gesture);
+	const reset = (changes) => choose({ times: trace.times, addresses: addressesOf(view), ...changes });
+	const shared = {
+		reset,
+		time: () => view.moment.time,
+		moveTo: (time) => pick(time, {}, "keys"),
+		// Its first click has chosen a moment, which the reader did not mean.
+		doubleClick: () => {
+			goBack();
+			reset(beforeClick);
+		},
 	};
-	usagePlot.listen({ ...actions, zoom: (times) => zoom(times, view.addresses),
-		describe: (point) => describeUsage(view, point) });
-	mapPlot.listen({ ...actions, zoom, describe: (point) => describeBlock(trace, view.pool, point) });
-	byId("more").onclick = listSuspects;
-	byId("reset").onclick = actions.reset;
-	byId("at-peak").onclick = () => chooseMoment(peakOf(view.pool));
-	byId("at-end").onclick = () => chooseMoment(NEVER_FREED);
-	byId("grouping").onchange = () => chooseMoment(view.moment);
+	usagePlot.listen({ ...shared, pick: ({ time }) => pick(time),
+		zoom: (times, _, gesture) => zoom(times, view.addresses, gesture),
+		describe: (point) => describeUsage(curves, marks, point) });
+	mapPlot.listen({ ...shared, zoom, pick: (point) => pick(point.time, { block: blockAt(view.pool, point) }),
+		describe: (point) => describeBlock(trace, view.pool, blockAt(view.pool, point)),
+		step: (direction) => choose({ block: nextBlock(view, direction) }, "keys") });
+	byId("reset").onclick = () => reset();
 	addEventListener("resize", drawPlots);
 }
 
-showHeader();
-if (trace.pools.length) {
-	const leak = trace.suspects[0]?.verdict === "leak" ? trace.suspects[0] : null;
-	const largest = trace.pools.reduce((most, pool) => (pool.peak > most.peak ? pool : most));
-	byId("layout").hidden = false;
-	listPools();
-	listSuspects();
+function listen() {
+	byId("back").onclick = goBack;
+	addEventListener("keydown", (event) => event.key === "Escape" && (event.preventDefault(), goBack()));
+	byId("only").onclick = () => choose(lookingAt(view.isAlone ? view.pool : view.suspect.pool, view.suspect, !view.isAlone));
+	byId("at-peak").onclick = () => view.pool.count && chooseMoment(view.pool.peakMoment());
+	byId("at-end").onclick = () => chooseMoment(NEVER_FREED);
+	byId("grouping").onchange = () => choose({ grouping: byId("grouping").value, frameKeys: [] });
+	byId("search").oninput = () => search(false);
+	byId("search").onkeydown = (event) => event.key === "Enter" && search(true);
+	byId("flame-box").onkeydown = (event) => {
+		const node = neighbourFrame(flame.descend(view.frameKeys), event.key);
+		if (event.key.startsWith("Arrow"))
+			event.preventDefault();
+		if (node)
+			choose({ frameKeys: node.keys }, "frames");
+	};
+	byId("unfreed-panel").ontoggle = () => listUnfreed(trace, view, pinFromList);
+	copyOnClick(byId("copy-stack"), () => byId("pinned").textContent);
+	listenToPlots();
+}
+
+function useTheme(isDark) {
+	document.documentElement.dataset.theme = isDark ? "dark" : "light";
+	byId("theme").textContent = isDark ? "Light" : "Dark";
+	byId("theme").onclick = () => useTheme(!isDark);
+	if (view.pool)
+		drawPlots();
+}
+
+function firstView() {
+	const largest = trace.places.reduce((most, pool) => (pool.peak > most.peak ? pool : most));
+	const isAlarming = ["leak", "fragmentation"].includes(trace.suspects[0]?.verdict);
+	const opening = isAlarming ? lookingAtSuspect(trace.suspects[0]) :
+		{ ...lookingAt(largest, null, false), times: trace.times,
+			moment: largest.count ? largest.peakMoment() : NEVER_FREED,
+			grouping: largest.count ? "folded" : "holder" };
+	return { ...opening, search: "" };
+}
+
+useTheme(matchMedia("(prefers-color-scheme: dark)").matches);
+showAnswer(trace);
+copyOnClick(byId("copy-answer"), () => answerText(trace, view.suspect));
+listSuspects(trace.suspects, (suspect) => choose(lookingAtSuspect(suspect)));
+if (trace.places.length) {
+	listPools(trace, choosePool);
 	listen();
-	choosePool(leak?.pool ?? largest, leak);
+	show(firstView());
+} else {
+	for (const panel of document.querySelectorAll(".of-pool, #back"))
+		panel.hidden = true;
 }

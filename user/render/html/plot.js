@@ -1,9 +1,10 @@
-// A canvas with time across it: the axes, the marks, and zooming with the pointer.
+// A canvas with time across it: the axes, the marks, and zooming with the pointer and the keys.
 
 const MARGIN = { left: 112, right: 8, top: 16, bottom: 20 };
-const INK = "#1b2433", MUTED = "#5f6b7e", RULE = "#e9edf3", ALARM = "#c92a3a";
-const MARK_COLOURS = { step: "#b4bdcc", oom: ALARM, loss: "#b7791f" };
+const MARK_COLOURS = { step: "axis", oom: "alarm", loss: "warning" };
 const DRAG_PIXELS = 4;
+// What one press of a key moves the moment by, and pans by, as parts of the width.
+const KEY_STEP = 0.02, KEY_PAN = 0.2;
 
 // Sizes the canvas to its box, which also clears it. Drawing is then in CSS pixels.
 function freshContext(canvas) {
@@ -15,12 +16,14 @@ function freshContext(canvas) {
 	return context;
 }
 
-// A range [from, to] of at least one unit, moved and cut to lie within [0, limit].
-function fitRange([from, to], limit) {
-	const span = Math.min(Math.max(to - from, 1), limit);
-	from = Math.min(Math.max(from, 0), limit - span);
+// A range of at least one unit, moved and cut to lie within the limits.
+function fitRange([from, to], [first, last]) {
+	const span = Math.min(Math.max(to - from, 1), last - first);
+	from = Math.min(Math.max(from, first), last - span);
 	return [from, from + span];
 }
+
+const scaleAbout = (range, centre, factor) => range.map((end) => centre + (end - centre) * factor);
 
 class Plot {
 	constructor(canvas) {
@@ -34,6 +37,10 @@ class Plot {
 		this.times = times;
 		this.values = values;
 		this.context.translate(MARGIN.left, MARGIN.top);
+	}
+
+	clip() {
+		this.context.clip(new Path2D(`M-5 0h${this.width + 10}v${this.height + 1}H-5z`));
 	}
 
 	x(time) {
@@ -56,7 +63,7 @@ class Plot {
 			timeStep, valueStep };
 	}
 
-	label(text, x, y, align, colour = MUTED) {
+	label(text, x, y, align, colour = themeColour("muted")) {
 		Object.assign(this.context, { fillStyle: colour, textAlign: align });
 		this.context.fillText(text, x, y);
 	}
@@ -85,16 +92,17 @@ class Plot {
 			this.label(time ? formatTime(time, step) : "0", x, this.height + 15,
 				x > this.width - 30 ? "right" : "center");
 		}
-		this.horizontal(this.values[0], "#c5ccd8");
+		this.horizontal(this.values[0], themeColour("axis"));
 	}
 
 	// Steps thin out where they crowd; an OOM or a loss always gets its line.
 	marks(marks) {
 		const taken = [];
 		for (const kind of ["oom", "loss", "step"]) {
+			const colour = themeColour(MARK_COLOURS[kind]);
 			let last = -Infinity;
 			for (const mark of marks) {
-				const x = this.x(mark.time), colour = MARK_COLOURS[kind];
+				const x = this.x(mark.time);
 				if (mark.kind !== kind || x < 0 || x > this.width ||
 					x - last < (kind === "step" ? 64 : 1))
 					continue;
@@ -104,7 +112,7 @@ class Plot {
 					continue;
 				taken.push(x);
 				this.label(mark.label, x, -4, x > this.width - 24 ? "right" : "center",
-					kind === "step" ? MUTED : colour);
+					kind === "step" ? undefined : colour);
 			}
 		}
 	}
@@ -113,28 +121,51 @@ class Plot {
 		if (time === null || time < this.times[0] || time > this.times[1])
 			return;
 		const x = Math.round(this.x(time));
-		this.context.fillStyle = INK;
+		this.context.fillStyle = themeColour("ink");
 		for (let y = 0; y < this.height; y += 6)
 			this.context.fillRect(x, y, 1, 4);
 		this.context.fill(new Path2D(`M${x - 4} 0h9l-4.5 6z`));
 	}
 
-	// `actions` has zoom(times, values), pick(time), reset() and describe(point).
+	// `actions` has zoom(times, values, gesture), pick(point), describe(point), doubleClick() and
+	// reset(); and for the keys time(), moveTo(time), and perhaps step(direction).
 	listen(actions) {
 		const canvas = this.canvas;
 		canvas.onpointerdown = (event) => event.button || this.drag(event, actions);
 		canvas.onpointermove = (event) =>
 			showTip(event, event.buttons ? [] : actions.describe(this.locate(event)));
 		canvas.onpointerleave = (event) => showTip(event, []);
-		canvas.ondblclick = actions.reset;
+		canvas.onclick = (event) => event.detail === 1 && !this.hasDragged && actions.pick(this.locate(event));
+		canvas.ondblclick = actions.doubleClick;
+		canvas.onkeydown = (event) => this.press(event, actions);
 		canvas.onwheel = (event) => {
 			if (!event.ctrlKey && !event.metaKey)
 				return;
 			event.preventDefault();
 			const { time, value } = this.locate(event), factor = 1.002 ** event.deltaY;
-			const about = (range, centre) => range.map((end) => centre + (end - centre) * factor);
-			actions.zoom(about(this.times, time), about(this.values, value));
+			actions.zoom(scaleAbout(this.times, time, factor), scaleAbout(this.values, value, factor), "wheel");
 		};
+	}
+
+	press(event, actions) {
+		const [from, to] = this.times, time = Math.min(Math.max(actions.time() ?? to, from), to);
+		const zoom = (times) => actions.zoom(times, this.values, "keys");
+		const move = (direction) => (event.shiftKey ?
+			zoom(this.times.map((end) => end + direction * KEY_PAN * (to - from))) :
+			actions.moveTo(Math.min(Math.max(time + direction * KEY_STEP * (to - from), from), to)));
+		const act = {
+			ArrowLeft: () => move(-1),
+			ArrowRight: () => move(1),
+			ArrowUp: actions.step && (() => actions.step(1)),
+			ArrowDown: actions.step && (() => actions.step(-1)),
+			"+": () => zoom(scaleAbout(this.times, time, 0.5)),
+			"-": () => zoom(scaleAbout(this.times, time, 2)),
+			0: () => actions.reset(),
+		}[event.key];
+		if (!act || event.ctrlKey || event.metaKey || event.altKey)
+			return;
+		event.preventDefault();
+		act();
 	}
 
 	drag(down, actions) {
@@ -150,7 +181,7 @@ class Plot {
 			const dx = event.clientX - down.clientX, dy = event.clientY - down.clientY;
 			if (down.shiftKey) {
 				actions.zoom(times.map((end) => end - dx * from.timeStep),
-					values.map((end) => end + dy * from.valueStep));
+					values.map((end) => end + dy * from.valueStep), "pan");
 				return;
 			}
 			box.hidden = false;
@@ -159,16 +190,13 @@ class Plot {
 		});
 		on("pointerup", (event) => {
 			finish();
-			if (down.shiftKey)
-				return;
 			const to = this.locate(event), ordered = (a, b) => [Math.min(a, b), Math.max(a, b)];
 			const isWide = Math.abs(event.clientX - down.clientX) > DRAG_PIXELS;
 			const isTall = Math.abs(event.clientY - down.clientY) > DRAG_PIXELS;
-			if (isWide || isTall)
+			this.hasDragged = isWide || isTall;
+			if (this.hasDragged && !down.shiftKey)
 				actions.zoom(isWide ? ordered(from.time, to.time) : times,
 					isTall ? ordered(from.value, to.value) : values);
-			else
-				actions.pick(from.time);
 		});
 	}
 }

@@ -26,7 +26,10 @@ function formatBytes(bytes) {
 }
 
 const formatCount = (count) => Math.round(count).toLocaleString("en-US");
-const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+const plural = (count, noun) => `${formatCount(count)} ${noun}${Math.round(count) === 1 ? "" : "s"}`;
+const formatChange = (bytes) => `${bytes < 0 ? "−" : "+"}${formatBytes(Math.abs(bytes))}`;
+const formatFrame = ({ name, where }) => `${name}  ${where}`.trim();
+const shortWhere = (frame) => frame.where.split("/").pop();
 const formatAmount = (bytes, blocks) => `${formatBytes(bytes)} in ${plural(blocks, "block")}`;
 const HOST = -1, UNKNOWN_DEVICE = -2;
 const formatDevice = (device) =>
@@ -44,6 +47,27 @@ function legendEntry(colour, text) {
 	const swatch = element("span", "swatch");
 	swatch.style.background = colour;
 	return element("span", "clip", swatch, text);
+}
+
+const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+function showMoreButton(button, left, listMore) {
+	button.hidden = !left;
+	button.textContent = `Show more (${formatCount(left)} left)`;
+	button.onclick = listMore;
+}
+
+// navigator.clipboard is missing from a page that is served over plain HTTP.
+function copyOnClick(button, makeText) {
+	button.onclick = () => {
+		document.addEventListener("copy", (event) => {
+			event.clipboardData.setData("text/plain", makeText());
+			event.preventDefault();
+			button.textContent = "Copied";
+		}, { once: true });
+		document.execCommand("copy");
+	};
+	button.onblur = () => (button.textContent = "Copy");
 }
 
 // Hides the tip if there are no lines.

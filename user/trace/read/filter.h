@@ -19,3 +19,6 @@ bool filter__has_pid(const struct filter *filter, pid_t pid);
 bool filter__has_device(const struct filter *filter, int device);
 bool filter__has_pool(const struct filter *filter, const struct type *type, int device);
 bool filter__has_size(const struct filter *filter, uint64_t size);
+
+/* What it keeps, such as "device 0; from 5 s", or "" if that is everything. The caller frees it. */
+char *filter__describe(const struct filter *filter, const struct stream *stream);
