@@ -73,7 +73,7 @@ USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -DMEMSCOPE_VERSION='"$(VERSION)"' -Iuser 
 UNIT_FLAGS := -DBUILD_DIR='"$(BUILD)"'
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LIBS := -lbpf -ldw -lelf -liberty -lcapstone -lcsv -lsqlite3 -lyajl_s -lz -lm -pthread
-LIBS += -levent_openssl -levent_extra -levent_core -lssl -lcrypto
+LIBS += -levent_openssl -levent_extra -levent_core -lssl -lcrypto -lncursesw -ltinfo
 
 BPF_ARCH_x86_64 := x86
 BPF_ARCH_aarch64 := arm64

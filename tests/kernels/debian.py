@@ -33,6 +33,7 @@ STATIC_LIBRARIES = (
     "libevent-dev",
     "libiberty-dev",
     "liblzma-dev",
+    "libncurses-dev",
     "libsqlite3-dev",
     "libssl-dev",
     "libyajl-dev",

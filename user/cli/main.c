@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/parser.h"
+#include "cli/top.h"
 #include "util/log.h"
 
 static int run(const struct options *options)
@@ -12,7 +13,7 @@ static int run(const struct options *options)
 		[COMMAND_TRACE] = command_trace,     [COMMAND_DOCTOR] = command_doctor,
 		[COMMAND_AGENT] = command_agent,     [COMMAND_REPORT] = command_report,
 		[COMMAND_DIFF] = command_diff,	     [COMMAND_EXPORT] = command_export,
-		[COMMAND_INSPECT] = command_inspect,
+		[COMMAND_INSPECT] = command_inspect, [COMMAND_TOP] = command_top,
 	};
 
 	if (options->wants_help)
