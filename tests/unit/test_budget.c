@@ -141,7 +141,7 @@ static void test_windows_are_short_and_unequal(void **state)
 	struct outcome out = simulate((struct load){ 0.05, 1, 0, 1.5, .scale = 2 });
 
 	(void)state;
-	assert_between(out.dearest_window_ns, 2 * out.cheapest_window_ns, 100 * NS_PER_MS);
+	assert_between(out.dearest_window_ns, 2 * out.cheapest_window_ns, 40 * NS_PER_MS);
 }
 
 static void test_the_weights_of_windows_add_up_to_the_whole(void **state)

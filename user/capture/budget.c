@@ -14,8 +14,12 @@
 
 /* The bucket holds the share of this long. No burst is delayed by more. */
 #define BUCKET_NS (2.0 * NS_PER_SECOND)
-/* Smaller windows would be spent on placing and removing their probes. */
 #define MIN_BUCKET_NS (40.0 * NS_PER_MS)
+/* The average window costs this part of the bucket, or this long: a smaller one would be spent on
+ * placing and removing its probes.
+ */
+#define WINDOW_PART 0.2
+#define MIN_WINDOW_NS (12.0 * NS_PER_MS)
 /* A process that mostly waits, as for its device, counts as running this much of the time. */
 #define MIN_RUNNING 0.1
 /* A pause earns less than the share, which leaves room for the error of the estimate. */
@@ -27,7 +31,7 @@
 #define MAX_SCALE 10.0
 /* A trap also leaves the process's caches colder, which shows as its own time. */
 #define AFTERMATH 1.15
-#define KEPT_PER_WINDOW 0.95
+#define KEPT_PER_WINDOW 0.98
 
 static double bucket_ns(const struct budget_terms *terms)
 {
@@ -180,7 +184,8 @@ bool budget__decide(struct budget *budget, const struct budget_terms *terms, dou
 		return false;
 	start_afresh(budget);
 	if (!before) {
-		budget->window_ns = bucket_ns(terms) * (0.25 + chance / 2);
+		budget->window_ns =
+			fmax(WINDOW_PART * bucket_ns(terms), MIN_WINDOW_NS) * (0.5 + chance);
 		budget->busiest /= 2;
 		fade(&budget->probed);
 		fade(&budget->paused);

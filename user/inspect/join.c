@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "inspect/chunk_check.h"
 #include "inspect/publish.h"
 #include "model/books.h"
+#include "providers/libc.h"
 
 /* A driver rounds up less than this. More, and the buffer is only the first tenant of a segment. */
 #define DRIVER_SLACK 512
@@ -25,6 +27,8 @@ struct share {
 struct join {
 	const struct publication *to;
 	struct keyed shares;
+	struct memory *memory; /* once a chunk has to be looked up */
+	bool is_unreadable;
 };
 
 static int compare_address(const void *address, const void *buffer)
@@ -34,6 +38,8 @@ static int compare_address(const void *address, const void *buffer)
 
 static const struct held_buffer *find_buffer(const struct inspection *inspection, uint64_t address)
 {
+	if (!inspection->buffer_count)
+		return NULL;
 	return bsearch(&address, inspection->buffers, inspection->buffer_count,
 		       sizeof(*inspection->buffers), compare_address);
 }
@@ -100,6 +106,18 @@ static bool has_missed_tensors(const struct inspection *inspection)
 	return false;
 }
 
+static enum sighting look_up_chunk(struct join *join, const struct survivor *survivor)
+{
+	struct memory_source *source;
+
+	if (!join->memory && !join->is_unreadable) {
+		join->is_unreadable = process_source__open(join->to->process->pid, &source) != 0;
+		join->memory = join->is_unreadable ? NULL : memory__new(source, NULL);
+	}
+	return join->memory ? chunk__check(join->memory, survivor->address, survivor->size) :
+			      SIGHTING_NONE;
+}
+
 /* Its address may have changed hands, so the buffer must be as large as the request was, and be
  * there at every inspection. It counts for itself alone: the holder's own bytes are known.
  */
@@ -113,19 +131,21 @@ static enum sighting join_survivor(void *context, const struct survivor *survivo
 
 	if (survivor->start_ns >= join->to->look->start_ns)
 		return SIGHTING_NONE;
-	if (!row || survivor->size - buffer->bytes > slack_in(survivor))
-		return !buffer && has_missed_tensors(inspection) ? SIGHTING_NONE : SIGHTING_MISSING;
-	add_share(join, survivor->origin, row, survivor->size, 1);
-	return SIGHTING_FOUND;
+	if (row && survivor->size - buffer->bytes <= slack_in(survivor)) {
+		add_share(join, survivor->origin, row, survivor->size, 1);
+		return SIGHTING_FOUND;
+	}
+	if (survivor->origin->pool->type == &libc_type)
+		return look_up_chunk(join, survivor);
+	return !buffer && has_missed_tensors(inspection) ? SIGHTING_NONE : SIGHTING_MISSING;
 }
 
 void publish_join(const struct publication *to)
 {
 	struct join join = { .to = to };
 
-	if (!to->inspection->buffer_count)
-		return;
-	process__visit_blocks(to->process, join_block, &join);
+	if (to->inspection->buffer_count)
+		process__visit_blocks(to->process, join_block, &join);
 	if (to->feed) {
 		struct survival *survival = &books__ledger(to->feed->books)->survival;
 
@@ -146,5 +166,7 @@ void publish_join(const struct publication *to)
 						    .stack = share->origin->stack },
 				  &attrs);
 	}
+	if (join.memory)
+		memory__free(join.memory);
 	keyed__clear(&join.shares);
 }

@@ -155,7 +155,8 @@ struct entry *ledger__add(struct ledger *ledger, const struct operation *op)
 	entry->block.origin = stream__origin(&ledger->model->stream, ledger->process,
 					     entry__account(entry)->holding, op->stack, NULL);
 	entry->serial = ++ledger->last_serial;
-	survival__note_reuse(&ledger->survival, op->keyspace, op->key);
+	survival__note_allocation(&ledger->survival, op->keyspace, op->key,
+				  ledger->model->stream.now_ns);
 	survival__keep_current(&ledger->survival, &ledger->model->stream);
 	entry->key = op->key;
 	entry->is_in_doubt = op->in_doubt;
@@ -272,9 +273,10 @@ void ledger__end(struct ledger *ledger, struct entry *entry, const struct operat
 		block_event(ledger, entry, op,
 			    used_by(entry__account(entry)) - block__bytes(&entry->block), false);
 	if (entry->is_in_doubt)
-		survival__note_reuse(&ledger->survival, entry->keyspace, entry->key);
+		survival__forget(&ledger->survival, entry->keyspace, entry->key);
 	else if (op && entry->block.id)
-		survival__note_life(&ledger->survival, &entry->block, ledger->model->stream.now_ns);
+		survival__note_life(&ledger->survival, &entry->block, entry->keyspace,
+				    ledger->model->stream.now_ns);
 	unlist_entry(ledger, entry);
 	close_entry(ledger, entry, op ? BLOCK_FREED : BLOCK_UNKNOWN, ledger->model->stream.now_ns);
 }
@@ -294,8 +296,7 @@ static void add_survivors(struct ledger *ledger, unsigned int keyspace, const st
 	while ((entry = table__next(sure_table(ledger, keyspace), &cursor)))
 		if (entry->block.id && !entry->is_in_doubt && !entry->may_be_freed &&
 		    (!type || entry->block.kind->type == type))
-			survival__add(&ledger->survival, &entry->block, keyspace, entry->key,
-				      ledger->model->stream.now_ns);
+			survival__add(&ledger->survival, &entry->block, keyspace, entry->key);
 }
 
 static void doubt_keyspace(struct ledger *ledger, unsigned int keyspace, const struct type *type)

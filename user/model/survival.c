@@ -99,15 +99,17 @@ static void drop(struct survival *survival, struct survivor *survivor)
 	survival->has_changed = true;
 }
 
-void survival__note_life(struct survival *survival, const struct block *block, uint64_t end_ns)
+void survival__note_life(struct survival *survival, const struct block *block,
+			 unsigned int keyspace, uint64_t end_ns)
 {
 	struct lineage *lineage = lineage_of(survival, block->origin);
 
+	survival->last_call_ns[keyspace] = end_ns;
 	lineage->frees++;
 	lineage->lives[class_of(end_ns - block->start_ns)]++;
 }
 
-void survival__note_reuse(struct survival *survival, unsigned int keyspace, uint64_t key)
+void survival__forget(struct survival *survival, unsigned int keyspace, uint64_t key)
 {
 	struct survivor *survivor = table__get(&survival->blocks, key_of(keyspace, key));
 
@@ -118,10 +120,17 @@ void survival__note_reuse(struct survival *survival, unsigned int keyspace, uint
 	drop(survival, survivor);
 }
 
+void survival__note_allocation(struct survival *survival, unsigned int keyspace, uint64_t key,
+			       uint64_t now_ns)
+{
+	survival->last_call_ns[keyspace] = now_ns;
+	survival__forget(survival, keyspace, key);
+}
+
 void survival__note_old_free(struct survival *survival, unsigned int keyspace, uint64_t key)
 {
 	balance_of(survival, keyspace)->old_frees++;
-	survival__note_reuse(survival, keyspace, key);
+	survival__forget(survival, keyspace, key);
 }
 
 /* One that is kept by chance stands for the others too, so the sums stay unbiased. */
@@ -148,7 +157,7 @@ static void thin(struct survival *survival)
 }
 
 void survival__add(struct survival *survival, const struct block *block, unsigned int keyspace,
-		   uint64_t key, uint64_t now_ns)
+		   uint64_t key)
 {
 	struct lineage *lineage = lineage_of(survival, block->origin);
 	struct survivor survivor = { .address = block->address,
@@ -157,7 +166,10 @@ void survival__add(struct survival *survival, const struct block *block, unsigne
 				     .origin = block->origin,
 				     .blocks = fmax(survival->weight, 1) * block__count(block),
 				     .key = key_of(keyspace, key),
-				     .age_ns = now_ns - block->start_ns,
+				     .age_ns = survival->last_call_ns[keyspace] > block->start_ns ?
+						       survival->last_call_ns[keyspace] -
+							       block->start_ns :
+						       0,
 				     .window = survival->window,
 				     .keyspace = (uint8_t)keyspace };
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "model/operation.h"
 #include "trace/stream.h"
 
 struct survivor {
@@ -24,6 +25,7 @@ struct survival {
 	double least_bytes;		 /* one that stands for fewer is followed only by chance */
 	double weight;			 /* of the window that is ending, or 0 */
 	uint64_t published_ns;
+	uint64_t last_call_ns[KEYSPACE_COUNT]; /* a later free may have gone unseen */
 	uint32_t window;
 	bool has_changed;
 };
@@ -31,13 +33,17 @@ struct survival {
 void survival__clear(struct survival *survival);
 
 /* What the probes see: the free of an open block, that of any other, and an allocation. */
-void survival__note_life(struct survival *survival, const struct block *block, uint64_t end_ns);
+void survival__note_life(struct survival *survival, const struct block *block,
+			 unsigned int keyspace, uint64_t end_ns);
 void survival__note_old_free(struct survival *survival, unsigned int keyspace, uint64_t key);
-void survival__note_reuse(struct survival *survival, unsigned int keyspace, uint64_t key);
+void survival__note_allocation(struct survival *survival, unsigned int keyspace, uint64_t key,
+			       uint64_t now_ns);
+/* The block that had @key has gone. */
+void survival__forget(struct survival *survival, unsigned int keyspace, uint64_t key);
 
 /* For an open block that is about to be in doubt. */
 void survival__add(struct survival *survival, const struct block *block, unsigned int keyspace,
-		   uint64_t key, uint64_t now_ns);
+		   uint64_t key);
 /* The blocks that are added between these two calls stand for @weight like them. @keyspaces has a
  * bit for each whose probes go.
  */

@@ -1,0 +1,60 @@
+"""Does one kind of work without a break from its first order on, and obeys others in between."""
+
+import _ctypes
+import ctypes
+import select
+import sys
+
+import abi
+
+library = ctypes.CDLL(sys.argv[1])
+libc = ctypes.CDLL(None)
+alloc_cpu, free_cpu = library[abi.ALLOC_CPU], library[abi.FREE_CPU]
+alloc_cpu.restype = libc.malloc.restype = ctypes.c_void_p
+free_cpu.argtypes = libc.free.argtypes = [ctypes.c_void_p]
+kept = []
+
+
+def rest():
+    select.select([sys.stdin], [], [])
+
+
+def tensors():
+    for _ in range(100):
+        free_cpu(alloc_cpu(256))
+    kept.append(alloc_cpu(256))
+
+
+def chunks():
+    for _ in range(100):
+        libc.free(libc.malloc(3000))
+    kept.append(libc.malloc(3000))
+
+
+def free_chunks():
+    while kept:
+        libc.free(kept.pop())
+    rest()
+
+
+def code():
+    for _ in range(100):
+        eval("1")
+
+
+def libraries():
+    _ctypes.dlclose(ctypes.CDLL(sys.argv[2])._handle)
+
+
+def load():
+    ctypes.CDLL(sys.argv[3])
+    libraries()
+
+
+work = rest
+print("ready", flush=True)
+while True:
+    work()
+    if select.select([sys.stdin], [], [], 0)[0]:
+        work = globals()[sys.stdin.readline().strip()]
+        print(len(kept), flush=True)
