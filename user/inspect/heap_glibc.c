@@ -23,10 +23,6 @@
 #define ARENA_FLAGS 4 /* from its start */
 #define FLAG_SCATTERED 2
 
-/* struct malloc_par, counted back from its `sbrk_base`. */
-#define BEFORE_MAPPED_BYTES 16
-#define BEFORE_MAX_MAPPED_BYTES 8
-
 /* heap_info, which starts each segment of the other arenas. */
 #define SEGMENT_ALIGNMENT (UINT64_C(64) << 20)
 #define SEGMENT_PREVIOUS 8
@@ -40,7 +36,7 @@
 #define MIN_CHUNK 32
 
 #define MAX_ARENAS 8192
-#define MAX_SEGMENTS 65536
+#define MAX_SEGMENTS 16384
 #define MAX_FAST_CHUNKS (1U << 24)
 #define MAX_DATA_BYTES (UINT64_C(4) << 20)
 /* After a change under the walk, it goes on where this many chunks follow each other. */
@@ -119,11 +115,20 @@ static bool is_main_arena(struct glibc_heap *heap, uint64_t top_field)
 	return false;
 }
 
+/* `mmapped_mem` and its maximum come before `sbrk_base`. Up to 2.23 an unused word lies between. */
+static uint64_t mapped_field(struct memory *memory, uint64_t base_field)
+{
+	const bool has_gap =
+		!memory__u64(memory, base_field - 8) && memory__u64(memory, base_field - 16);
+
+	return base_field - (has_gap ? 24 : 16);
+}
+
 static bool is_parameters(const struct glibc_heap *heap, uint64_t field, uint64_t base)
 {
 	struct memory *memory = heap->memory;
-	const uint64_t bytes = memory__u64(memory, field - BEFORE_MAPPED_BYTES);
-	const uint64_t max_bytes = memory__u64(memory, field - BEFORE_MAX_MAPPED_BYTES);
+	const uint64_t bytes = memory__u64(memory, mapped_field(memory, field));
+	const uint64_t max_bytes = memory__u64(memory, mapped_field(memory, field) + 8);
 
 	return (bytes | max_bytes) % MEMORY_PAGE == 0 && bytes <= max_bytes &&
 	       field - heap->arenas->top_field >= ARENA_END && is_heap(memory, base) &&
@@ -137,14 +142,14 @@ static uint64_t read_parameters(struct glibc_heap *heap, const struct region *da
 	struct memory *memory = heap->memory;
 	uint64_t lowest = 0;
 
-	for (uint64_t field = data->start + BEFORE_MAPPED_BYTES; field < data->end; field += 8) {
+	for (uint64_t field = data->start; field < data->end; field += 8) {
 		const uint64_t base = memory__u64(memory, field);
 
 		if (!base || (lowest && base > lowest) || !is_parameters(heap, field, base))
 			continue;
 		lowest = base;
 		heap->knows_mapped = true;
-		heap->mapped_bytes = memory__u64(memory, field - BEFORE_MAPPED_BYTES);
+		heap->mapped_bytes = memory__u64(memory, mapped_field(memory, field));
 	}
 	return lowest;
 }

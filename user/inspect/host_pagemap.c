@@ -111,10 +111,11 @@ static bool may_have_anonymous_pages(const struct region *region)
 
 	if (region->kind != REGION_OTHER)
 		return region->kind != REGION_SHARED && size <= MAX_WRITABLE_BYTES;
+	/* Reserved huge pages are no part of the resident size. */
 	if (region->inode)
 		return region->is_writable && region->path[0] == '/' &&
 		       strncmp(region->path, "/dev/", strlen("/dev/")) != 0 &&
-		       size <= MAX_WRITABLE_BYTES;
+		       strcmp(region->path, "/anon_hugepage") != 0 && size <= MAX_WRITABLE_BYTES;
 	return strncmp(region->path, "[v", 2) != 0 && size <= MAX_READ_ONLY_BYTES;
 }
 

@@ -6,6 +6,7 @@
 
 #include "util/mem.h"
 
+#define LINK_BYTES 16
 #define MAX_DESCRIPTOR_BYTES 2304
 /* Thread-local variables follow the descriptor on aarch64. */
 #define MAX_ABOVE_DESCRIPTOR (UINT64_C(1) << 20)
@@ -22,7 +23,7 @@ struct search {
 
 static bool visit_stack(const struct search *search, uint64_t node)
 {
-	for (uint64_t at = node; at < node + MAX_DESCRIPTOR_BYTES; at += 8) {
+	for (uint64_t at = node + LINK_BYTES; at < node + MAX_DESCRIPTOR_BYTES; at += 8) {
 		const uint64_t start = memory__u64(search->memory, at);
 		const uint64_t size = start ? memory__u64(search->memory, at + 8) : 0;
 
