@@ -11,10 +11,12 @@
 
 /* A rise is a new height by this much. One may be a load, so it takes two to mean growth. */
 #define RISE_BYTES (256UL << 10)
+/* Parts are read while they change, so they take in a little of whatever else grows. */
+#define SMALLEST_SHARE 16
 #define LONGEST_BETWEEN_RISES_NS (600 * NS_PER_SECOND)
 /* Growth is over when this many rises have failed to come, but no sooner than after a while. */
 #define MISSED_RISES 4
-#define WHILE_NS (60 * NS_PER_SECOND)
+#define WHILE_NS (150 * NS_PER_SECOND) /* over twice the longest time between inspections */
 
 /* What one provider can explain. Another allocator's blocks lie in mappings too. */
 static const struct {
@@ -26,15 +28,15 @@ static const struct {
 };
 
 struct climb {
-	uint64_t gathered; /* from the parts since the last total */
-	uint64_t height;   /* of the last rise */
+	uint64_t gathered;	/* from the parts since the last total */
+	uint64_t height, total; /* at the last rise */
 	uint64_t risen_ns, until_ns;
 	uint64_t recent_peak, recent_since_ns;
 };
 
 struct climber {
-	struct climb climbs[ARRAY_SIZE(subjects)];
-	bool has_parts, has_begun;
+	struct climb climbs[ARRAY_SIZE(subjects)], whole;
+	bool has_parts;
 	provider_mask growing;
 };
 
@@ -44,40 +46,50 @@ struct native_growth {
 	struct table climbers; /* by pid */
 };
 
-static void note_level(struct climb *climb, uint64_t level, uint64_t now)
+/* With @is_confirmed, one rise is enough. */
+static void note_level(struct climb *climb, uint64_t level, uint64_t total, bool is_confirmed,
+		       uint64_t now)
 {
 	const uint64_t interval = now - climb->risen_ns;
+	const bool is_second = climb->risen_ns && interval <= LONGEST_BETWEEN_RISES_NS;
+	uint64_t share;
 
+	if (!climb->recent_since_ns)
+		*climb = (struct climb){ .height = level, .total = total, .recent_since_ns = now };
+	share = (total - MIN(total, climb->total)) / SMALLEST_SHARE;
 	climb->recent_peak = MAX(climb->recent_peak, level);
-	if (level >= size_sum(climb->height, RISE_BYTES)) {
-		if (climb->risen_ns && interval <= LONGEST_BETWEEN_RISES_NS)
-			climb->until_ns = now + MAX(WHILE_NS, MISSED_RISES * interval);
+	if (level >= size_sum(climb->height, MAX(RISE_BYTES, share))) {
+		if (is_second || is_confirmed)
+			climb->until_ns = now + MAX(WHILE_NS, is_second * MISSED_RISES * interval);
 		climb->risen_ns = now;
 		climb->height = level;
+		climb->total = total;
 	}
-	/* A height that is long past must not hide a leak below it. */
+	/* What is long past, such as a peak or the loading of a model, must not hide a leak. */
 	if (now - climb->recent_since_ns >= WHILE_NS) {
-		climb->height = MIN(climb->height, climb->recent_peak);
+		if (climb->recent_peak < climb->height || share > RISE_BYTES)
+			climb->height = climb->recent_peak;
+		climb->total = total;
 		climb->recent_peak = level;
 		climb->recent_since_ns = now;
 	}
 }
 
-static void note_total(struct climber *climber, uint64_t now)
+/* Totals come far more often than parts, and can stand for a part's second rise. */
+static void note_total(struct climber *climber, uint64_t total, uint64_t now)
 {
+	note_level(&climber->whole, total, total, false, now);
 	climber->growing = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(subjects); i++) {
 		struct climb *climb = &climber->climbs[i];
 
-		if (!climber->has_begun)
-			*climb = (struct climb){ climb->gathered, climb->gathered,
-						 .recent_since_ns = now };
-		note_level(climb, climb->gathered, now);
+		if (climber->has_parts)
+			note_level(climb, climb->gathered, total, now < climber->whole.until_ns,
+				   now);
 		climb->gathered = 0;
 		if (now < climb->until_ns)
 			climber->growing |= provider_bit(subjects[i].provider);
 	}
-	climber->has_begun = true;
 	climber->has_parts = false;
 }
 
@@ -103,8 +115,8 @@ static void on_reading(struct listener *self, const struct reading *reading)
 	if (reading->kind == READING_PART)
 		note_part(climber, attr_list__text(&reading->attrs, "name"),
 			  reading__number(reading, "bytes"));
-	else if (climber->has_parts)
-		note_total(climber, reading->time_ns);
+	else
+		note_total(climber, reading__number(reading, "bytes"), reading->time_ns);
 }
 
 static void on_process_ended(struct listener *self, const struct process *process)
