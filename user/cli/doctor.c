@@ -102,8 +102,24 @@ static bool maps_file(const struct layout *layout, const char *name)
 	return false;
 }
 
+static void print_heading(const struct provider *provider, const struct mapping *mapping,
+			  const struct plan *plan)
+{
+	printf("  %s in ", provider->name);
+	print_untrusted(stdout, mapping->where.path);
+	if (plan->declined)
+		printf(": skipped (%s)", plan->declined);
+	else if (provider->route)
+		printf(", by the route %s", provider->route);
+	if (*plan->found_instead) {
+		printf("; found ");
+		print_untrusted(stdout, plan->found_instead);
+	}
+	putchar('\n');
+}
+
 static void print_provider(const struct examination *exam, const struct mapping *mapping,
-			   size_t index)
+			   size_t index, provider_mask here)
 {
 	const char *excluded = provider_choice__excludes(exam->choice, index, exam->survey.present);
 	const struct provider *provider = providers[index];
@@ -113,17 +129,9 @@ static void print_provider(const struct examination *exam, const struct mapping 
 
 	if (!excluded)
 		plan = planner__plan(exam->planner, locator, index);
-	printf("  %s in ", provider->name);
-	print_untrusted(stdout, mapping->where.path);
-	if (plan.declined)
-		printf(": skipped (%s)", plan.declined);
-	else if (provider->route)
-		printf(", by the route %s", provider->route);
-	if (*plan.found_instead) {
-		printf("; found ");
-		print_untrusted(stdout, plan.found_instead);
-	}
-	putchar('\n');
+	/* The second half of a provider goes on under the first one's heading. */
+	if (!(here & provider_bit(provider->hidden_by)) || plan.declined != excluded)
+		print_heading(provider, mapping, &plan);
 	if (!plan.declined && provider->advice && !maps_file(exam->layout, provider->advice_taken))
 		printf("    note: %s\n", provider->advice);
 	for (size_t i = 0; i < plan.count; i++)
@@ -157,13 +165,13 @@ static void print_layout(const struct examination *exam)
 		has_loader |= planner__find_loader(planner, mapping->module, &hook, &state);
 		for (size_t i = 0; i < provider_count; i++)
 			if (here & listed & 1U << i)
-				print_provider(exam, mapping, i);
+				print_provider(exam, mapping, i, here);
 	}
 	if (layout->open_error)
 		printf("  some of its files cannot be opened: %s\n", strerror(-layout->open_error));
 	else if (!listed)
 		puts("  nothing to probe yet: it maps no Ascend, CUDA, ggml or PyTorch library "
-		     "(--probes libc traces malloc)");
+		     "(malloc is traced once its heap grows, or with --probes libc)");
 	else if (!(listed & exam->survey.providers))
 		puts("  nothing to probe yet: name one of these in --probes");
 	if (!has_loader && !layout->open_error)
