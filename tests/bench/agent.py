@@ -9,10 +9,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
+import agent_leaks
+from agent_leaks import confined_agent
 from child import BUILD, BenchError, Child, start_ready
-from fleet import Agent, cgroup, join
+from fleet import Agent, join
 from verdict import Verdict
 
 MIB = 1 << 20
@@ -24,17 +25,12 @@ CHUNK_PAIRS = 50_000
 CHUNKS_AT_ONCE = 500  # so that the worker seldom waits for this script
 SOAK_PROCESSES_PER_SECOND = 1000 / 600
 SOAK_AT_ONCE = 8
+FINDING = {
+"launch": agent_leaks.launch_bound, "pools": agent_leaks.pools, "containers": agent_leaks.containers}
 
 
 def workload() -> contextlib.AbstractContextManager[Child]:
     return start_ready(BUILD / "bench/workload", DEPTH)
-
-
-@contextlib.contextmanager
-def confined_agent(*arguments: object) -> Iterator[Agent]:
-    with cgroup() as group, Agent(group, *arguments) as agent:
-        yield agent
-        agent.stop()
 
 
 def paced(count: int, per_second: float) -> Iterator[int]:
@@ -111,9 +107,7 @@ def slowdown(seconds: int) -> list[Verdict]:
 
 
 def count_descriptors(pid: int) -> int:
-    """With those of its child, which holds the links."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return sum(len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *children))
+    return sum(len(os.listdir(path / "fd")) for path in agent_leaks.family(pid)[:2])
 
 
 def soak(seconds: int) -> list[Verdict]:
@@ -153,14 +147,17 @@ def soak(seconds: int) -> list[Verdict]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("node", "slowdown", "soak"))
-    parser.add_argument("--seconds", type=int, default=60, help="of each measurement but the soak")
+    parser.add_argument("--only", choices=(*FINDING, "node", "slowdown", "soak"))
+    parser.add_argument("--seconds", type=int, default=60, help="of `node` and `slowdown`")
     parser.add_argument("--soak-seconds", type=int, default=600)
     options = parser.parse_args()
     if min(options.seconds, options.soak_seconds) < 10:
         parser.error("give at least 10 seconds")
     verdicts = []
     try:
+        for name, measure in FINDING.items():
+            if options.only in (None, name):
+                verdicts += measure()
         if options.only in (None, "node"):
             verdicts += node(options.seconds, "agent")
             with tempfile.TemporaryDirectory() as directory:

@@ -2,17 +2,21 @@
 
 import contextlib
 import http.client
+import json
 import re
 import signal
 import ssl
 import subprocess
 import tempfile
 import time
+import urllib.parse
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from settings import TIMEOUT, TRACER, eventually
+from settings import ROOT, TIMEOUT, TRACER, eventually
+
+DEPLOY = ROOT / "user/packaging/deploy"
 
 Series = tuple[str, dict[str, str], float]
 
@@ -126,3 +130,49 @@ class Agent:
     def stop(self) -> None:
         self.process.send_signal(signal.SIGTERM)
         assert self.process.wait(TIMEOUT) == 0, self.log
+
+
+class Prometheus:
+    """The real one, with the shipped rules. Each agent's series get its name as `node`."""
+
+    def __init__(self, agents: dict[str, Agent], interval: str) -> None:
+        targets = [
+            {"targets": [f"127.0.0.1:{agent.port}"], "labels": {"node": name}}
+            for name, agent in agents.items()
+        ]
+        self._settings = {
+            "global": {"scrape_interval": interval, "evaluation_interval": interval},
+            "rule_files": [str(DEPLOY / "alerts.yml")],
+            "scrape_configs": [{"job_name": "memscope", "static_configs": targets}],
+        }
+
+    def __enter__(self) -> "Prometheus":
+        with contextlib.ExitStack() as stack:
+            directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            (settings := directory / "prometheus.yml").write_text(json.dumps(self._settings))
+            log = directory / "prometheus.log"
+            command = [
+                "prometheus",
+                f"--config.file={settings}",
+                f"--storage.tsdb.path={directory / 'data'}",
+                "--web.listen-address=127.0.0.1:0",
+            ]
+            errors = stack.enter_context(log.open("w"))
+            stack.callback(stack.enter_context(subprocess.Popen(command, stderr=errors)).kill)
+            listening = re.compile(r'(?s)"Listening on" address=127.0.0.1:(\d+).*ready to receive')
+            eventually(lambda: listening.search(log.read_text()), "Prometheus")
+            self._port = int(listening.findall(log.read_text())[0])
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def query(self, text: str) -> list[dict[str, str]]:
+        """The labels of each series."""
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=TIMEOUT)
+        with contextlib.closing(connection):
+            connection.request("GET", "/api/v1/query?" + urllib.parse.urlencode({"query": text}))
+            answer = json.load(connection.getresponse())
+        assert answer["status"] == "success", (text, answer)
+        return [result["metric"] for result in answer["data"]["result"]]

@@ -1,19 +1,15 @@
 """Three agents behind the real Prometheus and pprof, and the files that deploy them."""
 
-import contextlib
-import http.client
 import json
 import os
 import re
 import subprocess
-import urllib.parse
 
 import abi
 import test_agent
-from fleet import Agent, join
+from fleet import DEPLOY, Agent, Prometheus, join
 from settings import ROOT, STANDIN, TIMEOUT, TRACER, eventually
 
-DEPLOY = ROOT / "user/packaging/deploy"
 LEAKING_FUNCTION = "leak_kv_cache_block"
 # The servers' caches hold far less than this, and the planted leak ends at 1 GiB.
 ENOUGH = 256 * abi.MIB
@@ -35,38 +31,6 @@ class FleetTest(test_agent.AgentTest):
 
 
 class ThreeNodes(FleetTest):
-    def start_prometheus(self, agents):
-        self.need("prometheus")
-        targets = [
-            {"targets": [f"127.0.0.1:{agent.port}"], "labels": {"node": name}}
-            for name, agent in agents.items()
-        ]
-        settings = {
-            "global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"},
-            "rule_files": [str(DEPLOY / "alerts.yml")],
-            "scrape_configs": [{"job_name": "memscope", "static_configs": targets}],
-        }
-        (path := self.directory / "prometheus.yml").write_text(json.dumps(settings))
-        log = self.directory / "prometheus.log"
-        self.start(
-            "prometheus",
-            f"--config.file={path}",
-            f"--storage.tsdb.path={self.directory / 'data'}",
-            "--web.listen-address=127.0.0.1:0",
-            stderr=self.enterContext(log.open("w")),
-        )
-        listening = re.compile(r'(?s)"Listening on" address=127.0.0.1:(\d+).*ready to receive')
-        eventually(lambda: listening.search(log.read_text()), "Prometheus")
-        self.port = int(listening.findall(log.read_text())[0])
-
-    def query(self, text):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
-        with contextlib.closing(connection):
-            connection.request("GET", "/api/v1/query?" + urllib.parse.urlencode({"query": text}))
-            answer = json.load(connection.getresponse())
-        self.assertEqual(answer["status"], "success", (text, answer))
-        return [result["metric"] for result in answer["data"]["result"]]
-
     def start_node(self, name):
         arguments = ("--max-overhead", 0, "--record", self.directory / name)
         agent = Agent(self.cgroup(), *arguments, env=os.environ | {"MEMSCOPE_HOST": name})
@@ -97,7 +61,8 @@ class ThreeNodes(FleetTest):
 
     def test_the_leaking_node_is_singled_out(self):
         agents = {name: self.start_node(name) for name in ("node-a", "node-b", "node-c")}
-        self.start_prometheus(agents)
+        self.need("prometheus")
+        self.query = self.enterContext(Prometheus(agents, "250ms")).query
         servers = {}
         for name, agent in agents.items():
             period = 2 if name == "node-b" else 0
