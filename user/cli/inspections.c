@@ -20,7 +20,7 @@ static int start(struct runtime *runtime, const struct inspector_options *option
 	int err = inspector__new(options, &runtime->inspector);
 
 	if (!err)
-		inspector__watch(runtime->inspector, &runtime->model->stream);
+		inspector__watch(runtime->inspector, runtime->model);
 	return err;
 }
 

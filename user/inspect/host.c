@@ -303,16 +303,6 @@ struct host_memory *host_watch__look(struct host_watch *watch, const struct insp
 	return host;
 }
 
-struct host_memory *host_memory__take(pid_t pid, const struct inspection *inspection,
-				      const atomic_bool *cancel)
-{
-	struct host_watch *watch = host_watch__new(pid);
-	struct host_memory *host = host_watch__look(watch, inspection, cancel);
-
-	host_watch__release(watch);
-	return host;
-}
-
 static void tell(struct stream *stream, struct process *process, enum reading_kind kind,
 		 const struct attrs *attrs)
 {

@@ -19,8 +19,6 @@ void host_watch__release(struct host_watch *watch);
  */
 struct host_memory *host_watch__look(struct host_watch *watch, const struct inspection *inspection,
 				     const atomic_bool *cancel);
-struct host_memory *host_memory__take(pid_t pid, const struct inspection *inspection,
-				      const atomic_bool *cancel);
 void host_memory__publish(const struct host_memory *host, struct stream *stream,
 			  struct process *process);
 void host_memory__free(struct host_memory *host);

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "inspect/host_kills.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/mem.h"
@@ -34,6 +35,7 @@ struct subject {
 	uint64_t next_oom_ns;
 	uint64_t due_ns[JOB_COUNT]; /* 0 when it is urgent */
 	const char *cause;	    /* of its next inspection */
+	struct host_watch *watch;
 	bool is_growing;
 };
 
@@ -52,6 +54,7 @@ struct inspector {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct worker workers[JOB_COUNT];
+	struct oom_kills *kills;
 	struct table subjects; /* by pid */
 	struct look *first, **last;
 	size_t waiting;
@@ -71,7 +74,8 @@ void look__free(struct look *look)
 }
 
 /* NULL if the process has gone. */
-static struct look *look_at(pid_t pid, const char *cause, const atomic_bool *cancel)
+static struct look *look_at(pid_t pid, struct host_watch *watch, const char *cause,
+			    const atomic_bool *cancel)
 {
 	struct look *look = xcalloc(1, sizeof(*look));
 
@@ -83,7 +87,7 @@ static struct look *look_at(pid_t pid, const char *cause, const atomic_bool *can
 	if (look->error)
 		look->inspection = NULL;
 	if (look->identity.pid && look->error != -ESRCH && look->error != -ECANCELED)
-		look->host = host_memory__take(pid, look->inspection, cancel);
+		look->host = host_watch__look(watch, look->inspection, cancel);
 	look->end_ns = now_ns();
 	/* A process that exits meanwhile reads as one that holds less and less. */
 	if (look->host)
@@ -132,6 +136,7 @@ static void work_on(struct worker *worker, struct subject *subject, uint64_t now
 	double share = now - inspector->start_ns < EARLY_NS ? worker->pace.early_share :
 							      worker->pace.share;
 	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct host_watch *watch = host_watch__hold(subject->watch);
 	pid_t pid = subject->pid;
 	struct look *look;
 
@@ -140,7 +145,8 @@ static void work_on(struct worker *worker, struct subject *subject, uint64_t now
 	schedule(worker, subject, now);
 	worker->is_busy = true;
 	pthread_mutex_unlock(&inspector->lock);
-	look = look_at(pid, cause, &inspector->is_cancelled);
+	look = look_at(pid, watch, cause, &inspector->is_cancelled);
+	host_watch__release(watch);
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	pthread_mutex_lock(&inspector->lock);
 	worker->is_busy = false;
@@ -219,12 +225,20 @@ static void unlock_and_wake(struct inspector *inspector)
 	pthread_mutex_unlock(&inspector->lock);
 }
 
+static void free_subject(void *subject)
+{
+	if (subject)
+		host_watch__release(((struct subject *)subject)->watch);
+	free(subject);
+}
+
 void inspector__free(struct inspector *inspector)
 {
 	struct look *look;
 
 	if (!inspector)
 		return;
+	oom_kills__free(inspector->kills);
 	if (inspector->stream)
 		stream__unlisten(inspector->stream, &inspector->listener);
 	pthread_mutex_lock(&inspector->lock);
@@ -235,7 +249,7 @@ void inspector__free(struct inspector *inspector)
 			pthread_join(inspector->workers[job].thread, NULL);
 	while ((look = inspector__take(inspector)))
 		look__free(look);
-	table__clear(&inspector->subjects, free);
+	table__clear(&inspector->subjects, free_subject);
 	pthread_cond_destroy(&inspector->changed);
 	pthread_mutex_destroy(&inspector->lock);
 	free(inspector);
@@ -245,7 +259,8 @@ static struct subject *new_subject(const struct inspector *inspector, pid_t pid,
 {
 	struct subject *subject = xcalloc(1, sizeof(*subject));
 
-	*subject = (struct subject){ pid, now_ns(), .cause = "attach" };
+	*subject = (struct subject){ pid, now_ns(), .cause = "attach",
+				     .watch = host_watch__new(pid) };
 	for (enum job job = 0; job < JOB_COUNT; job++)
 		subject->due_ns[job] = inspector->workers[job].pace.shortest_ns ?
 					       subject->followed_ns + delay_ns :
@@ -264,10 +279,10 @@ void inspector__follow(struct inspector *inspector, const pid_t *pids, size_t co
 		struct subject *subject = table__take(&inspector->subjects, (uint64_t)pids[i]);
 
 		has_new |= !subject;
-		free(table__put(&subjects, (uint64_t)pids[i],
-				subject ?: new_subject(inspector, pids[i], delay_ns)));
+		free_subject(table__put(&subjects, (uint64_t)pids[i],
+					subject ?: new_subject(inspector, pids[i], delay_ns)));
 	}
-	table__clear(&inspector->subjects, free);
+	table__clear(&inspector->subjects, free_subject);
 	inspector->subjects = subjects;
 	if (has_new)
 		pthread_cond_broadcast(&inspector->changed);
@@ -323,11 +338,12 @@ static void on_event(struct listener *listener, const struct event *event)
 		inspector__request(inspector, event->process->pid, "oom");
 }
 
-void inspector__watch(struct inspector *inspector, struct stream *stream)
+void inspector__watch(struct inspector *inspector, struct model *model)
 {
 	inspector->listener.rare_event = on_event;
-	inspector->stream = stream;
-	stream__listen(stream, &inspector->listener);
+	inspector->stream = &model->stream;
+	stream__listen(inspector->stream, &inspector->listener);
+	inspector->kills = oom_kills__new(model);
 }
 
 void inspector__finish(struct inspector *inspector, const char *cause)

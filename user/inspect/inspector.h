@@ -5,6 +5,7 @@
 #pragma once
 
 #include "inspect/host.h"
+#include "model/model.h"
 #include "target/proc.h"
 
 struct pace {
@@ -40,7 +41,7 @@ struct inspector;
 /* Logs one line on failure. */
 int inspector__new(const struct inspector_options *options, struct inspector **result);
 /* Inspects a process when it runs out of memory. @stream must outlive the inspector. */
-void inspector__watch(struct inspector *inspector, struct stream *stream);
+void inspector__watch(struct inspector *inspector, struct model *model);
 /* Abandons what is under way. @inspector may be NULL. */
 void inspector__free(struct inspector *inspector);
 
