@@ -150,7 +150,7 @@ class Figures(AgentTest):
             self.assertIn(name, profile)
 
     def test_counts_stay_exact_under_sampling(self):
-        agent = self.agent("--max-overhead", 0)
+        agent = self.agent("--max-overhead", 0, "--sample-bytes", "512K")
         self.member(agent).churn(3000, 4096)
         metrics = agent.wait_for("allocations_total", 3000)
         self.assertEqual(metrics.value("allocated_bytes_total"), 3000 * 4096)

@@ -123,7 +123,7 @@ static size_t occurrences(const char *wanted)
 
 #define assert_line(line) assert_int_equal(occurrences("\nmemscope_" line "\n"), 1)
 
-static void test_doubt_empties_the_totals(void **state)
+static void test_a_loss_erases_nothing(void **state)
 {
 	(void)state;
 	allocate(1, 200);
@@ -132,10 +132,9 @@ static void test_doubt_empties_the_totals(void **state)
 	assert_line("live_bytes" HAL "} 250");
 	assert_int_equal(occurrences("function=\"libm.so+0x1\"} 200\n"), 2);
 	books__lose(books, (struct loss){ "ring_full", 1, .casts_doubt = true });
-	assert_line("live_bytes" HAL "} 0");
+	assert_line("live_bytes" HAL "} 250");
 	assert_line("peak_bytes" HAL "} 350");
 	assert_line("unknown_bytes_total" HAL "} 250");
-	assert_int_equal(occurrences("function="), 0);
 	announce(PID, "server", "/", true);
 	assert_int_equal(occurrences("pid="), 0);
 }
@@ -277,7 +276,7 @@ static void test_what_the_cap_sheds(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(test_doubt_empties_the_totals),
+		TEST(test_a_loss_erases_nothing),
 		TEST(test_an_unknown_device_is_not_the_host),
 		TEST(test_stacks_rank_by_recent_growth),
 		TEST(test_one_build_in_two_directories_is_one_series),

@@ -152,7 +152,6 @@ static void the_agent_has_defaults_of_its_own(void **state)
 {
 	(void)state;
 	accept_line("agent");
-	assert_int_equal(options.capture.programs.sample_bytes, 512 << 10);
 	assert_int_equal(options.capture.programs.ring_size, 4 << 20);
 	assert_true(options.capture.max_overhead == 0.01);
 	assert_false(options.capture.programs.follow_children);

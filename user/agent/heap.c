@@ -23,12 +23,14 @@ static int compare_samples(const void *left, const void *right)
 		       ORDER(b->values.alloc_space, a->values.alloc_space);
 }
 
-static struct profile_values values_of(const struct origin *origin)
+static struct profile_values values_of(const struct node *node, const struct origin *origin)
 {
+	const struct surviving surviving = node__surviving(node, origin);
 	const struct sums *sums = &origin->sums;
 
 	return (struct profile_values){ tally__blocks(&sums->allocated), sums->allocated.bytes,
-					tally__blocks(&sums->held), sums->held.bytes };
+					tally__blocks(&sums->held) + surviving.blocks,
+					sums->held.bytes + surviving.bytes };
 }
 
 static void move(uint64_t *from, uint64_t *to)
@@ -41,7 +43,7 @@ static void move(uint64_t *from, uint64_t *to)
  * the sum of the smaller ones would seem to allocate all its bytes again. So with @is_cumulative,
  * it is a process's first stacks that keep their own totals, and not its largest.
  */
-static void add_holding(struct pprof *pprof, const struct process *process,
+static void add_holding(struct pprof *pprof, const struct node *node, const struct process *process,
 			const struct holding *holding, bool is_cumulative)
 {
 	const struct origin nowhere = { .process = (struct process *)process,
@@ -54,7 +56,7 @@ static void add_holding(struct pprof *pprof, const struct process *process,
 		const struct origin *origin = process->origins.items[i];
 
 		if (origin->holding == holding)
-			samples[count++] = (struct sample){ origin, values_of(origin),
+			samples[count++] = (struct sample){ origin, values_of(node, origin),
 							    .is_first = i < NODE_MAX_STACKS };
 	}
 	qsort(samples, count, sizeof(*samples), compare_samples);
@@ -100,7 +102,7 @@ static int write_profile(FILE *out, const struct node *node, uint64_t sample_byt
 
 	for_each_process(process, node->stream) {
 		for_each_item(const struct holding, holding, &process->holdings)
-			add_holding(&pprof, process, holding, is_cumulative);
+			add_holding(&pprof, node, process, holding, is_cumulative);
 		add_holders(&pprof, process, holders__of(&node->holders, process));
 	}
 	profile__comment(pprof.profile, "Pools nest: choose one with -tagfocus pool=TYPE");

@@ -32,8 +32,7 @@ static const struct family pool_families[FIGURE_COUNT] = {
 			  "them up." },
 	[FIGURE_PEAK] = { "peak_bytes", "gauge", "Highest memscope_live_bytes since the attach." },
 	[FIGURE_DOUBTED] = { "unknown_bytes_total", "counter",
-			     "Bytes taken out of memscope_live_bytes because their frees may have "
-			     "gone unseen." },
+			     "Bytes whose frees may have gone unseen, in a pause or a loss." },
 	[FIGURE_FAILURES] = { "allocation_failures_total", "counter", "Allocations that failed." },
 	[FIGURE_ALLOCATED] = { "pool_allocated_bytes", "gauge",
 			       "Bytes in use in a framework's pool. With basis=trace, only those seen by the probes." },
@@ -70,7 +69,8 @@ static const struct family digest_families[DIGEST_LIST_COUNT] = {
 			      "What each of the largest holders had at the last inspection." },
 };
 
-static const char *const shed_names[SHED_COUNT] = { "stack", "series", "process", "everything" };
+static const char *const shed_names[SHED_COUNT] = { "stack", "series", "inspection", "process",
+						    "everything" };
 
 static void begin_family(struct sheet *sheet, const struct family *family)
 {

@@ -2,13 +2,15 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "model/ledger.h"
 #include "util/clock.h"
 
 /* A curve forgets its older half when it gets this long, so growth is over 10 to 20 minutes. */
 #define GROWTH_WINDOW_NS (1200 * NS_PER_SECOND)
 
-static struct node_process *process_of(struct node *node, const struct process *process)
+static struct node_process *process_of(const struct node *node, const struct process *process)
 {
 	return table__get(&node->processes, (uint64_t)process->pid);
 }
@@ -178,6 +180,12 @@ static void on_reading(struct listener *listener, const struct reading *reading)
 
 	if (process && reading->kind == READING_INSPECTION)
 		process->inspections++;
+	if (process && reading->kind == READING_SURVIVORS)
+		*(struct surviving *)keyed__at(&process->survivors, (uintptr_t)reading->type,
+					       (uint64_t)reading->device, (uintptr_t)reading->stack,
+					       sizeof(struct surviving)) =
+			(struct surviving){ reading__number(reading, "bytes"),
+					    reading__number(reading, "blocks") };
 	if (!process || reading->kind != READING_TOTAL)
 		return;
 	pool = find_pool(node, process, NULL, reading->device);
@@ -186,6 +194,17 @@ static void on_reading(struct listener *listener, const struct reading *reading)
 	read_figure(pool, is_host ? FIGURE_RESIDENT : FIGURE_DEVICE, reading, "bytes");
 	read_figure(pool, is_host ? FIGURE_CGROUP_USED : FIGURE_DEVICE_USED, reading, "used");
 	read_figure(pool, is_host ? FIGURE_CGROUP_LIMIT : FIGURE_DEVICE_TOTAL, reading, "limit");
+}
+
+struct surviving node__surviving(const struct node *node, const struct origin *origin)
+{
+	const struct node_process *process = process_of(node, origin->process);
+	const struct surviving *found =
+		process ? keyed__find(&process->survivors, (uintptr_t)origin->pool->type,
+				      (uint64_t)origin->pool->device, (uintptr_t)origin->stack) :
+			  NULL;
+
+	return found ? *found : (struct surviving){ 0 };
 }
 
 static void count_loss(struct node *node, const char *cause, uint64_t count)
@@ -215,9 +234,18 @@ static void on_noted(struct listener *listener, const struct process *process,
 	known->has_probes = !note->exited;
 }
 
+static void free_process(void *value)
+{
+	struct node_process *process = value;
+
+	if (process)
+		keyed__clear(&process->survivors);
+	free(process);
+}
+
 static void on_ended(struct listener *listener, const struct process *process)
 {
-	free(table__take(&((struct node *)listener)->processes, (uint64_t)process->pid));
+	free_process(table__take(&((struct node *)listener)->processes, (uint64_t)process->pid));
 }
 
 void node__follow(struct node *node, struct stream *stream)
@@ -243,7 +271,7 @@ void node__unfollow(struct node *node)
 	stream__unlisten(node->stream, &node->listener);
 	suspects__free(node->suspects);
 	holders__clear(&node->holders);
-	table__clear(&node->processes, free);
+	table__clear(&node->processes, free_process);
 }
 
 static void refresh_pools(struct node_process *process)
@@ -255,8 +283,12 @@ static void refresh_pools(struct node_process *process)
 			pool->read = 0;
 		if (!pool->holding)
 			continue;
-		pool->figures[FIGURE_LIVE] = (int64_t)pool->holding->sums.held.bytes;
-		pool->figures[FIGURE_PEAK] = (int64_t)pool->holding->sums.peak.bytes;
+		pool->figures[FIGURE_LIVE] =
+			(int64_t)(pool->holding->sums.held.bytes +
+				  holding__surviving_bytes(pool->holding, process->process));
+		pool->figures[FIGURE_PEAK] =
+			MAX(MAX(pool->figures[FIGURE_PEAK], pool->figures[FIGURE_LIVE]),
+			    (int64_t)pool->holding->sums.peak.bytes);
 		pool->figures[FIGURE_DOUBTED] = (int64_t)pool->holding->sums.unknown.bytes;
 	}
 }

@@ -68,6 +68,7 @@ struct node_process {
 	struct node_stage stages[NODE_MAX_STAGES];
 	size_t pool_count, stage_count;
 	uint64_t blocks; /* that its ledger keeps for it, those in doubt included */
+	struct keyed survivors;
 	uint64_t ooms, inspections;
 	struct process_stats stats;
 	bool has_probes; /* not after an exec into a program with nothing to probe */
@@ -80,6 +81,7 @@ struct node_process {
 enum shed {
 	SHED_STACK,
 	SHED_SERIES,
+	SHED_INSPECTION,
 	SHED_PROCESS,
 	SHED_EVERYTHING,
 	SHED_COUNT
@@ -100,6 +102,14 @@ struct node {
 	size_t loss_count;
 	uint64_t events, ooms, shed[SHED_COUNT];
 };
+
+/* An estimate of the blocks that are live, though a pause or a loss has taken them from the sums.
+ */
+struct surviving {
+	uint64_t bytes, blocks;
+};
+
+struct surviving node__surviving(const struct node *node, const struct origin *origin);
 
 /* All zeroes is a node that follows no stream. Its own counters carry on from one to the next. */
 void node__follow(struct node *node, struct stream *stream);

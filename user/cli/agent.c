@@ -38,6 +38,7 @@ struct agent {
 	struct pages *pages;
 	struct http *http;
 	uint64_t tick_ns, listing_ns, trim_ns, restart_ns;
+	pid_t abandoned; /* whose inspection is being given up, or 0 */
 	bool has_said_idle, stop, failed;
 };
 
@@ -169,8 +170,25 @@ static void shed(struct agent *agent, uint64_t now)
 	malloc_trim(0);
 }
 
+/* An inspection is the first thing to go, and nothing else goes until its memory is back. */
+static void keep_within_cap(struct agent *agent, uint64_t now)
+{
+	bool is_over = memory_cap__is_exceeded(agent->run.options->agent.max_memory);
+	pid_t pid = is_over ? inspector__abandon(agent->run.inspector) : 0;
+
+	if (pid && pid != agent->abandoned) {
+		log_line("over --max-memory, so pid %d goes uninspected for 10 minutes; raise that",
+			 pid);
+		agent->node.shed[SHED_INSPECTION]++;
+	} else if (is_over && !pid && !agent->abandoned) {
+		shed(agent, now);
+	}
+	agent->abandoned = pid;
+}
+
 static void share_out_attention(struct agent *agent, uint64_t now)
 {
+	double budget = agent->run.options->capture.max_overhead;
 	struct node_process *process;
 	size_t cursor = 0;
 
@@ -181,6 +199,8 @@ static void share_out_attention(struct agent *agent, uint64_t now)
 		pid_t pid = process->process->pid;
 
 		inspector__set_growing(agent->run.inspector, pid, attention == ATTENTION_GROWING);
+		capture__set_overhead(agent->run.capture, pid,
+				      attention == ATTENTION_QUIET ? budget * QUIET_PART : budget);
 	}
 }
 
@@ -209,8 +229,8 @@ static void tick(struct agent *agent, uint64_t now)
 	}
 	if (interval_is_due(&agent->trim_ns, TRIM_INTERVAL_NS, now))
 		malloc_trim(0);
-	if (!agent->stop && memory_cap__is_exceeded(agent->run.options->agent.max_memory))
-		shed(agent, now);
+	if (!agent->stop)
+		keep_within_cap(agent, now);
 }
 
 static void run(struct agent *agent)

@@ -85,7 +85,7 @@ const struct option_row option_rows[] = {
 
 	{ .help = "What it may cost" },
 	{ "sample-bytes", 0, TRACE | TOP | AGENT, A_SMALL_SIZE, SETS(capture.programs.sample_bytes),
-	  "keep about one block for each BYTES allocated; 1 keeps all", "1", "512K" },
+	  "keep about one block for each BYTES allocated; 1 keeps all", "1" },
 	{ "max-overhead", 0, TRACE | TOP | AGENT, A_PERCENTAGE, SETS(capture.max_overhead),
 	  "pause a process's busiest probes to stay within this share of the time that it runs; 0 "
 	  "for no limit. Unless it is given, tracing pauses only tensor pools and host allocators, "

@@ -19,6 +19,7 @@
 #define LOOKS_PER_AGE 30
 /* A loop that retries runs out of memory without end. */
 #define OOM_INTERVAL_NS (10 * NS_PER_SECOND)
+#define HEAD_START_NS (120 * NS_PER_SECOND)
 #define NEVER UINT64_MAX
 /* While the reader of the trace is stalled, looks would pile up. */
 #define MAX_WAITING_LOOKS 64
@@ -32,7 +33,7 @@ enum job {
 struct subject {
 	pid_t pid;
 	uint64_t followed_ns;
-	uint64_t next_oom_ns;
+	uint64_t next_oom_ns, barred_until_ns;
 	uint64_t due_ns[JOB_COUNT]; /* 0 when it is urgent */
 	const char *cause;	    /* of its next inspection */
 	struct host_watch *watch;
@@ -44,7 +45,9 @@ struct worker {
 	enum job job;
 	struct pace pace;
 	pthread_t thread;
-	bool is_started, is_busy;
+	bool is_started;
+	pid_t busy_with; /* or 0 */
+	atomic_bool is_cancelled;
 	uint64_t paid_ns, rested_ns;
 };
 
@@ -60,8 +63,7 @@ struct inspector {
 	size_t waiting;
 	uint64_t start_ns, quiet_ns;
 	enum job last_job; /* the one that makes the last look */
-	bool is_finishing;
-	atomic_bool is_cancelled;
+	bool is_finishing, is_closing;
 };
 
 void look__free(struct look *look)
@@ -96,13 +98,24 @@ static struct look *look_at(pid_t pid, struct host_watch *watch, const char *cau
 	return NULL;
 }
 
+/* Among those that are due, one that grows may jump the queue, but not for ever. */
+static uint64_t turn_of(const struct subject *subject, enum job job, uint64_t now)
+{
+	uint64_t due_ns = subject->due_ns[job];
+
+	if (job != JOB_INSPECTIONS || !subject->is_growing || !due_ns || due_ns > now)
+		return due_ns;
+	return due_ns > HEAD_START_NS ? due_ns - HEAD_START_NS : 1;
+}
+
 static struct subject *most_due(const struct inspector *inspector, enum job job)
 {
 	struct subject *subject, *best = NULL;
+	uint64_t now = now_ns();
 	size_t cursor = 0;
 
 	while ((subject = table__next(&inspector->subjects, &cursor)))
-		if (subject->due_ns[job] < (best ? best->due_ns[job] : NEVER))
+		if (turn_of(subject, job, now) < (best ? turn_of(best, job, now) : NEVER))
 			best = subject;
 	return best;
 }
@@ -143,13 +156,14 @@ static void work_on(struct worker *worker, struct subject *subject, uint64_t now
 	if (cause)
 		subject->cause = "interval";
 	schedule(worker, subject, now);
-	worker->is_busy = true;
+	worker->busy_with = pid;
+	worker->is_cancelled = false;
 	pthread_mutex_unlock(&inspector->lock);
-	look = look_at(pid, watch, cause, &inspector->is_cancelled);
+	look = look_at(pid, watch, cause, &worker->is_cancelled);
 	host_watch__release(watch);
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	pthread_mutex_lock(&inspector->lock);
-	worker->is_busy = false;
+	worker->busy_with = 0;
 	if (share > 0)
 		rest(worker, now, cpu_ns, share);
 	if (!look)
@@ -167,7 +181,7 @@ static void *work(void *argument)
 	/* Only the capture must get ahead of the target. */
 	setpriority(PRIO_PROCESS, (id_t)gettid(), MAX(0, getpriority(PRIO_PROCESS, 0)));
 	pthread_mutex_lock(&inspector->lock);
-	while (!inspector->is_cancelled) {
+	while (!inspector->is_closing) {
 		struct subject *subject = most_due(inspector, worker->job);
 		uint64_t now = now_ns(), due_ns = subject ? subject->due_ns[worker->job] : NEVER;
 
@@ -242,7 +256,9 @@ void inspector__free(struct inspector *inspector)
 	if (inspector->stream)
 		stream__unlisten(inspector->stream, &inspector->listener);
 	pthread_mutex_lock(&inspector->lock);
-	inspector->is_cancelled = true;
+	inspector->is_closing = true;
+	for (enum job job = 0; job < JOB_COUNT; job++)
+		inspector->workers[job].is_cancelled = true;
 	unlock_and_wake(inspector);
 	for (enum job job = 0; job < JOB_COUNT; job++)
 		if (inspector->workers[job].is_started)
@@ -259,8 +275,8 @@ static struct subject *new_subject(const struct inspector *inspector, pid_t pid,
 {
 	struct subject *subject = xcalloc(1, sizeof(*subject));
 
-	*subject = (struct subject){ pid, now_ns(), .cause = "attach",
-				     .watch = host_watch__new(pid) };
+	*subject =
+		(struct subject){ pid, now_ns(), .cause = "attach", .watch = host_watch__new(pid) };
 	for (enum job job = 0; job < JOB_COUNT; job++)
 		subject->due_ns[job] = inspector->workers[job].pace.shortest_ns ?
 					       subject->followed_ns + delay_ns :
@@ -299,7 +315,8 @@ void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_grow
 	    inspector->last_job == JOB_INSPECTIONS) {
 		subject->followed_ns = now_ns();
 		subject->due_ns[JOB_INSPECTIONS] =
-			MIN(subject->due_ns[JOB_INSPECTIONS], subject->followed_ns);
+			MAX(MIN(subject->due_ns[JOB_INSPECTIONS], subject->followed_ns),
+			    subject->barred_until_ns);
 		pthread_cond_broadcast(&inspector->changed);
 	}
 	if (subject)
@@ -346,6 +363,23 @@ void inspector__watch(struct inspector *inspector, struct model *model)
 	inspector->kills = oom_kills__new(model);
 }
 
+pid_t inspector__abandon(struct inspector *inspector)
+{
+	struct worker *worker = &inspector->workers[JOB_INSPECTIONS];
+	struct subject *subject;
+	pid_t pid;
+
+	pthread_mutex_lock(&inspector->lock);
+	pid = worker->busy_with;
+	worker->is_cancelled = true;
+	subject = table__get(&inspector->subjects, (uint64_t)pid);
+	if (subject)
+		subject->due_ns[JOB_INSPECTIONS] = subject->barred_until_ns =
+			now_ns() + inspector->quiet_ns;
+	pthread_mutex_unlock(&inspector->lock);
+	return pid;
+}
+
 void inspector__finish(struct inspector *inspector, const char *cause)
 {
 	struct subject *subject;
@@ -367,7 +401,7 @@ bool inspector__is_done(struct inspector *inspector)
 
 	pthread_mutex_lock(&inspector->lock);
 	for (enum job job = inspector->last_job; job < JOB_COUNT; job++)
-		is_done &= !inspector->workers[job].is_busy && !most_due(inspector, job);
+		is_done &= !inspector->workers[job].busy_with && !most_due(inspector, job);
 	pthread_mutex_unlock(&inspector->lock);
 	return is_done;
 }

@@ -52,6 +52,10 @@ void inspector__follow(struct inspector *inspector, const pid_t *pids, size_t co
 void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_growing);
 /* Inspects @pid next, if it is followed. @cause must be static. */
 void inspector__request(struct inspector *inspector, pid_t pid, const char *cause);
+/* Gives up the inspection that is under way, to get its memory back, and leaves that process alone
+ * for `quiet_ns`. Returns its pid until that is done, and 0 if there is none.
+ */
+pid_t inspector__abandon(struct inspector *inspector);
 /* Looks at each process once more, and then no longer. @cause must be static. */
 void inspector__finish(struct inspector *inspector, const char *cause);
 /* After inspector__finish(): whether every look has been made. */

@@ -1,14 +1,18 @@
 #include "stacks/lines.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +26,7 @@
 #define DEFAULT_MEMORY (4096 * MIB)
 #define MAX_CPU_SECONDS 30
 #define IDLE_MS 5000
+#define READER_NAME "memscope-lines"
 
 struct lines {
 	uint64_t id;
@@ -57,23 +62,24 @@ void lines__limit_memory(uint64_t bytes)
 	reader.max_memory = bytes;
 }
 
-/* The child begins with a copy of all our data, which counts against the limit. */
-static bool limit_self(void)
+/* @allowance comes on top of what the program has taken to start. */
+static bool limit_self(uint64_t allowance)
 {
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	const char *data;
-	uint64_t limit;
 	char *status;
 
 	if (proc_file__read_task(getpid(), "status", &status))
 		return false;
 	data = strstr(status, "\nVmData:");
-	limit = (data ? strtoull(data + strlen("\nVmData:"), NULL, 10) << 10 : 0) +
-		reader.max_memory;
+	allowance += data ? strtoull(data + strlen("\nVmData:"), NULL, 10) << 10 : 0;
 	free(status);
 	/* Each call fails only where the limit is lower already. */
-	setrlimit(RLIMIT_DATA, &(struct rlimit){ limit, limit });
+	setrlimit(RLIMIT_DATA, &(struct rlimit){ allowance, allowance });
 	setrlimit(RLIMIT_CPU, &(struct rlimit){ MAX_CPU_SECONDS, MAX_CPU_SECONDS });
-	return !prctl(PR_SET_DUMPABLE, 0);
+	return !prctl(PR_SET_NAME, READER_NAME) && !prctl(PR_SET_DUMPABLE, 0) &&
+	       !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !syscall(SYS_capset, &header, none);
 }
 
 /* Takes the descriptors. Nothing is ever freed: the reader's exit does that. */
@@ -81,7 +87,7 @@ static struct dwarf_lines *open_lines(const int fds[2])
 {
 	struct elf_file *file, *shared = NULL;
 
-	if (elf_file__open(fds[0], &file) || (fds[1] >= 0 && elf_file__open(fds[1], &shared)))
+	if (elf_file__map(fds[0], &file) || (fds[1] >= 0 && elf_file__map(fds[1], &shared)))
 		return NULL;
 	return dwarf_lines__new(file, shared);
 }
@@ -118,14 +124,19 @@ static bool answer(int socket, struct table *files)
 		    MSG_NOSIGNAL) > 0;
 }
 
-static __attribute__((noreturn)) void serve(int socket)
+/* The reader is this program, run anew: a fork would keep a copy of all our memory, secrets
+ * included. As a constructor, this serves any program that is linked with it.
+ */
+static __attribute__((constructor)) void serve_if_reader(int argc, char **argv)
 {
-	struct pollfd ready = { dup2(socket, STDIN_FILENO), POLLIN, 0 };
+	struct pollfd ready = { STDIN_FILENO, POLLIN, 0 };
 	struct table files = { 0 };
 
-	/* Copies would keep our pipes and sockets open. Its last words, at a limit, go nowhere. */
+	if (argc != 2 || strcmp(argv[0], READER_NAME) != 0)
+		return;
+	/* Its last words, at a limit, go nowhere. */
 	close_range(STDOUT_FILENO, ~0U, 0);
-	if (limit_self())
+	if (limit_self(strtoull(argv[1], NULL, 10)))
 		while (poll(&ready, 1, IDLE_MS) > 0 && answer(ready.fd, &files))
 			;
 	_exit(0);
@@ -144,22 +155,25 @@ static void stop_reader(void)
 
 static bool start_reader(void)
 {
-	int ends[2];
-	pid_t pid;
+	char name[] = READER_NAME, allowance[24];
+	posix_spawn_file_actions_t actions;
+	int ends[2], err;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return false;
-	pid = fork();
-	if (!pid)
-		serve(ends[1]);
+	snprintf(allowance, sizeof(allowance), "%" PRIu64, reader.max_memory);
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+	err = posix_spawn(&reader.pid, "/proc/self/exe", &actions, NULL,
+			  (char *[]){ name, allowance, NULL }, environ);
+	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
-	if (pid < 0) {
-		close(ends[0]);
-		return false;
-	}
-	reader.pid = pid;
 	reader.socket = ends[0];
-	return true;
+	if (err) {
+		close(reader.socket);
+		reader.pid = 0;
+	}
+	return !err;
 }
 
 /* Returns false, with no reader left, if that has ended. */
@@ -213,8 +227,7 @@ struct lines *lines__new(const struct module *module, const struct elf_file *fil
 	    !elf_file__section(file, ".zdebug_line", &header))
 		return NULL;
 	lines = xcalloc(1, sizeof(*lines));
-	*lines = (struct lines){ ++reader.last_id, file, find_shared_part(module, file),
-				 !elf_file__sections_fit(file, "debug", reader.max_memory) };
+	*lines = (struct lines){ ++reader.last_id, file, .shared = find_shared_part(module, file) };
 	reader.users++;
 	return lines;
 }

@@ -1,8 +1,9 @@
 /* Source files and line numbers from DWARF.
  *
  * A target chooses that data, and libdw can make gigabytes of a few bytes. So a child process reads
- * it, under the kernel's limits on memory and CPU time. That reader starts at a look-up, and exits
- * when there has been none for a while, which gives all its memory back. For one thread only.
+ * it, without capabilities, and under the kernel's limits on memory and CPU time. That reader
+ * starts at a look-up, and exits when there has been none for a while, which gives all its memory
+ * back. For one thread only.
  */
 #pragma once
 

@@ -59,7 +59,7 @@ static size_t find_section_names(Elf *elf)
 	return elf_strptr(elf, index, header.sh_size - 1) ? index : 0;
 }
 
-static int read_headers(struct elf_file *file)
+static int read_headers(struct elf_file *file, Elf_Cmd access)
 {
 	struct stat status;
 	Elf64_Ehdr header;
@@ -75,26 +75,36 @@ static int read_headers(struct elf_file *file)
 	file->type = header.e_type;
 
 	elf_version(EV_CURRENT);
-	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+	file->elf = elf_begin(file->fd, access, NULL);
 	if (elf_kind(file->elf) != ELF_K_ELF)
 		return -ENOEXEC;
 	file->section_names = find_section_names(file->elf);
 	return 0;
 }
 
-int elf_file__open(int fd, struct elf_file **file)
+static int open_file(int fd, Elf_Cmd access, struct elf_file **file)
 {
 	struct elf_file *opened = xcalloc(1, sizeof(*opened));
 	int err;
 
 	opened->fd = fd;
-	err = read_headers(opened);
+	err = read_headers(opened, access);
 	if (err) {
 		elf_file__close(opened);
 		return err;
 	}
 	*file = opened;
 	return 0;
+}
+
+int elf_file__open(int fd, struct elf_file **file)
+{
+	return open_file(fd, ELF_C_READ, file);
+}
+
+int elf_file__map(int fd, struct elf_file **file)
+{
+	return open_file(fd, ELF_C_READ_MMAP, file);
 }
 
 void elf_file__close(struct elf_file *file)
@@ -213,8 +223,8 @@ const void *elf_file__note(const struct elf_file *file, const char *owner, uint3
 	return note;
 }
 
-/* libdw 0.188 reads past a string section that lacks its last NUL. The buffers are our own copy. */
-static void terminate_debug_strings(const struct elf_file *file)
+/* libdw 0.188 reads past a string section that lacks its last NUL. */
+static bool debug_strings_end(const struct elf_file *file)
 {
 	Elf_Scn *section = NULL;
 	GElf_Shdr header;
@@ -227,9 +237,11 @@ static void terminate_debug_strings(const struct elf_file *file)
 		    name_has(name, "debug_str_offsets"))
 			continue;
 		data = elf_getdata(section, NULL);
-		if (data && data->d_buf && data->d_size)
-			((char *)data->d_buf)[data->d_size - 1] = '\0';
+		if (data && data->d_buf && data->d_size &&
+		    ((const char *)data->d_buf)[data->d_size - 1])
+			return false;
 	}
+	return true;
 }
 
 Dwarf *elf_file__dwarf(struct elf_file *file)
@@ -239,8 +251,10 @@ Dwarf *elf_file__dwarf(struct elf_file *file)
 	file->dwarf_tried = true;
 	if (file->section_names && elf_file__sections_fit(file, "debug", MAX_DWARF_BYTES))
 		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-	if (file->dwarf)
-		terminate_debug_strings(file);
+	if (file->dwarf && !debug_strings_end(file)) {
+		dwarf_end(file->dwarf);
+		file->dwarf = NULL;
+	}
 	return file->dwarf;
 }
 

@@ -26,6 +26,10 @@ struct elf_file {
 
 /* Takes @fd, also on failure. -ENOEXEC unless it is a regular, 64-bit, little-endian ELF file. */
 int elf_file__open(int fd, struct elf_file **file);
+/* The same, but libelf maps the file, and so takes no memory for what it reads. Whoever shortens
+ * the file can then kill us, so it is for the reader of stacks/lines.h alone.
+ */
+int elf_file__map(int fd, struct elf_file **file);
 void elf_file__close(struct elf_file *file);
 
 /* Reads exactly @size bytes. */

@@ -101,7 +101,7 @@ groups:
           summary: The agent on {{ $labels.instance }} keeps losing events ({{ $labels.cause }})
 
       - alert: MemscopeShedding
-        expr: increase(memscope_agent_shed_total{what=~"process|everything"}[30m]) > 0
+        expr: increase(memscope_agent_shed_total{what=~"inspection|process|everything"}[30m]) > 0
         labels:
           severity: warning
         annotations:
