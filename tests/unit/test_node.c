@@ -128,6 +128,7 @@ static void test_a_loss_erases_nothing(void **state)
 	(void)state;
 	allocate(1, 200);
 	allocate(2, 50);
+	stream__advance(&model->stream, model->stream.now_ns + 2 * NS_PER_SECOND);
 	release(allocate(1, 100));
 	assert_line("live_bytes" HAL "} 250");
 	assert_int_equal(occurrences("function=\"libm.so+0x1\"} 200\n"), 2);

@@ -28,8 +28,8 @@ int inspections__start(struct runtime *runtime, bool repeats)
 {
 	/* Half a minute of trace needs several inspections, and a day of it should cost little. */
 	struct inspector_options options = {
-		.inspections = { 2 * NS_PER_SECOND, 60 * NS_PER_SECOND, 0.5, 0.1 },
-		.totals = { NS_PER_SECOND, 10 * NS_PER_SECOND, 0.05, 0.02 },
+		.inspections = { 2 * NS_PER_SECOND, 60 * NS_PER_SECOND, 30, 0.5, 0.1 },
+		.totals = { NS_PER_SECOND, 10 * NS_PER_SECOND, 30, 0.05, 0.02 },
 	};
 
 	if (!repeats)
@@ -44,9 +44,9 @@ int inspections__start_sparing(struct runtime *runtime)
 	/* One share for all of the node's processes. Savings let a new leak be judged quickly. */
 	double share = budget > 0 ? budget * 0.4 : 0.1;
 	const struct inspector_options options = {
-		.inspections = { 5 * NS_PER_SECOND, 60 * NS_PER_SECOND, share, share,
-				 .savings_ns = 10 * NS_PER_SECOND },
-		.totals = { NS_PER_SECOND, 5 * NS_PER_SECOND, share / 4, share / 4,
+		.inspections = { 5 * NS_PER_SECOND, 300 * NS_PER_SECOND, 2, share, share,
+				 .savings_ns = 24 * NS_PER_SECOND },
+		.totals = { NS_PER_SECOND, 5 * NS_PER_SECOND, 30, share / 4, share / 4,
 			    .savings_ns = 100 * NS_PER_MS },
 		.quiet_ns = 600 * NS_PER_SECOND,
 		.reads_only_totals = runtime->options->no_inspect,

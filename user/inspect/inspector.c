@@ -15,11 +15,8 @@
 #include "util/mem.h"
 
 #define EARLY_NS (60 * NS_PER_SECOND)
-/* The time between two looks is this part of a process's age, within the pace's limits. */
-#define LOOKS_PER_AGE 30
 /* A loop that retries runs out of memory without end. */
 #define OOM_INTERVAL_NS (10 * NS_PER_SECOND)
-#define HEAD_START_NS (120 * NS_PER_SECOND)
 #define NEVER UINT64_MAX
 /* While the reader of the trace is stalled, looks would pile up. */
 #define MAX_WAITING_LOOKS 64
@@ -48,7 +45,8 @@ struct worker {
 	bool is_started;
 	pid_t busy_with; /* or 0 */
 	atomic_bool is_cancelled;
-	uint64_t paid_ns, rested_ns;
+	/* Its share has paid for its work so far at the first; its savings cover the second. */
+	uint64_t paid_ns, ahead_ns;
 };
 
 struct inspector {
@@ -98,31 +96,33 @@ static struct look *look_at(pid_t pid, struct host_watch *watch, const char *cau
 	return NULL;
 }
 
-/* Among those that are due, one that grows may jump the queue, but not for ever. */
-static uint64_t turn_of(const struct subject *subject, enum job job, uint64_t now)
+/* 0 when it is urgent. */
+static uint64_t turn_of(const struct worker *worker, const struct subject *subject)
 {
-	uint64_t due_ns = subject->due_ns[job];
+	uint64_t due_ns = subject->due_ns[worker->job];
+	uint64_t ahead_ns = subject->is_growing ? worker->ahead_ns : worker->ahead_ns / 2;
 
-	if (job != JOB_INSPECTIONS || !subject->is_growing || !due_ns || due_ns > now)
-		return due_ns;
-	return due_ns > HEAD_START_NS ? due_ns - HEAD_START_NS : 1;
+	return due_ns ? MAX(due_ns, worker->paid_ns - MIN(ahead_ns, worker->paid_ns)) : 0;
 }
 
-static struct subject *most_due(const struct inspector *inspector, enum job job)
+/* Those that wait only for the worker's rest have the same turn, and go by how long they have. */
+static struct subject *most_due(const struct worker *worker)
 {
 	struct subject *subject, *best = NULL;
-	uint64_t now = now_ns();
 	size_t cursor = 0;
 
-	while ((subject = table__next(&inspector->subjects, &cursor)))
-		if (turn_of(subject, job, now) < (best ? turn_of(best, job, now) : NEVER))
+	while ((subject = table__next(&worker->inspector->subjects, &cursor)))
+		if (subject->due_ns[worker->job] != NEVER &&
+		    (!best ||
+		     (ORDER(turn_of(worker, subject), turn_of(worker, best)) ?:
+			      ORDER(subject->due_ns[worker->job], best->due_ns[worker->job])) < 0))
 			best = subject;
 	return best;
 }
 
 static void schedule(const struct worker *worker, struct subject *subject, uint64_t now)
 {
-	uint64_t wait_ns = (now - subject->followed_ns) / LOOKS_PER_AGE;
+	uint64_t wait_ns = (now - subject->followed_ns) / MAX(worker->pace.looks_per_age, 1);
 
 	wait_ns = MIN(MAX(wait_ns, worker->pace.shortest_ns), worker->pace.longest_ns);
 	if (worker->job == JOB_INSPECTIONS && !subject->is_growing)
@@ -131,14 +131,11 @@ static void schedule(const struct worker *worker, struct subject *subject, uint6
 		wait_ns && !worker->inspector->is_finishing ? now + wait_ns : NEVER;
 }
 
-/* Its work up to `paid_ns` is paid for, and it may get ahead of that by its savings. */
 static void rest(struct worker *worker, uint64_t now, uint64_t cpu_ns, double share)
 {
-	uint64_t ahead_ns = (uint64_t)((double)worker->pace.savings_ns / share);
-
-	worker->paid_ns =
-		(ahead_ns ? MAX(worker->paid_ns, now) : now) + (uint64_t)((double)cpu_ns / share);
-	worker->rested_ns = worker->paid_ns - MIN(ahead_ns, worker->paid_ns);
+	worker->ahead_ns = (uint64_t)((double)worker->pace.savings_ns / share);
+	worker->paid_ns = (worker->ahead_ns ? MAX(worker->paid_ns, now) : now) +
+			  (uint64_t)((double)cpu_ns / share);
 }
 
 /* Is called, and returns, with the lock held. */
@@ -182,10 +179,9 @@ static void *work(void *argument)
 	setpriority(PRIO_PROCESS, (id_t)gettid(), MAX(0, getpriority(PRIO_PROCESS, 0)));
 	pthread_mutex_lock(&inspector->lock);
 	while (!inspector->is_closing) {
-		struct subject *subject = most_due(inspector, worker->job);
-		uint64_t now = now_ns(), due_ns = subject ? subject->due_ns[worker->job] : NEVER;
+		struct subject *subject = most_due(worker);
+		uint64_t now = now_ns(), due_ns = subject ? turn_of(worker, subject) : NEVER;
 
-		due_ns = due_ns ? MAX(due_ns, worker->rested_ns) : 0;
 		if (!subject || inspector->waiting >= MAX_WAITING_LOOKS)
 			pthread_cond_wait(&inspector->changed, &inspector->lock);
 		else if (due_ns > now)
@@ -401,7 +397,8 @@ bool inspector__is_done(struct inspector *inspector)
 
 	pthread_mutex_lock(&inspector->lock);
 	for (enum job job = inspector->last_job; job < JOB_COUNT; job++)
-		is_done &= !inspector->workers[job].busy_with && !most_due(inspector, job);
+		is_done &=
+			!inspector->workers[job].busy_with && !most_due(&inspector->workers[job]);
 	pthread_mutex_unlock(&inspector->lock);
 	return is_done;
 }

@@ -9,11 +9,14 @@
 #include "target/proc.h"
 
 struct pace {
-	/* The time between two looks at a process grows from the first to the second as it ages. */
+	/* The time between two looks at a process is its age divided by the third, within these. */
 	uint64_t shortest_ns, longest_ns;
+	unsigned int looks_per_age;
 	/* The share of its time that the thread may work: in its first minute, and after that. */
 	double early_share, share;
-	/* How much of that time it may save up while there is little to do. */
+	/* How much of that time it may save up while there is little to do. Half is kept for
+	 * the processes that grow.
+	 */
 	uint64_t savings_ns;
 };
 
