@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "analysis/device_facts.h"
 #include "util/mem.h"
 
 static const struct {
@@ -25,6 +26,7 @@ struct comparison {
 
 struct driver_books {
 	struct analysis analysis;
+	struct device_facts *facts;
 	struct keyed readings;
 	struct by_id has_device; /* by process */
 };
@@ -74,10 +76,12 @@ static void show(struct analysis *analysis, struct view *view)
 		for (size_t j = 0; j < ARRAY_SIZE(figures); j++)
 			show_attr(view, figures[j].key, figures[j].kind, &attrs, figures[j].attr);
 	}
+	device_facts__show(books->facts, view);
 }
 
 static void clear(struct analysis *analysis)
 {
+	device_facts__free(((struct driver_books *)analysis)->facts);
 	keyed__clear(&((struct driver_books *)analysis)->readings);
 	by_id__clear(&((struct driver_books *)analysis)->has_device);
 }
@@ -87,6 +91,9 @@ struct analysis *driver_books__new(struct stream *stream, const struct question 
 	const struct analysis model = { .listener.rare_event = on_event,
 					.show = show,
 					.clear = clear };
+	struct analysis *analysis =
+		analysis__new(model, sizeof(struct driver_books), stream, question);
 
-	return analysis__new(model, sizeof(struct driver_books), stream, question);
+	((struct driver_books *)analysis)->facts = device_facts__new(stream);
+	return analysis;
 }

@@ -217,6 +217,12 @@ void snapshot__take(struct space *space, const char *name)
 					  sizeof(snapshot)) = snapshot;
 }
 
+void snapshot__tick(struct space *space, uint64_t now)
+{
+	(void)space;
+	(void)now;
+}
+
 /* The driver's total can be set against the books only if they are up to date. */
 void snapshot__write_oom(struct feed *feed, uint64_t oom_id)
 {

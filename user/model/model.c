@@ -56,6 +56,17 @@ void model__end_process(struct model *model, pid_t pid, bool has_exited)
 	stream__end_process(&model->stream, process);
 }
 
+void model__warn(struct model *model, pid_t pid, const char *topic, const char *text)
+{
+	struct attrs attrs = { 0 };
+
+	attrs__text(&attrs, "topic", topic);
+	attrs__text(&attrs, "text", text);
+	stream__reading(&model->stream,
+			(struct reading){ READING_WARNING, model__process(model, pid),
+					  .device = NO_DEVICE, .attrs = attrs__list(&attrs) });
+}
+
 static void put_allocated(struct json *json, const struct model *model)
 {
 	json__open(json, "allocated", '[');

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/operation.h"
-#include "python/owners.h"
+#include "model/owners.h"
 #include "model/queues.h"
 #include "trace/writer.h"
 
@@ -30,4 +30,8 @@ void model__free(struct model *model);
 struct process *model__process(struct model *model, pid_t pid);
 /* Its ledgers must have been closed. */
 void model__end_process(struct model *model, pid_t pid, bool has_exited);
+/* Puts a warning in the trace. One with a @topic replaces the last on that topic, or if @text is
+ * NULL, withdraws it.
+ */
+void model__warn(struct model *model, pid_t pid, const char *topic, const char *text);
 void model__write_summary(struct model *model, struct writer *writer);

@@ -20,6 +20,7 @@
 	X(mindspore_provider)           \
 	X(cuda_runtime_provider)        \
 	X(torch_cuda_uncached_provider) \
+	X(torch_cuda_failures_provider) \
 	X(launch_provider)              \
 	X(ops_provider)                 \
 	X(adump_provider)               \

@@ -85,6 +85,9 @@ static const struct probe_row rows[] = {
 	  .name = "c10::reportMemoryUsageToProfiler", .flags = ROW_SIGNED_SIZE,
 	  .reads = READS(COPY_WORD(FROM_ARG(4), struct report_payload, device)),
 	  .feed = feed_report },
+};
+
+static const struct probe_row failure_rows[] = {
 	{ "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", &failures, .mode = RETURN_NONE,
 	  .operands = { NO_OPERAND, ARG(0), ARG(1), ARG(2) },
 	  .name = "c10::reportOutOfMemoryToProfiler", .flags = ROW_RAISES,
@@ -110,6 +113,14 @@ const struct provider torch_cuda_provider = {
 	.is_busy = true,
 	.needs = &cuda_provider,
 	.types = TYPES(&torch_cuda_type),
+};
+
+/* Apart from the busy row, so that it stays on while that is paused. */
+const struct provider torch_cuda_failures_provider = {
+	"torch-cuda's failures",
+	failure_rows,
+	ARRAY_SIZE(failure_rows),
+	.serves = (const struct provider *const[]){ &torch_cuda_provider, NULL },
 };
 
 bool torch_cuda__is_caller(const struct feed *feed, const struct stack *stack)

@@ -31,7 +31,7 @@ $(EVENTS)/libmindspore-old.so $(EVENTS)/libmindspore-new.so: $(SI_OUT)/v2/libacl
 		| $(SI_OUT)/v2/libruntime_v100.so
 	$(call si_library,$(CXX),-Xlinker -rpath='$$ORIGIN/../v2')
 
-$(EVENTS)/libc10_oom.so: $(call events_objects,c10_oom)
+$(EVENTS)/libc10_oom.so: $(call events_objects,c10_oom) $(call si_objects,plain,pools/c10_report)
 $(EVENTS)/libops-old.so: $(call si_objects,old-abi,$(addprefix events/,$(EVENTS_OPS)))
 $(EVENTS)/libops-new.so: $(call events_objects,$(EVENTS_OPS))
 $(EVENTS)/libmodel_deployer.so: $(call events_objects,profiler)
