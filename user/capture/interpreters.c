@@ -6,10 +6,10 @@
 
 #include "capture/python_probes.h"
 #include "capture/stack_reader.h"
+#include "capture/warnings.h"
 #include "model/spans.h"
 #include "python/python_stacks.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/mem.h"
 
 struct python {
@@ -50,8 +50,10 @@ static void warn_once(struct space *space, const char *problem)
 
 	intern__bytes(&space->context->warned_pythons, path, strlen(path), 0, &is_new);
 	if (is_new)
-		log_line("pid %d: no Python stacks, because %s %s; native stacks are not affected",
-			 space->pid, path, problem);
+		context__warn(
+			space->context, space->pid,
+			"pid %d: no Python stacks, because %s %s; native stacks are not affected",
+			space->pid, path, problem);
 }
 
 static void watch_calls(struct space *space, const struct interpreter *interpreter)
@@ -65,8 +67,9 @@ static void watch_calls(struct space *space, const struct interpreter *interpret
 	/* Calls without their returns would pair up wrongly. */
 	links__close(&python->call_links);
 	if (err != -ESRCH && !links__may_retry(err))
-		log_line("pid %d: no python_trace (%s); %s", space->pid, strerror(-err),
-			 err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
+		context__warn(space->context, space->pid, "pid %d: no python_trace (%s); %s",
+			      space->pid, strerror(-err),
+			      err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
 }
 
 static void start(struct space *space)

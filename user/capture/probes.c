@@ -7,9 +7,9 @@
 
 #include "capture/placement.h"
 #include "capture/windows.h"
+#include "capture/warnings.h"
 #include "target/module.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/mem.h"
 
 #define LOADER MAX_PROVIDERS /* in place of a provider's number */
@@ -266,8 +266,8 @@ static void hold_back(struct probes *probes, struct placement *placement, const 
 	if (placement->provider != LOADER)
 		probes->held_back |= 1U << placement->provider;
 	if (obstacle && obstacle != placement->obstacle)
-		log_line("pid %d: no probes on %s %s", probes->pid, module__path(placement->module),
-			 obstacle);
+		context__warn(probes->context, probes->pid, "pid %d: no probes on %s %s",
+			      probes->pid, module__path(placement->module), obstacle);
 	placement->obstacle = obstacle;
 }
 
@@ -303,7 +303,8 @@ bool probes__watch_loader(struct probes *probes, struct space *space)
 		if (links__may_retry(err))
 			wait_for_writer(probes, placement, err);
 		else if (err && err != -ESRCH)
-			log_line(
+			context__warn(
+				probes->context, probes->pid,
 				"pid %d: cannot probe %s (%s); libraries loaded later may be missed",
 				space->pid, mapping->where.path, strerror(-err));
 		added = true;
@@ -319,9 +320,11 @@ static void give_up(struct probes *probes, struct placement *placement, int err)
 	placement->failed = true;
 	placement__drop_links(placement);
 	if (err != -ESRCH)
-		log_line("pid %d: no %s probes on %s: %s; `memscope-bpf doctor -p %d` tells more",
-			 pid, providers[placement->provider]->name, module__path(placement->module),
-			 err ? strerror(-err) : placement->plan.declined, pid);
+		context__warn(
+			probes->context, probes->pid,
+			"pid %d: no %s probes on %s: %s; `memscope-bpf doctor -p %d` tells more",
+			pid, providers[placement->provider]->name, module__path(placement->module),
+			err ? strerror(-err) : placement->plan.declined, pid);
 }
 
 static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
@@ -329,7 +332,8 @@ static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
 	for (size_t i = 0; i < plan->count && !probes->has_warned; i++) {
 		probes->has_warned = plan->probes[i].misses_results;
 		if (probes->has_warned)
-			log_line(
+			context__warn(
+				probes->context, probes->pid,
 				"pid %d: not every return of %s can be probed safely, so some of its blocks "
 				"may be missed; `memscope-bpf doctor -p %d` tells more",
 				probes->pid, registry__row(plan->probes[i].row)->symbol,

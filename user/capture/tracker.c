@@ -16,9 +16,9 @@
 #include "capture/probes.h"
 #include "capture/snapshot.h"
 #include "capture/windows.h"
+#include "capture/warnings.h"
 #include "target/module.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/mem.h"
 
 #define SWEEP_INTERVAL_NS (50 * NS_PER_MS)
@@ -188,7 +188,8 @@ static void warn_of_unreadable_files(struct followed *process)
 	if (!err || process->warned)
 		return;
 	process->warned = true;
-	log_line(
+	context__warn(
+		process->space->context, process->pid,
 		"pid %d: cannot open one of its libraries (%s), so it is neither probed nor named; %s",
 		process->pid, strerror(-err),
 		err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
@@ -436,6 +437,7 @@ static void sweep(struct tracker *tracker, uint64_t now)
 		/* One check waiting is enough, however long the trace's reader stalls. */
 		if (!tracker->context->timeline.first)
 			space__check_losses(space);
+		snapshot__tick(space, now);
 		refresh(tracker, process);
 	}
 	free(processes);
