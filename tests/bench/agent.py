@@ -26,7 +26,10 @@ CHUNKS_AT_ONCE = 500  # so that the worker seldom waits for this script
 SOAK_PROCESSES_PER_SECOND = 1000 / 600
 SOAK_AT_ONCE = 8
 FINDING = {
-"launch": agent_leaks.launch_bound, "pools": agent_leaks.pools, "containers": agent_leaks.containers}
+    "launch": agent_leaks.launch_bound,
+    "pools": agent_leaks.pools,
+    "containers": agent_leaks.containers,
+}
 
 
 def workload() -> contextlib.AbstractContextManager[Child]:

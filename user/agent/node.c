@@ -77,6 +77,17 @@ static void forget_snapshot(struct node_process *process)
 		process->pools[i].known &= (1U << FIGURE_ALLOCATED) - 1;
 }
 
+static void copy_device_use(struct node_pool *pool, const struct event *event)
+{
+	uint64_t total, unused;
+
+	if (!attr_list__number(&event->attrs, "total", &total) ||
+	    !attr_list__number(&event->attrs, "free", &unused) || unused > total)
+		return;
+	pool->known |= 1U << FIGURE_DEVICE_USED;
+	pool->figures[FIGURE_DEVICE_USED] = (int64_t)(total - unused);
+}
+
 static void count_snapshot(struct node *node, struct node_process *process,
 			   const struct event *event)
 {
@@ -103,6 +114,7 @@ static void count_snapshot(struct node *node, struct node_process *process,
 		copy_figure(pool, FIGURE_DRIVER, event, "driver_total");
 		copy_figure(pool, FIGURE_UNEXPLAINED, event, "unexplained");
 		copy_figure(pool, FIGURE_DEVICE_TOTAL, event, "total");
+		copy_device_use(pool, event);
 	}
 }
 

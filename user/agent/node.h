@@ -24,11 +24,11 @@ enum figure {
 	FIGURE_RESERVED,
 	FIGURE_DRIVER,
 	FIGURE_UNEXPLAINED,
+	/* These come from snapshots or from readings. */
 	FIGURE_DEVICE_TOTAL,
-	/* These come from readings, as the last may. */
-	FIGURE_DEVICE,
 	FIGURE_DEVICE_USED,
-	/* So do these, which are the host's. */
+	/* The rest come from readings, and from the second on they are the host's. */
+	FIGURE_DEVICE,
 	FIGURE_RESIDENT,
 	FIGURE_CGROUP_USED,
 	FIGURE_CGROUP_LIMIT,

@@ -63,7 +63,7 @@ spec:
             periodSeconds: 30
             timeoutSeconds: 10
           resources:
-            requests: {cpu: 20m, memory: 128Mi}
+            requests: {cpu: 20m, memory: 160Mi}
             limits: {memory: 512Mi}
           securityContext:
             runAsUser: 0
