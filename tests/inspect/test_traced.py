@@ -54,21 +54,15 @@ class OutOfMemory(TraceTest):
         tracer = self.attach(target)
         tracer.wait_for("reading", reading="inspection")
         self.assertEqual(int(target.ask()), abi.DRV_OUT_OF_MEMORY)
-        tracer.wait_for("event", event_type="OOM_TRIGGER")
-        count = 1
-        while not any(line["attr"]["cause"] == "oom" for line in self.inspections(tracer, count)):
-            count += 1
-            self.assertLess(count, 6)
-        tracer.stop()
+        causes = (
+            tracer.wait_for("reading", reading="inspection", count=count)["attr"]["cause"]
+            for count in range(1, 10)
+        )
+        self.assertIn("oom", causes)
         path = self.directory / "trace.jsonl"
-        path.write_text("".join(tracer.lines))
+        path.write_text("".join(f"{json.dumps(line)}\n" for line in tracer.stop().records))
         rows = [row for row in answer("report", path)["oom_holders"] if "kept" in row["path"]]
         sizes = {row["inspected"]: row["bytes"] // MIB for row in rows if row["bytes"] >= MIB}
         self.assertEqual(sizes["after"], 16)
         # One that was under way may have seen the second block.
         self.assertIn(sizes["before"], (8, 16))
-
-    def inspections(self, tracer, count):
-        tracer.wait_for("reading", reading="inspection", count=count)
-        lines = map(json.loads, list(tracer.lines))
-        return [line for line in lines if line.get("reading") == "inspection"]

@@ -1,5 +1,5 @@
 /* Code, closures, and the variables of running and suspended frames. */
-#include "inspect/python_look.h"
+#include "inspect/python_glance.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -27,9 +27,9 @@ enum origin python_heap__origin(struct python_heap *heap, uint64_t name, const c
 	return ORIGIN_USER;
 }
 
-void look__code(struct look *look, uint64_t code)
+void glance__code(struct glance *glance, uint64_t code)
 {
-	struct python_heap *heap = look->heap;
+	struct python_heap *heap = glance->heap;
 	const struct python_layout *common = &heap->version.layout;
 	const uint16_t fields[] = { heap->layout->code_constants,
 				    heap->layout->code_names,
@@ -37,15 +37,16 @@ void look__code(struct look *look, uint64_t code)
 				    common->code_name,
 				    common->code_file,
 				    common->code_lines };
-	const uint64_t names = look__word(look, code + heap->layout->code_names);
+	const uint64_t names = glance__word(glance, code + heap->layout->code_names);
 	const uint64_t count = python_heap__tuple_length(heap, names);
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		look__field(look, code + fields[i], NO_STEP, TAKE_NOW);
+		glance__field(glance, code + fields[i], NO_STEP, TAKE_NOW);
 	if (!python_heap__spend(heap, count))
 		return;
 	for (uint64_t i = 0; i < count; i++) {
-		const uint64_t name = look__word(look, names + heap->layout->tuple_items + 8 * i);
+		const uint64_t name =
+			glance__word(glance, names + heap->layout->tuple_items + 8 * i);
 		bool is_interned;
 
 		if (address_set__add(&heap->spelled, name))
@@ -54,35 +55,35 @@ void look__code(struct look *look, uint64_t code)
 }
 
 /* A frame has its code's plain variables, then its cells, then those of its closure. */
-static uint64_t variable_name(struct look *look, uint64_t code, uint64_t index, uint64_t *count)
+static uint64_t variable_name(struct glance *glance, uint64_t code, uint64_t index, uint64_t *count)
 {
-	const struct object_layout *layout = look->heap->layout;
+	const struct object_layout *layout = glance->heap->layout;
 	const uint16_t lists[] = { layout->code_variables, layout->code_cells, layout->code_free };
 	uint64_t name = 0;
 
 	*count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(lists) && lists[i]; i++) {
-		const uint64_t names = look__word(look, code + lists[i]);
+		const uint64_t names = glance__word(glance, code + lists[i]);
 
-		name = name ?: python_heap__tuple_item(look->heap, names, index - *count);
-		*count += python_heap__tuple_length(look->heap, names);
+		name = name ?: python_heap__tuple_item(glance->heap, names, index - *count);
+		*count += python_heap__tuple_length(glance->heap, names);
 	}
 	return name;
 }
 
-static uint64_t variable_count(struct look *look, uint64_t code)
+static uint64_t variable_count(struct glance *glance, uint64_t code)
 {
 	uint64_t count;
 
-	variable_name(look, code, 0, &count);
+	variable_name(glance, code, 0, &count);
 	return count < NAMESPACE_INDEX ? count : 0;
 }
 
-static uint32_t closure_step(struct look *look, uint64_t code, uint64_t index)
+static uint32_t closure_step(struct glance *glance, uint64_t code, uint64_t index)
 {
-	struct python_heap *heap = look->heap;
+	struct python_heap *heap = glance->heap;
 	uint64_t count;
-	const uint64_t variable = variable_name(look, code, index, &count);
+	const uint64_t variable = variable_name(glance, code, index, &count);
 	struct step *step = table__get(&heap->closure_at, variable);
 	char name[MAX_NAME];
 
@@ -94,26 +95,26 @@ static uint32_t closure_step(struct look *look, uint64_t code, uint64_t index)
 	return step->id;
 }
 
-void look__closure(struct look *look, uint64_t function)
+void glance__closure(struct glance *glance, uint64_t function)
 {
-	struct python_heap *heap = look->heap;
-	const uint64_t cells = look__word(look, function + heap->layout->function_closure);
-	const uint64_t code = look__word(look, function + heap->layout->function_code);
+	struct python_heap *heap = glance->heap;
+	const uint64_t cells = glance__word(glance, function + heap->layout->function_closure);
+	const uint64_t code = glance__word(glance, function + heap->layout->function_code);
 	const uint64_t count = python_heap__tuple_length(heap, cells);
 	uint64_t total;
 
-	look__edge(look, cells, NO_STEP, TAKE_NOW, ROLE_PART);
-	if (!count || look->is_counting || !python_heap__spend(heap, count))
+	glance__edge(glance, cells, NO_STEP, TAKE_NOW, ROLE_PART);
+	if (!count || glance->is_counting || !python_heap__spend(heap, count))
 		return;
-	total = variable_count(look, code);
+	total = variable_count(glance, code);
 	for (uint64_t i = 0; i < count; i++)
-		look__edge(look, python_heap__tuple_item(heap, cells, i),
-			   closure_step(look, code, total - count + i), TAKE_LATE, ROLE_PLAIN);
+		glance__edge(glance, python_heap__tuple_item(heap, cells, i),
+			     closure_step(glance, code, total - count + i), TAKE_LATE, ROLE_PLAIN);
 }
 
-static uint32_t variable_step(struct look *look, uint64_t code, uint64_t index)
+static uint32_t variable_step(struct glance *glance, uint64_t code, uint64_t index)
 {
-	struct python_heap *heap = look->heap;
+	struct python_heap *heap = glance->heap;
 	struct step *step = table__get(&heap->variable_at, code << 16 | index);
 	char function[MAX_NAME], buffer[MAX_NAME];
 	const char *name = index == STACK_INDEX ? "<stack>" : "<locals>";
@@ -123,7 +124,7 @@ static uint32_t variable_step(struct look *look, uint64_t code, uint64_t index)
 	if (step)
 		return step->id;
 	if (index < NAMESPACE_INDEX) {
-		name = python_heap__name(heap, variable_name(look, code, index, &count), buffer);
+		name = python_heap__name(heap, variable_name(glance, code, index, &count), buffer);
 		if (memory__u32(heap->memory, code + heap->layout->code_flags) &
 		    (CODE_COROUTINE | CODE_ASYNC_GENERATOR))
 			kind = STEP_TASK_LOCAL;
@@ -131,7 +132,7 @@ static uint32_t variable_step(struct look *look, uint64_t code, uint64_t index)
 	/* The compiler calls a comprehension's iterator ".0". */
 	step = paths__step(
 		heap->paths, kind, ".%s().%s",
-		python_heap__name(heap, look__word(look, code + heap->version.layout.code_name),
+		python_heap__name(heap, glance__word(glance, code + heap->version.layout.code_name),
 				  function),
 		name[0] == '.' ? "<iterator>" : name);
 	table__put(&heap->variable_at, code << 16 | index, step);
@@ -139,29 +140,30 @@ static uint32_t variable_step(struct look *look, uint64_t code, uint64_t index)
 }
 
 /* From 3.14 a frame's references are tagged: 1 if one is not counted, and 3 if it is a number. */
-static uint64_t reference_at(const struct look *look, uint64_t address)
+static uint64_t reference_at(const struct glance *glance, uint64_t address)
 {
-	const uint64_t word = look__word(look, address), tag = word & REFERENCE_TAGS;
+	const uint64_t word = glance__word(glance, address), tag = word & REFERENCE_TAGS;
 
-	if (!look->heap->layout->has_tagged_references)
+	if (!glance->heap->layout->has_tagged_references)
 		return word;
-	return tag == REFERENCE_TAGS || (tag && look->is_counting) ? 0 : word - tag;
+	return tag == REFERENCE_TAGS || (tag && glance->is_counting) ? 0 : word - tag;
 }
 
-static uint64_t code_of(struct look *look, uint64_t frame)
+static uint64_t code_of(struct glance *glance, uint64_t frame)
 {
 	const uint64_t code =
-		look__word(look, frame + look->heap->version.layout.frame_code) & ~REFERENCE_TAGS;
+		glance__word(glance, frame + glance->heap->version.layout.frame_code) &
+		~REFERENCE_TAGS;
 
-	return python_heap__is(look->heap, code, FORM_CODE) ? code : 0;
+	return python_heap__is(glance->heap, code, FORM_CODE) ? code : 0;
 }
 
 /* The variables, and the stack if its top is known. A running frame keeps that in a register. */
-static uint64_t used_slots(struct look *look, uint64_t frame, uint64_t code, uint64_t variables)
+static uint64_t used_slots(struct glance *glance, uint64_t frame, uint64_t code, uint64_t variables)
 {
-	const struct object_layout *layout = look->heap->layout;
-	const uint64_t top = look__word(look, frame + layout->frame_top);
-	const uint64_t room = memory__u32(look->heap->memory, code + layout->code_stack_size);
+	const struct object_layout *layout = glance->heap->layout;
+	const uint64_t top = glance__word(glance, frame + layout->frame_top);
+	const uint64_t room = memory__u32(glance->heap->memory, code + layout->code_stack_size);
 	uint64_t used = (uint32_t)top;
 
 	if (layout->stack_top == STACK_TOP_POINTER)
@@ -172,109 +174,114 @@ static uint64_t used_slots(struct look *look, uint64_t frame, uint64_t code, uin
 }
 
 /* Returns the size of its variables and its stack. */
-static uint64_t look_at_frame(struct look *look, uint64_t frame, enum urgency urgency)
+static uint64_t glance_at_frame(struct glance *glance, uint64_t frame, enum urgency urgency)
 {
-	struct python_heap *heap = look->heap;
+	struct python_heap *heap = glance->heap;
 	const struct object_layout *layout = heap->layout;
-	const uint64_t code = code_of(look, frame);
-	const uint64_t variables = code ? variable_count(look, code) : 0;
-	const uint64_t used = used_slots(look, frame, code, variables);
-	const uint64_t globals = look__word(look, frame + layout->frame_globals);
-	const uint64_t names = look__word(look, frame + layout->frame_namespace);
+	const uint64_t code = code_of(glance, frame);
+	const uint64_t variables = code ? variable_count(glance, code) : 0;
+	const uint64_t used = used_slots(glance, frame, code, variables);
+	const uint64_t globals = glance__word(glance, frame + layout->frame_globals);
+	const uint64_t names = glance__word(glance, frame + layout->frame_namespace);
 
 	if (!code || !python_heap__spend(heap, used + 8))
 		return 0;
 	for (uint64_t i = 0; i < used; i++) {
-		const uint64_t value = reference_at(look, frame + layout->frame_variables + 8 * i);
+		const uint64_t value =
+			reference_at(glance, frame + layout->frame_variables + 8 * i);
 
 		if (value && i < variables)
-			look__edge(look, value, variable_step(look, code, i), urgency, ROLE_PLAIN);
+			glance__edge(glance, value, variable_step(glance, code, i), urgency,
+				     ROLE_PLAIN);
 		else if (value)
-			look__edge(look, value, variable_step(look, code, STACK_INDEX), TAKE_LATE,
-				   ROLE_PLAIN);
+			glance__edge(glance, value, variable_step(glance, code, STACK_INDEX),
+				     TAKE_LATE, ROLE_PLAIN);
 	}
 	if (names && names != globals)
-		look__edge(look, names, variable_step(look, code, NAMESPACE_INDEX), TAKE_LATE,
-			   ROLE_NAMESPACE);
-	look__edge(look, code, NO_STEP, TAKE_LAST, ROLE_PLAIN);
-	if (!look->is_counting || !layout->frame_object)
-		look__edge(look, globals, heap->steps.globals, TAKE_LAST, ROLE_NAMESPACE);
+		glance__edge(glance, names, variable_step(glance, code, NAMESPACE_INDEX), TAKE_LATE,
+			     ROLE_NAMESPACE);
+	glance__edge(glance, code, NO_STEP, TAKE_LAST, ROLE_PLAIN);
+	if (!glance->is_counting || !layout->frame_object)
+		glance__edge(glance, globals, heap->steps.globals, TAKE_LAST, ROLE_NAMESPACE);
 	if (layout->frame_object) {
-		look__edge(look, reference_at(look, frame + layout->frame_function), NO_STEP,
-			   TAKE_LAST, ROLE_PLAIN);
-		look__field(look, frame + layout->frame_object, NO_STEP, TAKE_LAST);
+		glance__edge(glance, reference_at(glance, frame + layout->frame_function), NO_STEP,
+			     TAKE_LAST, ROLE_PLAIN);
+		glance__field(glance, frame + layout->frame_object, NO_STEP, TAKE_LAST);
 	}
 	return 8 *
 	       (variables + memory__u32(heap->memory, code + layout->code_stack_size) % MAX_STACK);
 }
 
 /* A running frame's variables belong to its thread, even if a traceback leads to it too. */
-void look__frame_object(struct look *look, uint64_t frame)
+void glance__frame_object(struct glance *glance, uint64_t frame)
 {
-	struct python_heap *heap = look->heap;
+	struct python_heap *heap = glance->heap;
 	const struct object_layout *layout = heap->layout;
 
 	if (layout->frame_object) {
-		const uint64_t data = look__word(look, frame + layout->frame_object_frame);
+		const uint64_t data = glance__word(glance, frame + layout->frame_object_frame);
 
 		if (memory__u8(heap->memory, data + heap->version.layout.frame_owner) !=
 		    FRAME_OWNED_BY_OBJECT)
 			return;
-		look->bytes += look_at_frame(look, data, TAKE_NOW);
+		glance->bytes += glance_at_frame(glance, data, TAKE_NOW);
 	} else {
 		/* 3.9 has a flag, and 3.10 a state that is 0 while it runs. */
 		if (!memory__u8(heap->memory, frame + layout->frame_state) == (layout->minor == 10))
 			return;
-		look_at_frame(look, frame, TAKE_NOW);
+		glance_at_frame(glance, frame, TAKE_NOW);
 	}
-	look__field(look, frame + layout->frame_object_back, NO_STEP, TAKE_LATE);
+	glance__field(glance, frame + layout->frame_object_back, NO_STEP, TAKE_LATE);
 }
 
-void look__generator(struct look *look, uint64_t generator)
+void glance__generator(struct glance *glance, uint64_t generator)
 {
-	struct python_heap *heap = look->heap;
+	struct python_heap *heap = glance->heap;
 	const struct object_layout *layout = heap->layout;
 	uint64_t frame = generator + layout->generator_frame;
 
-	look__field(look, generator + layout->generator_exception + layout->handled_value,
-		    heap->steps.handled, TAKE_LATE);
+	glance__field(glance, generator + layout->generator_exception + layout->handled_value,
+		      heap->steps.handled, TAKE_LATE);
 	if (layout->generator_state) {
 		/* A state above 0 means that it has ended. */
 		if ((int8_t)memory__u8(heap->memory, generator + layout->generator_state) <= 0)
-			look->bytes += look_at_frame(look, frame, TAKE_NOW);
+			glance->bytes += glance_at_frame(glance, frame, TAKE_NOW);
 		return;
 	}
-	frame = look__word(look, frame);
-	look__edge(look, frame, NO_STEP, TAKE_NOW, ROLE_PART);
-	if (frame && !look->is_counting)
-		look_at_frame(look, frame, TAKE_NOW);
+	frame = glance__word(glance, frame);
+	glance__edge(glance, frame, NO_STEP, TAKE_NOW, ROLE_PART);
+	if (frame && !glance->is_counting)
+		glance_at_frame(glance, frame, TAKE_NOW);
 }
 
-static void look_at_thread_state(struct look *look, uint64_t thread)
+static void glance_at_thread_state(struct glance *glance, uint64_t thread)
 {
-	const struct python_heap *heap = look->heap;
+	const struct python_heap *heap = glance->heap;
 	const struct object_layout *layout = heap->layout;
 
-	look__field(look,
-		    look__word(look, thread + layout->thread_exception) + layout->handled_value,
-		    heap->steps.handled, TAKE_LATE);
-	look__field(look, thread + layout->thread_context, heap->steps.thread_context, TAKE_LATE);
-	look__field(look, thread + layout->thread_dict, heap->steps.thread_state, TAKE_LAST);
+	glance__field(glance,
+		      glance__word(glance, thread + layout->thread_exception) +
+			      layout->handled_value,
+		      heap->steps.handled, TAKE_LATE);
+	glance__field(glance, thread + layout->thread_context, heap->steps.thread_context,
+		      TAKE_LATE);
+	glance__field(glance, thread + layout->thread_dict, heap->steps.thread_state, TAKE_LAST);
 }
 
-void look__thread(struct look *look, uint64_t thread, enum origin origin, const char *standard)
+void glance__thread(struct glance *glance, uint64_t thread, enum origin origin,
+		    const char *standard)
 {
-	struct python_heap *heap = look->heap;
+	struct python_heap *heap = glance->heap;
 	const struct python_layout *layout = &heap->version.layout;
-	uint64_t frame = look__word(look, thread + layout->thread_frame), *frames = NULL;
+	uint64_t frame = glance__word(glance, thread + layout->thread_frame), *frames = NULL;
 	struct address_set passed = { 0 };
 	size_t count = 0;
 
 	if (layout->has_cframe)
-		frame = look__word(look, frame + layout->cframe_frame);
+		frame = glance__word(glance, frame + layout->cframe_frame);
 	for (; frame && count < MAX_DEPTH && address_set__add(&passed, frame) &&
 	       python_heap__spend(heap, 64);
-	     frame = look__word(look, frame + layout->frame_back)) {
+	     frame = glance__word(glance, frame + layout->frame_back)) {
 		if (layout->frame_owner &&
 		    memory__u8(heap->memory, frame + layout->frame_owner) >= PY_OWNED_BY_C)
 			continue;
@@ -282,17 +289,18 @@ void look__thread(struct look *look, uint64_t thread, enum origin origin, const 
 		frames[count++] = frame;
 	}
 	while (count--) {
-		const uint64_t code = code_of(look, frames[count]);
+		const uint64_t code = code_of(glance, frames[count]);
 
-		if (!code || python_heap__origin(heap, look__word(look, code + layout->code_file),
-						 standard) != origin)
+		if (!code ||
+		    python_heap__origin(heap, glance__word(glance, code + layout->code_file),
+					standard) != origin)
 			continue;
-		look_at_frame(look, frames[count], TAKE_IN_TURN);
+		glance_at_frame(glance, frames[count], TAKE_IN_TURN);
 		if (!heap->layout->frame_object)
-			look__edge(look, frames[count], NO_STEP, TAKE_NOW, ROLE_PART);
+			glance__edge(glance, frames[count], NO_STEP, TAKE_NOW, ROLE_PART);
 	}
 	if (origin == ORIGIN_STANDARD)
-		look_at_thread_state(look, thread);
+		glance_at_thread_state(glance, thread);
 	address_set__clear(&passed);
 	free(frames);
 }

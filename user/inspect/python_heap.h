@@ -84,7 +84,7 @@ struct python_heap {
 	struct table variable_at;    /* steps, by a code object and an index */
 	struct address_set spelled;  /* the names that have been seen in code */
 	uint64_t words_left;	     /* bounds all the reading of containers */
-	struct memory_range *blocks; /* see look__block() */
+	struct memory_range *blocks; /* see glance__block() */
 	size_t block_count;
 	/* numpy.dtype, and where it says that its instances have their `itemsize`. */
 	const struct python_type *dtype;

@@ -62,11 +62,12 @@ static void add_root(struct roots *roots, struct root root)
 	roots->items[roots->count++] = root;
 }
 
-static void note_module(struct look *look, uint64_t key, uint64_t module)
+static void note_module(struct glance *glance, uint64_t key, uint64_t module)
 {
-	struct roots *roots = look->context;
-	struct python_heap *heap = look->heap;
-	struct root root = { .address = module, .dict = look__word(look, module + MODULE_DICT) };
+	struct roots *roots = glance->context;
+	struct python_heap *heap = glance->heap;
+	struct root root = { .address = module,
+			     .dict = glance__word(glance, module + MODULE_DICT) };
 	char buffer[MAX_NAME];
 	const char *name = python_heap__name(heap, key, buffer);
 
@@ -89,12 +90,12 @@ static void note_module(struct look *look, uint64_t key, uint64_t module)
  */
 static void list_modules(struct roots *roots, uint64_t modules)
 {
-	struct look look = { .heap = roots->walk->heap, .context = roots, .is_careful = true };
+	struct glance glance = { .heap = roots->walk->heap, .context = roots, .is_careful = true };
 
 	roots->main.address = 0;
-	for (int i = 0; i < 4 && (!i || look.is_torn); i++) {
-		look.is_torn = false;
-		look__entries(&look, modules, note_module);
+	for (int i = 0; i < 4 && (!i || glance.is_torn); i++) {
+		glance.is_torn = false;
+		glance__entries(&glance, modules, note_module);
 	}
 	if (roots->main.address)
 		add_root(roots, roots->main);

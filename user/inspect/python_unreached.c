@@ -148,9 +148,9 @@ static size_t enlist(struct unreached *unreached, uint64_t object)
 	return unreached->count;
 }
 
-static void count_edge(struct look *look, struct edge edge)
+static void count_edge(struct glance *glance, struct edge edge)
 {
-	struct counter *counter = look->context;
+	struct counter *counter = glance->context;
 	const size_t place = enlist(counter->unreached, edge.target);
 	struct stray *stray = place ? &counter->unreached->strays[place - 1] : NULL;
 
@@ -179,12 +179,12 @@ static void count_references(struct unreached *unreached)
 			enlist(unreached, unreached->walk->nodes[i].address);
 	for (size_t i = 0; i < unreached->count; i++) {
 		struct counter counter = { unreached, (uint32_t)i + 1 };
-		struct look look = { heap, count_edge, &counter, .is_counting = true };
+		struct glance glance = { heap, count_edge, &counter, .is_counting = true };
 		const uint64_t object = unreached->strays[i].address;
 		const struct python_type *type = python_heap__type_of(heap, object);
 
 		if (type)
-			look__object(&look, object, type, ROLE_PLAIN);
+			glance__object(&glance, object, type, ROLE_PLAIN);
 	}
 }
 
@@ -221,9 +221,9 @@ static void walk_native(struct unreached *unreached)
 	python_walk__settle(walk, TAKE_LAST);
 }
 
-static void spare_edge(struct look *look, struct edge edge)
+static void spare_edge(struct glance *glance, struct edge edge)
 {
-	struct unreached *unreached = look->context;
+	struct unreached *unreached = glance->context;
 	const size_t place = (size_t)table__get(&unreached->index, edge.target);
 
 	if (place && !unreached->strays[place - 1].is_passed) {
@@ -238,23 +238,24 @@ static void spare_edge(struct look *look, struct edge edge)
  */
 static void spare_the_living(struct unreached *unreached)
 {
-	struct look look = { unreached->walk->heap, spare_edge, unreached, .is_counting = true };
+	struct glance glance = { unreached->walk->heap, spare_edge, unreached,
+				 .is_counting = true };
 
 	for (size_t i = 0; i < unreached->count; i++) {
 		const struct stray *stray = &unreached->strays[i];
-		const struct python_type *type = python_heap__type_of(look.heap, stray->address);
+		const struct python_type *type = python_heap__type_of(glance.heap, stray->address);
 
 		if (type && (type->flags & FLAG_GC) && stray->references > 0 &&
 		    !address_set__has(&unreached->walk->seen, stray->address))
-			spare_edge(&look, (struct edge){ .target = stray->address });
+			spare_edge(&glance, (struct edge){ .target = stray->address });
 	}
 	while (unreached->next_spared) {
 		const struct stray *stray = &unreached->strays[unreached->next_spared - 1];
-		const struct python_type *type = python_heap__type_of(look.heap, stray->address);
+		const struct python_type *type = python_heap__type_of(glance.heap, stray->address);
 
 		unreached->next_spared = stray->referrer;
 		if (type && !address_set__has(&unreached->walk->seen, stray->address))
-			look__object(&look, stray->address, type, ROLE_PLAIN);
+			glance__object(&glance, stray->address, type, ROLE_PLAIN);
 	}
 	table__clear(&unreached->index, NULL);
 }

@@ -82,24 +82,24 @@ struct piece {
 	unsigned int depth;
 };
 
-static void absorb(struct look *whole, struct edge edge)
+static void absorb(struct glance *whole, struct edge edge)
 {
 	struct piece *piece = whole->context;
-	struct look look = { whole->heap, absorb, .context = piece };
+	struct glance glance = { whole->heap, absorb, .context = piece };
 	const struct python_type *type;
 
 	if (piece->depth == MAX_CODE_DEPTH || address_set__has(&piece->walk->seen, edge.target))
 		return;
-	type = python_heap__type_of(look.heap, edge.target);
+	type = python_heap__type_of(glance.heap, edge.target);
 	if (!type || !(is_one_piece(type) || type->form == FORM_TUPLE || type->form == FORM_SET))
 		return;
 	address_set__add(&piece->walk->seen, edge.target);
-	if (python_heap__is_shared(look.heap, edge.target, type))
+	if (python_heap__is_shared(glance.heap, edge.target, type))
 		return;
 	piece->depth++;
-	look__object(&look, edge.target, type, ROLE_PLAIN);
+	glance__object(&glance, edge.target, type, ROLE_PLAIN);
 	piece->depth--;
-	whole->bytes += look.bytes;
+	whole->bytes += glance.bytes;
 }
 
 static void enqueue(struct waiting_edges *queue, uint32_t parent, struct edge edge)
@@ -130,7 +130,7 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 		return NO_NODE;
 	if (is_object(&node)) {
 		struct piece piece = { .walk = walk };
-		struct look look = { walk->heap, absorb, .context = &piece };
+		struct glance glance = { walk->heap, absorb, .context = &piece };
 
 		if (address_set__has(&walk->seen, edge.target) ||
 		    !(type = python_heap__type_of(walk->heap, edge.target)))
@@ -146,9 +146,9 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 			return NO_NODE;
 		/* Its page is at hand now, and may not be later. */
 		if (is_one_piece(type) || edge.role == ROLE_PART)
-			look__object(&look, edge.target, type, edge.role);
+			glance__object(&glance, edge.target, type, edge.role);
 		node.type = type->id & 0xffffff;
-		node.bytes = look.bytes & MAX_NODE_BYTES;
+		node.bytes = glance.bytes & MAX_NODE_BYTES;
 	}
 	walk->nodes = array_grow(walk->nodes, walk->count, sizeof(node));
 	walk->nodes[walk->count] = node;
@@ -167,9 +167,9 @@ void python_walk__offer(struct python_walk *walk, uint32_t parent, struct edge e
 		enqueue(queue, parent, edge);
 }
 
-static void visit_edge(struct look *look, struct edge edge)
+static void visit_edge(struct glance *glance, struct edge edge)
 {
-	struct visit *visit = look->context;
+	struct visit *visit = glance->context;
 	struct python_walk *walk = visit->walk;
 	const bool is_seen = address_set__has(&walk->seen, edge.target);
 	enum urgency by_name;
@@ -196,18 +196,18 @@ static bool look_at(struct visit *visit, bool is_careful)
 {
 	struct python_walk *walk = visit->walk;
 	const struct node node = walk->nodes[visit->node];
-	struct look look = { walk->heap, visit_edge, visit, .is_careful = is_careful };
+	struct glance glance = { walk->heap, visit_edge, visit, .is_careful = is_careful };
 
 	visit->digest = 0;
 	visit->edge_count = 0;
 	visit->news.count = 0;
 	if (node.role == ROLE_THREAD)
-		look__thread(&look, node.address, node.origin, walk->standard_library);
+		glance__thread(&glance, node.address, node.origin, walk->standard_library);
 	else
-		look__object(&look, node.address, walk->heap->types[node.type], node.role);
-	if (visit->is_first || !look.is_torn)
-		walk->nodes[visit->node].bytes = look.bytes & MAX_NODE_BYTES;
-	return !look.is_torn;
+		glance__object(&glance, node.address, walk->heap->types[node.type], node.role);
+	if (visit->is_first || !glance.is_torn)
+		walk->nodes[visit->node].bytes = glance.bytes & MAX_NODE_BYTES;
+	return !glance.is_torn;
 }
 
 /* What a module or a class defines is as good as constant, and there is very much of it. */

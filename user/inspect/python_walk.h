@@ -9,7 +9,7 @@
 
 #include <limits.h>
 
-#include "inspect/python_look.h"
+#include "inspect/python_glance.h"
 
 #define NO_NODE 0
 

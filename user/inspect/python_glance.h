@@ -1,4 +1,4 @@
-/* One look at one object: how large it is, and what it refers to. */
+/* A glance is one reading of one object: how large it is, and what it refers to. */
 #pragma once
 
 #include "inspect/python_heap.h"
@@ -32,9 +32,9 @@ struct edge {
 	uint8_t role;	 /* enum role */
 };
 
-struct look {
+struct glance {
 	struct python_heap *heap;
-	void (*visit)(struct look *look, struct edge edge);
+	void (*visit)(struct glance *glance, struct edge edge);
 	void *context;
 	/* Give exactly the references that the object itself counts in, as the collector would. */
 	bool is_counting;
@@ -44,8 +44,8 @@ struct look {
 	uint64_t bytes; /* as sys.getsizeof(), with attributes that are kept without a dict */
 };
 
-void look__object(struct look *look, uint64_t object, const struct python_type *type,
-		  enum role role);
+void glance__object(struct glance *glance, uint64_t object, const struct python_type *type,
+		    enum role role);
 /* Whether the interpreter has one of it for everybody, as of None and of small numbers. */
 bool python_heap__is_shared(struct python_heap *heap, uint64_t object,
 			    const struct python_type *type);
@@ -57,47 +57,49 @@ uint64_t python_heap__get(struct python_heap *heap, uint64_t object, const char 
 
 /* --- For the files that implement it */
 
-static inline void look__edge(struct look *look, uint64_t target, uint32_t step,
-			      enum urgency urgency, enum role role)
+static inline void glance__edge(struct glance *glance, uint64_t target, uint32_t step,
+				enum urgency urgency, enum role role)
 {
 	if (target)
-		look->visit(look, (struct edge){ target, step, (uint8_t)urgency, (uint8_t)role });
+		glance->visit(glance,
+			      (struct edge){ target, step, (uint8_t)urgency, (uint8_t)role });
 }
 
-static inline uint64_t look__word(const struct look *look, uint64_t address)
+static inline uint64_t glance__word(const struct glance *glance, uint64_t address)
 {
-	return memory__u64(look->heap->memory, address);
+	return memory__u64(glance->heap->memory, address);
 }
 
 /* The reference that is kept at @address. */
-static inline void look__field(struct look *look, uint64_t address, uint32_t step,
-			       enum urgency urgency)
+static inline void glance__field(struct glance *glance, uint64_t address, uint32_t step,
+				 enum urgency urgency)
 {
-	look__edge(look, look__word(look, address), step, urgency, ROLE_PLAIN);
+	glance__edge(glance, glance__word(glance, address), step, urgency, ROLE_PLAIN);
 }
 
 /* Notes an allocation if it is too large for the interpreter's own pools. Returns @bytes. */
-uint64_t look__block(const struct look *look, uint64_t address, uint64_t bytes);
+uint64_t glance__block(const struct glance *glance, uint64_t address, uint64_t bytes);
 
 /* python_containers.c. Each adds to `bytes` what the container has apart from itself. */
-void look__items(struct look *look, uint64_t address, uint64_t count, uint32_t step);
-void look__list(struct look *look, uint64_t list);
-void look__set(struct look *look, uint64_t set);
-void look__deque(struct look *look, uint64_t deque);
-void look__simple_queue(struct look *look, uint64_t queue);
-void look__dict(struct look *look, uint64_t dict, enum role role);
-uint64_t look__dict_bytes(const struct look *look, uint64_t dict);
+void glance__items(struct glance *glance, uint64_t address, uint64_t count, uint32_t step);
+void glance__list(struct glance *glance, uint64_t list);
+void glance__set(struct glance *glance, uint64_t set);
+void glance__deque(struct glance *glance, uint64_t deque);
+void glance__simple_queue(struct glance *glance, uint64_t queue);
+void glance__dict(struct glance *glance, uint64_t dict, enum role role);
+uint64_t glance__dict_bytes(const struct glance *glance, uint64_t dict);
 /* An instance's attributes, whose names its class keeps. */
-void look__values(struct look *look, uint64_t keys, uint64_t values);
-typedef void entry_visitor(struct look *look, uint64_t key, uint64_t value);
-void look__entries(struct look *look, uint64_t dict, entry_visitor *visit);
+void glance__values(struct glance *glance, uint64_t keys, uint64_t values);
+typedef void entry_visitor(struct glance *glance, uint64_t key, uint64_t value);
+void glance__entries(struct glance *glance, uint64_t dict, entry_visitor *visit);
 
 /* python_frames.c */
-void look__code(struct look *look, uint64_t code);
-void look__closure(struct look *look, uint64_t function);
-void look__frame_object(struct look *look, uint64_t frame);
-void look__generator(struct look *look, uint64_t generator);
+void glance__code(struct glance *glance, uint64_t code);
+void glance__closure(struct glance *glance, uint64_t function);
+void glance__frame_object(struct glance *glance, uint64_t frame);
+void glance__generator(struct glance *glance, uint64_t generator);
 /* The running frames of @thread whose code is of @origin, outermost first. */
-void look__thread(struct look *look, uint64_t thread, enum origin origin, const char *standard);
+void glance__thread(struct glance *glance, uint64_t thread, enum origin origin,
+		    const char *standard);
 /* Of the file that the str @name names. @standard is the standard library's directory. */
 enum origin python_heap__origin(struct python_heap *heap, uint64_t name, const char *standard);
