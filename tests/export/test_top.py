@@ -38,9 +38,9 @@ class Top(AnswerTest):
     def test_enter_gives_the_whole_stack_and_escape_goes_back(self):
         terminal = self.open(server())
         terminal.press("Enter")
-        terminal.wait_for(f"Held by: {SESSIONS}", "at::linear")
+        terminal.wait_for(f"Held by: {SESSIONS}", "generate  /srv/serve.py:41")
         terminal.press("End")
-        terminal.wait_for("generate  /srv/serve.py:41", "main  /srv/serve.py:9")
+        terminal.wait_for("_call_impl39", "main  /srv/serve.py:9")
         terminal.press("Escape")
         terminal.wait_for("HOLDER AND LINE")
 

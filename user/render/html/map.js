@@ -7,7 +7,7 @@ const BLOCK_LOOKS = [
 	{ name: "unknown", rgb: [160, 166, 178] },
 	{ name: "chosen suspect", rgb: [214, 52, 68] },
 ];
-const OUTLINED_PIXELS = 3, MOST_OUTLINES = 10000;
+const OUTLINED_PIXELS = 5, MOST_OUTLINES = 10000;
 
 // Calls visit(i, left, right, top, bottom) for each block in view, in whole pixels, at least one.
 function eachBlockInView(pool, times, values, width, height, visit) {

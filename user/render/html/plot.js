@@ -135,7 +135,7 @@ class Plot {
 		canvas.onpointermove = (event) =>
 			showTip(event, event.buttons ? [] : actions.describe(this.locate(event)));
 		canvas.onpointerleave = (event) => showTip(event, []);
-		canvas.onclick = (event) => event.detail === 1 && !this.hasDragged && actions.pick(this.locate(event));
+		canvas.onclick = (event) => event.detail === 1 && this.clicked && actions.pick(this.clicked);
 		canvas.ondblclick = actions.doubleClick;
 		canvas.onkeydown = (event) => this.press(event, actions);
 		canvas.onwheel = (event) => {
@@ -193,8 +193,8 @@ class Plot {
 			const to = this.locate(event), ordered = (a, b) => [Math.min(a, b), Math.max(a, b)];
 			const isWide = Math.abs(event.clientX - down.clientX) > DRAG_PIXELS;
 			const isTall = Math.abs(event.clientY - down.clientY) > DRAG_PIXELS;
-			this.hasDragged = isWide || isTall;
-			if (this.hasDragged && !down.shiftKey)
+			this.clicked = isWide || isTall ? null : from;
+			if (!this.clicked && !down.shiftKey)
 				actions.zoom(isWide ? ordered(from.time, to.time) : times,
 					isTall ? ordered(from.value, to.value) : values);
 		});

@@ -149,8 +149,12 @@ static char *suspect_details(const struct suspect *suspect)
 		fprintf(out, " %d%s", suspect->pids[i], i + 1 < suspect->pid_count ? "," : "\n");
 	print_field(out, "Why", suspect->evidence);
 	print_field(out, "Next", suspect->advice);
-	fputs(suspect->stack ? "\nAllocated by, innermost first:\n" : "", out);
-	stack__print(out, suspect->stack, true);
+	if (suspect->stack) {
+		fputs("\nAllocated by:\n", out);
+		stack__print(out, suspect->stack, false);
+		fputs("\nEvery frame, innermost first:\n", out);
+		stack__print(out, suspect->stack, true);
+	}
 	fclose(out);
 	return details;
 }
