@@ -29,7 +29,7 @@ lint-python:
 	$(Q)$(RUFF) format --no-cache --quiet --diff .
 	$(call msg,MYPY,Python)
 	$(Q)status=0; for directory in $(PYTHON_DIRS); do \
-		MYPYPATH=tests/e2e mypy --no-error-summary --cache-dir $(BUILD)/mypy \
+		MYPYPATH=tests/e2e:tests/export mypy --no-error-summary --cache-dir $(BUILD)/mypy \
 			$$directory*.py || status=1; done; exit $$status
 
 lint-includes:

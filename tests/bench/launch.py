@@ -71,7 +71,9 @@ def find_leak(workload: Child) -> Verdict:
                 workload.ask(STEPS_A_TURN)
         report = json.loads(subprocess.check_output([TRACER, "report", "--json", trace]))
     leaks = [suspect for suspect in report["suspects"] if suspect["verdict"] == "leak"]
-    lines = [frame["line"] for leak in leaks for frame in (leak["stack"] or {}).get("python", [])[:1]]
+    lines = [
+        frame["line"] for leak in leaks for frame in (leak["stack"] or {}).get("python", [])[:1]
+    ]
     holders = [leak.get("held_by") or "" for leak in leaks]
     is_named = lines == [LEAKING_LINE] and len(holders) == 1 and "history" in holders[0]
     figure = f"{lines} {' '.join(holders)}"
@@ -87,5 +89,7 @@ def run(seconds: int) -> list[Verdict]:
         ratio = compare((first, second), "default", (), seconds)
         compare((first, second), "exact", EXACT, max(seconds // 6, 1))
         finding = find_leak(first)
-    cost = Verdict("step time, by default", f"{ratio:.3f} times", f"<= {MAX_RATIO}", ratio <= MAX_RATIO)
+    cost = Verdict(
+        "step time, by default", f"{ratio:.3f} times", f"<= {MAX_RATIO}", ratio <= MAX_RATIO
+    )
     return [cost, finding]

@@ -32,7 +32,9 @@ class Recording(TraceTest):
         puppet = self.puppet_with(DRIVER)
         directory = self.directory / "recording"
         pipe = subprocess.PIPE
-        tracer = self.start(TRACER, "-p", puppet.pid, "--record", directory, stdout=pipe, stderr=pipe)
+        tracer = self.start(
+            TRACER, "-p", puppet.pid, "--record", directory, stdout=pipe, stderr=pipe
+        )
         eventually(lambda: any(part.stat().st_size for part in directory.glob("*.gz")), "a part")
         address = puppet.alloc(4096)
         tracer.send_signal(signal.SIGINT)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from browser import Browser
 from scripted import BASE, MIB, Script, native, python
+from served import reading
 from settings import TRACER
 
 STEP_NS = 500_000_000
@@ -19,6 +20,15 @@ def torch_stack(script: Script, operator: str, *calls: tuple[str, int, str]) -> 
     names = "NPUCachingAllocator::malloc", operator
     natives = [native(name, module="/opt/libtorch_npu.so") for name in names]
     return script.stack(natives, [python(*call) for call in (*calls, ("main", 212, "server.py"))])
+
+
+def inspect(script: Script, steps: int, leak: int) -> None:
+    kept = {"path": "server.sampler.history[*].logits", "bytes": steps * 44 * MIB, "blocks": steps}
+    weights = {"path": "server.model.layers[*].weight", "bytes": 12 * 128 * MIB, "blocks": 12}
+    for holder in kept, weights:
+        reading(script, "holder", "PTA", 0, kind="tensor", **holder)
+    reading(script, "held", "PTA", 0, leak, kind="tensor", **kept)
+    reading(script, "inspection", cause="interval")
 
 
 def serve(script: Script) -> None:
@@ -50,6 +60,7 @@ def serve(script: Script) -> None:
         for i, block in enumerate(reversed(held)):
             script.free(start + 280_000_000 + i * 25_000_000, block)
         script.end_range(script.time, number, step=number)
+        inspect(script, number, leak)
 
 
 def main(out: Path) -> None:
@@ -60,7 +71,7 @@ def main(out: Path) -> None:
         subprocess.run(
             [TRACER, "report", trace, "--html", page], check=True, stdout=subprocess.DEVNULL
         )
-        browser = Browser(1280, 916)
+        browser = Browser(1280, 720)
         try:
             browser.open(page)
             out.write_bytes(base64.b64decode(browser.call("Page.captureScreenshot")["data"]))

@@ -25,6 +25,7 @@ RELEASED = {
     "diff": f"{FILTERS} --json --top --steps --align",
     "export": f"{FILTERS} --format -o --output",
 }
+COMMANDS = [*RELEASED, "inspect", "top"]
 
 
 def entries(pattern, text):
@@ -63,16 +64,16 @@ def complete(*words):
 
 class Agreement(unittest.TestCase):
     def test_each_lists_the_same_options_and_none_has_gone(self):
-        for command, released in RELEASED.items():
+        for command in COMMANDS:
             with self.subTest(command):
                 options = set(help_entries(*words_of(command)))
-                self.assertLessEqual(set(released.split()), options)
+                self.assertLessEqual(set(RELEASED.get(command, "").split()), options)
                 self.assertEqual(set(man_entries(command)), options)
                 self.assertEqual(complete(*words_of(command), "-"), options)
 
     def test_a_command_refuses_just_the_options_that_it_does_not_list(self):
         everything = set(" ".join(RELEASED.values()).split())
-        for command in RELEASED:
+        for command in COMMANDS:
             listed = help_entries(*words_of(command))
             for option in everything:
                 # With no value for it, or else with --help, nothing starts.
