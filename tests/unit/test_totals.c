@@ -75,7 +75,7 @@ static void neither_a_remainder_nor_what_came_after_the_parts_is_explained(void 
 			 -100);
 }
 
-static void growth_before_a_late_first_inspection_is_not_forgotten(void **state)
+static void a_late_first_inspection_is_the_start_once_the_parts_cover_as_long(void **state)
 {
 	(void)state;
 	begin(0);
@@ -83,6 +83,23 @@ static void growth_before_a_late_first_inspection_is_not_forgotten(void **state)
 	tell(60, PART_HEAP, 500);
 	tell(60, NULL, 500);
 	assert_growth(NO_DEVICE, 400, 0);
+	tell(120, PART_HEAP, 900);
+	tell(120, NULL, 900);
+	assert_growth(NO_DEVICE, 400, 400);
+}
+
+static void a_total_that_was_read_after_the_stop_has_its_true_time(void **state)
+{
+	struct attrs attrs = { 0 };
+
+	(void)state;
+	begin(0);
+	tell(1, NULL, 100);
+	attrs__unsigned(&attrs, "bytes", 200);
+	attrs__unsigned(&attrs, "late_ns", 5);
+	stream__reading(&stream, (struct reading){ READING_TOTAL, process, .device = NO_DEVICE,
+						   .attrs = attrs__list(&attrs) });
+	assert_int_equal(course__duration_ns(&totals__of(totals, process, NO_DEVICE)->course), 5);
 }
 
 static void snapshots_give_the_change_until_there_are_readings(void **state)
@@ -134,7 +151,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(
 			neither_a_remainder_nor_what_came_after_the_parts_is_explained, tear_down),
-		cmocka_unit_test_teardown(growth_before_a_late_first_inspection_is_not_forgotten,
+		cmocka_unit_test_teardown(
+			a_late_first_inspection_is_the_start_once_the_parts_cover_as_long,
+			tear_down),
+		cmocka_unit_test_teardown(a_total_that_was_read_after_the_stop_has_its_true_time,
 					  tear_down),
 		cmocka_unit_test_teardown(snapshots_give_the_change_until_there_are_readings,
 					  tear_down),

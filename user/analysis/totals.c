@@ -11,10 +11,8 @@
 #define MAX_PARTS 64
 #define MAX_CHUNK_CLASSES 32
 #define MAX_ARENAS 8192
-/* The first inspection takes a while. If it comes within this time, growth counts from it, so that
- * a total and its parts start together.
- */
-#define MAX_FIRST_SPLIT_DELAY_NS (10 * NS_PER_SECOND)
+#define MAX_LATE_NS (3600 * NS_PER_SECOND)
+#define SHORT_WAIT_NS (10 * NS_PER_SECOND)
 
 /* A part's reading waits for its total, which gives all of them one time. */
 struct kept_part {
@@ -87,6 +85,8 @@ static size_t course__least_needed(const struct course *course)
 
 static void course__add(struct course *course, uint64_t window_ns, uint64_t time_ns, uint64_t bytes)
 {
+	if (course->count)
+		time_ns = MAX(time_ns, course->points[course->count - 1].time_ns);
 	while (window_ns && course->count > 1 && time_ns - course->points[1].time_ns >= window_ns)
 		course__drop(course, 0);
 	if (course->count == COURSE_POINTS)
@@ -287,6 +287,22 @@ static void settle_chunks(struct total *total)
 		qsort(total->chunks, count, sizeof(void *), compare_classes);
 }
 
+/* The first inspection takes a while. A total then starts where its parts do, unless the wait was
+ * long, and longer than the time that the parts cover.
+ */
+static void start_with_parts(struct course *course, const struct course *splits)
+{
+	const struct course_point first = splits->points[0];
+
+	if (first.time_ns <= course->points[0].time_ns ||
+	    first.time_ns - course->points[0].time_ns >
+		    MAX(SHORT_WAIT_NS, course__duration_ns(splits)))
+		return;
+	while (course->count > 1 && course->points[1].time_ns <= first.time_ns)
+		course__drop(course, 0);
+	course->points[0] = first;
+}
+
 static void settle_parts(const struct totals *totals, struct kept_total *kept, uint64_t time_ns)
 {
 	struct total *total = &kept->total;
@@ -299,6 +315,7 @@ static void settle_parts(const struct totals *totals, struct kept_total *kept, u
 		next->next_bytes = next->next_count = 0;
 	}
 	course__add(&kept->splits, totals->window_ns, time_ns, course__last(&total->course));
+	start_with_parts(&total->course, &kept->splits);
 	qsort(total->parts, total->part_count, sizeof(void *), compare_parts);
 	settle_chunks(total);
 	total->arena_count = kept->new_arenas;
@@ -340,16 +357,16 @@ static void note_total(struct totals *totals, struct kept_total *kept,
 {
 	const char *allocator = attr_list__text(&reading->attrs, "allocator");
 	struct total *total = &kept->total;
+	const uint64_t time_ns =
+		reading->time_ns + MIN(reading__number(reading, "late_ns"), MAX_LATE_NS);
 	uint64_t bytes, cpu_ns;
 
 	if (!attr_list__number(&reading->attrs, "bytes", &bytes))
 		return;
-	if (!kept->is_read ||
-	    (kept->has_new_parts && !kept->splits.count &&
-	     reading->time_ns - total->course.points[0].time_ns <= MAX_FIRST_SPLIT_DELAY_NS))
-		total->course.count = total->cpu.count = 0;
+	if (!kept->is_read)
+		total->course.count = 0;
 	if (attr_list__number(&reading->attrs, "cpu_ns", &cpu_ns))
-		course__add(&total->cpu, totals->window_ns, reading->time_ns, cpu_ns);
+		course__add(&total->cpu, totals->window_ns, time_ns, cpu_ns);
 	kept->is_read = true;
 	total->limit = reading__number(reading, "limit");
 	total->used = reading__number(reading, "used");
@@ -359,9 +376,9 @@ static void note_total(struct totals *totals, struct kept_total *kept,
 		free(total->allocator);
 		total->allocator = xstrdup(allocator);
 	}
-	add_point(totals, total, reading->time_ns, bytes);
+	add_point(totals, total, time_ns, bytes);
 	if (kept->has_new_parts)
-		settle_parts(totals, kept, reading->time_ns);
+		settle_parts(totals, kept, time_ns);
 }
 
 static void on_reading(struct listener *listener, const struct reading *reading)

@@ -14,7 +14,8 @@ struct course_point {
 };
 
 /* A figure over time, oldest first. The first and the latest reading are always there. Those in
- * between are thinned out evenly as time goes by.
+ * between are thinned out evenly as time goes by. The latest may have been read after the stream's
+ * end.
  */
 struct course {
 	struct course_point points[COURSE_POINTS];

@@ -56,7 +56,7 @@ struct host_watch {
 };
 
 struct host_memory {
-	uint64_t bytes, threads, cpu_ns;
+	uint64_t time_ns, bytes, threads, cpu_ns;
 	struct cgroup_use cgroup;
 	uint64_t oom_kills;
 	bool knows_oom_kills;
@@ -179,6 +179,7 @@ static int read_total(struct host_memory *host, const struct host_watch *watch, 
 	err = proc_file__read_task(tid, "status", &status);
 	if (err)
 		return err;
+	host->time_ns = now_ns();
 	host->parts[HOST_FILES] = kibibytes(status, "RssFile");
 	host->parts[HOST_SHARED] = kibibytes(status, "RssShmem");
 	anonymous = kibibytes(status, "RssAnon") + kibibytes(status, "VmSwap");
@@ -375,6 +376,9 @@ void host_memory__publish(const struct host_memory *host, struct stream *stream,
 	attrs__unsigned(&attrs, "bytes", host->bytes);
 	attrs__unsigned(&attrs, "threads", host->threads);
 	attrs__unsigned(&attrs, "cpu_ns", host->cpu_ns);
+	/* The last looks are dated at the stop, and a rate needs the true time. */
+	if (host->time_ns > stream->now_ns)
+		attrs__unsigned(&attrs, "late_ns", host->time_ns - stream->now_ns);
 	if (host->cgroup.limit) {
 		attrs__unsigned(&attrs, "limit", host->cgroup.limit);
 		attrs__unsigned(&attrs, "used", host->cgroup.used);
