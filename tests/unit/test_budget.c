@@ -51,7 +51,7 @@ static struct outcome simulate(struct load load)
 		double cost = work * (load.rare + busy);
 
 		usage.cpu_ns += (uint64_t)(work + cost);
-		usage.system_ns += (uint64_t)(work / 10 + cost * 0.87);
+		usage.system_ns += (uint64_t)(work / 10 + cost / 1.7);
 		usage.cost_ns[RARE] += (uint64_t)(work * load.rare / load.scale);
 		*(is_on ? &usage.cost_ns[BUSY] : &usage.stray_ns) +=
 			(uint64_t)(work * busy / load.scale);
@@ -83,7 +83,7 @@ static void assert_between(double value, double low, double high)
 
 static void test_probes_within_the_budget_never_pause(void **state)
 {
-	struct outcome out = simulate((struct load){ 0.01, 1, 0.001, 0.008, .scale = 2 });
+	struct outcome out = simulate((struct load){ 0.01, 1, 0.001, 0.008, .scale = 4 });
 
 	(void)state;
 	assert_int_equal(out.ever_suspended, 0);
@@ -98,7 +98,7 @@ static void test_only_the_busy_provider_runs_in_windows(void **state)
 	(void)state;
 	for (size_t i = 0; i < sizeof(costs) / sizeof(*costs); i++) {
 		struct outcome out =
-			simulate((struct load){ 0.05, 1, 0.002, costs[i], .scale = 2 });
+			simulate((struct load){ 0.05, 1, 0.002, costs[i], .scale = 4 });
 
 		assert_int_equal(out.ever_suspended, 1U << BUSY);
 		assert_between(out.cost_ns / out.work_ns, 0.035, 0.05);
@@ -108,7 +108,7 @@ static void test_only_the_busy_provider_runs_in_windows(void **state)
 
 static void test_a_half_idle_process_is_slowed_no_more(void **state)
 {
-	struct outcome out = simulate((struct load){ 0.05, 0.3, 0, 1.5, .scale = 2 });
+	struct outcome out = simulate((struct load){ 0.05, 0.3, 0, 1.5, .scale = 4 });
 
 	(void)state;
 	assert_between(out.cost_ns / out.work_ns, 0.035, 0.05);
@@ -116,7 +116,7 @@ static void test_a_half_idle_process_is_slowed_no_more(void **state)
 
 static void test_the_estimate_follows_the_real_cost(void **state)
 {
-	static const double scales[] = { 0.8, 2, 6 };
+	static const double scales[] = { 1.5, 4, 10 };
 
 	(void)state;
 	for (size_t i = 0; i < sizeof(scales) / sizeof(*scales); i++) {
@@ -130,7 +130,7 @@ static void test_the_estimate_follows_the_real_cost(void **state)
 static void test_probes_that_are_slow_to_go_are_paid_for(void **state)
 {
 	struct outcome out =
-		simulate((struct load){ 0.05, 1, 0, 1.5, .scale = 2, .linger_ns = NS_PER_SECOND });
+		simulate((struct load){ 0.05, 1, 0, 1.5, .scale = 4, .linger_ns = NS_PER_SECOND });
 
 	(void)state;
 	assert_between(out.cost_ns / out.work_ns, 0.035, 0.05);
@@ -138,7 +138,7 @@ static void test_probes_that_are_slow_to_go_are_paid_for(void **state)
 
 static void test_windows_are_short_and_unequal(void **state)
 {
-	struct outcome out = simulate((struct load){ 0.05, 1, 0, 1.5, .scale = 2 });
+	struct outcome out = simulate((struct load){ 0.05, 1, 0, 1.5, .scale = 4 });
 
 	(void)state;
 	assert_between(out.dearest_window_ns, 2 * out.cheapest_window_ns, 40 * NS_PER_MS);
@@ -160,7 +160,7 @@ static void test_the_weights_of_windows_add_up_to_the_whole(void **state)
 static void test_a_spared_provider_is_charged_but_never_paused(void **state)
 {
 	struct outcome out =
-		simulate((struct load){ 0.05, 1, 0.01, 1, .scale = 2, .spared = 1U << BUSY });
+		simulate((struct load){ 0.05, 1, 0.01, 1, .scale = 4, .spared = 1U << BUSY });
 
 	(void)state;
 	assert_int_equal(out.ever_suspended, 0);

@@ -25,12 +25,16 @@
 /* A pause earns less than the share, which leaves room for the error of the estimate. */
 #define PAUSED_INCOME 0.8
 /* The scale before any pause, as measured on PyTorch, and how much evidence it is worth. */
-#define USUAL_SCALE 2.0
+#define USUAL_SCALE 4.0
 #define USUAL_SCALE_NS (10.0 * NS_PER_MS)
 #define MIN_SCALE 0.5
-#define MAX_SCALE 10.0
-/* A trap also leaves the process's caches colder, which shows as its own time. */
-#define AFTERMATH 1.15
+#define MAX_SCALE 20.0
+/* Traps slow the process's own code too: PyTorch loses this much for each unit of system time. */
+#define AFTERMATH 1.7
+/* Whatever the probes cost, they leave the process some of the time that it runs. */
+#define MAX_COST 0.9
+/* A process that never runs this much sets its pace by something other than the CPU. */
+#define CPU_BOUND 0.5
 #define KEPT_PER_WINDOW 0.98
 
 static double bucket_ns(const struct budget_terms *terms)
@@ -47,6 +51,7 @@ static double scale_of(const struct budget *budget)
 		return USUAL_SCALE;
 	ratio = probed->work_ns / paused->work_ns;
 	measured = fmax(probed->system_ns - ratio * paused->system_ns, 0) * AFTERMATH;
+	measured = fmin(measured, MAX_COST * probed->cpu_ns);
 	estimated = fmax(probed->estimate_ns - ratio * paused->estimate_ns, 0);
 	return fmin(fmax((measured + USUAL_SCALE * USUAL_SCALE_NS) / (estimated + USUAL_SCALE_NS),
 			 MIN_SCALE),
@@ -55,6 +60,8 @@ static double scale_of(const struct budget *budget)
 
 static void fade(struct stretch *stretch)
 {
+	stretch->elapsed_ns *= KEPT_PER_WINDOW;
+	stretch->cpu_ns *= KEPT_PER_WINDOW;
 	stretch->work_ns *= KEPT_PER_WINDOW;
 	stretch->system_ns *= KEPT_PER_WINDOW;
 	stretch->estimate_ns *= KEPT_PER_WINDOW;
@@ -76,9 +83,20 @@ static double work_in(struct budget *budget, double elapsed, double own_ns, bool
 
 	if (is_paused)
 		budget->busiest = fmax(budget->busiest, running);
-	else if (budget->busiest > 0)
-		running = fmin(running, fmax(budget->busiest, MIN_RUNNING));
+	else if (budget->busiest >= CPU_BOUND)
+		running = fmin(running, budget->busiest);
+	else if (budget->paused.elapsed_ns > 0)
+		running = budget->paused.work_ns / budget->paused.elapsed_ns;
 	return running * elapsed;
+}
+
+/* What the budget is a share of. The thread that allocates gains nothing from others beside it. */
+static double run_in(struct budget *budget, double elapsed, double own_ns)
+{
+	double run_ns = fmin(fmax(own_ns, 0), elapsed);
+
+	budget->running = (budget->running * BUCKET_NS + run_ns) / (BUCKET_NS + elapsed);
+	return run_ns + fmax(MIN_RUNNING - budget->running, 0) * elapsed;
 }
 
 static void count_time(struct budget *budget, const struct budget_terms *terms, uint64_t elapsed,
@@ -104,7 +122,6 @@ static void count_time(struct budget *budget, const struct budget_terms *terms, 
 		return;
 	budget->traced_ns += elapsed;
 	budget->covered_ns += absent ? 0 : elapsed;
-	budget->run_ns += (uint64_t)work_ns;
 }
 
 void budget__account(struct budget *budget, const struct budget_terms *terms,
@@ -113,7 +130,7 @@ void budget__account(struct budget *budget, const struct budget_terms *terms,
 	const struct usage last = budget->last;
 	uint64_t elapsed = usage->now_ns - last.now_ns;
 	double scale = scale_of(budget), estimate = (double)(usage->stray_ns - last.stray_ns);
-	double spent = estimate * scale, work, earned;
+	double spent = estimate * scale, own, work, run, earned;
 	bool is_paused = budget->suspended && usage->stray_ns == last.stray_ns;
 	struct stretch *stretch = is_paused ? &budget->paused : &budget->probed;
 
@@ -132,17 +149,19 @@ void budget__account(struct budget *budget, const struct budget_terms *terms,
 			spent += cost * scale;
 		}
 	}
-	work = work_in(budget, (double)elapsed,
-		       (double)(usage->cpu_ns - last.cpu_ns) - estimate * scale, is_paused);
+	own = (double)(usage->cpu_ns - last.cpu_ns) - estimate * scale;
+	work = work_in(budget, (double)elapsed, own, is_paused);
+	run = run_in(budget, (double)elapsed, own);
+	stretch->elapsed_ns += (double)elapsed;
+	stretch->cpu_ns += (double)(usage->cpu_ns - last.cpu_ns);
 	stretch->work_ns += work;
 	stretch->system_ns += (double)(usage->system_ns - last.system_ns);
 	stretch->estimate_ns += estimate;
 	count_time(budget, terms, elapsed, work);
+	budget->run_ns += (uint64_t)run;
 	budget->overhead_ns += (uint64_t)(estimate * scale);
 
-	/* The thread that allocates gains nothing from others that run beside it. */
-	earned = terms->share * fmin(work, (double)elapsed) *
-		 (budget->suspended ? PAUSED_INCOME : 1);
+	earned = terms->share * run * (budget->suspended ? PAUSED_INCOME : 1);
 	budget->earned_ns += earned;
 	budget->credit_ns += earned - spent;
 	if (!budget->suspended)

@@ -26,7 +26,7 @@ struct usage {
 
 /* Some of a process's time. */
 struct stretch {
-	double work_ns, system_ns, estimate_ns;
+	double elapsed_ns, cpu_ns, work_ns, system_ns, estimate_ns;
 };
 
 struct provider_time {
@@ -44,6 +44,7 @@ struct budget {
 	double window_ns; /* the credit at which this pause ends */
 	double pace;	  /* the share of the time that the last window cost */
 	double busiest;	  /* the most that the process has lately run in a pause, in cores */
+	double running;	  /* how much it has lately run, in cores */
 	struct stretch probed, paused;
 	struct provider_time providers[MAX_PROVIDERS];
 	uint64_t traced_ns, covered_ns, overhead_ns, run_ns;

@@ -84,8 +84,9 @@ static void warn_if_idle(struct trace *trace, bool is_last_chance)
 	if (is_last_chance)
 		log_line("nothing to probe was found; is this the process that holds the memory?");
 	else
-		log_line("nothing to probe yet; waiting for a library or a worker (`memscope-bpf "
-			 "doctor -p PID` tells more)");
+		log_line(
+			"nothing to probe yet; watching totals, and waiting for a library or a worker (`memscope-bpf "
+			"doctor -p PID` tells more)");
 }
 
 static void tick(struct trace *trace, uint64_t now)
