@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 
-import torch  # type: ignore[import-not-found]
+import torch
 
 MIB = 1 << 20
 

@@ -116,7 +116,15 @@ class Paths(HolderCase):
                 trace = self.directory / f"{minor}.jsonl"
                 inspection = inspect(target.pid, "-o", trace)
                 self.assertNotIn("hunter", json.dumps(inspection) + trace.read_text())
-                hidden = "Plain assigned local namespace options unpickled updated".split()
+                hidden = [
+                    "Plain",
+                    "assigned",
+                    "local",
+                    "namespace",
+                    "options",
+                    "unpickled",
+                    "updated",
+                ]
                 self.assertEqual(
                     paths_of_bytearrays(inspection),
                     sorted(
@@ -124,6 +132,13 @@ class Paths(HolderCase):
                         + [f"__main__.{name}.*" for name in hidden]
                     ),
                 )
+
+    def test_imported_code_is_one_row(self):
+        source = "import asyncio, email.message, json, typing, unittest, zipfile"
+        rows = rows_of(inspect(self.run_source(python(12), source).pid), "python")
+        others = [path for path in rows if not path.startswith(("<native>", "__main__"))]
+        self.assertEqual([path for path in others if "[*]" not in path][:1], ["<other modules>"])
+        self.assertLess(len(others), 10, others)
 
     def test_a_long_chain_is_one_holder(self):
         source = """

@@ -10,6 +10,8 @@
 /* Python's objects under a path that has less are counted with its parent's. */
 #define MIN_ROW_BYTES (64 << 10)
 #define MIN_USER_GLOBAL_BYTES 1024
+/* What a library has outside containers is nearly all its code, and there are thousands of such. */
+#define MIN_LIBRARY_BYTES (4 << 20)
 /* A longer way to a coroutine goes through the event loop's insides, which tell nobody anything. */
 #define MAX_DEPTH_TO_TASK 3
 
@@ -26,7 +28,8 @@ struct path_facts {
 	uint64_t bytes;	      /* of Python's objects */
 	uint64_t bytes_below; /* those in the rows of longer paths */
 	uint32_t counted_as;  /* the path whose row has those objects */
-	bool is_users;
+	bool is_users;	      /* it is one of the user's modules */
+	bool is_librarys;     /* it is in another module, and in no container */
 };
 
 struct bound {
@@ -122,8 +125,10 @@ static void name_nodes(struct tally *tally)
 		struct node *node = &tally->walk->nodes[i];
 
 		node->path = name_node(tally, node, type);
-		if (!node->parent && type)
+		if (!node->parent && type) {
 			facts_of(tally, node->path)->is_users = node->origin == ORIGIN_USER;
+			facts_of(tally, node->path)->is_librarys = node->origin != ORIGIN_USER;
+		}
 		if (!type)
 			continue;
 		facts_of(tally, node->path)->bytes += node->bytes;
@@ -194,6 +199,10 @@ static void fold_paths(struct tally *tally)
 	const struct path *items = tally->paths->items;
 
 	facts_of(tally, tally->paths->count);
+	for (uint32_t path = 1; path < tally->paths->count; path++)
+		if (items[path].parent && items[path].step != MEMBER_STEP)
+			facts_of(tally, path)->is_librarys =
+				facts_of(tally, items[path].parent)->is_librarys;
 	for (uint32_t path = tally->paths->count; --path;) {
 		const uint32_t parent = items[path].parent;
 		struct path_facts *facts = facts_of(tally, path);
@@ -203,10 +212,11 @@ static void fold_paths(struct tally *tally)
 			items[path].step == MEMBER_STEP && items[parent].step == MEMBER_STEP;
 		const bool is_group =
 			path == tally->native || path == tally->garbage || path == tally->other;
+		const uint64_t least = facts->is_librarys ? MIN_LIBRARY_BYTES : MIN_ROW_BYTES;
 
 		facts->counted_as = path;
 		facts_of(tally, parent)->bytes_below += facts->bytes_below;
-		if (is_group || (!is_nested && facts->bytes >= MIN_ROW_BYTES) ||
+		if (is_group || (!is_nested && facts->bytes >= least) ||
 		    (is_global && facts->bytes + facts->bytes_below >= MIN_USER_GLOBAL_BYTES)) {
 			facts_of(tally, parent)->bytes_below += facts->bytes;
 			continue;

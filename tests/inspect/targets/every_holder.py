@@ -34,7 +34,7 @@ class Box:
 
 
 class Slotted:
-    __slots__ = ("first", "__weakref__")
+    __slots__ = ("__weakref__", "first")
 
 
 class MoreSlotted(Slotted):
@@ -50,7 +50,7 @@ class Table(dict):
 
 
 class Registry:
-    entries = [kept("Registry.entries[*]")]
+    entries = (kept("Registry.entries[*]"),)
 
 
 def make_closure():
