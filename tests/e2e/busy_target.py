@@ -2,8 +2,10 @@
 
 import _ctypes
 import ctypes
+import os
 import select
 import sys
+import threading
 
 import abi
 
@@ -51,10 +53,18 @@ def load():
     libraries()
 
 
-work = rest
+def leave_main():
+    threading.Thread(target=serve, args=(rest,)).start()
+    libc.syscall({"x86_64": 60, "aarch64": 93}[os.uname().machine], 0)
+
+
+def serve(work):
+    while True:
+        work()
+        if select.select([sys.stdin], [], [], 0)[0]:
+            work = globals()[sys.stdin.readline().strip()]
+            print(len(kept), flush=True)
+
+
 print("ready", flush=True)
-while True:
-    work()
-    if select.select([sys.stdin], [], [], 0)[0]:
-        work = globals()[sys.stdin.readline().strip()]
-        print(len(kept), flush=True)
+serve(rest)

@@ -1,6 +1,7 @@
 """The default budget: what it pauses, what it charges, and what is left of a window's blocks."""
 
 import itertools
+import signal
 from pathlib import Path
 
 from harness import C10, DRIVER, GGML, TraceTest, live
@@ -47,6 +48,29 @@ class Defaults(TraceTest):
         self.assertEqual(coverage(tracer.finish()), {})
 
 
+class Losses(TraceTest):
+    def test_what_was_held_before_a_loss_still_counts_until_it_is_freed(self):
+        puppet = self.puppet_with(DRIVER)
+        tracer = self.attach(puppet, "--ring-size", "16K")
+        addresses = []
+        for _ in range(10):
+            addresses.append(puppet.alloc(4096))
+            stack = tracer.wait_for_malloc(addresses[-1])["stack"]
+        tracer.process.send_signal(signal.SIGSTOP)
+        puppet.churn(2000, 64)
+        tracer.process.send_signal(signal.SIGCONT)
+        tracer.wait_for("lost", cause="ring_full")
+        tracer.snapshot(puppet.pid)
+        for address in addresses[:3]:
+            puppet.free(address)
+        trace = tracer.stop(lossy=True)
+
+        sums = [
+            r["attr"]["bytes"] for r in trace.of_type("reading", reading="survivors", stack=stack)
+        ]
+        self.assertEqual((sums[0], sums[-1]), (10 * 4096, 7 * 4096))
+
+
 class BusyTarget(TraceTest):
     def target(self):
         return self.program(DEBIAN_PYTHON, "-B", TARGET, C10, "libresolv.so.2", GGML)
@@ -69,6 +93,17 @@ class BusyTarget(TraceTest):
         self.assertTrue(found["seen_blocks"] < min(found["blocks"], leaked), (found, leaked))
         times = coverage(trace)["torch-cpu"]
         self.assertLess(times["covered_ns"], times["traced_ns"])
+
+    def test_windows_with_a_link_for_each_probe(self):
+        """As on any kernel without multi-uprobe links."""
+        target = self.target()
+        target.ask("leave_main")
+        eventually(lambda: "Z (" in Path(f"/proc/{target.pid}/status").read_text(), "its exit")
+        tracer = self.attach(target, "--emit", "allocation", "--no-inspect", exact=False)
+        target.ask("tensors")
+        wait_for_reading(tracer, "survivors", lambda attr: attr["windows"] >= 2)
+        times = coverage(tracer.stop(lossy=True))
+        self.assertLess(times["torch-cpu"]["covered_ns"], times["torch-cpu"]["traced_ns"])
 
     def test_chunks_are_read_back_from_the_heap(self):
         target = self.target()

@@ -258,7 +258,7 @@ int trace_behind(struct front *front, const struct options *options)
 	if (!err && !write_err)
 		print_summary(&trace);
 	capture__free(trace.run.capture);
-	if (trace.has_begun)
+	if (front && trace.has_begun)
 		front->clear(front);
 	if (trace.run.suspects)
 		suspects__free(trace.run.suspects);
