@@ -106,16 +106,26 @@ static uint64_t turn_of(const struct worker *worker, const struct subject *subje
 }
 
 /* Those that wait only for the worker's rest have the same turn, and go by how long they have. */
+static int compare_turns(const struct worker *worker, const struct subject *a,
+			 const struct subject *b, uint64_t now)
+{
+	uint64_t a_ns = turn_of(worker, a), b_ns = turn_of(worker, b);
+
+	if (worker->job == JOB_INSPECTIONS && a_ns && b_ns && a_ns <= now && b_ns <= now &&
+	    a->is_growing != b->is_growing)
+		return a->is_growing ? -1 : 1;
+	return ORDER(a_ns, b_ns) ?: ORDER(a->due_ns[worker->job], b->due_ns[worker->job]);
+}
+
 static struct subject *most_due(const struct worker *worker)
 {
 	struct subject *subject, *best = NULL;
+	uint64_t now = now_ns();
 	size_t cursor = 0;
 
 	while ((subject = table__next(&worker->inspector->subjects, &cursor)))
 		if (subject->due_ns[worker->job] != NEVER &&
-		    (!best ||
-		     (ORDER(turn_of(worker, subject), turn_of(worker, best)) ?:
-			      ORDER(subject->due_ns[worker->job], best->due_ns[worker->job])) < 0))
+		    (!best || compare_turns(worker, subject, best, now) < 0))
 			best = subject;
 	return best;
 }
