@@ -173,6 +173,7 @@ clean:
 
 include user/mstx/mstx.mk
 include user/cli/cli.mk
+include user/target/nvml.mk
 
 # --- Tests
 

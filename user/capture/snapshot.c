@@ -4,16 +4,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "providers/device_totals.h"
 #include "providers/devices.h"
+#include "providers/objects.h"
 #include "providers/oom.h"
+#include "providers/silence.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
 #define MAX_QUEUED_SNAPSHOTS 64
+#define MIN_INTERVAL_NS NS_PER_SECOND
+#define MAX_INTERVAL_NS (10 * NS_PER_SECOND)
+#define INTERVALS_IN_AGE 30
+
+struct pace {
+	uint64_t first_ns, last_ns;
+};
 
 struct snapshot {
 	struct space *space;
-	const char *name;
+	const char *name; /* NULL for one that gives only readings */
 	uint64_t time_ns;
 	uint64_t oom_id; /* or 0 */
 	int rss_error;
@@ -28,10 +38,16 @@ static struct space *space_of(struct feed *feed)
 	return (struct space *)((char *)feed - offsetof(struct space, feed));
 }
 
+static struct driver_client client_of(const struct space *space)
+{
+	return (struct driver_client){ space->context->options.proc_root, space->tid, space->pid,
+				       (pid_t)space->state->host_pid };
+}
+
 static void read_devices(struct feed *feed)
 {
 	const struct space *space = space_of(feed);
-	const struct driver_client client = { space->context->options.proc_root, space->tid, 0 };
+	const struct driver_client client = client_of(space);
 
 	if (!space->state->exited && !space->state->execed)
 		devices__read_numbers(feed, &client);
@@ -170,6 +186,18 @@ static void write_snapshot(struct snapshot *snapshot)
 		space->baseline_taken = true;
 }
 
+static void write_readings(const struct snapshot *snapshot)
+{
+	struct feed *feed = &snapshot->space->feed;
+	struct process_stats stats;
+
+	device_totals__publish(feed, snapshot->driver_error, &snapshot->usage, &snapshot->pools);
+	objects__publish(feed);
+	space__get_stats(snapshot->space, &stats);
+	if (!snapshot->rss_error)
+		silence__check(feed, stats.allocated, snapshot->rss);
+}
+
 static void run_snapshot(void *argument)
 {
 	struct snapshot *snapshot = argument;
@@ -178,23 +206,24 @@ static void run_snapshot(void *argument)
 	feed__settle(&snapshot->space->feed, snapshot->time_ns);
 	stream__advance(&snapshot->space->context->model->stream, snapshot->time_ns);
 	ooms__expire(&snapshot->space->feed);
-	write_snapshot(snapshot);
+	write_readings(snapshot);
+	if (snapshot->name)
+		write_snapshot(snapshot);
 }
 
 static int read_driver(struct space *space, struct driver_usage *usage)
 {
-	struct context *context = space->context;
 	const struct driver *driver = devices__driver(&space->feed);
-	struct driver_client client = { context->options.proc_root, space->tid, 0 };
+	struct driver_client client;
 	int err;
 
-	if (!driver || !driver->read_totals)
+	if (!driver)
 		return -ENODEV;
 	if (!space->state->host_pid)
-		programs__find_host_pids(&context->programs);
+		programs__find_host_pids(&space->context->programs);
 	if (!space->state->host_pid)
 		return -ENODATA;
-	client.host_pid = (pid_t)space->state->host_pid;
+	client = client_of(space);
 	err = driver->read_totals(&space->feed, &client, usage);
 	if (err)
 		*usage = (struct driver_usage){ 0 };
@@ -217,24 +246,43 @@ void snapshot__take(struct space *space, const char *name)
 					  sizeof(snapshot)) = snapshot;
 }
 
+/* Half a minute of trace needs many readings, and a day of it should cost little. */
 void snapshot__tick(struct space *space, uint64_t now)
 {
-	(void)space;
-	(void)now;
+	static const struct feed_state kind = { .size = sizeof(struct pace) };
+	struct pace *pace;
+	uint64_t interval;
+
+	if (!space__is_probed(space) || space->state->exited || space->state->execed)
+		return;
+	pace = feed__state(&space->feed, &kind);
+	if (!pace->first_ns)
+		*pace = (struct pace){ now, now };
+	interval = (now - pace->first_ns) / INTERVALS_IN_AGE;
+	interval = interval < MIN_INTERVAL_NS ? MIN_INTERVAL_NS :
+		   interval > MAX_INTERVAL_NS ? MAX_INTERVAL_NS :
+						interval;
+	if (!space->snapshots_queued && interval_is_due(&pace->last_ns, interval, now))
+		snapshot__take(space, NULL);
 }
 
 /* The driver's total can be set against the books only if they are up to date. */
-void snapshot__write_oom(struct feed *feed, uint64_t oom_id)
+void snapshot__write_oom(struct feed *feed, const struct oom *oom)
 {
 	struct space *space = space_of(feed);
 	const struct ring *ring = space->context->timeline.ring;
-	struct snapshot snapshot = { space, OOM_SNAPSHOT, .oom_id = oom_id };
+	struct snapshot snapshot = { space, OOM_SNAPSHOT, .oom_id = oom->id };
+	struct driver_client client;
+	bool has_total;
 
 	snapshot.rss_error = proc__rss(space->tid, &snapshot.rss);
 	snapshot.driver_error = read_driver(space, &snapshot.usage);
 	if (space->state->exited || space->state->execed)
 		snapshot.rss_error = snapshot.driver_error = -ESRCH;
-	else if (ring->position != ring__end(ring))
+	has_total = !snapshot.driver_error;
+	if (has_total && ring->position != ring__end(ring))
 		snapshot.driver_error = -ESTALE;
 	write_snapshot(&snapshot);
+	client = client_of(space);
+	device_totals__write_users(feed, &client, oom, has_total ? &snapshot.usage : NULL);
 }

@@ -8,6 +8,6 @@ void snapshot__take(struct space *space, const char *name);
 /* Call it often. When they are due, it queues the readings of the devices' totals. */
 void snapshot__tick(struct space *space, uint64_t now);
 /* Writes one at once, as part of the record of the failure that has just been read. */
-void snapshot__write_oom(struct feed *feed, uint64_t oom_id);
+void snapshot__write_oom(struct feed *feed, const struct oom *oom);
 /* Reads the host-wide device ids, if the space has a driver. */
 void snapshot__read_device_ids(struct space *space);

@@ -1,4 +1,4 @@
-/* Bit layouts and module names are those of the driver's ascend_hal_define.h and common_pkg.h. */
+/* Bit layouts are those of the driver's ascend_hal_define.h. */
 #include "providers/ascend_decode.h"
 
 #include "util/mem.h"
@@ -33,26 +33,6 @@ static const char *const space_names[] = { "svm",	 "device",  "host",	"dvpp",
 					   "host_agent", "reserve", "host_uva", "uvm" };
 static const char *const page_names[] = { "normal", "huge", "giant" };
 
-/* clang-format off */
-#define M(id, name) [id] = "CANN@" #name
-static const char *const owners[] = {
-	M(0, UNKNOWN), M(1, IDEDD), M(2, IDEDH), M(3, HCCL), M(4, FMK), M(5, HIAIENGINE),
-	M(6, DVPP), M(7, RUNTIME), M(8, CCE), M(9, HLT), M(22, DEVMM), M(23, TSDRV),
-	M(24, LIBMEDIA), M(25, CCECPU), M(26, ASCENDDK), M(27, HCCP_SCHEDULE), M(28, HCCP),
-	M(29, ROCE), M(30, TEFUSION), M(31, PROFILING), M(32, DP), M(33, APP), M(35, TSDUMP),
-	M(36, AICPU), M(37, AICPU_SCHEDULE), M(38, TDT), M(39, FE), M(40, MD), M(41, MB), M(42, ME),
-	M(45, GE), M(48, ASCENDCL), M(54, PROCMGR), M(56, AIVECTOR), M(57, TBE), M(58, FV),
-	M(60, TUNE), M(61, HSS), M(62, FFTS), M(63, OP), M(64, UDF), M(65, HICAID), M(66, TSYNC),
-	M(67, AUDIO), M(68, TPRT), M(69, ASCENDCKERNEL), M(70, ASYS), M(71, ATRACE), M(72, RTC),
-	M(73, SYSMONITOR), M(74, AML), M(75, MBUFF), M(76, CUSTOM_SCHEDULE),
-};
-/* clang-format on */
-
-static const char *owner_of(uint64_t module)
-{
-	return module < ARRAY_SIZE(owners) && owners[module] ? owners[module] : owners[0];
-}
-
 /* The upper half of a register that holds a 32-bit argument is junk. */
 static int device_of(uint64_t operand)
 {
@@ -75,7 +55,7 @@ void ascend_by_flag(const __u64 *operands, struct operation *op)
 	uint64_t flag = operands[OPERAND_AUX0], space = flag >> FLAG_SPACE_SHIFT & 0xf;
 
 	place(op, space, (int)(flag & FLAG_DEVICE_MASK), "alloc");
-	op->kind.owner = owner_of(flag >> FLAG_MODULE_SHIFT);
+	op->kind.owner = ascend_driver.owner_of(flag >> FLAG_MODULE_SHIFT);
 	op->kind.page_type = page_names[flag & FLAG_GIANT_PAGE ? 2 : !!(flag & FLAG_HUGE_PAGE)];
 	if (space == SPACE_RESERVE)
 		op->action = ACTION_NONE;
@@ -87,7 +67,7 @@ void ascend_physical(const __u64 *operands, struct operation *op)
 
 	place(op, side == PROP_SIDE_DEVICE ? SPACE_DEVICE : SPACE_HOST,
 	      device_of(operands[OPERAND_AUX0] >> 32), "create");
-	op->kind.owner = owner_of((uint32_t)operands[OPERAND_AUX1]);
+	op->kind.owner = ascend_driver.owner_of((uint32_t)operands[OPERAND_AUX1]);
 	op->kind.page_type = page < ARRAY_SIZE(page_names) ? page_names[page] : NULL;
 }
 
@@ -166,7 +146,7 @@ static void place_at_runtime(const __u64 *operands, struct operation *op, enum s
 	uint16_t module = (uint16_t)operands[OPERAND_AUX0];
 
 	place(op, space, NO_DEVICE, "alloc");
-	op->kind.owner = owner_of(module);
+	op->kind.owner = ascend_driver.owner_of(module);
 }
 
 void ascend_runtime_device(const __u64 *operands, struct operation *op)
@@ -204,7 +184,7 @@ void ascend_runtime_physical(const __u64 *operands, struct operation *op)
 void ascend_pool_block(const __u64 *operands, struct operation *op)
 {
 	place(op, SPACE_DEVICE, NO_DEVICE, "pool");
-	op->kind.owner = owner_of(MODULE_ASCENDCL);
+	op->kind.owner = ascend_driver.owner_of(MODULE_ASCENDCL);
 	op->kind.group = operands[OPERAND_AUX0];
 	op->size = size_rounded_up(op->size, POOL_GRANULE);
 }

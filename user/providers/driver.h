@@ -7,8 +7,14 @@
 /* The process that a driver is asked about. */
 struct driver_client {
 	const char *proc_root;
-	pid_t tid;	/* a live thread, in the tracer's PID namespace */
-	pid_t host_pid; /* in the initial one; only for read_totals() */
+	pid_t tid; /* a live thread, in the tracer's PID namespace */
+	pid_t pid;
+	pid_t host_pid; /* in the initial one; not for read_numbers() */
+};
+
+struct device_share {
+	pid_t pid; /* as the driver knows it */
+	uint64_t bytes;
 };
 
 struct driver {
@@ -19,6 +25,15 @@ struct driver {
 	/* Reads what it charges the process for each device. Fails as svm__read_usage() does. */
 	int (*read_totals)(struct feed *feed, const struct driver_client *client,
 			   struct driver_usage *usage);
+	const char *totals_advice; /* what to do if that fails */
+	/* The other processes on @device, in a list that the caller frees. */
+	struct device_share *(*list_others)(struct feed *feed, const struct driver_client *client,
+					    int device, size_t *count);
+	/* What its total includes for one of its blocks. */
+	uint64_t (*charge)(const struct block *block);
+	/* Where it keeps its books by module: the owner of one's blocks, and that of pools. */
+	const char *(*owner_of)(uint64_t module);
+	uint64_t pool_module;
 };
 
 /* The types of memory that drivers have in common. */

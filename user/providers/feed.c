@@ -117,15 +117,25 @@ void feed__event(struct feed *feed, enum event_kind event, const struct operatio
 	ledger__event(books__ledger(feed->books), event, op, &op->kind, attrs);
 }
 
+void feed__warn(struct feed *feed, const char *subject, const char *problem)
+{
+	const struct ledger *ledger = books__ledger(feed->books);
+	char *text = xasprintf("pid %d: %s %s", ledger->pid, subject, problem);
+
+	log_line("%s", text);
+	model__warn(ledger->model, ledger->pid, NULL, text);
+	free(text);
+}
+
 void feed__doubt_layout(struct feed *feed, const char *what)
 {
 	bool is_new;
 
 	intern__bytes(&feed->doubted_layouts, what, strlen(what), 0, &is_new);
 	if (is_new)
-		log_line(
-			"pid %d: %s is not laid out as expected, so it is left out; docs/events.md lists the known layouts",
-			books__ledger(feed->books)->pid, what);
+		feed__warn(
+			feed, what,
+			"is not laid out as expected, so it is left out; docs/events.md lists the known layouts");
 }
 
 /* The runtime, too, stops at the first entry that is not a device's number. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/books.h"
+#include "model/oom_record.h"
 #include "providers/driver.h"
 #include "providers/list.h"
 #include "providers/pool_counters.h"
@@ -47,7 +48,7 @@ struct feed {
 
 	struct table held_ooms;	  /* by thread */
 	struct table oom_windows; /* by device */
-	void (*write_oom_snapshot)(struct feed *feed, uint64_t oom_id);
+	void (*write_oom_snapshot)(struct feed *feed, const struct oom *oom);
 
 	struct table kernel_names;     /* by stub */
 	struct table command_names;    /* by the address of the command's object */
@@ -73,6 +74,8 @@ void feed__apply(struct feed *feed, const struct call *call, struct operation *o
 void feed__event(struct feed *feed, enum event_kind event, const struct operation *op,
 		 const struct attrs *attrs);
 
+/* Says so on stderr and in the trace. */
+void feed__warn(struct feed *feed, const char *subject, const char *problem);
 /* Says once that @what, a private structure of the target's, is not as expected. */
 void feed__doubt_layout(struct feed *feed, const char *what);
 

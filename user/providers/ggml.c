@@ -59,6 +59,8 @@ const struct provider ggml_provider = {
 	rows,
 	ARRAY_SIZE(rows),
 	"ggml's backend buffers, as in llama.cpp",
+	.silence_hint =
+		"the program may run a copy of ggml of its own that has no symbols, as ollama does",
 	.types = TYPES(&ggml_type, &ggml_mapped_type),
 	.plumbing =
 		PLUMBING("libggml-base*", "ggml_backend_*alloc_buffer", "ggml_backend_buffer_init"),

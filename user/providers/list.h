@@ -21,6 +21,8 @@
 	X(cuda_runtime_provider)        \
 	X(torch_cuda_uncached_provider) \
 	X(torch_cuda_failures_provider) \
+	X(objects_provider)             \
+	X(events_provider)              \
 	X(launch_provider)              \
 	X(ops_provider)                 \
 	X(adump_provider)               \

@@ -43,7 +43,7 @@ void ooms__raise(struct feed *feed, struct oom oom)
 		return;
 	}
 	write_trigger(feed, &oom, window ? window->suppressed : 0);
-	feed->write_oom_snapshot(feed, oom.id);
+	feed->write_oom_snapshot(feed, &oom);
 	oom__write_details(&oom, books__ledger(feed->books));
 	window = xcalloc(1, sizeof(*window));
 	window->start_ns = now;

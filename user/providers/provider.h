@@ -111,6 +111,8 @@ struct provider {
 	 */
 	const char *debug_files_of;
 	const struct provider *hidden_by; /* whose calls hide its rows, as its own do; or NULL */
+	/* Why its probes may see nothing while memory grows, if there is a known cause. */
+	const char *silence_hint;
 	const char *route;
 	const struct provider *better_route; /* takes its place in a process that has both */
 	const char *advice;		     /* what the route lacks, and how to get that */

@@ -10,7 +10,6 @@
 #include "providers/oom.h"
 #include "providers/torch_allocator.h"
 #include "target/environment.h"
-#include "util/log.h"
 #include "util/mem.h"
 
 static struct keyspace torch_cuda_keys = { "torch-cuda", .is_sampled = true };
@@ -159,9 +158,9 @@ static void note_environment(struct feed *feed, char *const *environment)
 	    feed->read_devices || !forbids_caching(environment))
 		return;
 	feed->learnt.wants_probes = true;
-	log_line(
-		"pid %d turned PyTorch's caching off while it was traced, so its first tensors show only as CUDA blocks",
-		books__ledger(feed->books)->pid);
+	feed__warn(
+		feed, "it",
+		"turned PyTorch's caching off while it was traced, so its first tensors show only as CUDA blocks");
 }
 
 /* Returns 0, with no problem, for an allocator that reports its blocks. */

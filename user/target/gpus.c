@@ -50,12 +50,13 @@ static void add_gpu(struct gpus *gpus, const char *path, int host_id, int root_f
 	copy_field(text, "Device Minor:", minor);
 	free(text);
 	snprintf(device_file, sizeof(device_file), "dev/nvidia%s", minor);
-	if (faccessat(root_fd, device_file, F_OK, 0))
+	if (root_fd >= 0 && faccessat(root_fd, device_file, F_OK, 0))
 		return;
 	gpus->is_ordered &= !strcmp(gpu->model, gpus->items[0].model);
 	gpus->count++;
 }
 
+/* With a @root_fd of -1, all of them. */
 static void list_gpus(struct gpus *gpus, const char *proc_root, int root_fd)
 {
 	char *pattern = xasprintf("%s/driver/nvidia/gpus/*/information", proc_root);
@@ -111,4 +112,15 @@ size_t gpus__read_device_ids(const char *proc_root, int root_fd, char *const *en
 		entry += *entry == ',';
 	}
 	return count;
+}
+
+int gpus__host_id(const char *proc_root, const char *uuid)
+{
+	struct gpus gpus = { 0 };
+
+	list_gpus(&gpus, proc_root, -1);
+	for (size_t i = 0; i < gpus.count; i++)
+		if (!strcmp(gpus.items[i].uuid, uuid))
+			return gpus.items[i].host_id;
+	return -1;
 }

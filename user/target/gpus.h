@@ -8,3 +8,5 @@
  */
 size_t gpus__read_device_ids(const char *proc_root, int root_fd, char *const *environment,
 			     struct device_ids *ids);
+/* That number for the GPU with this UUID; -1 if the driver's files do not tell. */
+int gpus__host_id(const char *proc_root, const char *uuid);

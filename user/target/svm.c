@@ -12,6 +12,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@
 #define TITLE "Mem stats(Bytes):\n"
 #define COLUMN_COUNT 8
 #define DEVICE_COLUMN 0
+#define MODULE_COLUMN 3
 #define BYTES_COLUMN 4
 /* The driver's UDA_HOST_ID. */
 #define V3_HOST_DEVICE 65
@@ -59,13 +61,29 @@ static int logical_id(const struct device_ids *ids, uint64_t host_id)
 	return -ENODATA;
 }
 
+static int add_share(struct driver_usage *usage, struct module_share share)
+{
+	for (size_t i = 0; i < usage->share_count; i++) {
+		if (usage->shares[i].device == share.device &&
+		    usage->shares[i].module == share.module) {
+			usage->shares[i].bytes += share.bytes;
+			return 0;
+		}
+	}
+	if (usage->share_count == MAX_MODULE_SHARES)
+		return -EBADMSG;
+	usage->shares[usage->share_count++] = share;
+	return 0;
+}
+
 static int add_row(char *row, const struct device_ids *ids, struct driver_usage *usage)
 {
 	const char *columns[COLUMN_COUNT];
-	uint64_t id, bytes;
+	uint64_t id, module, bytes;
 	int device;
 
-	if (!split_row(row, columns) || !parse_number(columns[BYTES_COLUMN], &bytes))
+	if (!split_row(row, columns) || !parse_number(columns[BYTES_COLUMN], &bytes) ||
+	    !parse_number(columns[MODULE_COLUMN], &module))
 		return -EBADMSG;
 	if (!strcmp(columns[DEVICE_COLUMN], "NA"))
 		return 0;
@@ -80,7 +98,7 @@ static int add_row(char *row, const struct device_ids *ids, struct driver_usage 
 		return -EBADMSG;
 	usage->bytes[device] += bytes;
 	usage->listed[device] = true;
-	return 0;
+	return add_share(usage, (struct module_share){ device, module, bytes });
 }
 
 static int add_table(char *text, const struct device_ids *ids, struct driver_usage *usage)
@@ -199,4 +217,30 @@ int svm__read_usage(const char *proc_root, pid_t host_pid, const struct device_i
 	free(summary);
 	free(svm);
 	return err;
+}
+
+pid_t *svm__list_processes(const char *proc_root, size_t *count)
+{
+	char *v2 = xasprintf("%s/svm/task/*", proc_root);
+	char *v3 = xasprintf("%s/svm/dev-*/task-*", proc_root);
+	glob_t found = { 0 };
+	pid_t *pids;
+
+	glob(v2, 0, NULL, &found);
+	glob(v3, GLOB_APPEND, NULL, &found);
+	pids = xcalloc(found.gl_pathc + 1, sizeof(*pids));
+	*count = 0;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const char *name = basename(found.gl_pathv[i]);
+		size_t at = 0;
+
+		pids[*count] = (pid_t)strtol(name + strspn(name, "task-"), NULL, 10);
+		while (pids[at] != pids[*count])
+			at++;
+		*count += at == *count && pids[at] > 0;
+	}
+	globfree(&found);
+	free(v2);
+	free(v3);
+	return pids;
 }

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #define MAX_DEVICES 1024 /* the allocation flag has ten bits for the device */
+#define MAX_MODULE_SHARES 512
 
 /* Host-wide device ids by logical id; -1 where unknown. */
 struct device_ids {
@@ -16,6 +17,14 @@ struct device_ids {
 struct driver_usage {
 	uint64_t bytes[MAX_DEVICES];
 	bool listed[MAX_DEVICES];
+	/* The device's size, and what all processes have on it; 0 unless the driver tells. */
+	uint64_t capacity[MAX_DEVICES], used[MAX_DEVICES];
+	/* The same bytes again, by the module that asked for them, if the driver tells that. */
+	size_t share_count;
+	struct module_share {
+		int device;
+		uint64_t module, bytes;
+	} shares[MAX_MODULE_SHARES];
 };
 
 /* @tid is a live thread in the tracer's PID namespace. Fills @ids also when it fails. -ENOENT may
@@ -29,3 +38,5 @@ int uda__read_device_ids(const char *proc_root, pid_t tid, struct device_ids *id
  */
 int svm__read_usage(const char *proc_root, pid_t host_pid, const struct device_ids *ids,
 		    struct driver_usage *usage);
+/* The processes that the driver has books on, by host pid, in a list that the caller frees. */
+pid_t *svm__list_processes(const char *proc_root, size_t *count);

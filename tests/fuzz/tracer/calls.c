@@ -111,10 +111,10 @@ static void feed_one(struct input *input, struct feed *feed, struct model *model
 }
 
 /* A snapshot reads a live process, and there is none. */
-static void skip_snapshot(struct feed *feed, uint64_t oom_id)
+static void skip_snapshot(struct feed *feed, const struct oom *oom)
 {
 	(void)feed;
-	(void)oom_id;
+	(void)oom;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

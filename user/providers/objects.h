@@ -1,0 +1,9 @@
+/* Graphs, streams and events take memory inside the driver, through no call that gives a size. So
+ * they are counted, by the stack that made them.
+ */
+#pragma once
+
+#include "providers/feed.h"
+
+/* Writes a reading for each stack whose counts have changed. */
+void objects__publish(struct feed *feed);
