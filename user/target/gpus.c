@@ -50,7 +50,7 @@ static void add_gpu(struct gpus *gpus, const char *path, int host_id, int root_f
 	copy_field(text, "Device Minor:", minor);
 	free(text);
 	snprintf(device_file, sizeof(device_file), "dev/nvidia%s", minor);
-	if (root_fd >= 0 && faccessat(root_fd, device_file, F_OK, 0))
+	if (root_fd != -1 && faccessat(root_fd, device_file, F_OK, 0))
 		return;
 	gpus->is_ordered &= !strcmp(gpu->model, gpus->items[0].model);
 	gpus->count++;

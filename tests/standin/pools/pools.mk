@@ -5,6 +5,8 @@
 #   npu/                also libatb.so, libmindspore.so, and libprofapi.so, another tool's injector
 #   cuda/               libcuda.so.1, libcudart.so, libc10.so and libc10_cuda.so
 #   info/               a driver with halMemGetInfo
+#   libarena.so         the allocator of the example in docs/providers.md
+#   libobjects.so       graphs, streams and events
 #   tensor-server, host-leaker
 
 POOLS := $(SI_OUT)/pools
@@ -15,7 +17,7 @@ POOLS_TORCH := $(POOLS)/npu/libtorch_npu.so $(POOLS)/npu-7.0/libtorch_npu.so
 
 standin: $(POOLS_TORCH) $(addprefix $(POOLS)/,lib64/libms_tools_ext.so npu/libatb.so \
 	npu/libmindspore.so npu/libprofapi.so cuda/libc10_cuda.so info/libascend_hal.so \
-	tensor-server host-leaker)
+	libarena.so libobjects.so tensor-server host-leaker)
 
 $(eval $(call si_flavour,npu-7.0,$(SI_PLAIN_$(ARCH)) -DSTANDIN_RELEASE_7_0))
 # The real library is not optimised, so the second entry of a first call is deeper in the stack.
@@ -25,8 +27,10 @@ $(POOLS)/lib64/libms_tools_ext.so: $(call si_objects,framed,pools/ms_tools_ext)
 $(POOLS)/npu/libatb.so: $(call pools_objects,atb)
 $(POOLS)/npu/libprofapi.so: $(call pools_objects,profiler)
 $(POOLS)/info/libascend_hal.so: $(call si_objects,plain,$(SI_DRIVER) pools/memory_info)
+$(POOLS)/libarena.so: $(call pools_objects,arena)
+$(POOLS)/libobjects.so: $(call pools_objects,objects)
 $(addprefix $(POOLS)/,lib64/libms_tools_ext.so npu/libatb.so npu/libprofapi.so \
-		info/libascend_hal.so):
+		info/libascend_hal.so libarena.so libobjects.so):
 	$(call si_library,$(CC),-ldl)
 
 $(POOLS)/cuda/libcuda.so.1: $(call pools_objects,cuda)
@@ -59,3 +63,8 @@ $(POOLS)/tensor-server: $(call pools_objects,tensor_server)
 
 $(POOLS)/host-leaker: $(call pools_objects,host_leaker)
 	$(call si_program,$(CC))
+
+# The tracer with the example of docs/providers.md, which test_example_provider.py puts in $(@D).
+%/memscope-with-example: $(BUILD)/obj/$(MAIN_SOURCE:.c=.o) $(BUILD)/obj/libmemscope.a
+	$(Q)$(CC) -I$(@D) $(USER_FLAGS) $(CFLAGS) $(LDFLAGS) $(@D)/providers/*.c user/providers/list.c \
+		$^ $(LIBS) -o $@
