@@ -13,6 +13,7 @@
 #define MAX_MANGLED_NAME 1024
 #define MAX_TYPE_NAME 300
 #define TYPE_NAME 8 /* in a type_info */
+#define NAME_STARTS "123456789NSZ"
 #define NAME_SYMBOL "_ZTS"
 #define NAME_SYMBOL_TEXT "typeinfo name for "
 /* Sizes that vary, as of strings, are taken together in this many ranges for each power of two. */
@@ -38,18 +39,22 @@ static bool is_in_file(const struct memory *memory, uint64_t address)
 	return region && region->kind == REGION_FILE;
 }
 
-/* Only from a library's constant data, so that no text of the heap is ever shown. */
-static bool read_type_name(struct memory *memory, uint64_t vtable, char *name)
+/* The address of the mangled name, or 0. It is taken only from a library's constant data, so that
+ * no text of the heap is ever shown.
+ */
+static uint64_t find_type_name(struct memory *memory, uint64_t vtable)
 {
 	const uint64_t type = memory__u64(memory, vtable - 8);
-	/* The top bit and the star mark names that are not unique. */
-	uint64_t text = memory__u64(memory, type + TYPE_NAME) & UINT64_MAX >> 1;
+	uint64_t text;
 
+	if (memory__u64(memory, vtable - 16) || !is_in_file(memory, type))
+		return 0;
+	/* The top bit and the star mark names that are not unique. */
+	text = memory__u64(memory, type + TYPE_NAME) & UINT64_MAX >> 1;
+	if (!is_in_file(memory, text) || memory__region(memory, text)->is_writable)
+		return 0;
 	text += memory__u8(memory, text) == '*';
-	return !memory__u64(memory, vtable - 16) && is_in_file(memory, type) &&
-	       is_in_file(memory, text) && !memory__region(memory, text)->is_writable &&
-	       memory__text(memory, text, name, MAX_MANGLED_NAME) && name[0] &&
-	       strchr("123456789NSZ", name[0]);
+	return memchr(NAME_STARTS, memory__u8(memory, text), strlen(NAME_STARTS)) ? text : 0;
 }
 
 static struct kind *kind_at(struct table *kinds, uint64_t key)
@@ -67,13 +72,12 @@ static struct kind *kind_at(struct table *kinds, uint64_t key)
 static struct kind *typed_kind(struct census *census, struct memory *memory, uint64_t word)
 {
 	struct kind *kind;
-	char name[MAX_MANGLED_NAME];
 
 	if (word < MEMORY_PAGE || word % 8 || word >> 48)
 		return NULL;
 	kind = table__get(&census->by_vtable, word);
 	if (!kind && is_in_file(memory, word) && (kind = kind_at(&census->by_vtable, word)))
-		kind->is_no_vtable = !read_type_name(memory, word, name);
+		kind->is_no_vtable = !find_type_name(memory, word);
 	return kind && !kind->is_no_vtable ? kind : NULL;
 }
 
@@ -172,7 +176,8 @@ static char *type_of(struct memory *memory, uint64_t vtable)
 {
 	char name[sizeof(NAME_SYMBOL) + MAX_MANGLED_NAME] = NAME_SYMBOL, *buffer, *type = NULL;
 
-	if (!vtable || !read_type_name(memory, vtable, name + strlen(NAME_SYMBOL)))
+	if (!vtable || !memory__text(memory, find_type_name(memory, vtable),
+				     name + strlen(NAME_SYMBOL), MAX_MANGLED_NAME))
 		return NULL;
 	buffer = xcalloc(1, MAX_DEMANGLED_BYTES);
 	if (demangle(name, buffer) == buffer && strlen(buffer) > strlen(NAME_SYMBOL_TEXT))
