@@ -72,7 +72,7 @@ class GrowerTest(TraceTest):
         return growth
 
     def assert_grew(self, growth, expected):
-        """These parts grew by so much, and no other did. The kernel's counts lag a little."""
+        """These parts grew by so much, and no other did. Code is paged in on the way."""
         parts = parts_of(growth)
         for name in (parts | expected).keys() - {"file pages"}:
             self.assertAlmostEqual(parts.get(name, 0), expected.get(name, 0), None, parts, MIB)

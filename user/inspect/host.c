@@ -57,6 +57,7 @@ struct host_watch {
 
 struct host_memory {
 	uint64_t time_ns, bytes, threads, cpu_ns;
+	uint64_t anonymous, swapped, inherited;
 	struct cgroup_use cgroup;
 	uint64_t oom_kills;
 	bool knows_oom_kills;
@@ -165,10 +166,17 @@ static bool is_being_killed(const char *status)
 	return pending && strtoull(pending + strlen("\nShdPnd:"), NULL, 16) >> (SIGKILL - 1) & 1;
 }
 
+static void add_up(struct host_memory *host)
+{
+	const uint64_t own = host->anonymous + host->swapped;
+
+	host->bytes = host->parts[HOST_FILES] + host->parts[HOST_SHARED] + own -
+		      MIN(host->inherited, own);
+}
+
 /* The kills are counted first, so none of them was this process's if it is still there. */
 static int read_total(struct host_memory *host, const struct host_watch *watch, pid_t tid)
 {
-	uint64_t anonymous;
 	struct timespec time;
 	clockid_t clock;
 	char *status;
@@ -182,9 +190,10 @@ static int read_total(struct host_memory *host, const struct host_watch *watch, 
 	host->time_ns = now_ns();
 	host->parts[HOST_FILES] = kibibytes(status, "RssFile");
 	host->parts[HOST_SHARED] = kibibytes(status, "RssShmem");
-	anonymous = kibibytes(status, "RssAnon") + kibibytes(status, "VmSwap");
-	host->bytes = host->parts[HOST_FILES] + host->parts[HOST_SHARED] + anonymous -
-		      MIN(watch->inherited_bytes, anonymous);
+	host->anonymous = kibibytes(status, "RssAnon");
+	host->swapped = kibibytes(status, "VmSwap");
+	host->inherited = watch->inherited_bytes;
+	add_up(host);
 	proc_file__find_number(status, "Threads", &host->threads);
 	err = kibibytes(status, "VmSize") && !is_being_killed(status) ? 0 : -ESRCH;
 	free(status);
@@ -203,16 +212,23 @@ static bool smaps_is_harmless(const struct page_set *pages)
 	return true;
 }
 
-static uint64_t read_pss(pid_t tid)
+/* The counters in `status` lag by some pages for each thread or CPU, and smaps counts exactly. */
+static void read_exact_total(struct host_memory *host, pid_t tid)
 {
-	uint64_t pss;
+	uint64_t others;
 	char *text;
 
 	if (proc_file__read_task(tid, "smaps_rollup", &text))
-		return 0;
-	pss = kibibytes(text, "Pss");
+		return;
+	host->pss = kibibytes(text, "Pss");
+	if (host->pss) {
+		host->anonymous = kibibytes(text, "Anonymous");
+		others = kibibytes(text, "Rss") - host->anonymous;
+		host->parts[HOST_SHARED] = MIN(host->parts[HOST_SHARED], others);
+		host->parts[HOST_FILES] = others - host->parts[HOST_SHARED];
+		add_up(host);
+	}
 	free(text);
-	return pss;
 }
 
 /* What no structure took is a mapping of the program's own only if its malloc was found. */
@@ -263,7 +279,8 @@ static void read_parts(struct host_memory *host, struct host_watch *watch, struc
 				    host->parts[HOST_FILES] <= 4 * MAX_MAPPING_FOR_SMAPS;
 	bool is_told_apart = true;
 
-	host->pss = may_read_smaps ? read_pss(tid) : 0;
+	if (may_read_smaps)
+		read_exact_total(host, tid);
 	host_split__read(split, inspection);
 	host->allocator = allocator__identify(split);
 	if (host->allocator && strcmp(host->allocator, "glibc") != 0)
