@@ -1,4 +1,4 @@
-"""Where a long trace goes: a recording, a disk that fills, a terminal; and the size of its stacks."""
+"""Where a long trace goes: a recording, a disk that fills, a terminal; and its stacks' size."""
 
 import gzip
 import json

@@ -220,6 +220,10 @@ static void test_a_reading_drops_only_what_it_could_have_found(void **state)
 	assert_int_equal(world->bytes[QUEUE], SIZE);
 	assert_int_equal(world->confirmed[QUEUE], 0);
 
+	world->bytes[LEAK] = 0;
+	survival__restate(&world->survival, &world->stream, &world->listener);
+	assert_int_equal(world->bytes[LEAK], SIZE);
+
 	survival__forget(&world->survival, KEYSPACE, SIZE);
 	survival__publish(&world->survival, &world->stream);
 	assert_int_equal(world->bytes[LEAK], 0);

@@ -452,6 +452,7 @@ void ledger__restate(const struct ledger *ledger, struct listener *writer)
 	struct restating restating = { writer, .time_ns = ledger->model->stream.now_ns };
 
 	visit_blocks((void *)ledger, restate, &restating);
+	survival__restate(&ledger->survival, &ledger->model->stream, writer);
 	table__clear(&restating.used, free);
 }
 

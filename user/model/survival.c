@@ -22,7 +22,7 @@
 #define ODD_LIVES 0.005
 
 struct estimate {
-	uint64_t bytes, seen_bytes, seen_blocks, confirmed_bytes, confirmed_blocks;
+	uint64_t bytes, blocks, seen_bytes, seen_blocks, confirmed_bytes, confirmed_blocks;
 };
 
 /* One origin's blocks. Counts that are doubles are of the blocks that they stand for. */
@@ -318,14 +318,19 @@ static double live_blocks(struct survival *survival, const struct lineage *linea
 	return blocks;
 }
 
-static void send(struct stream *stream, const struct lineage *lineage, double blocks)
+/* To @writer alone, unless that is NULL. */
+static void send(struct stream *stream, const struct lineage *lineage, struct listener *writer)
 {
 	const struct origin *origin = lineage->origin;
 	const struct estimate *now = &lineage->now;
+	struct reading reading = {
+		READING_SURVIVORS,    origin->process, origin->pool->type,
+		origin->pool->device, origin->stack,   .time_ns = stream->now_ns
+	};
 	struct attrs attrs = { 0 };
 
 	attrs__unsigned(&attrs, "bytes", now->bytes);
-	attrs__unsigned(&attrs, "blocks", to_whole(blocks));
+	attrs__unsigned(&attrs, "blocks", now->blocks);
 	attrs__unsigned(&attrs, "seen_bytes", now->seen_bytes);
 	attrs__unsigned(&attrs, "seen_blocks", now->seen_blocks);
 	attrs__unsigned(&attrs, "confirmed_bytes", now->confirmed_bytes);
@@ -335,9 +340,11 @@ static void send(struct stream *stream, const struct lineage *lineage, double bl
 		attrs__time(&attrs, "oldest_ns", lineage->oldest_ns);
 		attrs__time(&attrs, "newest_ns", lineage->newest_ns);
 	}
-	stream__reading(stream, (struct reading){ READING_SURVIVORS, origin->process,
-						  origin->pool->type, origin->pool->device,
-						  origin->stack, .attrs = attrs__list(&attrs) });
+	reading.attrs = attrs__list(&attrs);
+	if (writer)
+		writer->reading(writer, &reading);
+	else
+		stream__reading(stream, reading);
 }
 
 void survival__publish(struct survival *survival, struct stream *stream)
@@ -349,11 +356,12 @@ void survival__publish(struct survival *survival, struct stream *stream)
 	for_each_item(struct lineage, lineage, &survival->lineages) {
 		double blocks = live_blocks(survival, lineage);
 
+		lineage->now.blocks = to_whole(blocks);
 		if (blocks > 0)
 			lineage->now.bytes = to_whole(lineage->bytes * blocks / lineage->blocks);
 		if (lineage->now.bytes != lineage->sent.bytes ||
 		    lineage->now.confirmed_blocks != lineage->sent.confirmed_blocks)
-			send(stream, lineage, blocks);
+			send(stream, lineage, NULL);
 		lineage->sent = lineage->now;
 	}
 	survival->has_changed = false;
@@ -364,6 +372,14 @@ void survival__keep_current(struct survival *survival, struct stream *stream)
 {
 	if (survival->has_changed && stream->now_ns - survival->published_ns >= NS_PER_SECOND)
 		survival__publish(survival, stream);
+}
+
+void survival__restate(const struct survival *survival, struct stream *stream,
+		       struct listener *writer)
+{
+	for_each_item(const struct lineage, lineage, &survival->lineages)
+		if (lineage->sent.bytes)
+			send(stream, lineage, writer);
 }
 
 uint64_t survival__bytes(const struct survival *survival, const struct holding *holding)

@@ -64,5 +64,8 @@ void survival__check(struct survival *survival,
 void survival__publish(struct survival *survival, struct stream *stream);
 /* The same, but at most once a second. */
 void survival__keep_current(struct survival *survival, struct stream *stream);
+/* Gives @writer the estimates that were last sent, for a trace that begins here. */
+void survival__restate(const struct survival *survival, struct stream *stream,
+		       struct listener *writer);
 /* The sum of the estimates that were last sent. */
 uint64_t survival__bytes(const struct survival *survival, const struct holding *holding);
