@@ -59,9 +59,9 @@ class GrowerTest(TraceTest):
         path.write_text("".join(json.dumps(record) + "\n" for record in trace.records))
         return self.json_of("report", path)
 
-    def watch(self, pid, *others, arguments=()):
+    def watch(self, pid, *others, **options):
         """Attaches, and returns once these processes have been inspected."""
-        tracer = self.tracer("-p", pid, *arguments)
+        tracer = self.tracer("-p", pid, **options)
         for each in (pid, *others):
             tracer.wait_for("reading", reading="inspection", pid=each)
         return tracer

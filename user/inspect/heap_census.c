@@ -54,7 +54,7 @@ static uint64_t find_type_name(struct memory *memory, uint64_t vtable)
 	if (!is_in_file(memory, text) || memory__region(memory, text)->is_writable)
 		return 0;
 	text += memory__u8(memory, text) == '*';
-	return memchr(NAME_STARTS, memory__u8(memory, text), strlen(NAME_STARTS)) ? text : 0;
+	return memory__u8(memory, text) && strchr(NAME_STARTS, memory__u8(memory, text)) ? text : 0;
 }
 
 static struct kind *kind_at(struct table *kinds, uint64_t key)
