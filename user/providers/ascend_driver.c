@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "target/environment.h"
+#include "target/svm.h"
 #include "util/mem.h"
 
 #define MODULE_APP 33

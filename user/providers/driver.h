@@ -2,7 +2,7 @@
 #pragma once
 
 #include "providers/provider.h"
-#include "target/svm.h"
+#include "target/device_usage.h"
 
 /* The process that a driver is asked about. */
 struct driver_client {
@@ -22,7 +22,9 @@ struct driver {
 	/* Reads how the process numbers its devices. @environment is NULL once it has gone. */
 	void (*read_numbers)(struct feed *feed, const struct driver_client *client,
 			     char *const *environment);
-	/* Reads what it charges the process for each device. Fails as svm__read_usage() does. */
+	/* Reads what it charges the process for each device. Returns -ENOENT if it has no books
+	 * on the process, and -ENOSYS, -ENODATA or -EBADMSG if they cannot be read.
+	 */
 	int (*read_totals)(struct feed *feed, const struct driver_client *client,
 			   struct driver_usage *usage);
 	const char *totals_advice; /* what to do if that fails */

@@ -1,7 +1,7 @@
 /* Which of the host's GPUs a CUDA process means by its own device numbers. */
 #pragma once
 
-#include "target/svm.h"
+#include "target/device_usage.h"
 
 /* Fills @ids with the numbers that nvidia-smi shows on the host. @root_fd is the process's root
  * directory. Returns how many devices the process can have at most, or 0 if that is not known.

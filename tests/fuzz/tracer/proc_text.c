@@ -11,6 +11,7 @@
 #include "providers/feed.h"
 #include "target/proc.h"
 #include "target/proc_cgroup.h"
+#include "target/svm.h"
 #include "util/mem.h"
 
 #define ROOT BUILD_DIR "/fuzz/proc_text.root"
