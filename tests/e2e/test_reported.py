@@ -67,8 +67,9 @@ class Reported(TraceTest):
                 report = self.report([r for r in records if r["type"] != dropped], status=3)
                 self.assertEqual(pools(report), pools(records[-1]))
                 leaks = [row for row in report["suspects"] if row["verdict"] == "leak"]
-                self.assertEqual(leaks, report["suspects"][:2])
-                self.assertCountEqual([leak["device"] for leak in leaks], [0, 1])
+                self.assertEqual(leaks, report["suspects"][:1])
+                parts = [row for row in report["suspect_parts"] if row["suspect"] == 1]
+                self.assertEqual({part["device"] for part in parts}, {0, 1})
                 for leak in leaks:
                     functions = [frame["function"] for frame in leak["stack"]["native"]]
                     self.assertIn("leak_kv_cache_block", functions)

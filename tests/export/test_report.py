@@ -120,7 +120,7 @@ class Usage(AnswerTest):
 
 class Text(AnswerTest):
     def test_tables_leave_out_what_is_empty(self):
-        text = self.answer("report", three_holders(), "--type=PTA", "--top=2")
+        text = self.answer("report", three_holders(), "--type=PTA", "--top=2", "--all")
         self.assertIn(
             "Holders at each pool's peak\n"
             "  DEVICE  TYPE     BYTES  BLOCKS  OWNER\n"
@@ -171,7 +171,7 @@ class Steps(AnswerTest):
         )
 
     def test_only_a_leak_in_most_steps_fails(self):
-        self.report(self.training([1, 3, 5]), "--fail-on-leak")
+        self.report(self.training([1, 3, 5]), "--fail-on-leak", status=4)
         self.report(self.training([2, 3, 4]), "--fail-on-leak", status=3)
         self.report(self.training([2, 3, 4]))
 

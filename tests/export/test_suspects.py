@@ -15,6 +15,10 @@ def drip(rng, length, size):
     return ((time, None, 1000) for time in ticks(round(10 * length), 0, length))
 
 
+def serving(rng, length, size):
+    return ((time, time + 0.001, 64) for time in ticks(round(10 * length), 0, length))
+
+
 class Verdicts(AnswerTest):
     def verdicts(self, script):
         return [(top_function(row), row["verdict"]) for row in self.report(script)["suspects"]]
@@ -30,9 +34,9 @@ class Verdicts(AnswerTest):
         self.assertIn("grew steadily", suspect["evidence"])
 
     def test_three_seconds_rank_first_but_prove_nothing(self):
-        first = self.report(play([workloads.weights, drip], 3), "--fail-on-leak")["suspects"][0]
-        self.assertEqual((top_function(first), first["verdict"]), ("drip", "warm-up"))
-        self.assertIn("trace for 10 s", first["evidence"])
+        first = self.report(play([workloads.weights, drip], 3), "--fail-on-leak", status=4)["suspects"][0]
+        self.assertEqual((top_function(first), first["verdict"]), ("drip", "undecided"))
+        self.assertEqual(first["advice"], "Trace for 30 s longer.")
 
     def test_caches_and_warm_ups(self):
         for habit, verdict in (
@@ -40,13 +44,13 @@ class Verdicts(AnswerTest):
             (workloads.filling_cache, "cache"),
             (workloads.memo, "cache"),
         ):
-            self.assertEqual(self.verdicts(play([habit], 60)), [(habit.__name__, verdict)])
+            self.assertEqual(self.verdicts(play([habit, serving], 60)), [(habit.__name__, verdict)])
 
-    def test_a_full_cache_seen_from_an_attach_is_no_leak(self):
+    def test_with_no_total_a_full_cache_cannot_be_told_from_a_leak(self):
         def turnover(rng, length, size):
             return ((time, time + 100, size) for time in ticks(1200, -100, length))
 
-        self.assertEqual(self.verdicts(play([turnover], 20)), [("turnover", "cache")])
+        self.assertEqual(self.verdicts(play([turnover], 20)), [("turnover", "undecided")])
 
     def test_what_short_processes_leave_is_no_leak(self):
         script = Script(emit=["event"])
@@ -56,15 +60,22 @@ class Verdicts(AnswerTest):
             script.exit(i * SECOND + 1000, 200 + i)
         self.assertEqual(self.verdicts(script), [("job", "warm-up")])
 
-    def test_lost_frees_are_no_leak(self):
-        script = play([drip], 20)
+    def test_what_came_before_a_loss_still_counts(self):
+        script = play([drip], 25)
+        script.lose(25 * SECOND, 200)
+        script.at(31 * SECOND)
+        (suspect,) = self.report(script)["suspects"]
+        self.assertEqual(columns([suspect], "verdict", "bytes", "unknown_bytes"), [("leak", 0, 250_000)])
+
+    def test_blocks_that_were_in_use_at_a_loss_are_no_leak(self):
+        script = play([workloads.requests], 20)
         script.lose(20 * SECOND, 200)
         self.assertEqual(self.verdicts(script), [])
 
     def test_a_pool_that_reserves_more_for_the_same_use_is_fragmented(self):
         script = growing_pool(0)
         self.assertEqual(self.verdicts(script), [(None, "fragmentation"), ("segment", "cache")])
-        first = self.report(script, "--fail-on-leak")["suspects"][0]
+        first = self.report(script, "--fail-on-leak", status=4)["suspects"][0]
         self.assertEqual((first["event_type"], first["bytes"]), ("PTA", 40 * MIB - 64))
 
     def test_a_leak_in_a_pool_is_not_blamed_on_its_segments(self):

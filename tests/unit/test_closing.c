@@ -31,7 +31,9 @@ static void summarise(void)
 	size_t size;
 	FILE *out = xmemstream(&text, &size);
 
-	show_closing_summary(out, &stream, 1, false);
+	show_closing_summary(out, &stream,
+			     &(struct conclusion){ RESULT_INCONCLUSIVE, .text = "Inconclusive." },
+			     1, false);
 	fclose(out);
 }
 
@@ -91,7 +93,7 @@ static void a_short_stack_is_no_lost_record(void **state)
 	(void)state;
 	stream__loss(&stream, add_process(1), (struct loss){ "stack_overflow", .count = 7 });
 	summarise();
-	assert_string_equal(text, "0 events, 0 lost\n"
+	assert_string_equal(text, "Inconclusive.\n\n0 events, 0 lost\n"
 				  "Stacks cut short or missing: 7. Their blocks are counted.\n");
 }
 

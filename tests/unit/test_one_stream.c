@@ -247,7 +247,9 @@ static bool compare(uint64_t seed, struct habits habits)
 	model__write_summary(world.model, writer);
 	writer__flush(writer);
 	assert_int_equal(output__close(output), 0);
-	has_leak = strstr(answers[ASKINGS - 1], "\"verdict\":\"leak\"");
+	/* With no total to bear it out, growth in a sample stays undecided. */
+	has_leak = strstr(answers[ASKINGS - 1],
+			  habits.samples ? "grew steadily" : "\"verdict\":\"leak\"");
 	assert_int_equal(stream->has_doubts, habits.loses);
 	assert_int_equal(stream->is_sampled, habits.samples);
 	writer__free(writer);

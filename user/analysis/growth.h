@@ -18,32 +18,48 @@ struct survivors {
 	double age_sum;
 };
 
+/* How long freed blocks had lived. Those below the shortest class are not counted. */
+struct lives {
+	uint64_t longest_ns;
+	float classes[LIFE_CLASSES];
+};
+
+/* What is thought to be left of the blocks that a pause or a loss ended. The curve includes it. */
+struct estimate {
+	uint64_t bytes, blocks;
+	uint64_t windows; /* how many gave it a block */
+};
+
 /* One process's blocks of one pool from one stack, or from one owner where there is no stack. */
 struct series {
 	const struct origin *origin; /* the first of its origins */
 	size_t index;		     /* among its process's */
-	bool has_many_owners;
+	bool has_many_owners, is_sampled;
 	bool is_left_behind; /* by an exit or an exec, which gave its survivors back */
 	struct curve curve;
 	double variance; /* of its gain, from sampling */
 	struct survivors survivors;
+	uint64_t first_block_id; /* older blocks were left out, by the limit on series */
+	double blocks;		 /* open now */
 	uint64_t unknown_bytes;
-	uint64_t longest_life_ns; /* of a freed block */
 	/* Frees after the stack's last allocation may be a teardown, and stay apart. */
-	float lives[LIFE_CLASSES], latest_lives[LIFE_CLASSES];
-	bool has_latest_lives;
+	struct lives lives, latest_lives;
+	struct estimate estimate;
+	/* The longest stretch that a loss cut off, or NULL. */
+	struct curve *before_loss;
+	uint64_t before_loss_end_ns;
 };
 
 struct process_growth {
 	struct keyed series;
-	uint64_t last_allocation_ns;
+	uint64_t next_sweep_id; /* of a block: until then, no room is sought for a new series */
 };
 
 /* Fill in the two limits, and call growth__listen(). A process's series go when it exits. */
 struct growth {
 	struct listener listener;
 	uint64_t window_ns; /* how far back to look at most; 0 for the whole stream */
-	size_t max_series;  /* for each process; 0 for no limit */
+	size_t max_series;  /* for each process; 0 for no limit. Empty ones give way to new ones. */
 	struct stream *stream;
 	struct table processes;
 	uint64_t blocks_left_out; /* by that limit */
@@ -59,4 +75,4 @@ struct series *growth__as_ended(const struct growth *growth, const struct proces
 				size_t *count);
 /* Live bytes now, less those at the start of the window and those that were only restated. */
 int64_t series__gain(const struct series *series, uint64_t now_ns);
-size_t life_class(uint64_t life_ns);
+void lives__merge(struct lives *lives, const struct lives *other);

@@ -210,6 +210,12 @@ const struct held_share *holders__of_origin(const struct holders *holders,
 	return best;
 }
 
+bool path__is_nameless(const char *path)
+{
+	return !strncmp(path, "<other", strlen("<other")) ||
+	       !strncmp(path, "<native>", strlen("<native>"));
+}
+
 struct retained {
 	const struct process *process;
 	const struct holder *holder;

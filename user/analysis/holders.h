@@ -62,11 +62,8 @@ const struct process_holders *holders__of(const struct holders *holders,
 /* The share of @origin's blocks that is largest, or NULL. */
 const struct held_share *holders__of_origin(const struct holders *holders,
 					    const struct origin *origin);
-/* Whether @holder stands for many small ones, or for those that no path leads to. */
-static inline bool holder__is_nameless(const struct holder *holder)
-{
-	return holder->path[0] == '<';
-}
+/* Whether @path stands for many small holders, or for memory that no path leads to. */
+bool path__is_nameless(const char *path);
 
 /* The tables `retained` and `not_inspected`. */
 void holders__show(const struct holders *holders, struct view *view);

@@ -10,5 +10,5 @@ struct report;
 struct report *report__new(struct stream *stream, const struct question *question);
 void report__free(struct report *report);
 struct suspects *report__suspects(struct report *report);
-/* At any moment: what a report of the stream so far would say. Returns whether there is a leak. */
-bool report__show(struct report *report, struct view *view);
+/* At any moment: what a report of the stream so far would say. */
+enum result report__show(struct report *report, struct view *view);

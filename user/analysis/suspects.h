@@ -2,11 +2,15 @@
 #pragma once
 
 #include "analysis/growth.h"
+#include "analysis/holders.h"
+#include "analysis/totals.h"
 
 /* Worst first. */
 enum verdict {
 	VERDICT_LEAK,
 	VERDICT_FRAGMENTATION,
+	VERDICT_PENDING, /* freed blocks that a pool cannot use again */
+	VERDICT_COPY_ON_WRITE,
 	VERDICT_UNDECIDED,
 	VERDICT_CACHE,
 	VERDICT_WARM_UP
@@ -18,13 +22,15 @@ enum result {
 	RESULT_LEAK,
 };
 
-#define EVIDENCE_SIZE 320
+#define EVIDENCE_SIZE 360
 
 /* One cause. Its names come from the target, and so do parts of its sentences: all are untrusted.
  */
 struct suspect {
 	enum verdict verdict;
 	bool is_growing;	    /* still, at the end */
+	bool matters;		    /* it stands in the way of `no-leak` */
+	bool is_counted_twice;	    /* of a part: its bytes are also those of another part */
 	const char *what;	    /* "tensors", "Python objects", "native heap" and the like */
 	const char *type;	    /* of memory, as in `event_type`; NULL if it has none */
 	int device;		    /* where it grows most */
@@ -35,13 +41,14 @@ struct suspect {
 	const char *owner;	    /* NULL unless all its blocks have the same */
 	const pid_t *pids;	    /* the one in which it grows most comes first */
 	size_t pid_count;
-	const char *comm;	 /* of that one; may be NULL */
-	uint64_t bytes, blocks;	 /* live at the end; of a pool, reserved and not in use */
-	uint64_t grown_bytes;	 /* the part of `bytes` that was added while tracing */
-	uint64_t error_bytes;	 /* half the 95% interval of `bytes`, from sampling */
-	uint64_t unknown_bytes;	 /* left out of `bytes`: their frees may have been lost */
-	double bytes_per_second; /* while it grew */
-	uint64_t full_in_ns;	 /* until its device or cgroup is full at that rate; 0 if unknown */
+	const char *comm;	  /* of that one; may be NULL */
+	uint64_t bytes, blocks;	  /* live at the end; of a pool, reserved and not in use */
+	uint64_t grown_bytes;	  /* the part of `bytes` that was added while tracing */
+	uint64_t untouched_bytes; /* the part of that which is not resident */
+	uint64_t error_bytes;	  /* half the 95% interval of `bytes`, from sampling */
+	uint64_t unknown_bytes;	  /* left out of `bytes`: their frees may have been lost */
+	double bytes_per_second;  /* while it grew */
+	uint64_t full_in_ns; /* until its device or cgroup is full at that rate; 0 if unknown */
 	uint64_t oldest_ns, mean_age_ns, newest_ns; /* ages of the live blocks; 0 if unknown */
 	char evidence[EVIDENCE_SIZE];		    /* why it has this verdict */
 	char advice[EVIDENCE_SIZE];		    /* what to do next; may be empty */
@@ -54,6 +61,8 @@ struct conclusion {
 	const char *text;		/* a few sentences, on one line; untrusted */
 	const struct suspect *suspects; /* worst first */
 	size_t count;
+	uint64_t pauses; /* by the budget; the stream counts each as a lost record */
+	double cost;	 /* the most that the probes slowed a process, as a share; 0 if unknown */
 };
 
 struct suspects;
@@ -63,15 +72,15 @@ struct suspects *suspects__new(struct stream *stream);
 void suspects__bound(struct suspects *suspects, uint64_t window_ns, size_t max_series);
 void suspects__free(struct suspects *suspects);
 const struct growth *suspects__growth(const struct suspects *suspects);
+const struct holders *suspects__holders(const struct suspects *suspects);
+const struct totals *suspects__totals(const struct suspects *suspects);
 /* As if the stream ended now, for @process alone or, if that is NULL, for all. The answer lasts
  * until the next call.
  */
 const struct conclusion *suspects__conclude(struct suspects *suspects,
 					    const struct process *process);
 
-/* "leak", "fragmentation", "undecided", "cache" or "warm-up". */
+/* As docs/report.md spells them. */
 const char *verdict__name(enum verdict verdict);
 /* "no-leak", "inconclusive" or "leak". */
 const char *result__name(enum result result);
-/* The suspects of the conclusion for all processes. */
-const struct suspect *suspects__rank(struct suspects *suspects, size_t *count);

@@ -1,9 +1,20 @@
 #include "analysis/view.h"
 
+#include <string.h>
+
+static void put(struct view *view, const struct cell *cell)
+{
+	if (!view->is_hidden)
+		view->cell(view, cell);
+}
+
 void view__whole_table(struct view *view, const char *key, const char *title)
 {
 	view->table(view, key, title);
 	view->limit = view->in_group = view->left_out = 0;
+	view->is_hidden = false;
+	for (const char *const *hidden = view->hidden_keys; hidden && *hidden; hidden++)
+		view->is_hidden |= !strcmp(*hidden, key);
 }
 
 void view__table(struct view *view, const char *key, const char *title)
@@ -21,6 +32,8 @@ bool view__row(struct view *view)
 {
 	bool is_full = view->limit && view->in_group++ >= view->limit;
 
+	if (view->is_hidden)
+		return false;
 	view->left_out += is_full;
 	if (!is_full)
 		view->row(view);
@@ -30,7 +43,7 @@ bool view__row(struct view *view)
 void view__maybe(struct view *view, const char *key, enum cell_kind kind, uint64_t value,
 		 bool is_known)
 {
-	view->cell(view, &(struct cell){ key, is_known ? kind : CELL_NULL, .number = value });
+	put(view, &(struct cell){ key, is_known ? kind : CELL_NULL, .number = value });
 }
 
 void view__number(struct view *view, const char *key, enum cell_kind kind, uint64_t value)
@@ -45,7 +58,7 @@ void view__caveat(struct view *view, const char *key, enum cell_kind kind, uint6
 
 void view__text(struct view *view, const char *key, const char *text)
 {
-	view->cell(view, &(struct cell){ key, text ? CELL_TEXT : CELL_NULL, .text = text });
+	put(view, &(struct cell){ key, text ? CELL_TEXT : CELL_NULL, .text = text });
 }
 
 void view__device(struct view *view, int device)
@@ -61,28 +74,26 @@ void view__pool(struct view *view, const struct pool *pool)
 
 void view__note(struct view *view, const char *key, const char *text)
 {
-	view->cell(view, &(struct cell){ key, CELL_NOTE, .text = text });
+	put(view, &(struct cell){ key, CELL_NOTE, .text = text });
 }
 
 void view__stack(struct view *view, const struct stack *stack)
 {
-	view->cell(view, &(struct cell){ "stack", CELL_STACK, .stack = stack });
+	put(view, &(struct cell){ "stack", CELL_STACK, .stack = stack });
 }
 
 void view__portions(struct view *view, const char *key, const struct portion *portions,
 		    size_t count)
 {
-	view->cell(view,
-		   &(struct cell){ key, CELL_PORTIONS, .portions = portions, .count = count });
+	put(view, &(struct cell){ key, CELL_PORTIONS, .portions = portions, .count = count });
 }
 
 void view__pids(struct view *view, const char *key, const pid_t *pids, size_t count)
 {
-	view->cell(view, &(struct cell){ key, CELL_PIDS, .pids = pids, .count = count });
+	put(view, &(struct cell){ key, CELL_PIDS, .pids = pids, .count = count });
 }
 
 void view__conclusion(struct view *view, const char *result, const char *text)
 {
-	view->cell(view,
-		   &(struct cell){ "conclusion", CELL_CONCLUSION, .text = text, .result = result });
+	put(view, &(struct cell){ "conclusion", CELL_CONCLUSION, .text = text, .result = result });
 }

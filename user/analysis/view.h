@@ -54,6 +54,8 @@ struct view {
 	void (*finish)(struct view *view);
 	bool is_for_programs; /* which want every row and cell, where a person wants what matters */
 	size_t top;	      /* the most rows in a table, or 0 for all */
+	const char *const *hidden_keys; /* of tables to leave out; ends in NULL, and may be NULL */
+	bool is_hidden;
 	size_t limit, in_group, left_out;
 };
 

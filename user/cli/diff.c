@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "analysis/holder_changes.h"
 #include "analysis/hosts.h"
 #include "cli/commands.h"
 #include "util/log.h"
@@ -30,6 +31,7 @@ static int compare_sides(const struct options *options)
 	struct comparison *comparison = comparison__new(options->alignment);
 	size_t count = options->inputs.count;
 	struct reader *readers[SIDE_COUNT] = { 0 };
+	struct holders holders[SIDE_COUNT] = { 0 };
 	struct inputs inputs[SIDE_COUNT];
 	int err = 0;
 
@@ -38,6 +40,7 @@ static int compare_sides(const struct options *options)
 		inputs[i].paths += i;
 		inputs[i].count = 1;
 		readers[i] = reader__new(&inputs[i]);
+		holders__listen(&holders[i], reader__stream(readers[i]));
 	}
 	/* Two steps of one trace take one pass, so that it may be a pipe. */
 	for (enum side_name side = 0; side < SIDE_COUNT; side++)
@@ -51,11 +54,15 @@ static int compare_sides(const struct options *options)
 		struct view *view = open_view(options, stdout, reader__stream(readers[0]));
 
 		comparison__show(comparison, view);
+		if (count > 1 && !options->steps[SIDE_BASE] && !options->steps[SIDE_COMPARE])
+			holder_changes__show(&holders[SIDE_BASE], &holders[SIDE_COMPARE], view);
 		view->finish(view);
 	}
 	comparison__free(comparison);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		holders__clear(&holders[i]);
 		reader__free(readers[i]);
+	}
 	return err ? EXIT_FAILED : EXIT_CLEAN;
 }
 

@@ -35,17 +35,19 @@ int command_report(const struct options *options)
 	struct reader *reader = reader__new(&options->inputs);
 	struct report *report = report__new(reader__stream(reader), &options->question);
 	int err = options->output ? run_with_page(options, reader, report) : reader__run(reader);
-	bool has_leak = false;
+	enum result result = RESULT_NO_LEAK;
 
 	if (!err) {
 		bool is_stdout_taken = options->output && !strcmp(options->output, "-");
 		struct view *view = open_view(options, is_stdout_taken ? stderr : stdout,
 					      reader__stream(reader));
 
-		has_leak = report__show(report, view);
+		result = report__show(report, view);
 		view->finish(view);
 	}
 	report__free(report);
 	reader__free(reader);
-	return err ? EXIT_FAILED : has_leak && options->fails_on_leak ? EXIT_LEAK : EXIT_CLEAN;
+	if (err || !options->fails_on_leak || result == RESULT_NO_LEAK)
+		return err ? EXIT_FAILED : EXIT_CLEAN;
+	return result == RESULT_LEAK ? EXIT_LEAK : EXIT_INCONCLUSIVE;
 }

@@ -21,6 +21,7 @@
 /* A command gets this long to load a library before we say that it has none. */
 #define COMMAND_PATIENCE_NS (2 * NS_PER_SECOND)
 #define LISTING_PASSES 4
+#define MAX_JUDGED_STACKS 8192
 /* Without BPF, new processes are found by listing them all. */
 #define LISTING_INTERVAL_NS (500 * NS_PER_MS)
 
@@ -214,6 +215,7 @@ static int set_up(struct trace *trace)
 	err = runtime__open_capture(&trace->run);
 	destination__begin(&trace->to);
 	trace->run.suspects = suspects__new(&trace->run.model->stream);
+	suspects__bound(trace->run.suspects, 0, MAX_JUDGED_STACKS);
 	if (!err && trace->to.is_terminal)
 		log_line("tracing until %s; nothing is saved unless you give -o FILE",
 			 options->argv	      ? "the command ends" :
@@ -233,7 +235,7 @@ static void print_summary(const struct trace *trace)
 	FILE *stream = xmemstream(&text, &size);
 
 	show_closing_summary(
-		stream, &model->stream,
+		stream, &model->stream, suspects__conclude(trace->run.suspects, NULL),
 		model->traced_ns ? (double)model->covered_ns / (double)model->traced_ns : 1,
 		trace->run.options->whole_stacks);
 	fclose(stream);

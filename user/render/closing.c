@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "analysis/suspect_tables.h"
 #include "render/stack_text.h"
+#include "render/views.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -111,13 +114,28 @@ static void print_holders(FILE *out, const struct stream *stream, bool whole_sta
 	keyed__clear(&holders);
 }
 
-void show_closing_summary(FILE *out, const struct stream *stream, double coverage,
-			  bool whole_stacks)
+static void print_conclusion(FILE *out, const struct stream *stream,
+			     const struct conclusion *conclusion, bool whole_stacks)
 {
-	fprintf(out, "%" PRIu64 " events, %" PRIu64 " lost", stream->events, stream->lost);
-	if (stream->lost)
+	struct view *view = text_view__new(out, stream, TOP_HOLDERS, whole_stacks);
+
+	view__conclusion(view, result__name(conclusion->result), conclusion->text);
+	if (conclusion->count && conclusion->suspects->matters)
+		conclusion__show_suspects(conclusion, stream, view);
+	view->finish(view);
+	fputc('\n', out);
+}
+
+void show_closing_summary(FILE *out, const struct stream *stream,
+			  const struct conclusion *conclusion, double coverage, bool whole_stacks)
+{
+	uint64_t lost = stream->lost - MIN(conclusion->pauses, stream->lost);
+
+	print_conclusion(out, stream, conclusion, whole_stacks);
+	fprintf(out, "%" PRIu64 " events, %" PRIu64 " lost", stream->events, lost);
+	if (lost)
 		fprintf(out, " (%.2f%%); the trace's \"lost\" lines give the causes",
-			100.0 * (double)stream->lost / (double)(stream->lost + stream->events));
+			100.0 * (double)lost / (double)(lost + stream->events));
 	fputc('\n', out);
 	if (stream->short_stacks)
 		fprintf(out,
@@ -129,6 +147,12 @@ void show_closing_summary(FILE *out, const struct stream *stream, double coverag
 		fprintf(out,
 			"To stay within --max-overhead, the busiest probes ran %.1f%% of the time.\n",
 			100 * coverage);
+	if (conclusion->cost > 0)
+		fprintf(out, "The probes slowed the busiest process by about %.1f%%.\n",
+			100 * conclusion->cost);
 	print_pools(out, stream);
-	print_holders(out, stream, whole_stacks);
+	/* Where nothing can be said, the largest holdings are the best there is to show. */
+	if (conclusion->result == RESULT_INCONCLUSIVE &&
+	    !(conclusion->count && conclusion->suspects->matters))
+		print_holders(out, stream, whole_stacks);
 }

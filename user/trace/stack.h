@@ -43,5 +43,7 @@ uint32_t stack__native_caller(const struct stack *stack);
  * there is no frame.
  */
 const struct frame *stack__caller(const struct stack *stack);
-/* The few frames around that one, innermost first. Returns how many. */
+/* The same for all stacks whose callers are one line, in one run. 0 for NULL, or with no frame. */
+uint64_t stack__site(const struct stack *stack);
+/* That frame and the few around it that a person acts on, innermost first. Returns how many. */
 uint32_t stack__key_frames(const struct stack *stack, const struct frame *frames[MAX_KEY_FRAMES]);

@@ -1,0 +1,194 @@
+/* Clues from the inspections: what each path holds. A path's bytes include blocks of every age, so
+ * they overrule what the probes seem to show of the blocks that it holds.
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/judge/trial.h"
+
+/* Fewer cannot show that a level holds. */
+#define MIN_INSPECTIONS 3
+/* Fewer may miss the steadiness of a leak under an uneven load. */
+#define ENOUGH_INSPECTIONS 10
+/* Where no limit is known, a container that would hold more when full is as good as unbounded. */
+#define MAX_BOUNDED_BYTES (16ULL << 30)
+
+static struct history history_of(const struct process_holders *of, const uint64_t *figures)
+{
+	struct history history = { .margin = READINGS_MARGIN };
+
+	for (size_t i = 0; i < of->count; i++)
+		if (!of->is_partial[i] || !history.count ||
+		    figures[i] >= history.points[history.count - 1].bytes / 2)
+			history__add(&history, of->times_ns[i], figures[i]);
+	return history;
+}
+
+/* NULL where no path leads to the memory. */
+static const char *named(const char *path)
+{
+	return path__is_nameless(path) ? NULL : path;
+}
+
+static bool is_python(const struct holder *holder)
+{
+	return holder->type == TYPE(PYTHON);
+}
+
+/* The bound is on entries. It limits bytes only if these grow by the number of entries. */
+static void apply_bound(struct clue *clue, const struct holder *holder, uint64_t first_blocks)
+{
+	uint64_t blocks = clue->suspect.blocks;
+	double when_full =
+		blocks ? (double)clue->suspect.bytes / (double)blocks * (double)holder->bound : 0;
+
+	if (!holder->bound_by || clue->suspect.verdict > VERDICT_UNDECIDED ||
+	    blocks <= first_blocks)
+		return;
+	if (when_full >
+	    (double)(clue->room ? clue->room + clue->suspect.bytes : MAX_BOUNDED_BYTES)) {
+		SAY(clue->remark, "its %s=%" PRIu64 " would allow %s", holder->bound_by,
+		    holder->bound, BYTES(to_whole(when_full)));
+		return;
+	}
+	/* With containers inside it, the growth may be within its entries. */
+	if (blocks > holder->bound &&
+	    strstr(strstr(holder->path, "[*]") ?: "", "[*]") != strrchr(holder->path, '[') &&
+	    clue->suspect.is_growing)
+		clue__rule(clue, clue->suspect.matters ? VERDICT_UNDECIDED : VERDICT_CACHE);
+	else
+		clue__rule(clue, VERDICT_CACHE);
+	SAY(clue->remark, "its container is bounded by %s=%" PRIu64, holder->bound_by,
+	    holder->bound);
+}
+
+static void advise(struct clue *clue, const struct holder *holder)
+{
+	struct suspect *suspect = &clue->suspect;
+
+	if (holder->cycle)
+		SAY(suspect->advice,
+		    "Only a cycle (%.100s) holds it, which waits for a full collection. Break the cycle, as with a weak reference, or call gc.collect().",
+		    holder->cycle);
+	else if (holder->saved_by)
+		SAY(suspect->advice,
+		    "Autograd saved these for a graph that the holder keeps alive. Keep .item() or .detach() there, or run under torch.no_grad().");
+	else if (holder->used_bytes && holder->used_bytes <= suspect->bytes / 2)
+		SAY(suspect->advice,
+		    "Views of only %s pin all of it. Keep a copy of each view (.clone() or .copy()) instead.",
+		    BYTES(holder->used_bytes));
+	else if (suspect->held_by)
+		SAY(suspect->advice, "Remove what the holder no longer needs, or give it a bound.");
+	else if (strstr(holder->path, "<native>"))
+		SAY(suspect->advice,
+		    "No Python path leads to it: look for native code that keeps a reference.");
+}
+
+static struct clue *add_clue(struct trial *trial, const struct process_holders *of,
+			     const struct holder *holder, const struct trend *trend)
+{
+	struct clue *clue = trial__add(trial, FROM_HOLDER, holder->type, holder->device, trend,
+				       is_python(holder) ? MIN_HEAP_BYTES : 0);
+	struct suspect *suspect = &clue->suspect;
+	size_t last = of->count - 1;
+
+	while (last && of->times_ns[last] > trend->end_ns)
+		last--;
+	clue->holder = holder;
+	clue->is_seldom_seen = of->count < ENOUGH_INSPECTIONS;
+
+	suspect->what = is_python(holder)	    ? "Python objects" :
+			holder->type == TYPE(NUMPY) ? "arrays" :
+						      "tensors";
+	suspect->held_by = named(holder->path);
+	suspect->bytes = holder->bytes[last];
+	suspect->blocks = holder->blocks[last];
+	advise(clue, holder);
+	apply_bound(clue, holder, holder->blocks[0]);
+	if (holder->label && !strcmp(holder->label, "weights") && !trend->is_growing) {
+		clue__rule(clue, VERDICT_WARM_UP);
+		SAY(clue->remark, "these are a model's weights");
+	}
+	return clue;
+}
+
+static void give_stacks(const struct process_holders *of, const struct keyed *by_holder)
+{
+	struct keyed largest = { 0 };
+
+	for_each_item(const struct held_share, share, &of->shares) {
+		const void *holder = keyed__find(&of->holders, (uintptr_t)share->path,
+						 (uintptr_t)share->type, (uint64_t)share->device);
+		struct clue **clue = keyed__find(by_holder, (uintptr_t)holder, 0, 0);
+		uint64_t *bytes = keyed__at(&largest, (uintptr_t)holder, 0, 0, sizeof(*bytes));
+
+		if (!clue || !share->stack || share->bytes <= *bytes)
+			continue;
+		*bytes = share->bytes;
+		(*clue)->suspect.stack = share->stack;
+	}
+	keyed__clear(&largest);
+}
+
+/* @held is NULL if the holder of these blocks did not grow. */
+static void join(const struct process_holders *of, struct clue *blocks, struct clue *held)
+{
+	bool is_leak = blocks->suspect.verdict == VERDICT_LEAK;
+	bool is_open =
+		held && held->suspect.verdict == VERDICT_UNDECIDED && !held->holder->bound_by;
+
+	if (is_leak && is_open) {
+		/* The probes have seen more of its growth, and the inspections bear it out. */
+		blocks->is_unsure &= held->trend.grown < blocks->trend.grown / 2;
+		memcpy(blocks->suspect.advice, held->suspect.advice, sizeof(held->suspect.advice));
+		if (!blocks->is_unsure)
+			clue__absorb(blocks, held);
+	} else if (held && (!is_leak || blocks->is_unsure ||
+			    held->suspect.verdict == VERDICT_LEAK || held->holder->bound_by)) {
+		clue__absorb(held, blocks);
+	} else if (of->count >= MIN_INSPECTIONS &&
+		   of->times_ns[of->count - 1] - of->times_ns[0] >= blocks->trend.duration_ns / 2 &&
+		   blocks->suspect.verdict <= VERDICT_UNDECIDED &&
+		   (blocks->is_unsure || !is_leak)) {
+		clue__rule(blocks, VERDICT_CACHE);
+		blocks->suspect.is_growing = false;
+		SAY(blocks->remark,
+		    "its holder is no larger for it, so these blocks replaced others");
+	}
+}
+
+void trial__judge_holders(struct trial *trial)
+{
+	const struct process_holders *of = holders__of(trial->holders, trial->process);
+	size_t block_clues = trial->clues.count;
+	struct keyed by_holder = { 0 };
+
+	for_each_item(const struct holder, holder, &of->holders) {
+		const struct history history = history_of(of, holder->bytes);
+		const struct trend trend = history__trend(&history, &trial->work);
+
+		if (trend.shape != SHAPE_FLAT &&
+		    (!is_python(holder) || trend.grown >= MIN_HEAP_BYTES / 8))
+			*(struct clue **)keyed__at(&by_holder, (uintptr_t)holder, 0, 0,
+						   sizeof(void *)) =
+				add_clue(trial, of, holder, &trend);
+	}
+	give_stacks(of, &by_holder);
+	for (size_t i = 0; i < block_clues; i++) {
+		struct clue *blocks = trial->clues.items[i], **held;
+		const struct held_share *share = holders__of_origin(trial->holders, blocks->origin);
+
+		/* A block that was passing through says nothing of where the others are kept. */
+		if (!share ||
+		    (!blocks->is_partial && share->bytes < blocks->origin->sums.peak.bytes / 4))
+			continue;
+		held = keyed__find(&by_holder,
+				   (uintptr_t)keyed__find(&of->holders, (uintptr_t)share->path,
+							  (uintptr_t)share->type,
+							  (uint64_t)share->device),
+				   0, 0);
+		blocks->suspect.held_by = named(share->path);
+		join(of, blocks, held ? *held : NULL);
+	}
+	keyed__clear(&by_holder);
+}
