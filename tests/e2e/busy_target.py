@@ -1,6 +1,5 @@
 """Does one kind of work without a break from its first order on, and obeys others in between."""
 
-import _ctypes
 import ctypes
 import os
 import select
@@ -12,8 +11,8 @@ import abi
 library = ctypes.CDLL(sys.argv[1])
 libc = ctypes.CDLL(None)
 alloc_cpu, free_cpu = library[abi.ALLOC_CPU], library[abi.FREE_CPU]
-alloc_cpu.restype = libc.malloc.restype = ctypes.c_void_p
-free_cpu.argtypes = libc.free.argtypes = [ctypes.c_void_p]
+alloc_cpu.restype = libc.malloc.restype = libc.dlopen.restype = ctypes.c_void_p
+free_cpu.argtypes = libc.free.argtypes = libc.dlclose.argtypes = [ctypes.c_void_p]
 kept = []
 
 
@@ -45,7 +44,7 @@ def code():
 
 
 def libraries():
-    _ctypes.dlclose(ctypes.CDLL(sys.argv[2])._handle)
+    libc.dlclose(libc.dlopen(sys.argv[2].encode(), os.RTLD_NOW))
 
 
 def load():

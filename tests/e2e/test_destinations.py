@@ -55,7 +55,7 @@ class Recording(TraceTest):
 class Disk(TraceTest):
     def test_a_warning_comes_before_the_disk_is_full(self):
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "x", self.directory], check=True)
-        self.addCleanup(subprocess.run, ["umount", "--lazy", self.directory], check=True)
+        self.addCleanup(subprocess.check_call, ["umount", "--lazy", self.directory])
         puppet, path, log = self.puppet_with(DRIVER), self.directory / "t", self.directory / "log"
         with log.open("w") as stderr:
             tracer = self.start(TRACER, "-p", puppet.pid, "-o", path, stderr=stderr)

@@ -187,6 +187,17 @@ static void test_nor_where_no_address_is_used_twice(void **state)
 	assert_in_range(world->bytes[QUEUE], 0, SIZE * 10 * PERIOD / 7 * 12 / 10);
 }
 
+static void test_a_leak_beside_such_blocks_keeps_its_rate(void **state)
+{
+	struct world *world = *state;
+
+	world->is_seen = false;
+	world->never_reuses = true;
+	run(world, LEAK, 13, 7);
+	assert_near(world->bytes[LEAK], STEPS / 13);
+	assert_in_range(world->bytes[QUEUE], 0, SIZE * 10 * PERIOD / 7 * 12 / 10);
+}
+
 static void test_a_loss_keeps_the_sum_of_more_blocks_than_are_followed(void **state)
 {
 	struct world *world = *state;
@@ -237,6 +248,7 @@ int main(void)
 		TEST(test_a_leak_among_the_temporaries_of_its_own_stack),
 		TEST(test_blocks_that_outlive_every_window_but_are_freed_do_not_pile_up),
 		TEST(test_nor_where_no_address_is_used_twice),
+		TEST(test_a_leak_beside_such_blocks_keeps_its_rate),
 		TEST(test_a_loss_keeps_the_sum_of_more_blocks_than_are_followed),
 		TEST(test_a_reading_drops_only_what_it_could_have_found),
 	};

@@ -20,6 +20,9 @@
 #define LIFE_CLASSES 32
 /* The longest lives are left out, since a thread that is preempted prolongs any. */
 #define ODD_LIVES 0.005
+/* An origin whose blocks are within this share of the unexplained frees is taken to explain them.
+ */
+#define AS_MANY 0.25
 
 struct estimate {
 	uint64_t bytes, blocks, seen_bytes, seen_blocks, confirmed_bytes, confirmed_blocks;
@@ -31,14 +34,16 @@ struct lineage {
 	uint64_t frees;
 	float lives[LIFE_CLASSES];
 	unsigned int keyspace;
-	bool is_readable;   /* a reading has found one of them */
-	double late_ends;   /* seen in this window */
-	double unseen_ends; /* that those of earlier windows stand for */
+	bool is_readable;    /* a reading has found one of them */
+	bool has_ended_late; /* one has gone after it had outlived a later window */
+	double late_ends;    /* seen in this window */
+	double unseen_ends;  /* that those of earlier windows stand for */
 	struct estimate sent;
 
 	/* Of those that are followed, as last counted. */
 	struct estimate now;
-	double blocks, bytes, confirmed;
+	double blocks, bytes, confirmed, live;
+	bool is_taking;
 	uint64_t oldest_ns, newest_ns, windows; /* a bit for each, modulo 64 */
 };
 
@@ -46,7 +51,7 @@ struct lineage {
 struct balance {
 	double old_frees; /* in this window */
 	double surplus, variance;
-	double unexplained, unconfirmed; /* as last counted */
+	double unexplained; /* as last counted */
 };
 
 static uint64_t key_of(unsigned int keyspace, uint64_t key)
@@ -198,6 +203,7 @@ void survival__end_window(struct survival *survival, uint32_t keyspaces, double 
 	}
 	for_each_item(struct lineage, lineage, &survival->lineages) {
 		if (keyspaces & 1U << lineage->keyspace) {
+			lineage->has_ended_late |= lineage->late_ends > 0;
 			lineage->unseen_ends += (weight - 1) * lineage->late_ends;
 			lineage->late_ends = 0;
 		}
@@ -284,38 +290,62 @@ static void count_all(struct survival *survival)
 		survival->least_bytes = floor(survival->least_bytes / 2);
 }
 
-/* The frees that nothing explains are shared among the blocks that no reading has found. */
-static void settle_balances(struct survival *survival)
+static double unconfirmed_in(const struct lineage *lineage)
 {
-	for_each_item(struct balance, balance, &survival->balances) {
-		balance->unexplained = balance->surplus;
-		balance->unconfirmed = 0;
-	}
-	for_each_item(struct lineage, lineage, &survival->lineages) {
-		struct balance *balance = balance_of(survival, lineage->keyspace);
+	return fmax(lineage->live - lineage->confirmed, 0);
+}
 
-		lineage->unseen_ends = fmin(lineage->unseen_ends, 2 * lineage->blocks);
-		balance->unexplained -= fmin(lineage->unseen_ends, lineage->blocks);
-		balance->unconfirmed +=
-			fmax(lineage->blocks - lineage->unseen_ends - lineage->confirmed, 0);
-	}
+static bool is_mortal(const struct lineage *lineage, double unexplained)
+{
+	(void)unexplained;
+	return lineage->has_ended_late;
+}
+
+static bool is_as_many(const struct lineage *lineage, double unexplained)
+{
+	return fabs(unconfirmed_in(lineage) - unexplained) <= AS_MANY * unexplained;
+}
+
+/* Shares the frees that nothing explains among the unconfirmed blocks of the origins that @takes
+ * picks, or of all if it is NULL.
+ */
+static void share_out(struct survival *survival, struct balance *balance,
+		      bool (*takes)(const struct lineage *, double unexplained))
+{
+	const double unexplained = balance->unexplained;
+	double room = 0;
+
 	/* Each block in use at the end of a window is matched by a free at the start of another,
 	 * but only on average.
 	 */
-	for_each_item(struct balance, balance, &survival->balances)
-		if (balance->unexplained < 2 * sqrt(2 * balance->variance))
-			balance->unexplained = 0;
+	if (unexplained <= 2 * sqrt(2 * balance->variance))
+		return;
+	for_each_item(struct lineage, lineage, &survival->lineages) {
+		lineage->is_taking = balance_of(survival, lineage->keyspace) == balance &&
+				     (!takes || takes(lineage, unexplained));
+		room += lineage->is_taking ? unconfirmed_in(lineage) : 0;
+	}
+	for_each_item(struct lineage, lineage, &survival->lineages)
+		if (lineage->is_taking && room > 0)
+			lineage->live -= unconfirmed_in(lineage) * fmin(unexplained / room, 1);
+	balance->unexplained -= fmin(unexplained, room);
 }
 
-static double live_blocks(struct survival *survival, const struct lineage *lineage)
+static void estimate_live(struct survival *survival)
 {
-	const struct balance *balance = balance_of(survival, lineage->keyspace);
-	double blocks = fmax(lineage->blocks - lineage->unseen_ends, 0);
-	double unconfirmed = fmax(blocks - lineage->confirmed, 0);
-
-	if (unconfirmed > 0)
-		blocks -= unconfirmed * fmin(balance->unexplained / balance->unconfirmed, 1);
-	return blocks;
+	for_each_item(struct balance, balance, &survival->balances)
+		balance->unexplained = balance->surplus;
+	for_each_item(struct lineage, lineage, &survival->lineages) {
+		lineage->unseen_ends = fmin(lineage->unseen_ends, 2 * lineage->blocks);
+		lineage->live = fmax(lineage->blocks - lineage->unseen_ends, 0);
+		balance_of(survival, lineage->keyspace)->unexplained -=
+			lineage->blocks - lineage->live;
+	}
+	for_each_item(struct balance, balance, &survival->balances) {
+		share_out(survival, balance, is_mortal);
+		share_out(survival, balance, is_as_many);
+		share_out(survival, balance, NULL);
+	}
 }
 
 /* To @writer alone, unless that is NULL. */
@@ -352,9 +382,9 @@ void survival__publish(struct survival *survival, struct stream *stream)
 	if (!survival->has_changed)
 		return;
 	count_all(survival);
-	settle_balances(survival);
+	estimate_live(survival);
 	for_each_item(struct lineage, lineage, &survival->lineages) {
-		double blocks = live_blocks(survival, lineage);
+		double blocks = lineage->live;
 
 		lineage->now.blocks = to_whole(blocks);
 		if (blocks > 0)
