@@ -8,7 +8,6 @@
 #include "capture/process_stats.h"
 #include "model/books.h"
 #include "stacks/unwinder.h"
-#include "target/svm.h"
 
 struct space {
 	struct context *context;
