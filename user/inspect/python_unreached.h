@@ -24,8 +24,8 @@ struct unreached {
 
 /* After the walk, and before the scan. */
 void unreached__prepare(struct unreached *unreached);
-/* A memory_visitor. */
-void unreached__scan(void *unreached, uint64_t address, const uint64_t *words, size_t count);
+/* A memory_visitor, whose context is a struct unreached. */
+void unreached__scan(void *context, uint64_t address, const uint64_t *words, size_t count);
 /* Adds to the walk what native code holds, and then the garbage. */
 void unreached__walk(struct unreached *unreached);
 void unreached__clear(struct unreached *unreached);
