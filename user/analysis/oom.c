@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/oom_holders.h"
+#include "trace/device_parts.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -61,6 +62,9 @@ static void on_event(struct listener *listener, const struct event *event)
 	if (event->kind == EVENT_MALLOC_FAILED)
 		note_failure(oom, event);
 	if (event->kind != EVENT_OOM_DETAIL && !is_snapshot(event))
+		return;
+	/* These have a table of their own. */
+	if (!strcmp(event->type->name, OOM_DEVICE_USER))
 		return;
 	last = by_id__at(&oom->last_trigger, event->process->id, sizeof(*last));
 	if (is_trigger(event)) {

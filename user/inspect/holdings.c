@@ -299,8 +299,9 @@ static struct row_tally **tally_buffers(struct tally *tally, const struct holdin
 
 	for (size_t i = 0; i < holdings->count; i++) {
 		const struct holding *holding = &holdings->items[i];
-		const uint32_t path =
-			holding->node ? tally->walk->nodes[holding->node].path : tally->native;
+		const uint32_t path = tally->walk && holding->node ?
+					      tally->walk->nodes[holding->node].path :
+					      tally->native;
 		struct held_row *row;
 
 		rows[i] = row_for(tally, paths__extend(tally->paths, path, holding->step, 0),
