@@ -11,7 +11,7 @@ from pools import POOLS
 from puppet import OUT
 from settings import BUILD
 
-LIBRARY, STATIC = BUILD / "real/libnvidia-ml.so.1", BUILD / "real/memscope-static"
+LIBRARY, STATIC = BUILD / "nvml/libnvidia-ml.so.1", BUILD / "nvml/memscope-static"
 NEIGHBOUR, ELSEWHERE = 4_000_001, 4_000_002
 CAPACITY = 80 * GIB
 
@@ -19,7 +19,7 @@ CAPACITY = 80 * GIB
 class Nvml(TraceTest):
     @classmethod
     def setUpClass(cls):
-        make(f"$(BUILD)/real/{LIBRARY.name}", f"$(BUILD)/real/{STATIC.name}")
+        make(f"$(BUILD)/nvml/{LIBRARY.name}", f"$(BUILD)/nvml/{STATIC.name}")
 
     def setUp(self):
         super().setUp()

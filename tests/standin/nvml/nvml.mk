@@ -5,12 +5,12 @@ nvml_include = "$$(.ci/conda-env nvml --no-deps cuda-nvml-dev=12.9)"/targets/*/i
 
 tidy/tests/standin/nvml/nvml.c: TIDY_FLAGS += -isystem $(nvml_include)
 
-$(BUILD)/real/libnvidia-ml.so.1: tests/standin/nvml/nvml.c
+$(BUILD)/nvml/libnvidia-ml.so.1: tests/standin/nvml/nvml.c
 	$(call msg,LINK,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(WARNINGS) -isystem $(nvml_include) -shared -fPIC $< -o $@
 
-$(BUILD)/real/memscope-static: $(BUILD)/obj/$(MAIN_SOURCE:.c=.o) $(BUILD)/obj/libmemscope.a
+$(BUILD)/nvml/memscope-static: $(BUILD)/obj/$(MAIN_SOURCE:.c=.o) $(BUILD)/obj/libmemscope.a
 	$(call msg,LINK,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -s $^ $(LIBS) -static -llzma -lbz2 -lzstd -o $@
