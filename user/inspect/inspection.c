@@ -172,7 +172,7 @@ static void add_storages(struct inspector *inspector, struct holdings *holdings)
 	decline(inspector->inspection, "tensors", torch_heap__finish(inspector->torch));
 	storages = torch_heap__storages(inspector->torch, &count);
 	winners = xcalloc(count, sizeof(void *));
-	for (size_t i = 0; i < inspector->claim_count; i++) {
+	for (size_t i = 0; inspector->walk && i < inspector->claim_count; i++) {
 		const struct claim *claim = &inspector->claims[i],
 				   **winner = &winners[claim->storage];
 
@@ -182,7 +182,7 @@ static void add_storages(struct inspector *inspector, struct holdings *holdings)
 	for (size_t i = 0; i < count; i++) {
 		struct holding holding = holding_of(&storages[i]);
 
-		if (winners[i]) {
+		if (inspector->walk && winners[i]) {
 			holding.node = winners[i]->node;
 			holding.step = inspector->link_steps[winners[i]->link];
 			holding.is_saved = winners[i]->link == TORCH_LINK_SAVED ||
