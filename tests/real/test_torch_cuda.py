@@ -254,9 +254,9 @@ class PyTorchForCuda(TraceTest):
         }
         self.start_worker()
         doctor = self.run_tracer("doctor", "-p", self.worker.pid).stdout
-        probed = set(
-            re.findall(r"\bcu(?!Ctx)\w*(?:Alloc(?!ation)|Create|Open|Import|Register)\w*", doctor)
-        )
+        # Contexts, streams and events are no blocks.
+        allocating = r"\bcu(?!Ctx|Stream|Event)\w*(?:Alloc(?!ation)|Create|Open|Import|Register)\w*"
+        probed = set(re.findall(allocating, doctor))
         self.assertEqual(probed, set(calls))
 
         tracer = self.trace()
