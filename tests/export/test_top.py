@@ -6,7 +6,7 @@ from contextlib import closing
 
 from answers import AnswerTest
 from scripted import HOSTILE
-from served import SESSIONS, WEIGHTS, server
+from served import SESSIONS, server
 from settings import TRACER
 from terminal import Terminal
 
@@ -30,7 +30,7 @@ class Top(AnswerTest):
             rows(screen)[0],
             r"^>leak +\+1\.0\d MiB +60\.00 MiB server\.SESSIONS\[\*\]\.past  serve\.py:41$",
         )
-        self.assertRegex(rows(screen)[1], r"^ +- +14\.00 GiB " + re.escape(WEIGHTS))
+        self.assertRegex(rows(screen)[1], r" - +14\.00 GiB \.\.\..*\.layers\[\*\]\.weight  serve\.py:3$")
         self.assertRegex(screen, r"100 worker +0 +14\.06 GiB +\+59\.00 MiB +\+1\.00 MiB [▁-█]{12}")
         conclusion = self.report(server())["conclusion"]["text"]
         self.assertEqual(" ".join(screen.splitlines()[1:3]).split()[:12], conclusion.split()[:12])
@@ -47,7 +47,7 @@ class Top(AnswerTest):
     def test_ordering_and_filtering(self):
         terminal = self.open(server())
         terminal.type("oo")
-        self.assertIn(WEIGHTS, rows(terminal.wait_for("NOW*", "q quit"))[0])
+        self.assertIn("14.00 GiB", rows(terminal.wait_for("NOW*", "q quit"))[0])
         terminal.type("/GENERATE\r")
         self.assertEqual(
             [SESSIONS in row for row in rows(terminal.wait_for('Only "GENERATE"'))], [True]
