@@ -28,6 +28,23 @@ struct module_books {
 	uint64_t bytes[ARRAY_SIZE(parts)], next[ARRAY_SIZE(parts)];
 };
 
+/* The graphs, streams or events that one stack has made while it was traced. */
+struct kept_objects {
+	const char *kind;	   /* "graph", "stream" or "event" */
+	const struct stack *stack; /* may be NULL */
+	uint64_t made, live;	   /* `live` have surely not been destroyed */
+	uint64_t unknown;	   /* their destruction may have gone unseen */
+	uint64_t first_ns;	   /* of its first reading */
+};
+
+/* A process on the device that ran out of memory. */
+struct device_user {
+	int device;
+	uint64_t pid, bytes;
+	const char *comm, *container_id; /* may be NULL */
+	bool is_own;			 /* it is the one whose request failed */
+};
+
 struct process_facts {
 	struct keyed modules, objects;
 	struct device_user *users;
@@ -104,11 +121,6 @@ static void note_objects(struct device_facts *facts, const struct reading *readi
 	objects->made = reading__number(reading, "made");
 	objects->live = reading__number(reading, "live");
 	objects->unknown = reading__number(reading, "unknown");
-	if (objects->live > objects->peak) {
-		objects->peak = objects->live;
-		objects->peak_ns = reading->time_ns;
-		objects->rises++;
-	}
 }
 
 static void on_reading(struct listener *listener, const struct reading *reading)
@@ -126,7 +138,7 @@ static void on_reading(struct listener *listener, const struct reading *reading)
 static void on_event(struct listener *listener, const struct event *event)
 {
 	struct device_facts *facts = (struct device_facts *)listener;
-	struct device_user user = { .device = event->device, .time_ns = event->time_ns };
+	struct device_user user = { .device = event->device };
 	struct process_facts *known;
 
 	if (event->kind != EVENT_OOM_DETAIL || strcmp(event->type->name, OOM_DEVICE_USER) != 0 ||
@@ -186,18 +198,6 @@ void device_facts__free(struct device_facts *facts)
 	free(facts);
 }
 
-const struct kept_objects *device_facts__rising_objects(const struct device_facts *facts,
-							const struct process *process)
-{
-	const struct kept_objects *best = NULL;
-
-	for_each_item(const struct kept_objects, objects, &facts_of(facts, process)->objects)
-		if (objects->live && (!best || (ORDER(objects->rises, best->rises) ?:
-							ORDER(objects->live, best->live)) > 0))
-			best = objects;
-	return best;
-}
-
 const char *device_facts__unexplained_module(const struct device_facts *facts,
 					     const struct process *process, int device)
 {
@@ -208,13 +208,6 @@ const char *device_facts__unexplained_module(const struct device_facts *facts,
 		    books->bytes[UNEXPLAINED] > (best ? best->bytes[UNEXPLAINED] : 0))
 			best = books;
 	return best ? best->module : NULL;
-}
-
-const struct device_user *device_facts__oom_users(const struct device_facts *facts,
-						  const struct process *process, size_t *count)
-{
-	*count = facts_of(facts, process)->user_count;
-	return facts_of(facts, process)->users;
 }
 
 static void show_modules(const struct process *process, const struct process_facts *known,

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "trace/device_parts.h"
 #include "util/mem.h"
 
 /* A saved trace is untrusted, and may have any number. */
@@ -76,14 +75,6 @@ void warnings__clear(struct warnings *warnings)
 		free(warnings->items[i].text);
 	}
 	free(warnings->items);
-}
-
-const char *warnings__silence(const struct warnings *warnings, const struct process *process)
-{
-	for (size_t i = 0; i < warnings->count; i++)
-		if (is_about(&warnings->items[i], process, SILENT_PROBES))
-			return warnings->items[i].text;
-	return NULL;
 }
 
 void warnings__show(const struct warnings *warnings, struct view *view)

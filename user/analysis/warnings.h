@@ -20,7 +20,5 @@ struct warnings {
 
 void warnings__listen(struct warnings *warnings, struct stream *stream);
 void warnings__clear(struct warnings *warnings);
-/* The text of the warning that its probes saw no allocation while its memory grew, or NULL. */
-const char *warnings__silence(const struct warnings *warnings, const struct process *process);
 /* The table `warnings`. */
 void warnings__show(const struct warnings *warnings, struct view *view);
