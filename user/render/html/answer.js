@@ -54,7 +54,7 @@ function suspectButton(suspect) {
 		describePlace(suspect)];
 	return element("button", "entry suspect",
 		element("div", "row", showVerdict(element("span", "verdict"), suspect.verdict),
-			element("strong", "clip", suspectTitle(suspect)), formatRate(suspect),
+			element("strong", "clip", suspectTitle(suspect)), suspect.isGrowing ? formatRate(suspect) : "",
 			element("span", "size", formatBytes(suspect.bytes))),
 		element("p", "hint clip", where.filter(Boolean).join(" · ")));
 }
