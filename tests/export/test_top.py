@@ -30,7 +30,9 @@ class Top(AnswerTest):
             rows(screen)[0],
             r"^>leak +\+1\.0\d MiB +60\.00 MiB server\.SESSIONS\[\*\]\.past  serve\.py:41$",
         )
-        self.assertRegex(rows(screen)[1], r" - +14\.00 GiB \.\.\..*\.layers\[\*\]\.weight  serve\.py:3$")
+        self.assertRegex(
+            rows(screen)[1], r" - +14\.00 GiB \.\.\..*\.layers\[\*\]\.weight  serve\.py:3$"
+        )
         self.assertRegex(screen, r"100 worker +0 +14\.06 GiB +\+59\.00 MiB +\+1\.00 MiB [▁-█]{12}")
         conclusion = self.report(server())["conclusion"]["text"]
         self.assertEqual(" ".join(screen.splitlines()[1:3]).split()[:12], conclusion.split()[:12])

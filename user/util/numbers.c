@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-
 #define SAFE_DIGITS 19
 #define MAX_HEX_DIGITS 16
 
