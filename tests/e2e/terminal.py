@@ -31,7 +31,7 @@ class Terminal:
         self.wait_for("ready$")
 
     def tmux(self, *arguments):
-        command = ["tmux", "-u", "-S", self.directory / "tmux", *map(str, arguments)]
+        command = ["tmux", "-u", "-S", *map(str, (self.directory / "tmux", *arguments))]
         return subprocess.run(
             command,
             env=self.environment,

@@ -12,7 +12,7 @@ PLATFORM = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[platform.machine()
 
 class Glibc(GrowerTest):
     def grower_for(self, version):
-        command = [ROOT / ".ci/conda-env", f"glibc-{version}", f"sysroot_{PLATFORM}={version}"]
+        command = [f"{ROOT}/.ci/conda-env", f"glibc-{version}", f"sysroot_{PLATFORM}={version}"]
         [sysroot] = Path(subprocess.check_output(command, text=True).strip()).glob("*/sysroot")
         [loader] = (sysroot / "lib64").glob("ld-linux-*")
         grower = self.directory / "grower"
