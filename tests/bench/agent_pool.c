@@ -11,6 +11,7 @@
 #include "util/clock.h"
 
 #define TICKS_PER_SECOND 200
+#define TICK_NS (NS_PER_SECOND / TICKS_PER_SECOND)
 #define KEPT_PER_SECOND 16
 #define KEPT_BYTES (64 << 10)
 
@@ -40,11 +41,12 @@ int main(int argc, char **argv)
 	puts("ready");
 	fflush(stdout);
 	start = now_ns();
-	for (uint64_t tick = 1;; tick++) {
-		uint64_t due = start + tick * (NS_PER_SECOND / TICKS_PER_SECOND);
+	/* On a busy machine it misses pairs, but the leak keeps to the clock. */
+	for (;;) {
+		uint64_t tick = (now_ns() - start) / TICK_NS + 1, due = start + tick * TICK_NS;
 
-		for (; pairs < tick * rate / TICKS_PER_SECOND; pairs++)
-			tensor_delete(tensor_new(1024 << pairs % 8, 0));
+		for (uint64_t i = 0; i < rate / TICKS_PER_SECOND; i++)
+			tensor_delete(tensor_new(1024 << pairs++ % 8, 0));
 		for (; masks < tick * KEPT_PER_SECOND / TICKS_PER_SECOND; masks++) {
 			uint64_t *slot = &kept[masks % KEPT_PER_SECOND];
 
