@@ -26,7 +26,7 @@ tests:
           - exp_labels: {severity: warning, instance: leak, pid: 7, device: 0, type: HAL}
             exp_annotations: {summary: HAL memory of pid 7 on leak keeps growing}
 
-  - name: a device fills by its own size and its own bytes, and neither is guessed
+  - name: a device fills by its own size and its own bytes
     interval: 1m
     input_series:
       - series: memscope_live_bytes{instance="small", pid="7", device="1", type="HAL"}
@@ -35,8 +35,10 @@ tests:
         values: 25000000000+50000000x60
       - series: memscope_device_capacity_bytes{instance="small", pid="7", device="1"}
         values: 32000000000+0x60
-      - series: memscope_driver_bytes{instance="no size", pid="7", device="1"}
-        values: 65000000000+50000000x60
+      - series: memscope_driver_bytes{instance="above the default", pid="7", device="1"}
+        values: 70000000000+50000000x60
+      - series: memscope_driver_bytes{instance="default", pid="7", device="1"}
+        values: 62000000000+50000000x60
       - series: memscope_live_bytes{instance="shared", pid="8", device="0", type="CUDA"}
         values: 0+100000000x60
       - series: memscope_device_used_bytes{instance="shared", pid="8", device="0"}
@@ -59,6 +61,8 @@ tests:
       - eval_time: 48m
         alertname: MemscopeOOMPredicted
         exp_alerts: &filling
+          - exp_labels: {severity: critical, instance: default, pid: 7, device: 1}
+            exp_annotations: {summary: pid 7 on default will fill device 1 within 2 hours}
           - exp_labels: {severity: critical, instance: small, pid: 7, device: 1}
             exp_annotations: {summary: pid 7 on small will fill device 1 within 2 hours}
           - exp_labels: {severity: critical, instance: shared, pid: 8, device: 0}

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "agent/attention.h"
 #include "agent/memory_cap.h"
 #include "agent/metrics.h"
 #include "model/books.h"
@@ -193,6 +194,64 @@ static void test_bounds_are_counted(void **state)
 	assert_line("agent_shed_total{what=\"series\"} 3");
 }
 
+static void test_an_empty_stack_gives_up_its_place(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < STACK_COUNT; i++)
+		release(allocate(i, 10));
+	allocate(0xbeef, 77);
+	assert_line("agent_shed_total{what=\"stack\"} 0");
+	assert_int_equal(occurrences("function=\"libm.so+0xbeef\"} 77\n"), 2);
+}
+
+static void tell(enum reading_kind kind, const char *path, uint64_t bytes)
+{
+	struct attrs attrs = { 0 };
+
+	attrs__text(&attrs, "path", path);
+	attrs__unsigned(&attrs, "bytes", bytes);
+	stream__reading(&model->stream, (struct reading){ kind, model__process(model, PID),
+							  path ? TYPE(PYTHON) : NULL, NO_DEVICE,
+							  .attrs = attrs__list(&attrs) });
+}
+
+static void test_small_holders_are_one_series(void **state)
+{
+	(void)state;
+	for (int i = 1; i <= TOP_HOLDERS + 2; i++)
+		tell(READING_HOLDER, (char[]){ 'm', '.', (char)('a' + i), '\0' }, 10 * (uint64_t)i);
+	tell(READING_HOLDER, "<other>", 1000);
+	assert_int_equal(occurrences("\nmemscope_retained_bytes"), 0);
+	tell(READING_INSPECTION, NULL, 0);
+	assert_int_equal(occurrences("\nmemscope_retained_bytes"), TOP_HOLDERS);
+	assert_line("retained_bytes" WHO ",device=\"host\",type=\"PYTHON\",held_by=\"m.e\"} 40");
+	assert_line("retained_bytes" WHO
+		    ",device=\"host\",type=\"PYTHON\",held_by=\"<other>\"} 1060");
+}
+
+static enum attention attention_at(uint64_t second, uint64_t resident_mib)
+{
+	tell(READING_TOTAL, NULL, resident_mib << 20);
+	return attention__update(&node, table__get(&node.processes, PID), second * NS_PER_SECOND);
+}
+
+static void test_attention_goes_to_a_new_high(void **state)
+{
+	(void)state;
+	assert_int_equal(attention_at(1, 100), ATTENTION_NEW);
+	assert_int_equal(attention_at(100, 100), ATTENTION_QUIET);
+	assert_int_equal(attention_at(101, 200), ATTENTION_GROWING);
+	assert_line("resident_bytes" WHO "} 209715200");
+	assert_line("attention" WHO "} 1");
+	/* A swing of load is no growth, however long it goes on. */
+	for (uint64_t second = 200; second < 2000; second += 50)
+		assert_int_equal(attention_at(second, second % 100 ? 200 : 100), ATTENTION_QUIET);
+	/* An old peak is forgotten. */
+	for (uint64_t second = 2000; second < 3000; second += 50)
+		assert_int_equal(attention_at(second, 100), ATTENTION_QUIET);
+	assert_int_equal(attention_at(3000, 101), ATTENTION_GROWING);
+}
+
 static void test_ooms_outlast_the_process(void **state)
 {
 	(void)state;
@@ -282,6 +341,9 @@ int main(void)
 		TEST(test_stacks_rank_by_recent_growth),
 		TEST(test_one_build_in_two_directories_is_one_series),
 		TEST(test_bounds_are_counted),
+		TEST(test_an_empty_stack_gives_up_its_place),
+		TEST(test_small_holders_are_one_series),
+		TEST(test_attention_goes_to_a_new_high),
 		TEST(test_ooms_outlast_the_process),
 		TEST(test_queue_latency),
 		TEST(test_an_unread_figure_ends_its_series),

@@ -161,7 +161,7 @@ void digest__make(struct digest *digest, const struct node *node, const struct p
 	*digest = (struct digest){ 0 };
 	add_stacks(digest, suspects__growth(node->suspects), process);
 	add_conclusion(digest, suspects__conclude(node->suspects, process));
-	add_holders(digest, holders__of(&node->holders, process));
+	add_holders(digest, holders__of(suspects__holders(node->suspects), process));
 }
 
 void digest__clear(struct digest *digest)

@@ -103,7 +103,8 @@ static int write_profile(FILE *out, const struct node *node, uint64_t sample_byt
 	for_each_process(process, node->stream) {
 		for_each_item(const struct holding, holding, &process->holdings)
 			add_holding(&pprof, node, process, holding, is_cumulative);
-		add_holders(&pprof, process, holders__of(&node->holders, process));
+		add_holders(&pprof, process,
+			    holders__of(suspects__holders(node->suspects), process));
 	}
 	profile__comment(pprof.profile, "Pools nest: choose one with -tagfocus pool=TYPE");
 	if (sample_bytes)

@@ -48,6 +48,7 @@ static const struct {
 } endpoints[PAGE_KIND_COUNT] = {
 	[PAGE_METRICS] = { "/metrics", METRICS_CONTENT_TYPE },
 	[PAGE_HEAP] = { "/debug/pprof/heap", "application/octet-stream" },
+	[PAGE_REPORT] = { "/report", "text/plain; charset=utf-8" },
 	[PAGE_ALLOCS] = { "/debug/pprof/allocs", "application/octet-stream" },
 };
 
@@ -134,8 +135,9 @@ static void on_request(struct evhttp_request *request, void *argument)
 	} else if (kind < PAGE_KIND_COUNT) {
 		reply_page(http, request, kind);
 	} else {
-		reply_text(request, HTTP_NOTFOUND,
-			   "try /metrics, /debug/pprof/heap, /debug/pprof/allocs or /healthz");
+		reply_text(
+			request, HTTP_NOTFOUND,
+			"try /metrics, /report, /debug/pprof/heap, /debug/pprof/allocs or /healthz");
 	}
 }
 

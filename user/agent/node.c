@@ -273,7 +273,6 @@ void node__follow(struct node *node, struct stream *stream)
 	stream__listen(stream, &node->listener);
 	node->suspects = suspects__new(stream);
 	suspects__bound(node->suspects, GROWTH_WINDOW_NS, NODE_MAX_STACKS);
-	holders__listen(&node->holders, stream);
 	/* Present from the start, so that rate() sees the first overflow. */
 	count_loss(node, "ring_full", 0);
 }
@@ -282,7 +281,6 @@ void node__unfollow(struct node *node)
 {
 	stream__unlisten(node->stream, &node->listener);
 	suspects__free(node->suspects);
-	holders__clear(&node->holders);
 	table__clear(&node->processes, free_process);
 }
 

@@ -96,7 +96,6 @@ struct node {
 	struct listener listener;
 	struct stream *stream;
 	struct suspects *suspects;
-	struct holders holders;
 	struct table processes; /* by pid */
 	struct node_loss losses[NODE_MAX_CAUSES];
 	size_t loss_count;

@@ -9,6 +9,7 @@ enum page_kind {
 	PAGE_METRICS,
 	PAGE_HEAP,
 	PAGE_ALLOCS,
+	PAGE_REPORT,
 	PAGE_KIND_COUNT
 };
 

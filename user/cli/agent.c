@@ -14,6 +14,7 @@
 #include "agent/memory_cap.h"
 #include "agent/metrics.h"
 #include "agent/privileges.h"
+#include "agent/verdicts.h"
 #include "stacks/lines.h"
 #include "target/proc.h"
 #include "util/clock.h"
@@ -25,7 +26,10 @@
 /* Under a flood the ring is never empty, and a page must not wait for that. */
 #define CATCH_UP_NS (200 * NS_PER_MS)
 
-/* The part of its probes' budget that is left to a process in which nothing grows. */
+/* The parts of --max-overhead that go to a process's probes. Never all: the limit should hold with
+ * what inspections cost it, and with an estimate that runs low.
+ */
+#define ATTENDED_PART 0.7
 #define QUIET_PART 0.1
 #define TRIM_INTERVAL_NS (10 * NS_PER_SECOND)
 #define MMAP_THRESHOLD (256 * 1024)
@@ -109,6 +113,10 @@ static int write_page(void *context, enum page_kind kind, FILE *out)
 		return heap__write(out, &agent->node, figures.sample_bytes);
 	if (kind == PAGE_ALLOCS)
 		return heap__write_allocs(out, &agent->node, figures.sample_bytes);
+	if (kind == PAGE_REPORT) {
+		verdicts__write(out, &agent->node);
+		return 0;
+	}
 	update_stats(agent);
 	proc__rss(getpid(), &figures.rss);
 	metrics__write(out, &agent->node, &figures);
@@ -199,8 +207,9 @@ static void share_out_attention(struct agent *agent, uint64_t now)
 		pid_t pid = process->process->pid;
 
 		inspector__set_growing(agent->run.inspector, pid, attention == ATTENTION_GROWING);
-		capture__set_overhead(agent->run.capture, pid,
-				      attention == ATTENTION_QUIET ? budget * QUIET_PART : budget);
+		capture__set_overhead(
+			agent->run.capture, pid,
+			budget * (attention == ATTENTION_QUIET ? QUIET_PART : ATTENDED_PART));
 	}
 }
 

@@ -7,7 +7,9 @@ RUN user/packaging/packages install base build \
  && make -j"$(nproc)" BUILD=/out STATIC=1 /out/memscope-bpf \
  && strip /out/memscope-bpf
 
-FROM scratch
+# NVIDIA's runtime adds NVML to the container, and that needs glibc. This reserves no GPU.
+FROM debian:12-slim
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=utility
 COPY --from=build /out/memscope-bpf /memscope-bpf
 EXPOSE 9477
 ENTRYPOINT ["/memscope-bpf"]

@@ -11,10 +11,12 @@ groups:
             or max without (type) (memscope_live_bytes{type=~"HAL|CUDA", device!~"host|unknown"})
             or max without (type) (memscope_device_used_bytes)
 
-      # No size is guessed. If the agent cannot learn your cards', add to this, for 80 GiB:
-      #   or memscope:device_used_bytes * 0 + 80 * 2^30
+      # Ascend tells a device's size only to a process that asks. Set the default to your cards'.
+      # It is not used for a device that already holds more.
       - record: memscope:device_capacity_bytes
-        expr: memscope_device_capacity_bytes
+        expr: |
+          memscope_device_capacity_bytes
+            or (memscope_driver_bytes * 0 + 64 * 2^30) > memscope_driver_bytes
 
       # By process, so that the wait does not start again when the line or the holder is learnt.
       - alert: MemscopeLeak

@@ -29,6 +29,8 @@ spec:
         app.kubernetes.io/name: memscope-agent
     spec:
       hostPID: true
+      # GPU totals need NVIDIA's runtime. Where that is not the node's default, add:
+      #   runtimeClassName: nvidia
       automountServiceAccountToken: false
       enableServiceLinks: false
       nodeSelector:
