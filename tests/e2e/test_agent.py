@@ -149,6 +149,13 @@ class Figures(AgentTest):
         for name in (b"grow_the_cache", b"__libc_start_main"):
             self.assertIn(name, profile)
 
+    def test_an_idle_reader_of_lines_leaves_no_child_behind(self):
+        agent = self.agent(*EXACT)
+        children = Path(f"/proc/{agent.process.pid}/task/{agent.process.pid}/children")
+        self.member(agent).alloc(4096)
+        agent.wait_for("stack_live_bytes", 4096)
+        eventually(lambda: len(children.read_text().split()) == 1, "only the keeper")
+
     def test_counts_stay_exact_under_sampling(self):
         agent = self.agent("--max-overhead", 0, "--sample-bytes", "512K")
         self.member(agent).churn(3000, 4096)

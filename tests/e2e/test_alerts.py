@@ -6,7 +6,7 @@ import re
 import test_agent
 import test_fleet
 from abi import MIB
-from fleet import DEPLOY
+from fleet import DEPLOY, Metrics
 from growers import GROWER, memory_cgroup, tell
 from harness import GGML
 from pools import POOLS
@@ -21,7 +21,7 @@ SCRAPES = 8
 class AlertTest(test_fleet.FleetTest):
     def assert_alerts(self, scrapes, expected):
         """All that fire at the last scrape, as (name, labels, summary)."""
-        series = {}
+        series: dict[str, list[str]] = {}
         for index, metrics in enumerate(scrapes):
             for name, value in re.findall(r"^(memscope_.*) (\S+)$", metrics.text, re.MULTILINE):
                 if "{" not in name:
@@ -104,7 +104,7 @@ class Host(AlertTest):
         group = memory_cgroup(self, 256 * MIB)
         growing, steady = self.server(agent, group), self.server(agent, group)
         tell(steady, "keep", 1, 64 * MIB)
-        scrapes = []
+        scrapes: list[Metrics] = []
 
         def shows(count):
             scrapes[count - 1 :] = [metrics := agent.metrics()]

@@ -5,6 +5,7 @@ import os
 import abi
 import test_alerts
 from abi import MIB
+from fleet import Metrics
 from harness import DRIVER
 from settings import eventually
 
@@ -55,7 +56,7 @@ class Verdicts(test_alerts.AlertTest):
         agent = self.agent()
         leaking, healthy = self.server(agent), self.server(agent)
         expected = {("HAL", "serve", "4", None), ("PYTHON", None, None, "__main__.history[*]")}
-        scrapes = []
+        scrapes: list[Metrics] = []
 
         def leaks(metrics):
             keys = "type", "function", "line", "held_by"
@@ -74,7 +75,7 @@ class Verdicts(test_alerts.AlertTest):
         self.assertEqual(metrics.value("attention", pid=leaking.pid), 1)
         self.assertEqual(metrics.value("inspections_total", pid=healthy.pid), 1)
         held = metrics.value("retained_bytes", pid=leaking.pid, held_by="__main__.history[*]")
-        self.assertGreater(held, MIB)
+        self.assertGreater(held or 0, MIB)
         self.assertEqual(self.tool("promtool", "check", "metrics", input=metrics.text), "")
         labels = test_alerts.labels_of(metrics, leaking.pid) | {"severity": "warning"}
         summary = f"pid {leaking.pid} on node leaks in serve at {self.directory}/server.py:4"

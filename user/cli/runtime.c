@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/selection.h"
+#include "stacks/lines.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -89,7 +90,9 @@ bool runtime__tick(struct runtime *runtime, uint64_t now)
 		if (info.ssi_signo == SIGUSR1) {
 			if (runtime->capture)
 				capture__snapshot(runtime->capture, "signal");
-		} else if (info.ssi_signo != SIGCHLD) {
+		} else if (info.ssi_signo == SIGCHLD) {
+			lines__reap();
+		} else {
 			child__forward(&runtime->child, (int)info.ssi_signo, info.ssi_code);
 			return true;
 		}

@@ -153,6 +153,14 @@ static void stop_reader(void)
 	reader.pid = 0;
 }
 
+void lines__reap(void)
+{
+	if (!reader.pid || waitpid(reader.pid, NULL, WNOHANG) <= 0)
+		return;
+	close(reader.socket);
+	reader.pid = 0;
+}
+
 static bool start_reader(void)
 {
 	char name[] = READER_NAME, allowance[24];

@@ -16,6 +16,9 @@ struct module;
 /* For readers that start from now on. A file that needs more has no lines. */
 void lines__limit_memory(uint64_t bytes);
 
+/* For SIGCHLD: collects a reader that has exited. */
+void lines__reap(void);
+
 /* NULL if @file, which must outlive the result, has no line tables. */
 struct lines *lines__new(const struct module *module, const struct elf_file *file);
 void lines__free(struct lines *lines);
