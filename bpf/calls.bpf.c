@@ -211,7 +211,9 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	call->cfa = cfa;
 	call->return_address = return_address;
 	call->pc = pc;
-	call->fp = REG_FP(regs);
+	call->fp = CALL_PUSH_SIZE == 0 && site->flags & SITE_HAS_OWN_FRAME ?
+			   read_user_word(REG_FP(regs)) :
+			   REG_FP(regs);
 	call->serial = ++thread->serial;
 	call->code_start = pc - site->code_before;
 	call->code_size = site->code_size;

@@ -116,9 +116,10 @@ struct row_spec {
 _Static_assert(sizeof(struct row_spec) == 28, "row_spec has hidden padding");
 
 enum site_flag {
-	SITE_SEES_RETURN = 1 << 0, /* every normal way out is probed */
-	SITE_TAIL_JUMPS = 1 << 1,  /* the next layer may start on this call's own frame */
-	SITE_HAS_RETURNS = 1 << 2, /* some way out is probed */
+	SITE_SEES_RETURN = 1 << 0,   /* every normal way out is probed */
+	SITE_TAIL_JUMPS = 1 << 1,    /* the next layer may start on this call's own frame */
+	SITE_HAS_RETURNS = 1 << 2,   /* some way out is probed */
+	SITE_HAS_OWN_FRAME = 1 << 5, /* the frame pointer already leads to this call's record */
 	/* The rest are not entries. */
 	SITE_MOVED_RETURN = 1 << 3, /* the site is a `struct moved_return` */
 	SITE_JUMPS_AWAY = 1 << 4,   /* a tail jump to code whose returns are not probed */

@@ -12,7 +12,7 @@ from puppet import OUT
 from settings import STANDIN, TRACER
 from traces import pick
 
-PROLOGUE = "8B"
+PROLOGUE = "128B"
 # How far into halMemAllocInner the probe is on x86_64. It begins with a push, or with endbr64 and
 # then that.
 PLACEMENTS = {"v2": 0, "hardened": 4}
@@ -62,7 +62,7 @@ class EntryProbes(TraceTest):
 
         if platform.machine() == "x86_64":
             self.assertEqual(places, PLACEMENTS)
-            self.assertRegex(moves["v2"], r"\Aentry, [2-9] return sites, 1 moved\Z")
+            self.assertRegex(moves["v2"], r"\Aentry, [2-9] return sites, 1 moved; .*stepped\Z")
             self.assertRegex(moves["hardened"], r"\Aentry at \+4, (\d) return sites, \1 moved\Z")
         events, blocks, _ = at_symbol = traces["v2"]
         self.assertEqual((len(events), len(blocks)), (22, 12))

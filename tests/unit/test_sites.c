@@ -36,15 +36,15 @@ static const struct expected x86_64_functions[] = {
 };
 
 static const struct expected aarch64_functions[] = {
-	{ "signs_return", .returns = 1 },
+	{ "signs_return", .returns = 1, .entry = 8, .sp_drop = 32 },
 	{ "combined_return", .problem = "Linux" },
-	{ "lax_epilogue", .returns = 1, .tail = true },
+	{ "lax_epilogue", .returns = 1, .tail = true, .entry = 4, .sp_drop = 32 },
 	{ "false_return", .problem = "contradict" },
 	{ "only_jump", .tail = true },
 	{ "indirect_tail", .tail = true },
 	{ "frameless_switch", .returns = 1 },
-	{ "split", .returns = 2 },
-	{ "detours", .returns = 1 },
+	{ "split", .returns = 2, .entry = 4, .sp_drop = 32 },
+	{ "detours", .returns = 1, .entry = 4, .sp_drop = 32 },
 	{ "undecodable", .problem = "decoded" },
 	{ "holds_data", .problem = "data" },
 };
@@ -139,7 +139,6 @@ static void moves_returns_only_where_the_epilogue_is_understood(void **state)
 		{ "sets_low_byte", .moved = { 0 } },
 		{ "returns_sp", .moved = { 0 } },
 		{ "swaps_fp", .moved = { 0 } },
-		{ "joins_after_check", .moved = { 0 } },
 		{ "switches_before_branch", .moved = { 0 } },
 		{ "switches_before_check",
 		  .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
@@ -194,6 +193,64 @@ static void moves_a_return_to_each_jump_that_leads_to_it(void **state)
 		assert_int_equal(found->address, fixture__address(fixture, expected[i].label));
 		assert_memory_equal(&found->moved, &expected[i].moved, sizeof(found->moved));
 	}
+	fixture__close(fixture);
+}
+
+static struct function_sites find_for(struct fixture fixture, const char *function,
+				      struct site_needs needs)
+{
+	struct function_sites sites;
+
+	assert_int_equal(sites__find_for(fixture.module, fixture__address(fixture, function), 0,
+					 needs, &sites),
+			 0);
+	return sites;
+}
+
+static void moves_an_entry_only_past_what_its_row_can_spare(void **state)
+{
+	const struct site_needs first = { .sources = 1U << SOURCE_ARG0 };
+	const struct site_needs third = { .sources = 1U << (SOURCE_ARG0 + 2) };
+	const struct site_needs memory = { .reads_memory_at_entry = true };
+	struct fixture x86 = fixture__open("code-x86_64.so"),
+		       arm = fixture__open("code-aarch64.so");
+	struct function_sites sites = find_for(arm, "sets_frame", first);
+
+	(void)state;
+	assert_int_equal(find_for(x86, "spends_third", first).entry,
+			 fixture__address(x86, "spends_third_branch"));
+	assert_false(find_for(x86, "spends_third", third).entry_is_emulated);
+	assert_false(find_for(x86, "spends_third", memory).entry_is_emulated);
+
+	assert_int_equal(sites.entry, fixture__address(arm, "sets_frame_branch"));
+	assert_int_equal(sites.entry_sp_drop, 32);
+	assert_true(sites.entry_has_own_frame);
+	assert_true(find_for(arm, "sets_frame", memory).entry_is_emulated);
+	assert_false(find_for(arm, "sets_frame", third).entry_is_emulated);
+	assert_false(find_for(arm, "misplaces_frame", first).entry_is_emulated);
+	assert_false(find_for(arm, "spends_link", first).entry_is_emulated);
+	fixture__close(x86);
+	fixture__close(arm);
+}
+
+static void moves_a_return_to_taken_branches_only_if_no_call_pays_more(void **state)
+{
+	const struct site_needs needs = { 0 };
+	const int unequal = 5;
+	struct fixture fixture = fixture__open("code-x86_64.so");
+	struct function_sites sites = find_for(fixture, "joined_by_three", needs);
+
+	(void)state;
+	assert_int_equal(sites__count(&sites, RETURN_MOVED), 3);
+	assert_int_equal(sites__single_stepped(&sites), 0);
+	assert_int_equal(sites.returns[0].moved.condition, unequal);
+	sites = find_for(fixture, "joined_by_four", needs);
+	assert_int_equal(sites__single_stepped(&sites), 1);
+	sites = find_for(fixture, "joined_on_failure", needs);
+	assert_int_equal(sites.returns[1].address,
+			 fixture__address(fixture, "joined_on_failure_1"));
+	sites = find_for(fixture, "joins_after_check", needs);
+	assert_int_equal(sites__count(&sites, RETURN_MOVED), 2);
 	fixture__close(fixture);
 }
 
@@ -433,6 +490,8 @@ int main(void)
 		cmocka_unit_test(finds_x86_64_sites),
 		cmocka_unit_test(finds_aarch64_sites),
 		cmocka_unit_test(moves_returns_only_where_the_epilogue_is_understood),
+		cmocka_unit_test(moves_an_entry_only_past_what_its_row_can_spare),
+		cmocka_unit_test(moves_a_return_to_taken_branches_only_if_no_call_pays_more),
 		cmocka_unit_test(moves_a_return_to_each_jump_that_leads_to_it),
 		cmocka_unit_test(follows_tail_jumps_within_the_file),
 		cmocka_unit_test(probes_the_jumps_that_it_does_not_follow),

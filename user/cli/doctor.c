@@ -61,6 +61,16 @@ static void print_return_sites(const struct function_sites *sites)
 		printf(", %zu on a jump that cannot be followed", jumps);
 }
 
+static void print_single_steps(const struct planned_probe *probe)
+{
+	size_t returns = probe->mode == RETURN_SITES ? sites__single_stepped(&probe->sites) : 0;
+
+	if (!probe->sites.entry_is_emulated)
+		printf("; the entry is single-stepped");
+	if (returns)
+		printf("; %zu way%s out single-stepped", returns, returns == 1 ? "" : "s");
+}
+
 static void print_probe(const struct planned_probe *probe, bool is_declined)
 {
 	const struct probe_row *row = registry__row(probe->row);
@@ -73,6 +83,7 @@ static void print_probe(const struct planned_probe *probe, bool is_declined)
 			printf(" at +%" PRIu64, probe->entry - probe->function);
 		if (probe->mode == RETURN_SITES)
 			print_return_sites(&probe->sites);
+		print_single_steps(probe);
 	}
 	if (probe->misses_results)
 		printf(", but not every way out");

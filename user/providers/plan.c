@@ -124,6 +124,22 @@ static bool reads_memory_at_return(const struct probe_row *row)
 	return row->reads;
 }
 
+static struct site_needs needs_of(const struct probe_row *row)
+{
+	struct site_needs needs = { .reads_memory_at_entry = row->reads,
+				    .reads_memory = reads_memory_at_return(row) };
+
+	for (size_t i = 0; i < OPERAND_COUNT; i++) {
+		needs.sources |= 1U << row->operands[i].source;
+		needs.reads_memory_at_entry |= row->operands[i].load == LOAD_AT_ENTRY;
+	}
+	for (const struct read_spec *read = row->reads; read && read->size; read++) {
+		needs.sources |= read->from < SOURCE_COUNT ? 1U << read->from : 0;
+		needs.sources |= read->count < SOURCE_COUNT ? 1U << read->count : 0;
+	}
+	return needs;
+}
+
 static void choose_returns(struct planned_probe *probe, struct module *module, uint64_t size)
 {
 	const struct probe_row *row = registry__row(probe->row);
@@ -201,14 +217,14 @@ static void plan_function(struct plan *plan, struct module *module, size_t row, 
 			return;
 		}
 	}
-	if (sites__find(module, address, size, reads_memory_at_return(registry__row(row)),
-			&sites)) {
+	if (sites__find_for(module, address, size, needs_of(registry__row(row)), &sites)) {
 		cannot_probe(plan, row, address, "its address is not in the file's code");
 		return;
 	}
 	probe = add_probe(plan, row, address, NULL);
 	probe->sites = sites;
 	probe->site.sp_drop = (uint16_t)sites.entry_sp_drop;
+	probe->site.flags = sites.entry_has_own_frame ? SITE_HAS_OWN_FRAME : 0;
 	set_entry(probe, module, sites.entry);
 	choose_returns(probe, module, size);
 }

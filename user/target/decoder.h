@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "maps.h"
+
 enum instruction_kind {
 	INSN_PLAIN,
 	INSN_NOP,
@@ -31,6 +33,17 @@ struct epilogue_step {
 	bool stores; /* to memory */
 };
 
+/* All that an instruction does, if an entry probe that can do without `sets` may move past it. */
+struct prologue_step {
+	bool is_known;
+	uint32_t sets;	/* a mask of registers, never the stack or frame pointer or the link */
+	int32_t offset; /* from the stack pointer as the instruction leaves it, for the rest */
+	uint32_t stored_bytes;
+	bool stores_anywhere;
+	bool saves_frame_record; /* aarch64's pair of frame pointer and return address */
+	bool sets_fp;		 /* to that place */
+};
+
 struct instruction {
 	uint64_t address;
 	uint64_t target;   /* of a direct jump or call */
@@ -53,6 +66,7 @@ struct instruction {
 	bool skippable; /* arguments, the caller's memory and the frame pointer are untouched */
 	bool rewritten; /* new kernels turn a probe here into a call, which writes below sp */
 	uint32_t sp_drop;
+	struct prologue_step prologue;
 
 	/* For moving a return probe. */
 	bool reads_canary;
@@ -70,6 +84,7 @@ struct decoder {
 	int64_t frameless_cfa;
 	/* Whether compilers may leave epilogues out of the CFI, as clang did before version 15. */
 	bool lax_epilogues;
+	bool emulates_returns; /* and indirect jumps, so that no probe needs to move off one */
 	/* The size of a linker's detour around a CPU erratum, or 0 if there are none. */
 	size_t veneer_size;
 	/* Decodes all of @code into an empty listing, or returns -EILSEQ. */
@@ -77,6 +92,7 @@ struct decoder {
 	/* The length of the call that may start at @code, or 0. Sets @target for a direct one. */
 	size_t (*match_call)(const uint8_t *code, size_t size, uint64_t address, uint64_t *target);
 	size_t alignment;
+	uint32_t source_registers[SOURCE_RETURN]; /* masks, by enum operand_source */
 	/* Masks, for a CPU that has epilogue steps. */
 	uint32_t result_register, argument_register, fp_register;
 };

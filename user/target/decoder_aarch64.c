@@ -1,6 +1,4 @@
-/* Instructions have one width, so a few bit masks find every branch. The entry probe never moves:
- * the kernel single-steps all that a prologue holds.
- */
+/* Instructions have one width, so a few bit masks find every branch, and all of a prologue. */
 #include "target/decoder.h"
 
 #include <errno.h>
@@ -10,6 +8,7 @@
 
 #define WIDTH 4
 #define REGISTER_COUNT 32
+#define FP 29
 #define SP 31
 
 static const struct pattern {
@@ -106,6 +105,41 @@ static void describe_effect(uint32_t word, uint64_t *pages, struct instruction *
 	}
 }
 
+/* What arch/arm64/kernel/probes simulates in every kernel from 5.10 on: direct branches, adr and
+ * adrp. It gets bc.cond wrong or refuses it, and older ones fault on the load of a literal.
+ */
+static bool is_emulated(uint32_t word, const struct instruction *insn)
+{
+	return (insn->target && (word & 0xff000010) != 0x54000010) ||
+	       (word & 0x1f000000) == 0x10000000;
+}
+
+static struct prologue_step describe_prologue(uint32_t word)
+{
+	const unsigned int to = word & 31, group = (word >> 25) & 15;
+	const bool is_record = (word & 0x7c1f) == 0x781d;
+	const int32_t immediate = (int32_t)(word >> 10) & 0xfff;
+
+	if ((word & 0xffe003e0) == 0xa9a003e0) /* stp that lowers sp */
+		return (struct prologue_step){ true, .saves_frame_record = is_record };
+	if ((word & 0xffc003e0) == 0xa90003e0) /* stp to the stack */
+		return (struct prologue_step){ true,
+					       .offset = (int32_t)(signed_field(word, 15, 7) * 8),
+					       .stored_bytes = 16,
+					       .saves_frame_record = is_record };
+	if ((word & 0xbfc003e0) == 0xb90003e0) /* str to the stack, of 4 or 8 bytes */
+		return (struct prologue_step){ true, .offset = immediate << (word >> 30),
+					       .stored_bytes = 1U << (word >> 30) };
+	if ((word & 0xffc003ff) == 0x910003fd) /* add x29, sp, #n */
+		return (struct prologue_step){ true, .offset = immediate, .sets_fp = true };
+	if ((word & 0x3f80001f) == 0x3100001f || (word & 0x3f00001f) == 0x2b00001f) /* cmp, cmn */
+		return (struct prologue_step){ .is_known = true };
+	/* Arithmetic, and a plain load. */
+	return (struct prologue_step){ to < FP && ((group & 14) == 8 || (group & 7) == 5 ||
+						   (word & 0x3fc00000) == 0x39400000),
+				       .sets = 1U << to };
+}
+
 static int decode(const uint8_t *code, size_t size, uint64_t address, struct listing *listing)
 {
 	uint64_t pages[REGISTER_COUNT] = { 0 };
@@ -123,7 +157,9 @@ static int decode(const uint8_t *code, size_t size, uint64_t address, struct lis
 			if (is_undecodable(word))
 				return -EILSEQ;
 			describe_effect(word, pages, &out);
+			out.prologue = describe_prologue(word);
 		}
+		out.emulated = is_emulated(word, &out);
 		listing->instructions[listing->count++] = out;
 	}
 	return 0;
@@ -147,8 +183,11 @@ static size_t match_call(const uint8_t *code, size_t size, uint64_t address, uin
 const struct decoder decoder_aarch64 = {
 	.frameless_cfa = 0,
 	.lax_epilogues = true,
+	.emulates_returns = true,
 	.veneer_size = 2 * WIDTH,
 	.decode = decode,
 	.match_call = match_call,
 	.alignment = WIDTH,
+	.source_registers = { 0, 1U << 0, 1U << 1, 1U << 2, 1U << 3, 1U << 4, 1U << 5, 1U << 8,
+			      1U << 6 },
 };

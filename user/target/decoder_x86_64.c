@@ -199,6 +199,37 @@ static bool writes_only_first_operand(unsigned int id)
 	return false;
 }
 
+/* Whether it changes nothing but the flags or a vector register. */
+static bool spares_general_registers(const cs_insn *insn)
+{
+	static const x86_insn vector[] = { X86_INS_MOVQ,   X86_INS_MOVD,   X86_INS_MOVDQA,
+					   X86_INS_MOVDQU, X86_INS_MOVAPS, X86_INS_MOVUPS,
+					   X86_INS_PXOR,   X86_INS_XORPS,  X86_INS_PUNPCKLQDQ };
+	const cs_x86_op *to = &insn->detail->x86.operands[0];
+
+	for (size_t i = 0; i < ARRAY_SIZE(vector); i++)
+		if (insn->id == vector[i])
+			return to->type == X86_OP_REG && to->reg >= X86_REG_XMM0 &&
+			       to->reg <= X86_REG_XMM15;
+	return insn->id == X86_INS_CMP || insn->id == X86_INS_TEST;
+}
+
+static struct prologue_step describe_prologue(const cs_insn *insn)
+{
+	const cs_x86_op *to = &insn->detail->x86.operands[0];
+	const uint32_t sets = register_mask(to);
+
+	if (!writes_only_first_operand(insn->id) || !(sets || to->type == X86_OP_MEM))
+		return (struct prologue_step){ .is_known = spares_general_registers(insn) };
+	if (sets)
+		return (struct prologue_step){ !(sets & (RSP | RBP)), .sets = sets };
+	if (to->mem.base != X86_REG_RSP || to->mem.index != X86_REG_INVALID ||
+	    to->mem.segment != X86_REG_INVALID)
+		return (struct prologue_step){ true, .stores_anywhere = true };
+	return (struct prologue_step){ true, .offset = (int32_t)to->mem.disp,
+				       .stored_bytes = to->size };
+}
+
 static struct epilogue_step describe_epilogue(const cs_insn *insn)
 {
 	const cs_x86_op *to = &insn->detail->x86.operands[0], *from = to + 1;
@@ -209,7 +240,7 @@ static struct epilogue_step describe_epilogue(const cs_insn *insn)
 					       .sets = RBP };
 	if (sets == RSP && to->reg == X86_REG_RSP)
 		return describe_sp_change(insn);
-	if (insn->id == X86_INS_NOP)
+	if (insn->id == X86_INS_NOP || spares_general_registers(insn))
 		return (struct epilogue_step){ .is_known = true };
 	if (to->type == X86_OP_MEM)
 		return (struct epilogue_step){ writes_only_first_operand(insn->id),
@@ -245,6 +276,7 @@ static struct instruction describe(const cs_insn *insn)
 		out.limit = (uint32_t)x86->operands[1].imm;
 	out.emulated = is_emulated(insn->bytes);
 	out.condition = insn->bytes[insn->bytes[0] == 0x0f] & 0xf;
+	out.prologue = describe_prologue(insn);
 	out.epilogue = describe_epilogue(insn);
 	describe_flow(insn, &out);
 	describe_effect(insn, &out);
@@ -305,6 +337,7 @@ const struct decoder decoder_x86_64 = {
 	.decode = decode,
 	.match_call = match_call,
 	.alignment = 1,
+	.source_registers = { 0, RDI, 1U << 6, 1U << 2, 1U << 1, 1U << 8, 1U << 9, RDI },
 	.result_register = RAX,
 	.argument_register = RDI,
 	.fp_register = RBP,

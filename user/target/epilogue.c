@@ -1,7 +1,9 @@
 /* Jumps stand for a return if every way to it passes one of them, and all that lies between is
- * understood: the result and the frame's end can be traced back to registers. Only one of them may
- * be a branch, which has to fall through to the return. Compilers make the likely way fall through,
- * so the other way seldom pays for a trap, unless it is a loop.
+ * understood: the result and the frame's end can be traced back to registers.
+ *
+ * A probe on a branch also fires when that goes the other way. One that falls through to the return
+ * will do, unless it is in a loop, since compilers make the likely way fall through. Branches that
+ * are taken to it will do only if no call can pay more for them than for one single step.
  */
 #include "target/epilogue.h"
 
@@ -10,7 +12,9 @@
 #include "util/mem.h"
 #include "util/table.h"
 
-#define MAX_STEPS 24
+#define MAX_STEPS 32
+/* About so many emulated traps cost as much as one that is single-stepped. */
+#define MAX_TRAPS 3
 /* The compiler may schedule other work between the comparison and its branch. */
 #define MAX_CANARY_DISTANCE 4
 
@@ -50,15 +54,34 @@ static bool goes_on(const struct instruction *insn)
 	       insn->kind == INSN_CONDITIONAL_JUMP;
 }
 
-/* Whether the way that @branch takes can lead back to it. */
-static bool is_in_loop(const struct function *function, const struct instruction *branch)
+static bool is_loop_head(const struct listing *listing, const struct instruction *insn)
+{
+	for (const struct instruction *at = insn; at < listing->instructions + listing->count; at++)
+		if (at->target == insn->address)
+			return true;
+	return false;
+}
+
+/* Padding follows a call that never returns, such as a failed assertion's. A wrong guess costs
+ * only time.
+ */
+static bool seems_fatal(const struct listing *listing, const struct instruction *call)
+{
+	const struct instruction *end = listing->instructions + listing->count, *next = call + 1;
+
+	while (call->kind == INSN_CALL && next < end && next->kind == INSN_NOP)
+		next++;
+	return next > call + 1 && next < end && !is_loop_head(listing, next);
+}
+
+/* The instructions that may run from @start on, by address. The caller clears the table. */
+static struct table reach_from(const struct function *function, uint64_t start)
 {
 	uint64_t *pending = array_grow(NULL, 0, sizeof(*pending));
 	struct table seen = { 0 };
 	size_t count = 1;
-	bool loops;
 
-	pending[0] = branch->target;
+	pending[0] = start;
 	for (size_t i = 0; i < count; i++) {
 		const struct listing *listing;
 		const struct instruction *at;
@@ -70,15 +93,13 @@ static bool is_in_loop(const struct function *function, const struct instruction
 				pending = array_grow(pending, count, sizeof(*pending));
 				pending[count++] = at->target;
 			}
-			if (!goes_on(at))
+			if (!goes_on(at) || seems_fatal(listing, at))
 				break;
 			address += at->size;
 		}
 	}
-	loops = table__get(&seen, branch->address);
-	table__clear(&seen, NULL);
 	free(pending);
-	return loops;
+	return seen;
 }
 
 struct search {
@@ -86,28 +107,37 @@ struct search {
 	struct origins origins;
 	struct return_site *sites;
 	size_t count;
+	uint64_t other_ways[MAX_SITES_OF_A_RETURN]; /* of the sites on branches; else 0 */
+	bool has_taken_branch;
 };
 
 /* Returns false if @jump, which leads to where the origins hold, cannot have a probe. */
-static bool add_site(struct search *search, const struct instruction *jump)
+static bool add_site(struct search *search, const struct instruction *jump, bool is_taken)
 {
 	const struct origins *origins = &search->origins;
 	const bool is_branch = jump->kind == INSN_CONDITIONAL_JUMP;
 
 	if (!jump->emulated || search->count == MAX_SITES_OF_A_RETURN || origins->cfa_offset < 0 ||
 	    origins->cfa_offset > UINT16_MAX ||
-	    function__may_be_entry(search->function, jump->address) ||
-	    (is_branch && is_in_loop(search->function, jump)))
+	    function__may_be_entry(search->function, jump->address))
 		return false;
+	for (size_t i = 0; i < search->count; i++)
+		if (search->sites[i].address == jump->address)
+			return false;
+	if (is_branch)
+		search->other_ways[search->count] =
+			is_taken ? jump->address + jump->size : jump->target;
+	search->has_taken_branch |= is_branch && is_taken;
 	search->sites[search->count++] = (struct return_site){
 		jump->address,
 		RETURN_MOVED,
-		{ .cfa_offset = (uint16_t)origins->cfa_offset,
-		  .cfa_from_fp = origins->cfa_from_fp,
-		  .result_register = (uint8_t)__builtin_ctz(origins->result),
-		  .result_bytes = origins->result_bytes,
-		  .is_on_branch = is_branch,
-		  .condition = is_branch ? jump->condition : 0 },
+		.moved = { .cfa_offset = (uint16_t)origins->cfa_offset,
+			   .cfa_from_fp = origins->cfa_from_fp,
+			   .result_register = (uint8_t)__builtin_ctz(origins->result),
+			   .result_bytes = origins->result_bytes,
+			   .is_on_branch = is_branch,
+			   /* Each odd condition negates the one before. */
+			   .condition = is_branch ? jump->condition ^ is_taken : 0 },
 	};
 	return true;
 }
@@ -121,7 +151,7 @@ static bool add_jumps_to(struct search *search, uint64_t address)
 			const struct instruction *insn = &listing->instructions[j];
 
 			if (insn->target == address &&
-			    (insn->kind != INSN_JUMP || !add_site(search, insn)))
+			    (insn->kind == INSN_CALL || !add_site(search, insn, true)))
 				return false;
 		}
 	}
@@ -162,8 +192,34 @@ static bool cover_every_way(struct search *search, uint64_t address, bool reads_
 	    (function->has_blind_jump && !checks_canary(listing, at)))
 		return false;
 	if (at->kind == INSN_CONDITIONAL_JUMP)
-		return add_site(search, at);
+		return add_site(search, at, false);
 	return !goes_on(at) && search->count;
+}
+
+/* Whether the calls that leave the site at @index by its other way pay little for its probe. */
+static bool is_cheap(const struct search *search, size_t index, uint64_t own_return)
+{
+	const struct function *function = search->function;
+	struct table ahead = reach_from(function, search->other_ways[index]);
+	bool is_in_loop = table__get(&ahead, search->sites[index].address),
+	     leaves_elsewhere = false;
+	size_t traps = 1;
+
+	for (size_t i = 0; i < search->count; i++)
+		traps += table__get(&ahead, search->sites[i].address) != NULL;
+	for (size_t i = 0; i < function->return_count; i++)
+		leaves_elsewhere |= function->returns[i] != own_return &&
+				    table__get(&ahead, function->returns[i]);
+	for (size_t i = 0; i < function->tail_jump_count; i++)
+		leaves_elsewhere |= table__get(&ahead, function->tail_jumps[i]) != NULL;
+	table__clear(&ahead, NULL);
+	return !is_in_loop &&
+	       (!search->has_taken_branch || (traps <= MAX_TRAPS && !leaves_elsewhere));
+}
+
+struct return_site epilogue__in_place(const struct function *function, uint64_t address)
+{
+	return (struct return_site){ address, .is_stepped = !function->decoder->emulates_returns };
 }
 
 size_t epilogue__sites(const struct function *function, uint64_t address, bool reads_memory,
@@ -175,9 +231,12 @@ size_t epilogue__sites(const struct function *function, uint64_t address, bool r
 		{ false, decoder->frameless_cfa, decoder->result_register, sizeof(uint64_t) },
 		.sites = sites,
 	};
+	bool moves = !decoder->emulates_returns && cover_every_way(&search, address, reads_memory);
 
-	if (cover_every_way(&search, address, reads_memory))
+	for (size_t i = 0; moves && i < search.count; i++)
+		moves = !search.other_ways[i] || is_cheap(&search, i, address);
+	if (moves)
 		return search.count;
-	sites[0] = (struct return_site){ .address = address };
+	sites[0] = epilogue__in_place(function, address);
 	return 1;
 }

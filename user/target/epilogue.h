@@ -5,10 +5,12 @@
 
 #include "target/function.h"
 
-#define MAX_SITES_OF_A_RETURN 4
+#define MAX_SITES_OF_A_RETURN 8
 
 /* @address is one of the returns of @function, which must have no problem. With @reads_memory, the
  * probes must come after all that the function stores. Returns how many sites it has filled in.
  */
 size_t epilogue__sites(const struct function *function, uint64_t address, bool reads_memory,
 		       struct return_site sites[MAX_SITES_OF_A_RETURN]);
+/* The site on that return itself. */
+struct return_site epilogue__in_place(const struct function *function, uint64_t address);

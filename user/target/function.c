@@ -399,14 +399,16 @@ bool function__branches_into(const struct function *function, uint64_t low, uint
 bool function__may_be_entry(const struct function *function, uint64_t address)
 {
 	const struct listing *body = &function->parts[0].listing;
+	bool is_intact = true;
 
 	for (size_t i = 0; i < body->count; i++) {
 		const struct instruction *insn = &body->instructions[i];
 
 		if (insn->address == address)
-			return true;
-		if (insn->emulated || !insn->skippable)
+			return instruction__takes_entry(insn, is_intact);
+		if (insn->emulated || !(insn->skippable || insn->prologue.is_known))
 			break;
+		is_intact &= insn->skippable;
 	}
 	return false;
 }

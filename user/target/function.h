@@ -46,6 +46,14 @@ void function__clear(struct function *function);
 
 /* Whether a direct jump or call of the function lands after @low and at or before @high. */
 bool function__branches_into(const struct function *function, uint64_t low, uint64_t high);
+/* @is_intact says that all before @insn is skippable. Otherwise a jump, which may be a way out, is
+ * left for the probe that needs it to see the result.
+ */
+static inline bool instruction__takes_entry(const struct instruction *insn, bool is_intact)
+{
+	return is_intact || (insn->emulated && insn->kind != INSN_JUMP);
+}
+
 /* Whether an entry probe could be on @address, which then cannot have a return probe as well. */
 bool function__may_be_entry(const struct function *function, uint64_t address);
 /* The instruction that starts at @address, and the listing that holds it; or NULL. */

@@ -9,7 +9,7 @@
 #include "target/tail_jump.h"
 #include "util/mem.h"
 
-#define MAX_ENTRY_MOVE 16 /* instructions */
+#define MAX_ENTRY_MOVE 24 /* instructions */
 #define MAX_FOLLOWED_FUNCTIONS 16
 #define MAX_IFUNC_CANDIDATES 256
 #define SCAN_CHUNK_BYTES 65536
@@ -24,27 +24,64 @@ static bool is_passed_once(const struct function *function, uint64_t address, ui
 	return !function__branches_into(function, function->parts[0].range.start, address);
 }
 
-static void move_entry(const struct function *function, struct function_sites *sites)
+/* What a function has done by some instruction near its start. */
+struct prologue {
+	uint32_t sp_drop;
+	bool is_intact, has_own_frame;
+	int64_t frame_record; /* where it has saved one, from the CFA; or 0 */
+};
+
+/* Returns false if a probe after @insn could not recover the frame, the registers in @needed or,
+ * with @needs_memory, what the caller had in memory.
+ */
+static bool pass(struct prologue *done, const struct instruction *insn, uint32_t needed,
+		 bool needs_memory)
+{
+	const struct prologue_step *step = &insn->prologue;
+	int64_t place;
+
+	done->sp_drop += insn->sp_drop;
+	done->is_intact &= insn->skippable;
+	place = (int64_t)step->offset - done->sp_drop;
+	if (step->saves_frame_record && !done->has_own_frame)
+		done->frame_record = place;
+	if (insn->skippable)
+		return true;
+	done->has_own_frame |= step->sets_fp;
+	if (step->sets_fp)
+		return place < 0 && place == done->frame_record;
+	if (needs_memory &&
+	    (step->stores_anywhere || (step->stored_bytes && place + step->stored_bytes > 0)))
+		return false;
+	return step->is_known && !(step->sets & needed);
+}
+
+static void move_entry(const struct function *function, struct site_needs needs,
+		       struct function_sites *sites)
 {
 	const struct listing *body = &function->parts[0].listing;
 	bool must_move = body->instructions[0].rewritten;
-	uint32_t sp_drop = 0;
+	struct prologue done = { .is_intact = true };
+	uint32_t needed = 0;
 
+	for (size_t i = 0; i < SOURCE_RETURN; i++)
+		needed |= needs.sources & 1U << i ? function->decoder->source_registers[i] : 0;
 	for (size_t i = 0; i < body->count && i <= MAX_ENTRY_MOVE; i++) {
 		const struct instruction *insn = &body->instructions[i];
 
 		if (insn->emulated || (must_move && !insn->rewritten)) {
-			if (sp_drop > UINT16_MAX / 2 ||
-			    !is_passed_once(function, insn->address, sp_drop))
+			if (done.sp_drop > UINT16_MAX / 2 ||
+			    !instruction__takes_entry(insn, done.is_intact) ||
+			    !is_passed_once(function, insn->address, done.sp_drop))
 				return;
 			must_move = false;
 			sites->entry = insn->address;
-			sites->entry_sp_drop = sp_drop;
+			sites->entry_sp_drop = done.sp_drop;
+			sites->entry_has_own_frame = done.has_own_frame;
 			sites->entry_is_emulated = insn->emulated;
 		}
-		if (insn->emulated || !insn->skippable)
+		if (insn->emulated || !pass(&done, insn, needed, needs.reads_memory_at_entry))
 			return;
-		sp_drop += insn->sp_drop;
 	}
 }
 
@@ -70,7 +107,7 @@ static bool add_returns(struct function_sites *sites, const struct function *fun
 
 		/* Seeing every return comes before seeing one cheaply. */
 		if (count > 1 && sites->return_count + count + yet_to_come > MAX_RETURN_SITES) {
-			found[0] = (struct return_site){ .address = function->returns[i] };
+			found[0] = epilogue__in_place(function, function->returns[i]);
 			count = 1;
 		}
 		for (size_t j = 0; j < count; j++)
@@ -91,6 +128,13 @@ static bool makes_calls(const struct listing *listing)
 int sites__find(struct module *module, uint64_t address, uint64_t size, bool reads_memory,
 		struct function_sites *sites)
 {
+	return sites__find_for(module, address, size,
+			       (struct site_needs){ UINT32_MAX, true, reads_memory }, sites);
+}
+
+int sites__find_for(struct module *module, uint64_t address, uint64_t size, struct site_needs needs,
+		    struct function_sites *sites)
+{
 	struct function function;
 
 	if (!module__has_code(module, address, 1))
@@ -102,9 +146,9 @@ int sites__find(struct module *module, uint64_t address, uint64_t size, bool rea
 		.problem = function.problem,
 	};
 	if (function.complete)
-		move_entry(&function, sites);
+		move_entry(&function, needs, sites);
 	if (!function.problem) {
-		add_returns(sites, &function, reads_memory);
+		add_returns(sites, &function, needs.reads_memory);
 		sites->only_jumps =
 			!sites->return_count && !makes_calls(&function.parts[0].listing);
 	}
@@ -118,6 +162,15 @@ size_t sites__count(const struct function_sites *sites, enum return_place place)
 
 	for (size_t i = 0; i < sites->return_count; i++)
 		count += sites->returns[i].place == place;
+	return count;
+}
+
+size_t sites__single_stepped(const struct function_sites *sites)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < sites->return_count; i++)
+		count += sites->returns[i].is_stepped;
 	return count;
 }
 
@@ -157,9 +210,9 @@ static struct return_site returning_first_argument(const struct decoder *decoder
 	return (struct return_site){
 		address,
 		RETURN_MOVED,
-		{ .cfa_offset = (uint16_t)decoder->frameless_cfa,
-		  .result_register = (uint8_t)__builtin_ctz(decoder->argument_register),
-		  .result_bytes = sizeof(uint64_t) },
+		.moved = { .cfa_offset = (uint16_t)decoder->frameless_cfa,
+			   .result_register = (uint8_t)__builtin_ctz(decoder->argument_register),
+			   .result_bytes = sizeof(uint64_t) },
 	};
 }
 
@@ -170,6 +223,7 @@ static bool add_tail_jump(struct pursuit *pursuit, const struct function *functi
 	const struct listing *listing;
 	const struct instruction *jump = function__instruction_at(function, address, &listing);
 	struct destination to = tail_jump__destination(function->module, listing, jump);
+	struct return_site site = { address, .place = RETURN_OUT_OF_SIGHT };
 	size_t followed = 0;
 
 	while (followed < to.count && pursue(pursuit, function->module, to.functions[followed]))
@@ -180,10 +234,10 @@ static bool add_tail_jump(struct pursuit *pursuit, const struct function *functi
 	if (jump->kind == INSN_CONDITIONAL_JUMP || function->has_frameless_blind_jump ||
 	    function__may_be_entry(function, address))
 		return false;
-	return add_return(&pursuit->sites,
-			  to.returns_first_argument ?
-				  returning_first_argument(function->decoder, address) :
-				  (struct return_site){ address, .place = RETURN_OUT_OF_SIGHT });
+	if (to.returns_first_argument)
+		site = returning_first_argument(function->decoder, address);
+	site.is_stepped = !jump->emulated && !function->decoder->emulates_returns;
+	return add_return(&pursuit->sites, site);
 }
 
 void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,

@@ -25,14 +25,16 @@ struct return_site {
 	uint64_t address;
 	enum return_place place;
 	struct moved_return moved;
+	bool is_stepped; /* the kernel must single-step the instruction */
 };
 
 struct function_sites {
-	/* The cheapest address that every call passes exactly once with the argument registers
-	 * and the frame pointer intact, and how far the stack pointer has dropped by then.
+	/* The cheapest address that every call passes exactly once with the needed arguments
+	 * intact, and how far the stack pointer has dropped by then.
 	 */
 	uint64_t entry;
 	uint32_t entry_sp_drop;
+	bool entry_has_own_frame; /* the frame pointer leads to a record with the caller's */
 	bool entry_is_emulated;
 
 	/* Those of split-off cold parts included. Empty if there is a problem. */
@@ -52,6 +54,16 @@ struct function_sites {
 int sites__find(struct module *module, uint64_t address, uint64_t size, bool reads_memory,
 		struct function_sites *sites);
 
+struct site_needs {
+	uint32_t sources; /* a bit for each enum operand_source that the entry probe reads */
+	bool reads_memory_at_entry;
+	bool reads_memory; /* at the returns */
+};
+
+/* The same, for an entry probe that can do without some arguments, and so may move further. */
+int sites__find_for(struct module *module, uint64_t address, uint64_t size, struct site_needs needs,
+		    struct function_sites *sites);
+
 /* For a function with a tail jump: takes in the returns of the functions in this file that it jumps
  * to, and gives every other jump a site of its own. Clears has_tail_jump if that covers every way
  * out and finds a result; otherwise changes nothing.
@@ -59,6 +71,8 @@ int sites__find(struct module *module, uint64_t address, uint64_t size, bool rea
 void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
 			      bool reads_memory, struct function_sites *sites);
 size_t sites__count(const struct function_sites *sites, enum return_place place);
+/* Of its returns. */
+size_t sites__single_stepped(const struct function_sites *sites);
 
 /* The functions among which an IFUNC resolver chooses. Returns how many; 0 if it cannot tell, or if
  * there are too many. A function whose address it loads from memory is not seen.

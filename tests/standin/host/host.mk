@@ -4,6 +4,7 @@
 #   host/libabroad.so  a runtime whose error path jumps into another library
 #   host/libbranches.so  on x86_64, a c10 with a return behind each kind of branch
 #   host/native-user[-ALLOCATOR]  uses new, delete and raw mappings; with that allocator linked in
+#   shapes/            one small driver in five shapes, from both compilers at each setting
 
 standin: $(SI_OUT)/v2/switcher $(SI_OUT)/host/libabroad.so
 
@@ -40,3 +41,23 @@ $(SI_OUT)/host/native-user: $(call si_objects,plain,host/native_user)
 $(SI_OUT)/host/native-user-%: $(call si_objects,plain,host/native_user)
 	$(call msg,LINK,$@)
 	$(Q)$(CXX) -pthread $< $(NATIVE_USER_$*) -o $@
+
+# shapes/SHAPE_COMPILER_LEVEL_HARDENING.so. Each also has its functions under names of its own.
+SHAPES := $(foreach shape,1 2 3 4 5,$(foreach compiler,gcc clang,$(foreach level,2 3 s, \
+	$(foreach hardening,plain hard,$(shape)_$(compiler)_$(level)_$(hardening)))))
+SHAPE_gcc = $(CC)
+SHAPE_clang = $(CLANG) --target=$(ARCH)-linux-gnu -ffreestanding
+SHAPE_plain := $(SI_PLAIN_$(ARCH)) -fno-stack-protector
+SHAPE_hard := $(SI_HARDENED_$(ARCH)) -fstack-protector-strong
+shape_part = $(word $(1),$(subst _, ,$*))
+
+standin: $(SHAPES:%=$(SI_OUT)/shapes/%.so)
+
+$(SI_OUT)/shapes/%.so: $(SI_SRC)/host/shapes.c
+	$(call msg,LIB,$@)
+	$(Q)mkdir -p $(@D) $(SI_OBJ)/shapes
+	$(Q)$(SHAPE_$(call shape_part,2)) -DSHAPE=$(call shape_part,1) -O$(call shape_part,3) \
+		$(SHAPE_$(call shape_part,4)) -fPIC -fasynchronous-unwind-tables -c $< \
+		-o $(SI_OBJ)/shapes/$*.o
+	$(Q)$(CC) -shared -s $(SI_OBJ)/shapes/$*.o -o $@ \
+		-Wl,--defsym=alloc_$*=halMemAlloc,--defsym=free_$*=halMemFree
