@@ -166,7 +166,11 @@ const struct provider libc_provider = {
 	.is_busy = true,
 	.on_request = true,
 	.types = TYPES(&libc_type),
-	.plumbing = PLUMBING("*[mcv]alloc", "*realloc", "*memalign", "*aligned_alloc", "*strdup",
-			     "operator new*", "libjemalloc*", "libtcmalloc*", "libmimalloc*",
-			     "*allocx", "tc_new*", "mi_new*", "mi_zalloc", "mi_malloc_aligned"),
+	.plumbing =
+		PLUMBING("*[mcv]alloc", "*realloc", "*memalign", "*aligned_alloc", "*strdup",
+			 "operator new*", "libjemalloc*", "libtcmalloc*", "libmimalloc*", "*allocx",
+			 "tc_new*", "mi_new*", "mi_zalloc", "mi_malloc_aligned",
+			 /* The C++ library's containers grow for whoever fills them. */
+			 "*std::vector<*>::_M_*", "*std::deque<*>::_M_*", "*std::_Rb_tree<*>::_M_*",
+			 "*std::_Hashtable<*>::_M_*", "*std::*basic_string<*>::_M_*"),
 };
