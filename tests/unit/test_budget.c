@@ -167,6 +167,21 @@ static void test_a_spared_provider_is_charged_but_never_paused(void **state)
 	assert_between((double)out.budget.overhead_ns / out.cost_ns, 0.99, 1.01);
 }
 
+static void test_no_more_is_charged_than_the_process_has_run(void **state)
+{
+	const struct budget_terms terms = { 0.05, UINT32_MAX, 1U << BUSY };
+	struct usage usage = { .now_ns = 1 };
+	struct budget budget = { 0 };
+
+	(void)state;
+	budget__account(&budget, &terms, &usage);
+	usage.now_ns += 200 * NS_PER_MS;
+	usage.cpu_ns = 200 * NS_PER_MS;
+	usage.stray_ns = NS_PER_SECOND;
+	budget__account(&budget, &terms, &usage);
+	assert_in_range(budget.overhead_ns, 200 * NS_PER_MS, 210 * NS_PER_MS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -177,6 +192,7 @@ int main(void)
 		cmocka_unit_test(test_probes_that_are_slow_to_go_are_paid_for),
 		cmocka_unit_test(test_windows_are_short_and_unequal),
 		cmocka_unit_test(test_the_weights_of_windows_add_up_to_the_whole),
+		cmocka_unit_test(test_no_more_is_charged_than_the_process_has_run),
 		cmocka_unit_test(test_a_spared_provider_is_charged_but_never_paused),
 	};
 

@@ -35,6 +35,8 @@
 #define MAX_COST 0.9
 /* A process that never runs this much sets its pace by something other than the CPU. */
 #define CPU_BOUND 0.5
+/* The CPU clock of a thread that is running lags by up to one of the kernel's ticks. */
+#define CLOCK_LAG_NS (10.0 * NS_PER_MS)
 #define KEPT_PER_WINDOW 0.98
 
 static double bucket_ns(const struct budget_terms *terms)
@@ -124,12 +126,25 @@ static void count_time(struct budget *budget, const struct budget_terms *terms, 
 	budget->covered_ns += absent ? 0 : elapsed;
 }
 
+/* Whatever the estimate says, the probes cannot have taken more time than the process has had. */
+static double scale_for(const struct budget *budget, const struct usage *usage)
+{
+	const struct usage *last = &budget->last;
+	double estimate = (double)(usage->stray_ns - last->stray_ns);
+
+	for (size_t i = 0; i < MAX_PROVIDERS; i++)
+		estimate += (double)(usage->cost_ns[i] - last->cost_ns[i]);
+	return fmin(scale_of(budget),
+		    ((double)(usage->cpu_ns - last->cpu_ns) + CLOCK_LAG_NS) / fmax(estimate, 1));
+}
+
 void budget__account(struct budget *budget, const struct budget_terms *terms,
 		     const struct usage *usage)
 {
 	const struct usage last = budget->last;
 	uint64_t elapsed = usage->now_ns - last.now_ns;
-	double scale = scale_of(budget), estimate = (double)(usage->stray_ns - last.stray_ns);
+	double scale = scale_for(budget, usage),
+	       estimate = (double)(usage->stray_ns - last.stray_ns);
 	double spent = estimate * scale, own, work, run, earned;
 	bool is_paused = budget->suspended && usage->stray_ns == last.stray_ns;
 	struct stretch *stretch = is_paused ? &budget->paused : &budget->probed;
