@@ -37,6 +37,7 @@ static const struct expected x86_64_functions[] = {
 
 static const struct expected aarch64_functions[] = {
 	{ "signs_return", .returns = 1, .entry = 8, .sp_drop = 32 },
+	{ "lax_branches", .returns = 1, .tail = true },
 	{ "combined_return", .problem = "Linux" },
 	{ "lax_epilogue", .returns = 1, .tail = true, .entry = 4, .sp_drop = 32 },
 	{ "false_return", .problem = "contradict" },

@@ -111,13 +111,32 @@ static bool follows_epilogue(const struct function_part *part, const struct inst
 	return false;
 }
 
+/* Whether a jump from code with no frame leads to @exit, with no prologue on the way. */
+static bool is_reached_frameless(const struct function *function, const struct function_part *part,
+				 const struct instruction *exit)
+{
+	const struct instruction *first = exit, *at;
+
+	while ((at = step_back(part, exit, first)))
+		first = at;
+	for (size_t i = 0; i < part->listing.count; i++) {
+		at = &part->listing.instructions[i];
+		if (at->kind != INSN_CALL && at->target >= first->address &&
+		    at->target <= exit->address &&
+		    frame_at(function, at->target) == FRAME_PRESENT &&
+		    (frame_at(function, at->address) == FRAME_GONE || follows_epilogue(part, at)))
+			return true;
+	}
+	return false;
+}
+
 static enum frame frame_at_exit(const struct function *function, const struct function_part *part,
 				const struct instruction *exit)
 {
 	enum frame frame = frame_at(function, exit->address);
 
 	if (frame == FRAME_PRESENT && function->decoder->lax_epilogues &&
-	    follows_epilogue(part, exit))
+	    (follows_epilogue(part, exit) || is_reached_frameless(function, part, exit)))
 		return FRAME_GONE;
 	return frame;
 }
