@@ -127,6 +127,7 @@ static void moves_returns_only_where_the_epilogue_is_understood(void **state)
 		  .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
 		{ "stores_after_check", .reads_memory = true },
 		{ "other_comparison", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
+		{ "fails_before_more", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
 		{ "other_branch", .moved = { 16, false, RAX, 8, true, .condition = EQUAL } },
 		{ "far_branch", .moved = { 16, false, RAX, 8, true, .condition = ABOVE } },
 		{ "returns_zero", .moved = { 16, false, RAX, 0, true, .condition = UNEQUAL } },

@@ -191,9 +191,14 @@ static bool cover_every_way(struct search *search, uint64_t address, bool reads_
 	if (function->has_frameless_blind_jump ||
 	    (function->has_blind_jump && !checks_canary(listing, at)))
 		return false;
-	if (at->kind == INSN_CONDITIONAL_JUMP)
-		return add_site(search, at, false);
-	return !goes_on(at) && search->count;
+	if (at->kind != INSN_CONDITIONAL_JUMP)
+		return !goes_on(at) && search->count;
+	if (!add_site(search, at, false))
+		return false;
+	/* The stack protector's failure never comes back, whatever code follows its call. */
+	if (checks_canary(listing, at))
+		search->other_ways[search->count - 1] = 0;
+	return true;
 }
 
 /* Whether the calls that leave the site at @index by its other way pay little for its probe. */
