@@ -2,7 +2,7 @@
 
 import random
 
-from answers import AnswerTest, columns, operator, step, top_function
+from answers import SECOND, AnswerTest, columns, operator, step, top_function
 from scripted import BASE, MIB, Script, native, python
 
 
@@ -21,6 +21,18 @@ def run(pid, prefix, kept):
     script.malloc(1, BASE + pid * MIB, 1000, "PTA", stack=stacks["load"], owner="PTA@weight")
     for i in range(kept):
         script.malloc(2 + i, BASE + i * 64, 64, "PTA", stack=stacks["grow"], owner="PTA@kv")
+    return script
+
+
+def served(line, leaks, seconds=20):
+    """Each request takes a block on one line, which it frees, and one on the next."""
+    script = Script()
+    brief, kept = (script.stack([], [python("handle", line + i)]) for i in range(2))
+    for i in range(10 * seconds):
+        script.free(i * SECOND // 10 + 1, script.malloc(i * SECOND // 10, BASE, 64, stack=brief))
+        block = script.malloc(script.time + 1, BASE + (i + 1) * MIB, MIB, stack=kept)
+        if not leaks:
+            script.free(script.time + 1, block)
     return script
 
 
@@ -55,6 +67,29 @@ class Diff(AnswerTest):
     def test_a_stack_that_has_gone_shows_as_a_fall(self):
         text = self.answer("diff", run(100, "/old", 2), run(200, "/new", 0))
         self.assertRegex(text, r"Stacks that differ\n.*\n +PTA +128 B +0 B +-128 B")
+
+    def test_a_stack_is_followed_to_the_line_that_it_moved_to(self):
+        diff = self.diff(served(10, leaks=True), served(11, leaks=False))
+        keys = "base_live_bytes", "compare_live_bytes", "diff_allocated_bytes"
+        self.assertEqual(columns(diff["stacks"], *keys), [(200 * MIB, 0, 0)])
+
+    def test_what_became_of_a_leak(self):
+        leaking, fixed = served(10, leaks=True), served(14, leaks=False)
+        for sides, change, result, words in (
+            ((leaking, fixed), "gone", "no-leak", "This leak is gone"),
+            ((leaking, served(14, leaks=True)), "remains", "leak", "This leak remains"),
+            (
+                (leaking, served(14, False, seconds=2)),
+                "undecided",
+                "inconclusive",
+                "cannot be told",
+            ),
+            ((fixed, leaking), "new", "leak", "In the second: Leak"),
+        ):
+            diff = self.diff(*sides)
+            self.assertEqual(columns(diff["suspects"], "change", "function"), [(change, "handle")])
+            self.assertEqual(diff["conclusion"]["result"], result)
+            self.assertIn(words, diff["conclusion"]["text"])
 
     def test_two_steps_of_one_trace(self):
         script = Script()

@@ -34,7 +34,9 @@ class Verdicts(AnswerTest):
         self.assertIn("grew steadily", suspect["evidence"])
 
     def test_three_seconds_rank_first_but_prove_nothing(self):
-        first = self.report(play([workloads.weights, drip], 3), "--fail-on-leak", status=4)["suspects"][0]
+        first = self.report(play([workloads.weights, drip], 3), "--fail-on-leak", status=4)[
+            "suspects"
+        ][0]
         self.assertEqual((top_function(first), first["verdict"]), ("drip", "undecided"))
         self.assertEqual(first["advice"], "Trace for 30 s longer.")
 
@@ -65,7 +67,9 @@ class Verdicts(AnswerTest):
         script.lose(25 * SECOND, 200)
         script.at(31 * SECOND)
         (suspect,) = self.report(script)["suspects"]
-        self.assertEqual(columns([suspect], "verdict", "bytes", "unknown_bytes"), [("leak", 0, 250_000)])
+        self.assertEqual(
+            columns([suspect], "verdict", "bytes", "unknown_bytes"), [("leak", 0, 250_000)]
+        )
 
     def test_blocks_that_were_in_use_at_a_loss_are_no_leak(self):
         script = play([workloads.requests], 20)
@@ -81,6 +85,35 @@ class Verdicts(AnswerTest):
     def test_a_leak_in_a_pool_is_not_blamed_on_its_segments(self):
         verdicts = self.verdicts(growing_pool(MIB - 512))
         self.assertEqual(verdicts, [("tensor", "leak"), ("segment", "cache")])
+
+    def test_growth_is_judged_against_work(self):
+        def until(share, habit):
+            def cut(rng, length, size):
+                return (move for move in habit(rng, length, size) if move[0] < share * length)
+
+            cut.__name__ = habit.__name__
+            return cut
+
+        for habits, verdict in (
+            ([until(0.5, drip), until(0.5, serving)], "leak"),
+            ([until(0.85, drip), serving], "leak"),
+            ([until(0.5, drip), serving], "cache"),
+        ):
+            self.assertEqual(self.verdicts(play(habits, 30)), [("drip", verdict)])
+
+    def test_only_a_level_held_under_work_passes_the_gate(self):
+        calm = self.report(play([workloads.weights, serving], 30), "--fail-on-leak")
+        self.assertEqual(calm["conclusion"]["result"], "no-leak")
+        self.assertLess(len(self.answer("report", play([serving], 30)).splitlines()), 6)
+        for script in play([], 30), play([serving], 3):
+            self.report(script, "--fail-on-leak", status=4)
+
+    def test_large_blocks_of_a_sample_alone_cannot_show_a_leak(self):
+        script = Script(sample_bytes=4096)
+        stack = script.stack([native("replace")])
+        for i in range(100):
+            script.malloc(i * SECOND // 5, BASE + i * MIB, MIB, stack=stack, weight=MIB)
+        self.assertEqual(self.verdicts(script), [("replace", "undecided")])
 
     def test_the_planted_leak_comes_first(self):
         missed = []

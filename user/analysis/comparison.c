@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "analysis/sequences.h"
+#include "util/hash.h"
 #include "util/log.h"
 #include "util/mem.h"
 
@@ -194,6 +195,90 @@ int comparison__check(const struct comparison *comparison)
 	return 0;
 }
 
+/* The rows of stacks that differ in nothing but their lines and offsets. */
+struct kin {
+	struct row **rows;
+	size_t count;
+};
+
+static const struct frame *frame_at(const struct stack *stack, uint32_t index)
+{
+	return index < stack->python_count ? stack->python[index] :
+					     stack->native[index - stack->python_count];
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+	const struct stack *a = (*(struct row *const *)left)->origin->stack;
+	const struct stack *b = (*(struct row *const *)right)->origin->stack;
+	int order =
+		ORDER(a->python_count, b->python_count) ?: ORDER(a->native_count, b->native_count);
+
+	for (uint32_t i = 0; !order && i < a->python_count + a->native_count; i++)
+		order = ORDER(frame_at(a, i)->line ?: frame_at(a, i)->offset,
+			      frame_at(b, i)->line ?: frame_at(b, i)->offset);
+	return order;
+}
+
+/* An edit moves lines but keeps their order. So if the sides have equally many of these stacks, the
+ * first of one is the first of the other, and so on. With @only_single, matched rows stay as they
+ * are.
+ */
+static bool pair_in_order(const struct kin *kin, bool only_single)
+{
+	struct row **bases = xcalloc(kin->count, sizeof(void *));
+	struct row **compares = xcalloc(kin->count, sizeof(void *));
+	struct sums *moved = xcalloc(kin->count, sizeof(*moved));
+	size_t base_count = 0, count = 0;
+
+	for_each_in(struct row, row, kin->rows, kin->count) {
+		bool in_base = row->sides[SIDE_BASE].allocated.samples,
+		     in_compare = row->sides[SIDE_COMPARE].allocated.samples;
+
+		if (in_base && !(only_single && in_compare))
+			bases[base_count++] = row;
+		if (in_compare && !(only_single && in_base))
+			compares[count++] = row;
+	}
+	for (size_t i = 0; base_count == count && i < count; i++) {
+		moved[i] = compares[i]->sides[SIDE_COMPARE];
+		compares[i]->sides[SIDE_COMPARE] = (struct sums){ 0 };
+	}
+	for (size_t i = 0; base_count == count && i < count; i++)
+		bases[i]->sides[SIDE_COMPARE] = moved[i];
+	free(bases);
+	free(compares);
+	free(moved);
+	return base_count == count;
+}
+
+static void follow_moved_lines(struct keyed *rows)
+{
+	struct keyed kins = { 0 };
+
+	for_each_item(struct row, row, rows) {
+		const struct stack *stack = row->origin->stack;
+		uint64_t hash = hash_text(HASH_BASIS, row->origin->pool->type->name);
+		struct kin *kin;
+
+		if (!stack)
+			continue;
+		for (uint32_t i = 0; i < stack->python_count + stack->native_count; i++)
+			hash = hash_number(hash ^ hash >> 32,
+					   frame__hash_loosely(frame_at(stack, i)));
+		kin = keyed__at(&kins, hash, 0, 0, sizeof(*kin));
+		kin->rows = array_grow(kin->rows, kin->count, sizeof(void *));
+		kin->rows[kin->count++] = row;
+	}
+	for_each_item(struct kin, kin, &kins) {
+		qsort(kin->rows, kin->count, sizeof(void *), compare_lines);
+		if (!pair_in_order(kin, false))
+			pair_in_order(kin, true);
+		free(kin->rows);
+	}
+	keyed__clear(&kins);
+}
+
 static uint64_t distance(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : b - a;
@@ -253,16 +338,23 @@ static void show_row(const struct row *row, enum grouping by, struct view *view)
 		view__stack(view, origin->stack);
 }
 
-void comparison__show(struct comparison *comparison, struct view *view)
+void comparison__show_losses(const struct comparison *comparison, struct view *view)
 {
-	static const char *const keys[] = { "pools", "stacks", "owners" };
-	static const char *const titles[] = { "Pools", "Stacks that differ", "Owners that differ" };
 	const struct stream *base = comparison->sides[SIDE_BASE].stream;
 	const struct stream *compare = comparison->sides[SIDE_COMPARE].stream;
 
 	view__caveat(view, "base_lost", CELL_COUNT, base->lost);
 	view__caveat(view, "compare_lost", CELL_COUNT, compare->lost);
 	view__caveat(view, "cut_short", CELL_FLAG, base->is_cut_short || compare->is_cut_short);
+}
+
+void comparison__show(struct comparison *comparison, struct view *view)
+{
+	static const char *const keys[] = { "pools", "stacks", "owners" };
+	static const char *const titles[] = { "Pools", "Stacks that differ", "Owners that differ" };
+
+	if (comparison->sides[SIDE_BASE].stream != comparison->sides[SIDE_COMPARE].stream)
+		follow_moved_lines(&comparison->rows[BY_STACK]);
 	for (enum grouping by = 0; by < GROUPING_COUNT; by++) {
 		struct keyed *rows = &comparison->rows[by];
 

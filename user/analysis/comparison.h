@@ -12,4 +12,7 @@ void comparison__listen(struct comparison *comparison, enum side_name name, stru
 			uint64_t step);
 /* After reading. Logs one line if a step was not found. */
 int comparison__check(const struct comparison *comparison);
+/* The cells about the whole, before any table. */
+void comparison__show_losses(const struct comparison *comparison, struct view *view);
+/* Once, after reading. */
 void comparison__show(struct comparison *comparison, struct view *view);

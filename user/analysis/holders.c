@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "analysis/analysis.h"
+#include "util/hash.h"
 #include "util/mem.h"
 #include "util/text.h"
 
@@ -214,6 +215,16 @@ bool path__is_nameless(const char *path)
 {
 	return !strncmp(path, "<other", strlen("<other")) ||
 	       !strncmp(path, "<native>", strlen("<native>"));
+}
+
+uint64_t path__container(const char *path)
+{
+	const char *members = path ? strstr(path, "[*]") : NULL;
+	uint64_t hash = HASH_BASIS;
+
+	for (const char *c = path; c && *c && c != members; c++)
+		hash = hash_number(hash, (unsigned char)*c);
+	return path ? hash : 0;
 }
 
 struct retained {

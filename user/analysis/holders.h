@@ -64,6 +64,9 @@ const struct held_share *holders__of_origin(const struct holders *holders,
 					    const struct origin *origin);
 /* Whether @path stands for many small holders, or for memory that no path leads to. */
 bool path__is_nameless(const char *path);
+/* A hash of @path up to its first members, which a container's keys and values share. 0 for NULL.
+ */
+uint64_t path__container(const char *path);
 
 /* The tables `retained` and `not_inspected`. */
 void holders__show(const struct holders *holders, struct view *view);

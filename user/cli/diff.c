@@ -2,6 +2,7 @@
 
 #include "analysis/holder_changes.h"
 #include "analysis/hosts.h"
+#include "analysis/verdict_changes.h"
 #include "cli/commands.h"
 #include "util/log.h"
 
@@ -26,12 +27,32 @@ static int compare_hosts(const struct options *options)
 	return err ? EXIT_FAILED : EXIT_CLEAN;
 }
 
+/* Only whole traces have @judges. */
+static void show_sides(struct comparison *comparison, struct suspects *judges[SIDE_COUNT],
+		       struct view *view)
+{
+	const struct conclusion *base = NULL, *compare = NULL;
+
+	if (judges[SIDE_COMPARE]) {
+		base = suspects__conclude(judges[SIDE_BASE], NULL);
+		compare = suspects__conclude(judges[SIDE_COMPARE], NULL);
+		verdict_changes__conclude(base, compare, view);
+	}
+	comparison__show_losses(comparison, view);
+	if (compare) {
+		verdict_changes__show(base, compare, view);
+		holder_changes__show(suspects__holders(judges[SIDE_BASE]),
+				     suspects__holders(judges[SIDE_COMPARE]), view);
+	}
+	comparison__show(comparison, view);
+}
+
 static int compare_sides(const struct options *options)
 {
 	struct comparison *comparison = comparison__new(options->alignment);
 	size_t count = options->inputs.count;
 	struct reader *readers[SIDE_COUNT] = { 0 };
-	struct holders holders[SIDE_COUNT] = { 0 };
+	struct suspects *judges[SIDE_COUNT] = { 0 };
 	struct inputs inputs[SIDE_COUNT];
 	int err = 0;
 
@@ -40,7 +61,8 @@ static int compare_sides(const struct options *options)
 		inputs[i].paths += i;
 		inputs[i].count = 1;
 		readers[i] = reader__new(&inputs[i]);
-		holders__listen(&holders[i], reader__stream(readers[i]));
+		if (!options->steps[SIDE_BASE] && !options->steps[SIDE_COMPARE])
+			judges[i] = suspects__new(reader__stream(readers[i]));
 	}
 	/* Two steps of one trace take one pass, so that it may be a pipe. */
 	for (enum side_name side = 0; side < SIDE_COUNT; side++)
@@ -53,14 +75,12 @@ static int compare_sides(const struct options *options)
 	if (!err) {
 		struct view *view = open_view(options, stdout, reader__stream(readers[0]));
 
-		comparison__show(comparison, view);
-		if (count > 1 && !options->steps[SIDE_BASE] && !options->steps[SIDE_COMPARE])
-			holder_changes__show(&holders[SIDE_BASE], &holders[SIDE_COMPARE], view);
+		show_sides(comparison, judges, view);
 		view->finish(view);
 	}
 	comparison__free(comparison);
 	for (size_t i = 0; i < count; i++) {
-		holders__clear(&holders[i]);
+		suspects__free(judges[i]);
 		reader__free(readers[i]);
 	}
 	return err ? EXIT_FAILED : EXIT_CLEAN;

@@ -148,7 +148,8 @@ void show_closing_summary(FILE *out, const struct stream *stream,
 			"To stay within --max-overhead, the busiest probes ran %.1f%% of the time.\n",
 			100 * coverage);
 	if (conclusion->cost > 0)
-		fprintf(out, "The probes slowed the busiest process by about %.1f%%.\n",
+		fprintf(out,
+			"The probes added about %.1f%% to the CPU time of the process that they cost most.\n",
 			100 * conclusion->cost);
 	print_pools(out, stream);
 	/* Where nothing can be said, the largest holdings are the best there is to show. */

@@ -153,16 +153,61 @@ static uint64_t program_size(const struct dwarf_lines *lines, Dwarf_Die *unit)
 	return size == DWARF3_LENGTH_64_BIT ? long_size : size;
 }
 
-char *dwarf_lines__find(struct dwarf_lines *lines, uint64_t address, uint32_t *line)
+/* Finds the inlined call that has @depth others inside it. */
+static bool find_inlined(Dwarf_Die *unit, uint64_t address, uint32_t depth, Dwarf_Die *call)
+{
+	Dwarf_Die *innermost = NULL, *scopes = NULL;
+	int count = dwarf_getscopes(unit, address, &innermost);
+	bool is_found = false;
+
+	/* That list goes on with where the function is defined. This one has where it is called. */
+	count = count > 0 ? dwarf_getscopes_die(innermost, &scopes) : 0;
+	for (int i = 0; i < count && !is_found; i++) {
+		*call = scopes[i];
+		is_found = dwarf_tag(call) == DW_TAG_inlined_subroutine && !depth--;
+	}
+	free(innermost);
+	free(scopes);
+	return is_found;
+}
+
+static const char *name_of(Dwarf_Die *call)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(call, DW_AT_linkage_name, &attribute)) ?:
+		       dwarf_diename(call);
+}
+
+/* Returns the file in which the inlined call was made, or NULL. */
+static const char *call_site(Dwarf_Die *unit, uint64_t address, uint32_t depth, int *line)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word file, number;
+	Dwarf_Files *files;
+	Dwarf_Die call;
+
+	if (!find_inlined(unit, address, depth, &call) || dwarf_getsrcfiles(unit, &files, NULL) ||
+	    dwarf_formudata(dwarf_attr(&call, DW_AT_call_file, &attribute), &file) ||
+	    dwarf_formudata(dwarf_attr(&call, DW_AT_call_line, &attribute), &number) ||
+	    number > INT_MAX)
+		return NULL;
+	*line = (int)number;
+	return dwarf_filesrc(files, file, NULL, NULL);
+}
+
+char *dwarf_lines__find(struct dwarf_lines *lines, uint64_t address, uint32_t depth, uint32_t *line,
+			const char **inlined)
 {
 	const struct unit_range *range =
 		bsearch(&address, lines->ranges, lines->count, sizeof(*range), compare_address);
 	const char *name;
 	Dwarf_Line *row;
-	Dwarf_Die unit;
+	Dwarf_Die unit, call;
 	char *path;
 	int number;
 
+	*inlined = NULL;
 	if (!range || !dwarf_offdie(lines->dwarf, range->unit, &unit) ||
 	    program_size(lines, &unit) > MAX_PROGRAM_BYTES)
 		return NULL;
@@ -170,6 +215,10 @@ char *dwarf_lines__find(struct dwarf_lines *lines, uint64_t address, uint32_t *l
 	name = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
 	if (!name || dwarf_lineno(row, &number) || number < 0)
 		return NULL;
+	if (depth && !(name = call_site(&unit, address, depth - 1, &number)))
+		return NULL;
+	if (find_inlined(&unit, address, depth, &call))
+		*inlined = name_of(&call);
 	path = full_path(&unit, name);
 	if (path)
 		*line = number;

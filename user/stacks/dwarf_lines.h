@@ -14,5 +14,9 @@ struct elf_file;
 struct dwarf_lines *dwarf_lines__new(struct elf_file *file, struct elf_file *shared);
 void dwarf_lines__free(struct dwarf_lines *lines);
 
-/* Returns the file's name, for the caller to free, or NULL. */
-char *dwarf_lines__find(struct dwarf_lines *lines, uint64_t address, uint32_t *line);
+/* Of the calls that were inlined at @address, @depth leaves out that many of the innermost. Returns
+ * the file's name, for the caller to free, or NULL. Sets @inlined to the function's name, perhaps
+ * mangled, if it was itself inlined, and else to NULL.
+ */
+char *dwarf_lines__find(struct dwarf_lines *lines, uint64_t address, uint32_t depth, uint32_t *line,
+			const char **inlined);

@@ -25,6 +25,7 @@
 
 #define DEFAULT_MEMORY (4096 * MIB)
 #define MAX_CPU_SECONDS 30
+#define MAX_NAME_SIZE 1024
 #define IDLE_MS 5000
 #define READER_NAME "memscope-lines"
 
@@ -37,7 +38,7 @@ struct lines {
 
 /* It comes with the file's descriptor, and that of the shared part if there is one. */
 struct request {
-	uint64_t id, address;
+	uint64_t id, address, depth;
 };
 
 union descriptors {
@@ -47,6 +48,7 @@ union descriptors {
 
 struct reply {
 	uint32_t line;
+	char inlined[MAX_NAME_SIZE]; /* empty if it is not */
 	char path[2 * PATH_MAX + 2]; /* empty if there is none */
 };
 
@@ -105,6 +107,7 @@ static bool answer(int socket, struct table *files)
 	struct reply reply = { 0 };
 	struct dwarf_lines *lines;
 	int fds[2] = { -1, -1 };
+	const char *inlined;
 	char *path;
 
 	if (recvmsg(socket, &message, 0) != sizeof(request) || !CMSG_FIRSTHDR(&message))
@@ -117,7 +120,9 @@ static bool answer(int socket, struct table *files)
 	if (!lines)
 		return false;
 	table__put(files, request.id, lines);
-	path = dwarf_lines__find(lines, request.address, &reply.line);
+	path = dwarf_lines__find(lines, request.address, (uint32_t)request.depth, &reply.line,
+				 &inlined);
+	snprintf(reply.inlined, sizeof(reply.inlined), "%s", inlined ?: "");
 	snprintf(reply.path, sizeof(reply.path), "%s", path ?: "");
 	free(path);
 	return send(socket, &reply, offsetof(struct reply, path) + strlen(reply.path),
@@ -185,11 +190,11 @@ static bool start_reader(void)
 }
 
 /* Returns false, with no reader left, if that has ended. */
-static bool ask(const struct lines *lines, uint64_t address, struct reply *reply)
+static bool ask(const struct lines *lines, uint64_t address, uint32_t depth, struct reply *reply)
 {
 	const int fds[] = { lines->file->fd, lines->shared ? lines->shared->fd : -1 };
 	size_t size = lines->shared ? sizeof(fds) : sizeof(*fds);
-	struct request request = { lines->id, address };
+	struct request request = { lines->id, address, depth };
 	union descriptors control = { .space = { 0 } };
 	struct iovec part = { &request, sizeof(request) };
 	const struct msghdr message = { .msg_iov = &part,
@@ -250,21 +255,25 @@ void lines__free(struct lines *lines)
 	free(lines);
 }
 
-char *lines__find(struct lines *lines, uint64_t address, uint32_t *line)
+char *lines__find(struct lines *lines, uint64_t address, uint32_t depth, uint32_t *line,
+		  char **inlined)
 {
 	struct reply reply;
 
+	*inlined = NULL;
 	if (lines->is_unreadable)
 		return NULL;
 	/* An old reader may have been idle, or full of other files. A new one has no such excuse.
 	 */
-	if (!reader.pid || !ask(lines, address, &reply)) {
+	if (!reader.pid || !ask(lines, address, depth, &reply)) {
 		if (!start_reader())
 			return NULL;
-		lines->is_unreadable = !ask(lines, address, &reply);
+		lines->is_unreadable = !ask(lines, address, depth, &reply);
 	}
 	if (lines->is_unreadable || !reply.path[0])
 		return NULL;
 	*line = reply.line;
+	reply.inlined[sizeof(reply.inlined) - 1] = '\0';
+	*inlined = reply.inlined[0] ? xstrdup(reply.inlined) : NULL;
 	return xstrdup(reply.path);
 }

@@ -23,5 +23,6 @@ void lines__reap(void);
 struct lines *lines__new(const struct module *module, const struct elf_file *file);
 void lines__free(struct lines *lines);
 
-/* Returns the file's name, for the caller to free, or NULL. */
-char *lines__find(struct lines *lines, uint64_t address, uint32_t *line);
+/* As dwarf_lines__find(), but the caller frees both names. */
+char *lines__find(struct lines *lines, uint64_t address, uint32_t depth, uint32_t *line,
+		  char **inlined);

@@ -91,9 +91,15 @@ static void free_location(void *data)
 {
 	struct source_location *location = data;
 
-	free((void *)location->function);
-	free((void *)location->file);
-	free(location);
+	while (location) {
+		struct source_location *call = (struct source_location *)location->call;
+
+		free((void *)location->inlined);
+		free((void *)location->function);
+		free((void *)location->file);
+		free(location);
+		location = call;
+	}
 }
 
 static void free_names(void *data)
@@ -170,6 +176,22 @@ static char *read_name(const struct names *names, const struct function_symbol *
 	return name[0] ? xstrdup(demangle(name, demangled)) : NULL;
 }
 
+static void read_lines(struct lines *lines, uint64_t address, struct source_location *location)
+{
+	for (uint32_t depth = 0; location; depth++) {
+		char *inlined, demangled[MAX_DEMANGLED_BYTES];
+		struct source_location *call = NULL;
+
+		location->file = lines__find(lines, address, depth, &location->line, &inlined);
+		if (inlined && depth < MAX_INLINED) {
+			location->inlined = xstrdup(demangle(inlined, demangled));
+			location->call = call = xcalloc(1, sizeof(*call));
+		}
+		free(inlined);
+		location = call;
+	}
+}
+
 const struct source_location *symbols__locate(struct module *module, uint64_t address)
 {
 	struct module_cache *cache = module__cache(module, CACHE_NAMES);
@@ -189,7 +211,7 @@ const struct source_location *symbols__locate(struct module *module, uint64_t ad
 	if (symbol)
 		location->function = read_name(names, symbol);
 	if (names->lines)
-		location->file = lines__find(names->lines, address, &location->line);
+		read_lines(names->lines, address, location);
 	table__put(&names->locations, address, location);
 	return location;
 }

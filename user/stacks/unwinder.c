@@ -64,7 +64,7 @@ void unwinder__free(struct unwinder *unwinder)
 		return;
 	table__clear(&unwinder->dumps, free_dump);
 	table__clear(&unwinder->stacks, NULL);
-	table__clear(&unwinder->frames, NULL);
+	table__clear(&unwinder->frames, free);
 	free(unwinder);
 }
 
@@ -218,34 +218,50 @@ static enum walk_status finish_walk(struct unwinder *unwinder, struct stack_reco
 	return status;
 }
 
-static const struct frame *name_frame(struct unwinder *unwinder, const struct stack_record *stack,
-				      uint32_t index)
+/* Fills @frames with the calls that were inlined at @location, and then the function itself. */
+static void list_frames(struct catalog *catalog, struct frame frame,
+			const struct source_location *location, const struct frame **frames)
+{
+	const char *function = location->function;
+
+	/* What is inlined into an allocator is no caller of it. */
+	frame.function = function;
+	for (bool is_plumbing = location->call && catalog__frame(catalog, &frame)->is_plumbing;
+	     location; location = location->call) {
+		frame.function = location->inlined ?: function;
+		frame.file = location->file;
+		frame.line = location->line;
+		if (!is_plumbing || !location->call)
+			*frames++ = catalog__frame(catalog, &frame);
+	}
+}
+
+/* The frames at one address, innermost first, and then NULL. */
+static const struct frame *const *name_frames(struct unwinder *unwinder,
+					      const struct stack_record *stack, uint32_t index)
 {
 	/* A return address may already belong to the next line, or the next function. */
 	uint64_t pc = stack->frames[index], inside = index ? pc - 1 : pc;
 	uint64_t key = rule_key(epoch_salt(unwinder->options.salt, stack->epoch), pc * 2 + !index);
-	const struct frame *named = table__get(&unwinder->frames, key);
+	const struct frame **named = table__get(&unwinder->frames, key);
+	const struct source_location *location = &(const struct source_location){ 0 };
 	struct frame frame = { .offset = pc };
 	const struct mapping *mapping;
+	size_t count = 1;
 
 	if (named)
 		return named;
 	mapping = find_mapping(unwinder, stack, inside);
 	if (mapping && mapping->module) {
-		const struct source_location *location =
-			symbols__locate(mapping->module, inside - mapping->bias);
-
-		frame = (struct frame){
-			.function = location->function,
-			.module = mapping->where.path,
-			.file = location->file,
-			.offset = pc - mapping->bias,
-			.line = location->line,
-
-		};
+		location = symbols__locate(mapping->module, inside - mapping->bias);
+		frame = (struct frame){ .module = mapping->where.path,
+					.offset = pc - mapping->bias };
 	}
-	named = catalog__frame(unwinder->options.catalog, &frame);
-	table__put(&unwinder->frames, key, (void *)named);
+	for (const struct source_location *at = location; at; at = at->call)
+		count++;
+	named = xcalloc(count, sizeof(void *));
+	list_frames(unwinder->options.catalog, frame, location, named);
+	table__put(&unwinder->frames, key, named);
 	return named;
 }
 
@@ -274,7 +290,7 @@ uint64_t unwinder__large_rule_ns(const struct unwinder *unwinder)
 
 void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *record, size_t size)
 {
-	const struct frame *frames[MAX_FRAMES];
+	const struct frame *frames[MAX_FRAMES * (MAX_INLINED + 1)];
 	struct stack_record stack;
 	struct stack whole;
 
@@ -282,7 +298,8 @@ void unwinder__add_stack(struct unwinder *unwinder, const struct stack_record *r
 		return;
 	whole = (struct stack){ frames, .truncated = stack.status != WALK_COMPLETE };
 	for (uint32_t i = stack.frames[0] == NO_FRAME; i < stack.depth; i++)
-		frames[whole.native_count++] = name_frame(unwinder, &stack, i);
+		for (const struct frame *const *at = name_frames(unwinder, &stack, i); *at; at++)
+			frames[whole.native_count++] = *at;
 	table__put(&unwinder->stacks, stack.id,
 		   catalog__stack(unwinder->options.catalog, &whole, NULL));
 }

@@ -16,6 +16,13 @@ char *frame__name(const struct frame *frame)
 			 frame->offset);
 }
 
+uint64_t frame__hash_loosely(const struct frame *frame)
+{
+	uint64_t hash = hash_text(HASH_BASIS, frame->function);
+
+	return hash_text(hash, basename(frame->file ?: frame->module ?: ""));
+}
+
 static bool is_evaluator(const struct frame *frame)
 {
 	return frame->function && strstr(frame->function, "PyEval_EvalFrameDefault");

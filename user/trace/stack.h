@@ -31,6 +31,8 @@ struct stack {
 
 /* Its function, or else "module+0x…". The caller frees it. */
 char *frame__name(const struct frame *frame);
+/* The same in any run, in any folder, and wherever its line has moved to. */
+uint64_t frame__hash_loosely(const struct frame *frame);
 
 /* Whether it is Python code that was installed, and so is not the user's own. */
 bool frame__is_library(const struct frame *frame);

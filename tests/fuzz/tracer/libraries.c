@@ -33,7 +33,8 @@ static void examine(struct module *module, const struct functions *functions)
 
 		symbols__locate(module, function->st_value);
 		if (lines)
-			free(dwarf_lines__find(lines, function->st_value, &line));
+			free(dwarf_lines__find(lines, function->st_value, i % 2, &line,
+					       &(const char *){ NULL }));
 		examine_function(module, function->st_value, i % 2 ? function->st_size : 0);
 	}
 	dwarf_lines__free(lines);

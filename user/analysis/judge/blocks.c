@@ -18,6 +18,7 @@
 struct site {
 	const struct series **members;
 	size_t count;
+	uint64_t life_ns; /* the longest on its stacks that hold nothing now */
 };
 
 static struct lives lives_of(const struct trial *trial, const struct series *series)
@@ -125,7 +126,7 @@ static struct clue *add_clue(struct trial *trial, const struct series *const *me
 	if (trial->work.has_exited && suspect->bytes + suspect->unknown_bytes < trend->level) {
 		suspect->bytes = trend->level;
 		suspect->blocks = 0;
-		SAY(clue->remark, "only the exit of the process freed it");
+		SAY(clue->suspect.remark, "only the exit of the process freed it");
 	}
 	return clue;
 }
@@ -162,7 +163,7 @@ static bool judge_before_loss(struct trial *trial, const struct series *series)
 	trend.is_growing |= trend.has_paused;
 	clue = add_clue(trial, &series, 1, &trend);
 	clue->suspect.is_growing = trend.is_growing;
-	SAY(clue->remark, "then records were lost");
+	SAY(clue->suspect.remark, "then records were lost");
 	return true;
 }
 
@@ -173,7 +174,7 @@ static void judge_turning(struct trial *trial, const struct series *series)
 
 	clue__rule(clue, trend.shape >= SHAPE_BRIEF && trend.is_growing ? VERDICT_UNDECIDED :
 									  VERDICT_CACHE);
-	SAY(clue->remark, "its old blocks do get freed, after up to %.1f s",
+	SAY(clue->suspect.remark, "its old blocks do get freed, after up to %.1f s",
 	    SECONDS(lives_of(trial, series).longest_ns));
 }
 
@@ -224,23 +225,28 @@ static int compare_members(const void *left, const void *right)
 	return ORDER(b->curve.value, a->curve.value) ?: ORDER(a->index, b->index);
 }
 
-static void judge_members(struct trial *trial, const struct series *const *members, size_t count)
+static void judge_members(struct trial *trial, const struct series *const *members, size_t count,
+			  uint64_t life_ns)
 {
 	for_each_in(const struct series, series, members, count) {
 		const struct trend own = own_trend(trial, series);
+		const struct survivors *left = &series->survivors;
 
-		if (series->curve.value || own.shape >= SHAPE_UNEVEN)
+		if (own.shape >= SHAPE_UNEVEN ||
+		    (series->curve.value &&
+		     (!life_ns || !left->end_ns || left->end_ns - left->first_start_ns > life_ns)))
 			add_clue(trial, &series, 1, &own);
 	}
 }
 
 /* One leak may be spread over many stacks, such as those of generated code, with a block each. */
-static void judge_site(struct trial *trial, const struct series **members, size_t count)
+static void judge_site(struct trial *trial, const struct series **members, size_t count,
+		       uint64_t life_ns)
 {
 	const struct curve **curves = xcalloc(count, sizeof(void *));
 	struct history history = { 0 };
 	size_t outliers = 0, curve_count = 0;
-	uint64_t settling_ns = 0;
+	uint64_t settling_ns = life_ns;
 	struct trend trend;
 
 	qsort(members, count, sizeof(void *), compare_members);
@@ -259,7 +265,7 @@ static void judge_site(struct trial *trial, const struct series **members, size_
 	trend = history__trend(&history, &trial->work);
 	if (trend.shape >= SHAPE_BRIEF)
 		add_clue(trial, members + outliers, count - outliers, &trend);
-	judge_members(trial, members, trend.shape >= SHAPE_BRIEF ? outliers : count);
+	judge_members(trial, members, trend.shape >= SHAPE_BRIEF ? outliers : count, life_ns);
 	free(curves);
 }
 
@@ -272,16 +278,24 @@ void trial__judge_blocks(struct trial *trial)
 	for (const struct series *series = all; series < all + count; series++) {
 		const struct origin *origin = series->origin;
 		struct site *site;
+		bool is_done = judge_alone(trial, series);
 
-		if (judge_alone(trial, series))
+		if (is_done && series->curve.value)
 			continue;
 		site = keyed__at(&sites, origin->pool->id, stack__site(origin->stack),
 				 origin->stack ? 0 : (uintptr_t)origin->owner, sizeof(*site));
+		if (is_done) {
+			site->life_ns = MAX(site->life_ns, lives_of(trial, series).longest_ns);
+			continue;
+		}
 		site->members = array_grow(site->members, site->count, sizeof(void *));
 		site->members[site->count++] = series;
 	}
 	for_each_item(struct site, site, &sites) {
-		judge_site(trial, site->members, site->count);
+		if (site->count)
+			judge_site(trial, site->members, site->count,
+				   MIN(site->life_ns + site->life_ns / 2,
+				       (trial->work.end_ns - trial->work.start_ns) / 4));
 		free(site->members);
 	}
 	keyed__clear(&sites);

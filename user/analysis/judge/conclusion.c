@@ -98,19 +98,31 @@ static void put_period(FILE *out, uint64_t ns)
 		fprintf(out, "%.0f days", seconds / 86400);
 }
 
-static void put_place(FILE *out, const struct suspect *suspect)
+static size_t count_devices(const struct suspect *suspect)
 {
-	bool has_other_devices = false;
+	struct keyed seen = { 0 };
+	size_t count;
 
 	for (size_t i = 0; i < suspect->part_count; i++)
-		has_other_devices |= suspect->parts[i].device != suspect->device &&
-				     suspect->parts[i].device != NO_DEVICE;
+		if (suspect->parts[i].device >= 0)
+			keyed__at(&seen, (uint64_t)suspect->parts[i].device, 0, 0, 1);
+	count = seen.count;
+	keyed__clear(&seen);
+	return count;
+}
+
+static void put_place(FILE *out, const struct suspect *suspect)
+{
+	size_t devices = count_devices(suspect);
+
 	fputs(suspect->what, out);
 	if (!strcmp(suspect->what, "blocks"))
 		fprintf(out, " (%.*s)", MAX_NAME_WIDTH, suspect->type);
-	if (suspect->device != NO_DEVICE || !strcmp(suspect->what, "tensors"))
+	if (devices > 1)
+		fprintf(out, " on %zu devices", devices);
+	else if (suspect->device != NO_DEVICE || !strcmp(suspect->what, "tensors"))
 		put_device(out, suspect->device);
-	fprintf(out, "%s in pid %d", has_other_devices ? " and others" : "", suspect->pids[0]);
+	fprintf(out, " in pid %d", suspect->pids[0]);
 	if (suspect->comm)
 		fprintf(out, " (%s)", suspect->comm);
 	if (suspect->pid_count > 1)
@@ -146,8 +158,9 @@ static void put_suspect(FILE *out, const struct conclusion *conclusion)
 	if (suspect->verdict == VERDICT_UNDECIDED || !suspect->grown_bytes)
 		fprintf(out, ": %s.", suspect->evidence);
 	else
-		fprintf(out, " grew by %s, at %s/s.", BYTES(suspect->grown_bytes),
-			BYTES(to_whole(suspect->bytes_per_second)));
+		fprintf(out, " grew by %s, at %s/s%s%s.", BYTES(suspect->grown_bytes),
+			BYTES(to_whole(suspect->bytes_per_second)), suspect->remark[0] ? "; " : "",
+			suspect->remark);
 	if (suspect->held_by)
 		fprintf(out, " Held by %s.", suspect->held_by);
 	if (suspect->caller)

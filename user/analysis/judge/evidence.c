@@ -56,8 +56,9 @@ static void advise(struct suspect *suspect, const struct trend *trend)
 	}
 }
 
-void write_evidence(struct suspect *suspect, const struct trend *trend, const char *remark)
+void write_evidence(struct suspect *suspect, const struct trend *trend)
 {
+	const char *remark = suspect->remark;
 	uint64_t rest = suspect->bytes > trend->grown ? suspect->bytes - trend->grown : 0;
 	char shape[EVIDENCE_SIZE / 2], other[80] = "";
 

@@ -3,5 +3,5 @@
 
 #include "analysis/judge/trial.h"
 
-/* Fills in `evidence`, and `advice` if it has none or is undecided. @remark may be empty. */
-void write_evidence(struct suspect *suspect, const struct trend *trend, const char *remark);
+/* Fills in `evidence`, and `advice` if it has none or is undecided. */
+void write_evidence(struct suspect *suspect, const struct trend *trend);

@@ -45,17 +45,6 @@ static int compare_ranks(const void *left, const void *right)
 						     ORDER(b->bytes, a->bytes);
 }
 
-/* A container's keys, values and their attributes have one cause: the path up to its members. */
-static uint64_t holder_key(const char *path)
-{
-	const char *members = path ? strstr(path, "[*]") : NULL;
-	uint64_t hash = HASH_BASIS;
-
-	for (const char *c = path; c && *c && c != members; c++)
-		hash = hash_number(hash, (unsigned char)*c);
-	return path ? hash : 0;
-}
-
 /* What has no stack and no holder is grouped by its owner, or else by what it is. */
 static uint64_t line_key(const struct clue *clue)
 {
@@ -83,7 +72,7 @@ static struct group **slot(struct keyed *index, uint64_t class, uint64_t holder,
 /* Two holders are two causes, even where one line allocates for both. */
 static struct group *find_group(struct keyed *index, const struct clue *clue, enum verdict verdict)
 {
-	uint64_t class = class_of(clue, verdict), holder = holder_key(clue->suspect.held_by);
+	uint64_t class = class_of(clue, verdict), holder = path__container(clue->suspect.held_by);
 	struct group *by_holder = holder ? *slot(index, class, holder, 0) : NULL;
 	struct group *by_line = line_key(clue) ? *slot(index, class, 0, line_key(clue)) : NULL;
 
@@ -95,7 +84,7 @@ static struct group *find_group(struct keyed *index, const struct clue *clue, en
 static void place(struct keyed *groups, struct keyed *index, const struct clue *clue)
 {
 	enum verdict verdict = clue->suspect.verdict;
-	uint64_t holder = holder_key(clue->suspect.held_by), line = line_key(clue), class;
+	uint64_t holder = path__container(clue->suspect.held_by), line = line_key(clue), class;
 	struct group *group = NULL;
 
 	/* A rare variant of a leak has too few blocks for a verdict of its own. */
@@ -163,7 +152,7 @@ static struct suspect sum_up(const struct clue *const *members, size_t count)
 	if (sum.matters && trend.shape == SHAPE_STEADY && rate_there > 0 &&
 	    sum.verdict != VERDICT_COPY_ON_WRITE)
 		sum.full_in_ns = to_whole((double)first->room / rate_there * NS_PER_SECOND);
-	write_evidence(&sum, &trend, first->remark);
+	write_evidence(&sum, &trend);
 	return sum;
 }
 

@@ -47,7 +47,7 @@ static void apply_bound(struct clue *clue, const struct holder *holder, uint64_t
 		return;
 	if (when_full >
 	    (double)(clue->room ? clue->room + clue->suspect.bytes : MAX_BOUNDED_BYTES)) {
-		SAY(clue->remark, "its %s=%" PRIu64 " would allow %s", holder->bound_by,
+		SAY(clue->suspect.remark, "its %s=%" PRIu64 " would allow %s", holder->bound_by,
 		    holder->bound, BYTES(to_whole(when_full)));
 		return;
 	}
@@ -58,7 +58,7 @@ static void apply_bound(struct clue *clue, const struct holder *holder, uint64_t
 		clue__rule(clue, clue->suspect.matters ? VERDICT_UNDECIDED : VERDICT_CACHE);
 	else
 		clue__rule(clue, VERDICT_CACHE);
-	SAY(clue->remark, "its container is bounded by %s=%" PRIu64, holder->bound_by,
+	SAY(clue->suspect.remark, "its container is bounded by %s=%" PRIu64, holder->bound_by,
 	    holder->bound);
 }
 
@@ -107,7 +107,7 @@ static struct clue *add_clue(struct trial *trial, const struct process_holders *
 	apply_bound(clue, holder, holder->blocks[0]);
 	if (holder->label && !strcmp(holder->label, "weights") && !trend->is_growing) {
 		clue__rule(clue, VERDICT_WARM_UP);
-		SAY(clue->remark, "these are a model's weights");
+		SAY(clue->suspect.remark, "these are a model's weights");
 	}
 	return clue;
 }
@@ -150,10 +150,14 @@ static void join(const struct process_holders *of, struct clue *blocks, struct c
 		   of->times_ns[of->count - 1] - of->times_ns[0] >= blocks->trend.duration_ns / 2 &&
 		   blocks->suspect.verdict <= VERDICT_UNDECIDED &&
 		   (blocks->is_unsure || !is_leak)) {
-		clue__rule(blocks, VERDICT_CACHE);
+		bool is_early =
+			blocks->trend.since_ns + blocks->trend.duration_ns <= of->times_ns[0];
+
+		clue__rule(blocks, is_early ? VERDICT_WARM_UP : VERDICT_CACHE);
 		blocks->suspect.is_growing = false;
-		SAY(blocks->remark,
-		    "its holder is no larger for it, so these blocks replaced others");
+		SAY(blocks->suspect.remark, "its holder %s",
+		    is_early ? "has kept its size since" :
+			       "is no larger for it, so these blocks replaced others");
 	}
 }
 

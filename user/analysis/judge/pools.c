@@ -66,7 +66,7 @@ static void check_unsure(const struct trial *trial, struct clue *clue)
 
 	if (!outer_growth(trial, clue, &outer)) {
 		clue__rule(clue, VERDICT_UNDECIDED);
-		SAY(clue->remark, "%s, and no total says whether these only replaced them",
+		SAY(clue->suspect.remark, "%s, and no total says whether these only replaced them",
 		    clue->is_partial ? "frees of older blocks are not seen in a sample" :
 				       "as many blocks from before the trace were freed");
 		if (clue->is_partial)
@@ -75,10 +75,11 @@ static void check_unsure(const struct trial *trial, struct clue *clue)
 	} else if (outer < clue->trend.grown / 4) {
 		clue__rule(clue, VERDICT_CACHE);
 		clue->suspect.is_growing = false;
-		SAY(clue->remark, "the total is no larger for it, so these blocks replaced others");
+		SAY(clue->suspect.remark,
+		    "the total is no larger for it, so these blocks replaced others");
 	} else if (!clue->is_partial && clue->trend.grown < outer / 8) {
 		clue__rule(clue, VERDICT_UNDECIDED);
-		SAY(clue->remark,
+		SAY(clue->suspect.remark,
 		    "as many blocks from before the trace were freed, and the total grew by too much else to tell");
 	}
 }
@@ -110,7 +111,7 @@ static void judge_allocated(struct trial *trial, const struct reserve *reserve)
 	trend.grown -= explained;
 	clue = trial__add(trial, FROM_POOL, reserve->type, reserve->device, &trend, 0);
 	clue->suspect.what = "tensors";
-	SAY(clue->remark, "that is the pool's own count");
+	SAY(clue->suspect.remark, "that is the pool's own count");
 	if (best)
 		clue__absorb(clue, best);
 	else
@@ -149,7 +150,7 @@ static void judge_reserved(struct trial *trial, const struct reserve *reserve)
 					 (uint64_t)reserve->device, 0);
 	clue->suspect.bytes = reserve->reserved.value - reserve->used;
 	clue->trend.grown = MIN(trend.grown, clue->suspect.bytes);
-	SAY(clue->remark, "meanwhile the most in use grew by %s", BYTES(used));
+	SAY(clue->suspect.remark, "meanwhile the most in use grew by %s", BYTES(used));
 	blame_pool(clue, is_pending ? VERDICT_PENDING : VERDICT_FRAGMENTATION);
 	clue->suspect.stack = reserve->asker;
 }
@@ -175,15 +176,15 @@ static void judge_driver_blocks(struct trial *trial, struct clue *clue)
 		all += other->trend.grown;
 	if (clue->is_segments && pools < own / 3 && clue->trend.shape >= SHAPE_UNEVEN &&
 	    !clue->is_partial) {
-		SAY(clue->remark, "these are a pool's segments, and its blocks grew by only %s",
-		    BYTES(pools));
+		SAY(clue->suspect.remark,
+		    "these are a pool's segments, and its blocks grew by only %s", BYTES(pools));
 		blame_pool(clue, VERDICT_FRAGMENTATION);
 	} else if (pools && (clue->is_segments || 3 * all <= 4 * pools ||
 			     (3 * own <= 4 * pools && 3 * pools <= 4 * own))) {
 		clue__rule(clue, VERDICT_CACHE);
 		clue->suspect.is_growing = false;
 		clue->is_segments = true;
-		SAY(clue->remark,
+		SAY(clue->suspect.remark,
 		    "these are a pool's segments, and any cause is listed under the pool");
 	}
 }

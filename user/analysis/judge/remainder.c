@@ -111,19 +111,19 @@ static void describe_part(struct clue *clue, const struct total *total,
 	const struct chunk_class *class = total->chunk_count ? total->chunks[0] : NULL;
 
 	if (part && part->count > part->first_count)
-		SAY(clue->remark, "its threads went from %" PRIu64 " to %" PRIu64,
+		SAY(clue->suspect.remark, "its threads went from %" PRIu64 " to %" PRIu64,
 		    part->first_count, part->count);
 	else if (part && !strcmp(part->name, PART_ALLOCATOR))
-		SAY(clue->remark, "that is what %.20s has mapped, in use or not",
+		SAY(clue->suspect.remark, "that is what %.20s has mapped, in use or not",
 		    total->allocator ?: "the allocator");
 	if (!part || strcmp(part->name, PART_HEAP) != 0 || !class ||
 	    class->grown_bytes < (int64_t)clue->trend.grown / 8)
 		return;
 	if (class->type)
-		SAY(clue->remark, "most of all, it has %" PRId64 " more of %.120s",
+		SAY(clue->suspect.remark, "most of all, it has %" PRId64 " more of %.120s",
 		    class->grown_count, class->type);
 	else
-		SAY(clue->remark, "most of all, it has %" PRId64 " more blocks of about %s",
+		SAY(clue->suspect.remark, "most of all, it has %" PRId64 " more blocks of about %s",
 		    class->grown_count, BYTES(class->max_request));
 }
 
@@ -135,8 +135,8 @@ static void advise(const struct trial *trial, struct clue *clue, const struct pa
 		SAY(clue->suspect.advice,
 		    "For its stack, run this, which slows a busy program several times: sudo memscope-bpf -p %d --probes auto,libc --max-overhead 0 --sample-bytes 64K -d 30 -o native.jsonl.gz",
 		    trial->process->pid);
-	if (trial->signs->has_silent_probes && !clue->remark[0])
-		SAY(clue->remark,
+	if (trial->signs->has_silent_probes && !clue->suspect.remark[0])
+		SAY(clue->suspect.remark,
 		    "its probes saw no call, so it may have a copy of its own of the library (see `memscope-bpf doctor -p %d`)",
 		    trial->process->pid);
 }
@@ -200,7 +200,7 @@ static void note_untouched(struct clue *clue, const struct total *total)
 
 	if (clue->suspect.verdict > VERDICT_UNDECIDED || touched >= clue->trend.grown / 2)
 		return;
-	SAY(clue->remark, "that is what was asked for, and only %s became resident",
+	SAY(clue->suspect.remark, "that is what was asked for, and only %s became resident",
 	    BYTES(touched));
 	clue->untouched = clue->trend.grown - touched;
 	clue->room = 0;
@@ -236,6 +236,53 @@ static void judge_parts(struct trial *trial, const struct total *total, const st
 	}
 }
 
+/* A path that gains in one step while the process does not was only named otherwise before. */
+static void excuse_moves(struct trial *trial, const struct total *total)
+{
+	uint64_t change = (uint64_t)MAX(course__change(&total->course), 0);
+
+	for_each_clue(clue, &trial->clues)
+	{
+		if (clue->source != FROM_HOLDER || clue->suspect.device != NO_DEVICE ||
+		    clue->is_echo || clue->suspect.verdict != VERDICT_UNDECIDED ||
+		    clue->trend.shape > SHAPE_RECENT ||
+		    clue->trend.grown < 8 * MAX(change, MIN_BYTES))
+			continue;
+		clue__rule(clue, VERDICT_WARM_UP);
+		SAY(clue->suspect.remark, "the process is no larger for it");
+	}
+}
+
+/* Whatever the finer clues say, a total that keeps growing is never calm without a reason. */
+static bool is_unaccounted(const struct trial *trial, int device, const struct trend *whole)
+{
+	uint64_t filling = 0;
+
+	for_each_clue(clue, &trial->clues)
+	{
+		if (clue->suspect.matters &&
+		    (device == NO_DEVICE || clue->suspect.device == device))
+			return false;
+		if (clue->suspect.device == device && !clue->is_echo &&
+		    clue->suspect.verdict == VERDICT_CACHE && clue->suspect.is_growing)
+			filling += clue->trend.grown;
+	}
+	return whole->shape == SHAPE_STEADY && whole->is_growing &&
+	       whole->grown >= MIN_TOTAL_BYTES && filling < whole->grown / 3;
+}
+
+static void judge_leftover(struct trial *trial, const struct total *total)
+{
+	const struct trend whole = course_trend(trial, &total->course);
+	struct clue *clue;
+
+	if (!is_unaccounted(trial, total->device, &whole))
+		return;
+	clue = trial__add(trial, FROM_TOTAL, NULL, total->device, &whole, 0);
+	clue->suspect.what = "memory that nothing explains";
+	clue__rule(clue, VERDICT_UNDECIDED);
+}
+
 static void judge_host(struct trial *trial, const struct total *total)
 {
 	struct trend whole = course_trend(trial, &total->course);
@@ -244,6 +291,7 @@ static void judge_host(struct trial *trial, const struct total *total)
 	for_each_clue(clue, &trial->clues) if (lies_in(clue, &unexplained_on_host) &&
 					       total->course.count >= MIN_PART_POINTS)
 		note_untouched(clue, total);
+	excuse_moves(trial, total);
 	trial__confirm(trial, NO_DEVICE, &whole);
 	judge_parts(trial, total, &whole);
 	known = known_growth(trial, NO_DEVICE);
@@ -285,7 +333,7 @@ static void blame_objects(struct clue *clue, const struct objects *objects,
 	clue__rule(clue, VERDICT_LEAK);
 	clue->suspect.stack = objects->stack;
 	clue->suspect.blocks = objects->count.value;
-	SAY(clue->remark,
+	SAY(clue->suspect.remark,
 	    "this stack made %" PRIu64 " of the kind `%.20s` in %.1f s, and destroyed none of them",
 	    trend->grown, objects->name, SECONDS(trend->duration_ns));
 	SAY(clue->suspect.advice, "Destroy each %.20s when it is done with, or use one again.",
@@ -318,12 +366,12 @@ static void judge_device(struct trial *trial, const struct total *total)
 	clue = trial__add(trial, FROM_TOTAL, NULL, total->device, &trend, 0);
 	clue->suspect.what = "memory inside the driver";
 	clue__rule(clue, MAX(clue->suspect.verdict, VERDICT_UNDECIDED));
-	SAY(clue->remark, "no traced call accounts for it");
+	SAY(clue->suspect.remark, "no traced call accounts for it");
 	if (module)
-		SAY(clue->remark, "no traced call accounts for it, and most is charged to %.60s",
-		    module);
+		SAY(clue->suspect.remark,
+		    "no traced call accounts for it, and most is charged to %.60s", module);
 	if (trial->signs->has_silent_probes)
-		SAY(clue->remark,
+		SAY(clue->suspect.remark,
 		    "its probes saw no call, so it may have a copy of its own of the library");
 	SAY(clue->suspect.advice,
 	    "Look for graphs, streams, communicators or kernels that are made for each request. `memscope-bpf doctor -p %d` says which calls are probed.",
@@ -358,9 +406,13 @@ void trial__judge_totals(struct trial *trial)
 	const struct total *const *totals = totals__all(trial->totals, &count);
 
 	/* Devices first, since their leaks have side effects on the host. */
-	while (count--)
-		if (totals[count]->process == trial->process)
-			(totals[count]->device == NO_DEVICE ? judge_host :
-							      judge_device)(trial, totals[count]);
+	while (count--) {
+		const struct total *total = totals[count];
+
+		if (total->process != trial->process)
+			continue;
+		(total->device == NO_DEVICE ? judge_host : judge_device)(trial, total);
+		judge_leftover(trial, total);
+	}
 	judge_objects(trial);
 }

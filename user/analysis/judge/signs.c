@@ -200,6 +200,12 @@ static void note_objects(struct sign_book *book, const struct reading *reading)
 	curve__set(&objects->count, reading->time_ns, reading__number(reading, "live"));
 }
 
+/* A slow inspection's figure can arrive after a newer one. */
+static void note_cpu(struct signs *signs, uint64_t time_ns, uint64_t cpu_ns)
+{
+	set_figure(&signs->cpu_ns, time_ns, MAX(cpu_ns, signs->cpu_ns.value));
+}
+
 static void on_reading(struct listener *listener, const struct reading *reading)
 {
 	struct sign_book *book = (struct sign_book *)listener;
@@ -219,7 +225,7 @@ static void on_reading(struct listener *listener, const struct reading *reading)
 		note_objects(book, reading);
 	else if (reading->kind == READING_TOTAL &&
 		 attr_list__number(&reading->attrs, "cpu_ns", &cpu_ns))
-		set_figure(&signs_of(book, reading->process)->cpu_ns, reading->time_ns, cpu_ns);
+		note_cpu(signs_of(book, reading->process), reading->time_ns, cpu_ns);
 }
 
 static void on_loss(struct listener *listener, const struct loss *loss)

@@ -60,7 +60,8 @@ struct clue *trial__add(struct trial *trial, enum source source, const struct ty
 	if (trend->grown < min_bytes && clue->suspect.verdict <= VERDICT_UNDECIDED) {
 		clue->suspect.verdict = VERDICT_UNDECIDED;
 		clue->suspect.matters = false;
-		SAY(clue->remark, "that is too little to tell from the creep of a healthy heap");
+		SAY(clue->suspect.remark,
+		    "that is too little to tell from the creep of a healthy heap");
 	}
 	clues__add(&trial->clues, clue);
 	return clue;
@@ -86,7 +87,7 @@ void clue__absorb(struct clue *clue, struct clue *echo)
 static bool wants_confirming(const struct clue *clue, int device)
 {
 	return clue->suspect.device == device && clue->suspect.verdict == VERDICT_UNDECIDED &&
-	       !clue->is_echo && !clue->remark[0] && clue->trend.shape != SHAPE_BRIEF &&
+	       !clue->is_echo && !clue->suspect.remark[0] && clue->trend.shape != SHAPE_BRIEF &&
 	       (clue->source == FROM_HOLDER ? clue->is_seldom_seen : clue->is_partial);
 }
 
@@ -109,7 +110,7 @@ void trial__confirm(struct trial *trial, int device, const struct trend *outer)
 	{
 		uint64_t grown = clue->trend.grown;
 
-		if (!wants_confirming(clue, device) || grown < open / 16)
+		if (!wants_confirming(clue, device) || grown < open / 5)
 			continue;
 		clue->trend = *outer;
 		clue->trend.grown = grown;

@@ -5,16 +5,17 @@
 #pragma once
 
 #include "analysis/device_facts.h"
+#include "analysis/growth.h"
+#include "analysis/holders.h"
 #include "analysis/judge/signs.h"
 #include "analysis/judge/trend.h"
-#include "analysis/suspects.h"
+#include "analysis/verdicts.h"
 #include "util/text.h"
 
 /* Less growth than this does not hold a conclusion up, unless it is steady. */
 #define MIN_BYTES (1 << 20)
 /* An interpreter's or a heap's small objects creep by less than this while nothing is wrong. */
 #define MIN_HEAP_BYTES (256 << 10)
-#define REMARK_SIZE 200
 
 #define BYTES(bytes) format_bytes((char[BYTES_TEXT_SIZE]){ 0 }, (bytes))
 #define SECONDS(ns) ((double)(ns) / NS_PER_SECOND)
@@ -38,7 +39,7 @@ struct clue {
 	enum source source;
 	const struct type *type; /* may be NULL */
 	struct trend trend;
-	char remark[REMARK_SIZE];    /* what the evidence says beyond the trend, or empty */
+
 	bool is_echo;		     /* another clue counts the same bytes */
 	bool is_partial;	     /* from a sample of the blocks, or from windows */
 	bool is_unsure;		     /* frees that would offset its growth may have gone unseen */

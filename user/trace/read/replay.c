@@ -284,8 +284,10 @@ static const struct block_kind *kind_of(struct replay *replay, const struct even
 	struct block_kind *kind;
 	uint64_t bytes;
 
-	if (!attr_list__number(&event->attrs, "weight", &bytes) || bytes <= size)
+	if (!attr_list__number(&event->attrs, "weight", &bytes) || !size)
 		return &exact;
+	/* One that is too large to be left out is exact, but its allocator was still sampled. */
+	bytes = bytes > size ? bytes : 1;
 	kind = keyed__at(&replay->kinds, bytes, 0, 0, sizeof(*kind));
 	kind->sample_bytes = bytes;
 	return kind;
