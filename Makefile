@@ -226,6 +226,7 @@ include tests/kernels/kernels.mk
 include user/packaging/packaging.mk
 include tests/package/package.mk
 include tests/real/real.mk
+include tests/field/field.mk
 include tests/inspect/inspect.mk
 
 -include $(BPF_OBJECTS:.o=.d) $(OBJECTS:.o=.d) $(ASAN_OBJECTS:.o=.d)
