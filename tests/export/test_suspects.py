@@ -5,6 +5,7 @@ import os
 import workloads
 from answers import SECOND, AnswerTest, columns, top_function
 from scripted import BASE, MIB, Script, native
+from served import reading
 from workloads import LEAKS, growing_pool, play, ticks, workload
 
 # A larger set gives the figures in the manual.
@@ -114,6 +115,23 @@ class Verdicts(AnswerTest):
         for i in range(100):
             script.malloc(i * SECOND // 5, BASE + i * MIB, MIB, stack=stack, weight=MIB)
         self.assertEqual(self.verdicts(script), [("replace", "undecided")])
+
+    def test_a_holder_that_is_seldom_inspected_counts_all_its_stacks(self):
+        script, sizes = Script(), (4096, MIB)
+        stacks = [script.stack([native(name)]) for name in ("small", "large")]
+        about = {"path": "app.kept[*]", "kind": "tensor"}
+        for i in range(1, 101):
+            for stack, size in zip(stacks, sizes, strict=True):
+                script.malloc(i * SECOND // 5, BASE + script.blocks * MIB, size, "PTA", stack=stack)
+            if i in (1, 100):
+                reading(script, "holder", "PTA", 0, bytes=i * sum(sizes), blocks=2 * i, **about)
+                for stack, size in zip(stacks, sizes, strict=True):
+                    reading(script, "held", "PTA", 0, stack, bytes=i * size, blocks=i, **about)
+                reading(script, "inspection", cause="interval")
+        self.assertEqual(
+            columns(self.report(script)["suspects"], "verdict", "held_by", "function", "bytes"),
+            [("leak", "app.kept[*]", "large", 100 * sum(sizes))],
+        )
 
     def test_the_planted_leak_comes_first(self):
         missed = []

@@ -48,6 +48,28 @@ static void gives_names_and_lines(void **state)
 	}
 }
 
+static void names_an_inlined_function_and_its_call(void **state)
+{
+	static const char *const files[] = { "names-dwarf4.so", "names-dwarf5.so",
+					     "names-clang.so" };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		struct fixture fixture = fixture__open(files[i]);
+		uint64_t address = fixture__address(fixture, "outer");
+		const struct source_location *location;
+
+		do
+			location = symbols__locate(fixture.module, address++);
+		while (location->function && !location->inlined);
+		check_location(location, "outer", 400);
+		assert_string_equal(location->inlined, "inner");
+		assert_int_equal(location->call->line, 500);
+		assert_null(location->call->inlined);
+		fixture__close(fixture);
+	}
+}
+
 static void never_gives_the_nearest_name(void **state)
 {
 	struct fixture fixture = fixture__open("code-x86_64.so");
@@ -299,6 +321,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(gives_names_and_lines),
+		cmocka_unit_test(names_an_inlined_function_and_its_call),
 		cmocka_unit_test(never_gives_the_nearest_name),
 		cmocka_unit_test(a_huge_line_program_costs_only_its_lines),
 		cmocka_unit_test(lines_are_read_within_a_limit_and_not_in_our_memory),

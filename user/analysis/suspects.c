@@ -166,18 +166,19 @@ const struct totals *suspects__totals(const struct suspects *suspects)
 	return suspects->totals;
 }
 
-const struct conclusion *suspects__conclude(struct suspects *suspects, const struct process *only)
+const struct conclusion *suspects__conclude(struct suspects *suspects,
+					    const struct process *process)
 {
-	struct facts facts = only ? (struct facts){ 0 } : suspects->past_facts;
+	struct facts facts = process ? (struct facts){ 0 } : suspects->past_facts;
 	struct conclusion *conclusion = &suspects->conclusion;
 	struct clues clues = { 0 };
 	size_t present;
 
-	for_each_process(process, suspects->stream)
-		if (!is_past(suspects, process) && (!only || process == only))
-			judge(suspects, process, &clues, &facts);
+	for_each_process(each, suspects->stream)
+		if (!is_past(suspects, each) && (!process || each == process))
+			judge(suspects, each, &clues, &facts);
 	present = clues.count;
-	for (size_t i = 0; !only && i < suspects->past_clues.count; i++)
+	for (size_t i = 0; !process && i < suspects->past_clues.count; i++)
 		clues__add(&clues, suspects->past_clues.items[i]);
 	lineup__fill(&suspects->lineup, &clues);
 	clues.count = present;

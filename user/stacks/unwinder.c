@@ -247,7 +247,7 @@ static const struct frame *const *name_frames(struct unwinder *unwinder,
 	const struct source_location *location = &(const struct source_location){ 0 };
 	struct frame frame = { .offset = pc };
 	const struct mapping *mapping;
-	size_t count = 1;
+	size_t count = 2;
 
 	if (named)
 		return named;
@@ -257,7 +257,7 @@ static const struct frame *const *name_frames(struct unwinder *unwinder,
 		frame = (struct frame){ .module = mapping->where.path,
 					.offset = pc - mapping->bias };
 	}
-	for (const struct source_location *at = location; at; at = at->call)
+	for (const struct source_location *at = location->call; at; at = at->call)
 		count++;
 	named = xcalloc(count, sizeof(void *));
 	list_frames(unwinder->options.catalog, frame, location, named);

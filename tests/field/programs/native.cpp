@@ -83,7 +83,7 @@ int main(int, char **argv)
 	const std::map<std::string, void (*)()> habits = {
 		{ "lost_malloc", lost_malloc },
 		{ "lost_new", lost_new },
-{ "forgetful_deleter", forgetful_deleter },
+		{ "forgetful_deleter", forgetful_deleter },
 		{ "raw_mapping", raw_mapping },
 		{ "shrunk_buffers", shrunk_buffers },
 	};

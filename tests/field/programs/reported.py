@@ -111,7 +111,7 @@ class Checker:
 def cached_method() -> Requests:
     """flake8 1573: the cache of a method has `self` in its keys."""
     while True:
-        count = Checker().cached_count if LEAKS else Checker().count
+        count: Any = Checker().cached_count if LEAKS else Checker().count
         count()
         yield 0.1
 

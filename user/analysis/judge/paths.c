@@ -3,6 +3,7 @@
  */
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "analysis/judge/trial.h"
 
@@ -79,7 +80,7 @@ static void advise(struct clue *clue, const struct holder *holder)
 		    BYTES(holder->used_bytes));
 	else if (suspect->held_by)
 		SAY(suspect->advice, "Remove what the holder no longer needs, or give it a bound.");
-	else if (strstr(holder->path, "<native>"))
+	else if (holder->path && strstr(holder->path, "<native>"))
 		SAY(suspect->advice,
 		    "No Python path leads to it: look for native code that keeps a reference.");
 }
@@ -137,7 +138,18 @@ static void join(const struct process_holders *of, struct clue *blocks, struct c
 	bool is_open =
 		held && held->suspect.verdict == VERDICT_UNDECIDED && !held->holder->bound_by;
 
-	if (is_leak && is_open) {
+	if (held && held->is_echo) {
+		/* Another stack's blocks already stand for this holder, and these add to them. */
+		blocks->is_unsure = false;
+	} else if (is_leak && is_open && blocks->is_partial &&
+		   held->trend.grown >= blocks->trend.grown) {
+		/* The probes show that it is steady, and the inspections how large it is. */
+		held->trend.shape = SHAPE_STEADY;
+		held->trend.duration_ns = MAX(held->trend.duration_ns, blocks->trend.duration_ns);
+		held->suspect.remark[0] = '\0';
+		clue__rule(held, VERDICT_LEAK);
+		clue__absorb(held, blocks);
+	} else if (is_leak && is_open) {
 		/* The probes have seen more of its growth, and the inspections bear it out. */
 		blocks->is_unsure &= held->trend.grown < blocks->trend.grown / 2;
 		memcpy(blocks->suspect.advice, held->suspect.advice, sizeof(held->suspect.advice));
