@@ -253,6 +253,24 @@ static void excuse_moves(struct trial *trial, const struct total *total)
 	}
 }
 
+/* What windows caught, with no trend to it, may have replaced blocks whose frees went unseen. */
+static void excuse_estimates(struct trial *trial, const struct total *total)
+{
+	if (total->course.count < MIN_PART_POINTS || !trial->work.done ||
+	    course__change(&total->course) >= MIN_TOTAL_BYTES)
+		return;
+	for_each_clue(clue, &trial->clues)
+	{
+		if (!clue->is_partial || clue->is_echo || clue->suspect.device != NO_DEVICE ||
+		    clue->suspect.verdict != VERDICT_UNDECIDED || clue->trend.shape > SHAPE_RECENT)
+			continue;
+		clue__rule(clue, VERDICT_CACHE);
+		clue->suspect.is_growing = false;
+		SAY(clue->suspect.remark,
+		    "that is an estimate, and the process kept its size while work went on");
+	}
+}
+
 /* Whatever the finer clues say, a total that keeps growing is never calm without a reason. */
 static bool is_unaccounted(const struct trial *trial, int device, const struct trend *whole)
 {
@@ -292,6 +310,7 @@ static void judge_host(struct trial *trial, const struct total *total)
 					       total->course.count >= MIN_PART_POINTS)
 		note_untouched(clue, total);
 	excuse_moves(trial, total);
+	excuse_estimates(trial, total);
 	trial__confirm(trial, NO_DEVICE, &whole);
 	judge_parts(trial, total, &whole);
 	known = known_growth(trial, NO_DEVICE);
