@@ -23,11 +23,11 @@ struct {
 } sites SEC(".maps");
 
 /* Returns non-zero if the ring is full. */
-static __always_inline int send(struct thread *thread, struct space_state *space,
+static __always_inline int send(struct thread *thread, struct tracee_state *tracee,
 				const struct call *call, __u8 kind, __s32 code, __u64 stack)
 {
 	/* Read first: a count from after the reservation could predate an earlier record's loss. */
-	__u32 losses = *(volatile __u32 *)&space->losses;
+	__u32 losses = *(volatile __u32 *)&tracee->losses;
 	struct call_record *record = bpf_ringbuf_reserve(&call_ring, sizeof(*record), 0);
 	const struct call *outer = call_at(thread, call->chain);
 
@@ -102,7 +102,7 @@ static __always_inline __u64 stack_of(struct thread *thread, const struct call *
 	if (!(flags & (ROW_ALLOCATES | ROW_RAISES)) || call->unsampled ||
 	    (flags & ROW_SIGNED_SIZE && (__s64)call->own.operands[OPERAND_SIZE] < 0))
 		return 0;
-	return take_stack((__u64)thread->space << 32 | thread->tid, call->pc, call->return_address,
+	return take_stack((__u64)thread->tracee << 32 | thread->tid, call->pc, call->return_address,
 			  call->cfa, call->fp);
 }
 
@@ -121,7 +121,7 @@ __noinline int settle_outer_calls(__u32 slots)
 /* Gives the outcome of the call at @index, unless it is a failure that a call further out may
  * still retry.
  */
-static __always_inline void report(struct thread *thread, struct space_state *space, __u32 index,
+static __always_inline void report(struct thread *thread, struct tracee_state *tracee, __u32 index,
 				   __u64 result)
 {
 	struct call *call = call_at(thread, index), *outer = call_at(thread, call->chain);
@@ -143,7 +143,7 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 	if (!failed && call->outer_calls)
 		settle_outer_calls(call->outer_calls);
 	if (unreadable && !failed) {
-		count_loss(space, LOSS_UNREADABLE_ARGUMENT);
+		count_loss(tracee, LOSS_UNREADABLE_ARGUMENT);
 		return;
 	}
 	if (!is_wanted)
@@ -155,10 +155,10 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 	else if (row->read_count && !failed)
 		lost = send_with_payload(index, RECORD_SUCCEEDED, stack);
 	else
-		lost = send(thread, space, call, failed ? RECORD_FAILED : RECORD_SUCCEEDED, code,
+		lost = send(thread, tracee, call, failed ? RECORD_FAILED : RECORD_SUCCEEDED, code,
 			    stack);
 	if (lost)
-		count_loss(space, LOSS_RING_FULL);
+		count_loss(tracee, LOSS_RING_FULL);
 	if (lost && !failed)
 		count_unsent(index);
 }
@@ -167,14 +167,14 @@ static __always_inline void report(struct thread *thread, struct space_state *sp
 __noinline int end_call(__u32 index, __u64 result)
 {
 	struct thread *thread = find_thread();
-	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	struct tracee_state *tracee = thread ? find_tracee(thread->tracee) : NULL;
 	const struct call *call;
 
-	if (!space)
+	if (!tracee)
 		return 0;
 	call = call_at(thread, index);
-	if (!call->reported && !is_void(space, call))
-		report(thread, space, index, result);
+	if (!call->reported && !is_void(tracee, call))
+		report(thread, tracee, index, result);
 	close_own_call(thread, index);
 	return thread->open != 0;
 }
@@ -192,7 +192,7 @@ static __always_inline int is_handed_on(const struct thread *thread, const struc
 }
 
 static __always_inline int begin_call(struct pt_regs *regs, struct thread *thread,
-				      struct space_state *space, const struct site *site)
+				      struct tracee_state *tracee, const struct site *site)
 {
 	__u64 pc = REG_PC(regs), cfa = regs->sp + site->sp_drop + CALL_PUSH_SIZE;
 	__u64 return_address =
@@ -238,7 +238,7 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 	if (row->success == SUCCESS_AT_ENTRY && !(call->site_flags & SITE_SEES_RETURN))
 		end_call(index, 0);
 	else if (is_wanted && row->flags & ROW_RELEASES && row->success != SUCCESS_AT_ENTRY)
-		call->unannounced = send(thread, space, call, RECORD_RELEASING, 0, 0);
+		call->unannounced = send(thread, tracee, call, RECORD_RELEASING, 0, 0);
 	else if (row->flags & ROW_SPANS)
 		call->unannounced = send_with_payload(index, RECORD_ENTERED, 0);
 	return 0;
@@ -264,26 +264,26 @@ static __always_inline const struct site *find_site(struct thread *thread, __u64
 	return &recent->site;
 }
 
-static __always_inline struct space_state *live_space(const struct site *site)
+static __always_inline struct tracee_state *live_tracee(const struct site *site)
 {
-	struct space_state *space;
+	struct tracee_state *tracee;
 
 	if (!site || site->flags & (SITE_MOVED_RETURN | SITE_JUMPS_AWAY) || control.stopping)
 		return NULL;
-	space = find_space(site->space);
-	if (!space || site->generation > space->generation || space->execed || space->exited)
+	tracee = find_tracee(site->tracee);
+	if (!tracee || site->generation > tracee->generation || tracee->execed || tracee->exited)
 		return NULL;
-	return space;
+	return tracee;
 }
 
 /* A thread is kept from its first call at a live site. */
 __noinline int meet_thread(__u64 pc)
 {
 	struct site_key key = { .address = pc, .pid = pid_of(current_task()) };
-	struct space_state *space = live_space(bpf_map_lookup_elem(&sites, &key));
+	struct tracee_state *tracee = live_tracee(bpf_map_lookup_elem(&sites, &key));
 
-	if (space && add_thread(key.pid))
-		count_loss(space, LOSS_THREAD_TABLE_FULL);
+	if (tracee && add_thread(key.pid))
+		count_loss(tracee, LOSS_THREAD_TABLE_FULL);
 	return 0;
 }
 
@@ -291,7 +291,7 @@ SEC("uprobe")
 int on_entry(struct pt_regs *regs)
 {
 	struct thread *thread = find_thread();
-	struct space_state *space;
+	struct tracee_state *tracee;
 	const struct site *site;
 
 	if (!thread) {
@@ -299,22 +299,22 @@ int on_entry(struct pt_regs *regs)
 		thread = find_thread();
 	}
 	site = thread ? find_site(thread, REG_PC(regs)) : NULL;
-	space = live_space(site);
-	if (!space) {
+	tracee = live_tracee(site);
+	if (!tracee) {
 		count_stray_trap();
 		return 0;
 	}
 	if (site->cost_ns)
-		__sync_fetch_and_add(&space->cost_ns[site->provider % MAX_PROVIDERS],
+		__sync_fetch_and_add(&tracee->cost_ns[site->provider % MAX_PROVIDERS],
 				     site->cost_ns);
-	if (thread->space != site->space) {
-		thread->space = site->space;
+	if (thread->tracee != site->tracee) {
+		thread->tracee = site->tracee;
 		thread->open = thread->seeing = 0;
 	}
 	read_arguments(regs, &thread->sources[SOURCE_ARG0]);
 	thread->sources[SOURCE_RESULT_SLOT] = REG_RESULT_SLOT(regs);
 	thread->sources[SOURCE_X6] = REG_X6(regs);
-	return begin_call(regs, thread, space, site);
+	return begin_call(regs, thread, tracee, site);
 }
 
 /* Ends the innermost call on the frame @cfa. Returns 1 if another may share that frame. */

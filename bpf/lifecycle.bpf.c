@@ -1,5 +1,5 @@
 /* Follows fork, exec, exit and the dynamic loader. Each hook notes the fact in the process's
- * space_state at once, so that stale probes and rules stop applying, and then hints the loader.
+ * tracee_state at once, so that stale probes and rules stop applying, and then hints the tracer.
  */
 #include "threads.h"
 
@@ -10,10 +10,10 @@
 #define MAX_LIBRARIES 1024
 #define MAX_NEW_LIBRARIES 16
 
-/* The space of each followed process; 0 for a child that the loader has not seen yet. */
+/* The tracee of each followed process; 0 for a child that the tracer has not seen yet. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_SPACES);
+	__uint(max_entries, MAX_TRACEES);
 	__type(key, __u32);
 	__type(value, __u32);
 } followed SEC(".maps");
@@ -47,46 +47,46 @@ static __always_inline void hint(__u32 pid)
 		__sync_fetch_and_add(&control.hints_lost, 1);
 }
 
-static __always_inline struct space_state *space_of(__u32 pid)
+static __always_inline struct tracee_state *tracee_of(__u32 pid)
 {
 	const __u32 *id = bpf_map_lookup_elem(&followed, &pid);
 
-	return id ? find_space(*id) : NULL;
+	return id ? find_tracee(*id) : NULL;
 }
 
-__noinline __u32 running_space(__u32 pid)
+__noinline __u32 running_tracee(__u32 pid)
 {
-	const struct space_state *space = space_of(pid);
+	const struct tracee_state *tracee = tracee_of(pid);
 
-	return space && !space->execed && !space->links_dead ? space->id : 0;
+	return tracee && !tracee->execed && !tracee->links_dead ? tracee->id : 0;
 }
 
 __noinline int count_stray_trap(void)
 {
-	struct space_state *space = space_of(pid_of(current_task()));
+	struct tracee_state *tracee = tracee_of(pid_of(current_task()));
 
-	if (space)
-		__sync_fetch_and_add(&space->stray_traps, 1);
+	if (tracee)
+		__sync_fetch_and_add(&tracee->stray_traps, 1);
 	return 0;
 }
 
 __noinline int count_interpreter_trap(void)
 {
-	struct space_state *space = space_of(pid_of(current_task()));
+	struct tracee_state *tracee = tracee_of(pid_of(current_task()));
 
-	if (space)
-		__sync_fetch_and_add(&space->interpreter_traps, 1);
+	if (tracee)
+		__sync_fetch_and_add(&tracee->interpreter_traps, 1);
 	return 0;
 }
 
 /* Only for the command that the tracer started, and only while it has one thread: a stop makes
  * some system calls of other threads fail with EINTR.
  */
-static __always_inline void hold(struct task_struct *task, struct space_state *space)
+static __always_inline void hold(struct task_struct *task, struct tracee_state *tracee)
 {
-	if (space->may_hold && BPF_CORE_READ(task, signal, nr_threads) == 1 &&
+	if (tracee->may_hold && BPF_CORE_READ(task, signal, nr_threads) == 1 &&
 	    !bpf_send_signal(SIGSTOP))
-		space->held = 1;
+		tracee->held = 1;
 }
 
 SEC("raw_tp/sched_process_fork")
@@ -113,13 +113,13 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 {
 	struct task_struct *task = current_task();
 	__u32 old_tid = (__u32)ctx->args[1], pid = pid_of(task);
-	struct space_state *space = space_of(pid);
+	struct tracee_state *tracee = tracee_of(pid);
 
 	drop_thread(old_tid);
-	if (!space)
+	if (!tracee)
 		return 0;
-	space->execed = 1;
-	hold(task, space);
+	tracee->execed = 1;
+	hold(task, tracee);
 	hint(pid);
 	return 0;
 }
@@ -129,21 +129,21 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 {
 	struct task_struct *task = current_task();
 	__u32 host_tid = (__u32)bpf_get_current_pid_tgid(), pid = pid_of(task);
-	struct space_state *space = space_of(pid);
+	struct tracee_state *tracee = tracee_of(pid);
 
 	drop_thread(host_tid);
 	if (!BPF_CORE_READ(task, signal, live.counter)) {
-		if (space)
-			space->exited = 1;
+		if (tracee)
+			tracee->exited = 1;
 		if (!bpf_map_delete_elem(&followed, &pid))
 			hint(pid);
-	} else if (space && space->anchor == tid_of(task)) {
-		space->links_dead = 1;
+	} else if (tracee && tracee->anchor == tid_of(task)) {
+		tracee->links_dead = 1;
 		/* When an exit or an exec takes the other threads too, nothing goes unseen. */
 		if (BPF_CORE_READ(task, flags) & PF_SIGNALED ||
 		    BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)
 			return 0;
-		space->gap = 1;
+		tracee->gap = 1;
 		hint(pid);
 	}
 	return 0;
@@ -154,14 +154,14 @@ struct link {
 	__u64 bias, name, dynamic, next, previous;
 };
 
-__noinline int send_library(__u32 space_id, __u32 epoch, __u64 bias, __u64 name, __u64 dynamic)
+__noinline int send_library(__u32 tracee_id, __u32 epoch, __u64 bias, __u64 name, __u64 dynamic)
 {
 	struct library_record *record = bpf_ringbuf_reserve(&stack_ring, sizeof(*record), 0);
 
 	if (!record)
 		return 0;
 	record->kind = RECORD_LIBRARY;
-	record->space = space_id;
+	record->tracee = tracee_id;
 	record->epoch = epoch;
 	record->time_ns = bpf_ktime_get_ns();
 	record->bias = bias;
@@ -171,27 +171,27 @@ __noinline int send_library(__u32 space_id, __u32 epoch, __u64 bias, __u64 name,
 	return 0;
 }
 
-/* A process can load a library, allocate and exit before the loader has read its mappings. */
-static __always_inline void send_new_libraries(struct space_state *space)
+/* A process can load a library, allocate and exit before the tracer has read its mappings. */
+static __always_inline void send_new_libraries(struct tracee_state *tracee)
 {
-	__u64 last = 0, next = read_user_word(space->loader_state - STATE_AFTER_MAP);
-	__u32 known = space->libraries;
+	__u64 last = 0, next = read_user_word(tracee->loader_state - STATE_AFTER_MAP);
+	__u32 known = tracee->libraries;
 
 	/* Counted in the map, where the verifier does not follow each value through the next loop.
 	 */
-	space->libraries = 0;
+	tracee->libraries = 0;
 	for (int i = 0; next && i < MAX_LIBRARIES; i++) {
 		last = next;
 		next = read_user_word(last + __builtin_offsetof(struct link, next));
-		__sync_fetch_and_add(&space->libraries, 1);
+		__sync_fetch_and_add(&tracee->libraries, 1);
 	}
-	__sync_fetch_and_add(&space->libraries_read, space->libraries);
-	for (__u32 i = 0; i < MAX_NEW_LIBRARIES && space->libraries - i > known; i++) {
+	__sync_fetch_and_add(&tracee->libraries_read, tracee->libraries);
+	for (__u32 i = 0; i < MAX_NEW_LIBRARIES && tracee->libraries - i > known; i++) {
 		struct link link;
 
 		if (bpf_probe_read_user(&link, sizeof(link), (const void *)last))
 			break;
-		send_library(space->id, space->epoch, link.bias, link.name, link.dynamic);
+		send_library(tracee->id, tracee->epoch, link.bias, link.name, link.dynamic);
 		last = link.previous;
 	}
 }
@@ -202,22 +202,22 @@ int on_loader(struct pt_regs *regs)
 {
 	struct task_struct *task = current_task();
 	__u32 pid = pid_of(task), state = RT_CONSISTENT;
-	struct space_state *space = space_of(pid);
+	struct tracee_state *tracee = tracee_of(pid);
 
-	if (!space || space->execed)
+	if (!tracee || tracee->execed)
 		return 0;
-	__sync_fetch_and_add(&space->loader_traps, 1);
-	bpf_probe_read_user(&state, sizeof(state), (const void *)space->loader_state);
+	__sync_fetch_and_add(&tracee->loader_traps, 1);
+	bpf_probe_read_user(&state, sizeof(state), (const void *)tracee->loader_state);
 	/* The unmapping gets an epoch of its own, so that no epoch has two files at one address. */
-	if (state == RT_DELETE || space->unloading)
-		__sync_fetch_and_add(&space->epoch, 1);
-	space->unloading = state == RT_DELETE;
+	if (state == RT_DELETE || tracee->unloading)
+		__sync_fetch_and_add(&tracee->epoch, 1);
+	tracee->unloading = state == RT_DELETE;
 	if (state != RT_CONSISTENT)
 		return 0;
 	if (settings.native_stacks)
-		send_new_libraries(space);
-	__sync_fetch_and_add(&space->loader_calls, 1);
-	hold(task, space);
+		send_new_libraries(tracee);
+	__sync_fetch_and_add(&tracee->loader_calls, 1);
+	hold(task, tracee);
 	hint(pid);
 	return 0;
 }
@@ -227,12 +227,12 @@ SEC("iter/task")
 int find_host_pids(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
-	struct space_state *space;
+	struct tracee_state *tracee;
 
 	if (!task)
 		return 0;
-	space = space_of(pid_of(task));
-	if (space)
-		space->host_pid = BPF_CORE_READ(task, tgid);
+	tracee = tracee_of(pid_of(task));
+	if (tracee)
+		tracee->host_pid = BPF_CORE_READ(task, tgid);
 	return 0;
 }

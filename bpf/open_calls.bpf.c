@@ -22,7 +22,7 @@ struct {
 
 static __always_inline __u64 mark_of(const struct thread *thread, __u64 cfa, __u64 return_address)
 {
-	return unwind_mix(unwind_mix(unwind_mix(thread->space) ^ cfa) ^ return_address);
+	return unwind_mix(unwind_mix(unwind_mix(thread->tracee) ^ cfa) ^ return_address);
 }
 
 static __always_inline __u64 *place_of(__u64 mark)
@@ -94,13 +94,13 @@ static __always_inline int can_enclose(const struct call *outer, __u64 row_index
 __noinline int review_call(__u32 index, __u64 cfa, __u64 return_address, __u64 row, __u64 pc)
 {
 	struct thread *thread = find_thread();
-	const struct space_state *space = thread ? find_space(thread->space) : NULL;
+	const struct tracee_state *tracee = thread ? find_tracee(thread->tracee) : NULL;
 	const struct call *call;
 
-	if (!space)
+	if (!tracee)
 		return 0;
 	call = call_at(thread, index);
-	if (is_void(space, call))
+	if (is_void(tracee, call))
 		return close_call(index);
 	if (call->cfa < cfa)
 		set_aside(thread, index);
@@ -211,13 +211,13 @@ static __always_inline int hides(const struct call *outer, const struct call *ca
 __noinline int hides_at(__u32 index, __u64 row, __u64 sp, __u64 fp)
 {
 	struct thread *thread = find_thread();
-	const struct space_state *space = thread ? find_space(thread->space) : NULL;
+	const struct tracee_state *tracee = thread ? find_tracee(thread->tracee) : NULL;
 	const struct call *outer;
 
-	if (!space || !is_open(thread, index % MAX_OPEN_CALLS))
+	if (!tracee || !is_open(thread, index % MAX_OPEN_CALLS))
 		return 0;
 	outer = call_at(thread, index);
-	return !is_void(space, outer) && hides_row(outer, row_at(row)) &&
+	return !is_void(tracee, outer) && hides_row(outer, row_at(row)) &&
 	       outer->cfa - sp <= MAX_NESTING_BYTES &&
 	       (outer->cfa == sp || is_running(outer->cfa, outer->return_address, fp));
 }
@@ -338,7 +338,7 @@ __noinline int is_returning(__u32 index, __u64 link)
 __noinline int find_returning(__u64 cfa, __u64 link)
 {
 	struct thread *thread = find_thread();
-	struct space_state *space;
+	struct tracee_state *tracee;
 	const struct call *call;
 	__u64 latest = 0;
 
@@ -355,9 +355,9 @@ __noinline int find_returning(__u64 cfa, __u64 link)
 		       is_returning(latest % MAX_OPEN_CALLS, link)))
 		return latest % MAX_OPEN_CALLS;
 
-	space = thread->has_forgotten ? find_space(thread->space) : NULL;
-	if (space &&
+	tracee = thread->has_forgotten ? find_tracee(thread->tracee) : NULL;
+	if (tracee &&
 	    clear_mark(thread, cfa, current_return_address(cfa, link) & settings.code_address_mask))
-		count_loss(space, LOSS_NESTING_TOO_DEEP);
+		count_loss(tracee, LOSS_NESTING_TOO_DEEP);
 	return NO_CALL;
 }

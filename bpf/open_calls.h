@@ -18,11 +18,11 @@ static __always_inline const volatile struct row_spec *row_at(__u64 index)
 	return &settings.rows[index % MAX_ROWS];
 }
 
-static __always_inline int is_void(const struct space_state *space, const struct call *call)
+static __always_inline int is_void(const struct tracee_state *tracee, const struct call *call)
 {
 	__u64 provider = row_at(call->own.row)->provider;
 
-	return call->generation < space->oldest_generation[provider % MAX_PROVIDERS];
+	return call->generation < tracee->oldest_generation[provider % MAX_PROVIDERS];
 }
 
 /* Another tool's uretprobe may have replaced either of them. */

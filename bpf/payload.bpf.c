@@ -113,7 +113,7 @@ __noinline int claim_message(void)
 __noinline int send_with_payload(__u32 index, __u32 kind, __u64 stack)
 {
 	struct thread *thread = find_thread();
-	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	struct tracee_state *tracee = thread ? find_tracee(thread->tracee) : NULL;
 	const volatile struct row_spec *row;
 	struct message *message;
 	struct call *call, *outer;
@@ -121,7 +121,7 @@ __noinline int send_with_payload(__u32 index, __u32 kind, __u64 stack)
 	__u64 size;
 	__u32 slot, read_count;
 
-	if (!space)
+	if (!tracee)
 		return 1;
 	slot = claim_message();
 	message = bpf_map_lookup_elem(&messages, &slot);
@@ -138,7 +138,7 @@ __noinline int send_with_payload(__u32 index, __u32 kind, __u64 stack)
 	message->record.time_ns = bpf_ktime_get_ns();
 	message->record.kind = kind;
 	message->record.code = 0;
-	message->record.losses = space->losses;
+	message->record.losses = tracee->losses;
 	message->record.stack = stack;
 	message->size = 0;
 	read_count = row->flags & ROW_SPANS && kind != RECORD_ENTERED ? 0 : row->read_count;

@@ -1,5 +1,5 @@
 /* Sends a new Python stack, and before it the bytes of each code object that is new. They must go
- * now: the object may be dead, and its process gone, by the time that the loader looks.
+ * now: the object may be dead, and its process gone, by the time that the tracer looks.
  */
 #include "python_walk.h"
 
@@ -20,7 +20,7 @@ static __always_inline __u64 *known_slot(__u64 id)
 	return bpf_map_lookup_elem(&python_known, &index);
 }
 
-/* Returns how many bytes it dealt with, or -1. A page that is not resident is left to the loader.
+/* Returns how many bytes it dealt with, or -1. A page that is not resident is left to the tracer.
  */
 __noinline int send_piece(__u32 slot, __u64 address, __u64 end)
 {
@@ -90,7 +90,7 @@ __noinline int send_code(__u32 slot, __u64 index)
 	generation = generation_of(record.address);
 	if (!generation)
 		return -1;
-	record.space = walk->stack.space;
+	record.tracee = walk->stack.tracee;
 	record.generation = *generation;
 	record.id = unwind_mix(unwind_mix(walk->python.salt + record.address) ^ record.generation);
 	known = known_slot(record.id);
@@ -98,7 +98,7 @@ __noinline int send_code(__u32 slot, __u64 index)
 		return 0;
 
 	walk->piece.kind = RECORD_PYTHON_PIECE;
-	walk->piece.space = record.space;
+	walk->piece.tracee = record.tracee;
 	walk->piece.id = record.id;
 	if (send_code_bytes(slot, &walk->python.layout, record.address) ||
 	    bpf_ringbuf_output(&stack_ring, &record, sizeof(record), BPF_RB_NO_WAKEUP))

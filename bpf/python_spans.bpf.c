@@ -18,13 +18,13 @@ static __always_inline int send_span(enum span_kind kind, __u32 max_depth, __u64
 	struct task_struct *task = current_task();
 	struct python_state *python;
 
-	record.space = running_space(pid_of(task));
-	python = find_python(record.space);
+	record.tracee = running_tracee(pid_of(task));
+	python = find_python(record.tracee);
 	if (!python)
 		return 0;
 	count_interpreter_trap();
 	record.tid = tid_of(task);
-	record.stack = walk_python(record.space, 0, max_depth, salt);
+	record.stack = walk_python(record.tracee, 0, max_depth, salt);
 	record.lost = *(volatile __u32 *)&python->spans_lost;
 	if (record.stack == PYTHON_STACK_LOST ||
 	    (record.stack &&

@@ -112,9 +112,9 @@ __noinline int claim_python_slot(void)
 	return scratch_claim(&python_walks);
 }
 
-__noinline __u64 walk_python(__u32 space, __u64 native, __u32 max_depth, __u64 salt)
+__noinline __u64 walk_python(__u32 tracee, __u64 native, __u32 max_depth, __u64 salt)
 {
-	const struct python_state *python = find_python(space);
+	const struct python_state *python = find_python(tracee);
 	struct python_walk *walk;
 	__u64 id;
 	int slot;
@@ -128,7 +128,7 @@ __noinline __u64 walk_python(__u32 space, __u64 native, __u32 max_depth, __u64 s
 	walk->python = *python;
 	walk->python.salt ^= salt;
 	walk->max_depth = max_depth;
-	walk->stack.space = space;
+	walk->stack.tracee = tracee;
 	walk->stack.native = native;
 	id = walk_in_slot(walk, slot);
 	unclaim(&walk->users);

@@ -43,7 +43,7 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, MAX_SPACES);
+	__uint(max_entries, MAX_TRACEES);
 	__type(key, __u32);
 	__type(value, struct python_state);
 } pythons SEC(".maps") __weak;
@@ -63,19 +63,19 @@ int publish_python_stack(__u32 slot);
 /* Returns the id of @native joined with the current thread's Python frames; @native itself if there
  * are none; or PYTHON_STACK_LOST. Stacks of different @salt share no code object.
  */
-__u64 walk_python(__u32 space, __u64 native, __u32 max_depth, __u64 salt);
+__u64 walk_python(__u32 tracee, __u64 native, __u32 max_depth, __u64 salt);
 
 static __always_inline struct python_walk *python_walk_at(__u32 slot)
 {
 	return bpf_map_lookup_elem(&python_walks, &slot);
 }
 
-static __always_inline struct python_state *find_python(__u32 space)
+static __always_inline struct python_state *find_python(__u32 tracee)
 {
-	__u32 slot = space % MAX_SPACES;
+	__u32 slot = tracee % MAX_TRACEES;
 	struct python_state *python = bpf_map_lookup_elem(&pythons, &slot);
 
-	return python && space && python->space == space ? python : NULL;
+	return python && tracee && python->tracee == tracee ? python : NULL;
 }
 
 static __always_inline __u64 *generation_of(__u64 code)

@@ -5,8 +5,8 @@
 
 #define LEVEL_CHECK_BYTES 1024
 
-/* A wake-up costs an interrupt, so the loader gets one only when the ring has filled to a level,
- * and a thread asks for the level only now and then. The loader's timer covers the rest.
+/* A wake-up costs an interrupt, so the tracer gets one only when the ring has filled to a level,
+ * and a thread asks for the level only now and then. The tracer's timer covers the rest.
  */
 static __always_inline __u64 wake_flag(struct thread *thread, __u64 record_size)
 {
@@ -31,7 +31,7 @@ static __always_inline void fill_record(struct call_record *record, struct threa
 	record->row = outcome->row;
 	record->outer_row = outer->own.row;
 	record->unsampled = call->unsampled;
-	record->space = thread->space;
+	record->tracee = thread->tracee;
 	record->tid = thread->tid;
 	record->outer_size = outer->own.operands[OPERAND_SIZE];
 	__builtin_memcpy(record->operands, outcome->operands, sizeof(record->operands));

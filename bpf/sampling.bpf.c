@@ -52,7 +52,7 @@ __noinline int sample_release(__u32 index)
 	row = row_at(call->own.row);
 	if (row->sampling == SAMPLE_EXEMPT || !is_release(row, call))
 		return 1;
-	key = (struct sample_key){ call->own.operands[OPERAND_ADDRESS], thread->space,
+	key = (struct sample_key){ call->own.operands[OPERAND_ADDRESS], thread->tracee,
 				   row->keyspace };
 	layer = bpf_map_lookup_elem(&sampled, &key);
 	if (!layer)
@@ -66,12 +66,12 @@ __noinline int sample_release(__u32 index)
 __noinline int count_unsent(__u32 index)
 {
 	struct thread *thread = find_thread();
-	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	struct tracee_state *tracee = thread ? find_tracee(thread->tracee) : NULL;
 	const volatile struct row_spec *row;
 	const struct call *call;
 	__u64 keyspace;
 
-	if (!space)
+	if (!tracee)
 		return 0;
 	call = call_at(thread, index);
 	row = row_at(call->own.row);
@@ -80,8 +80,8 @@ __noinline int count_unsent(__u32 index)
 	if (keyspace >= MAX_KEYSPACES || row->sampling == SAMPLE_EXEMPT || call->unsampled ||
 	    !new_block(row, call))
 		return 0;
-	__sync_fetch_and_add(&space->unsent[keyspace].count, 1);
-	__sync_fetch_and_add(&space->unsent[keyspace].bytes, size_of(row, call));
+	__sync_fetch_and_add(&tracee->unsent[keyspace].count, 1);
+	__sync_fetch_and_add(&tracee->unsent[keyspace].bytes, size_of(row, call));
 	return 0;
 }
 
@@ -94,19 +94,19 @@ static __always_inline int is_picked(const volatile struct row_spec *row, const 
 __noinline int sample_outcome(__u32 index, int failed)
 {
 	struct thread *thread = find_thread();
-	struct space_state *space = thread ? find_space(thread->space) : NULL;
+	struct tracee_state *tracee = thread ? find_tracee(thread->tracee) : NULL;
 	const volatile struct row_spec *row;
 	struct sample_key key;
 	struct call *call;
 	__u32 layer;
 
-	if (!space)
+	if (!tracee)
 		return 0;
 	call = call_at(thread, index);
 	row = row_at(call->own.row);
 	if (row->sampling == SAMPLE_EXEMPT)
 		return 1;
-	key = (struct sample_key){ call->own.operands[OPERAND_ADDRESS], thread->space,
+	key = (struct sample_key){ call->own.operands[OPERAND_ADDRESS], thread->tracee,
 				   row->keyspace };
 	if (row->sampling == SAMPLE_MOVED && !new_block(row, call) && size_of(row, call))
 		failed = 1;
@@ -121,7 +121,7 @@ __noinline int sample_outcome(__u32 index, int failed)
 	if (is_picked(row, call)) {
 		if (!bpf_map_update_elem(&sampled, &key, &layer, BPF_ANY))
 			return 1;
-		count_loss(space, LOSS_SAMPLE_TABLE_FULL);
+		count_loss(tracee, LOSS_SAMPLE_TABLE_FULL);
 	}
 	count_unsent(index);
 	call->unsampled = 1;

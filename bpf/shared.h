@@ -15,10 +15,10 @@
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, MAX_SPACES);
+	__uint(max_entries, MAX_TRACEES);
 	__type(key, __u32);
-	__type(value, struct space_state);
-} spaces SEC(".maps") __weak;
+	__type(value, struct tracee_state);
+} tracees SEC(".maps") __weak;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -33,13 +33,13 @@ extern struct control control;
 
 /* The number of a `struct pid` in the tracer's namespace; 0 if it has none there. */
 int namespace_id(__u64 pid_address);
-/* The id of the space that the process @pid is running in, or 0. */
-__u32 running_space(__u32 pid);
+/* The id of the tracee that the process @pid is running in, or 0. */
+__u32 running_tracee(__u32 pid);
 /* Both count a trap against the current process's budget. */
 int count_stray_trap(void);
 int count_interpreter_trap(void);
 /* Returns the id of the current thread's native stack, or 0. For take_stack(). */
-__u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
+__u64 take_native_stack(__u64 tracee_and_tid, __u64 pc, __u64 return_address, __u64 cfa, __u64 fp);
 
 /* With --sample-bytes, for the current thread's call at @index: whether a release that has just
  * begun is to be announced, and whether a call's outcome is to be sent.
@@ -71,19 +71,19 @@ static __always_inline __u32 pid_of(struct task_struct *task)
 	return namespace_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
-static __always_inline struct space_state *find_space(__u32 id)
+static __always_inline struct tracee_state *find_tracee(__u32 id)
 {
-	__u32 slot = id % MAX_SPACES;
-	struct space_state *space = bpf_map_lookup_elem(&spaces, &slot);
+	__u32 slot = id % MAX_TRACEES;
+	struct tracee_state *tracee = bpf_map_lookup_elem(&tracees, &slot);
 
-	return space && id && space->id == id ? space : NULL;
+	return tracee && id && tracee->id == id ? tracee : NULL;
 }
 
-static __always_inline void count_loss(struct space_state *space, enum loss_cause cause)
+static __always_inline void count_loss(struct tracee_state *tracee, enum loss_cause cause)
 {
-	__sync_fetch_and_add(&space->lost[cause], 1);
+	__sync_fetch_and_add(&tracee->lost[cause], 1);
 	if (cause < LOSS_STACK_OVERFLOW)
-		__sync_fetch_and_add(&space->losses, 1);
+		__sync_fetch_and_add(&tracee->losses, 1);
 }
 
 /* The address that another tool's pending uretprobe puts in place of a return address. */

@@ -1,4 +1,4 @@
-/* Walks the native stack by the rules that the loader has learnt so far, and names it by a hash.
+/* Walks the native stack by the rules that the tracer has learnt so far, and names it by a hash.
  * A stack is sent once.
  */
 #include "stack_memo.h"
@@ -172,8 +172,8 @@ static __always_inline long send_stack(struct stack_record *stack, __u64 wake)
 	return bpf_ringbuf_output(&stack_ring, stack, size, wake);
 }
 
-/* Returns the stack's id, or 0 if the loader will not get it. */
-static __always_inline __u64 publish(struct walk *walk, __u32 slot, struct space_state *space)
+/* Returns the stack's id, or 0 if the tracer will not get it. */
+static __always_inline __u64 publish(struct walk *walk, __u32 slot, struct tracee_state *tracee)
 {
 	struct stack_record *stack = &walk->stack;
 	__u64 *known;
@@ -186,11 +186,11 @@ static __always_inline __u64 publish(struct walk *walk, __u32 slot, struct space
 		stack->id |= STACK_ID_ONCE;
 		walk->pages_sent = 0;
 		overflow = send_pages(slot, stack->cursor.sp);
-		/* Until the loader has learnt these rules, every such call sends pages. */
+		/* Until the tracer has learnt these rules, every such call sends pages. */
 		if (send_stack(stack, BPF_RB_FORCE_WAKEUP))
 			return 0;
 		if (overflow)
-			count_loss(space, LOSS_STACK_OVERFLOW);
+			count_loss(tracee, LOSS_STACK_OVERFLOW);
 		return stack->id;
 	}
 
@@ -206,7 +206,7 @@ static __always_inline __u64 publish(struct walk *walk, __u32 slot, struct space
 	return stack->id;
 }
 
-static __always_inline __u64 walk_stack(struct walk *walk, __u32 slot, struct space_state *space,
+static __always_inline __u64 walk_stack(struct walk *walk, __u32 slot, struct tracee_state *tracee,
 					__u64 pc, __u64 return_address)
 {
 	struct stack_record *stack = &walk->stack;
@@ -222,34 +222,34 @@ static __always_inline __u64 walk_stack(struct walk *walk, __u32 slot, struct sp
 	for (int i = 0; i < MAX_FRAMES / FRAMES_PER_CALL && status == WALK_RUNNING; i++)
 		status = walk_frames(slot);
 	stack->status = status;
-	return publish(walk, slot, space);
+	return publish(walk, slot, tracee);
 }
 
-__noinline __u64 take_native_stack(__u64 space_and_tid, __u64 pc, __u64 return_address, __u64 cfa,
+__noinline __u64 take_native_stack(__u64 tracee_and_tid, __u64 pc, __u64 return_address, __u64 cfa,
 				   __u64 fp)
 {
-	struct space_state *space = find_space(space_and_tid >> 32);
+	struct tracee_state *tracee = find_tracee(tracee_and_tid >> 32);
 	struct walk *walk;
 	__u64 id = 0;
 	int slot;
 
-	if (!space)
+	if (!tracee)
 		return 0;
 	slot = scratch_claim(&walks);
 	walk = walk_at(slot);
 	if (walk) {
-		walk->stack.space = space_and_tid >> 32;
-		walk->stack.tid = (__u32)space_and_tid;
-		walk->stack.epoch = space->epoch;
-		walk->salt = epoch_salt(space->salt, walk->stack.epoch);
+		walk->stack.tracee = tracee_and_tid >> 32;
+		walk->stack.tid = (__u32)tracee_and_tid;
+		walk->stack.epoch = tracee->epoch;
+		walk->salt = epoch_salt(tracee->salt, walk->stack.epoch);
 		walk->start =
 			unwind_mix(unwind_mix(unwind_mix(walk->salt ^ pc) ^ return_address) ^ cfa);
 		walk->first_sp = cfa;
 		walk->first_fp = fp;
-		id = recall_stack(walk, slot) ?: walk_stack(walk, slot, space, pc, return_address);
+		id = recall_stack(walk, slot) ?: walk_stack(walk, slot, tracee, pc, return_address);
 		unclaim(&walk->users);
 	}
 	if (!id)
-		count_loss(space, LOSS_STACK_OVERFLOW);
+		count_loss(tracee, LOSS_STACK_OVERFLOW);
 	return id;
 }

@@ -1,4 +1,4 @@
-/* Sends the raw bytes of a stack that has met an address without a rule. From them the loader both
+/* Sends the raw bytes of a stack that has met an address without a rule. From them the tracer both
  * finishes this stack and learns the rules for the next.
  */
 #include "native_walk.h"
@@ -33,7 +33,7 @@ __noinline int send_page(__u32 slot, __u64 page, __u64 top)
 	    bpf_probe_read_user(record->words, size, (const void *)record->address))
 		return PAGES_GO_ON;
 	record->kind = RECORD_STACK_PAGE;
-	record->space = walk->stack.space;
+	record->tracee = walk->stack.tracee;
 	record->tid = walk->stack.tid;
 	record->id = walk->stack.id;
 	walk->pages_sent++;

@@ -1,6 +1,6 @@
 /* Mappings that a program makes by a system call of its own, past the C library's functions.
  *
- * These tracepoints run for every system call on the machine. So the loader attaches them only
+ * These tracepoints run for every system call on the machine. So the tracer attaches them only
  * while some process's mappings are traced, and they test the call's number before all else. They
  * keep no state: the kernel still has the arguments when the call ends.
  */
@@ -20,16 +20,16 @@ static __always_inline __u32 call_numbered(long number)
 	return number == NR_MUNMAP ? CALL_MUNMAP : SYSTEM_CALL_COUNT;
 }
 
-static __always_inline struct space_state *watched_space(const volatile struct row_spec *row)
+static __always_inline struct tracee_state *watched_tracee(const volatile struct row_spec *row)
 {
-	struct space_state *space = find_space(running_space(pid_of(current_task())));
+	struct tracee_state *tracee = find_tracee(running_tracee(pid_of(current_task())));
 	__u64 provider = row->provider;
 
-	if (!space || control.stopping || !space->system_calls ||
-	    space->system_calls > space->generation ||
-	    space->system_calls < space->oldest_generation[provider % MAX_PROVIDERS])
+	if (!tracee || control.stopping || !tracee->system_calls ||
+	    tracee->system_calls > tracee->generation ||
+	    tracee->system_calls < tracee->oldest_generation[provider % MAX_PROVIDERS])
 		return NULL;
-	return space;
+	return tracee;
 }
 
 static __always_inline __u64 operand_from(__u8 source, const __u64 *arguments, __u64 result)
@@ -43,12 +43,12 @@ static __always_inline __u64 operand_from(__u8 source, const __u64 *arguments, _
 }
 
 /* Returns non-zero if the ring is full. */
-__noinline int send_system_call(__u64 space_and_tid, __u64 row_and_kind, __u64 regs, __u64 result,
+__noinline int send_system_call(__u64 tracee_and_tid, __u64 row_and_kind, __u64 regs, __u64 result,
 				__u64 stack)
 {
 	const volatile struct row_spec *row = row_at(row_and_kind >> 8);
-	const struct space_state *space = find_space(space_and_tid >> 32);
-	__u32 losses = space ? *(const volatile __u32 *)&space->losses : 0;
+	const struct tracee_state *tracee = find_tracee(tracee_and_tid >> 32);
+	__u32 losses = tracee ? *(const volatile __u32 *)&tracee->losses : 0;
 	struct call_record *record = bpf_ringbuf_reserve(&call_ring, sizeof(*record), 0);
 	__u64 arguments[ARGUMENTS];
 
@@ -59,8 +59,8 @@ __noinline int send_system_call(__u64 space_and_tid, __u64 row_and_kind, __u64 r
 		.chain = NO_CALL,
 		.row = row_and_kind >> 8,
 		.outer_row = row_and_kind >> 8,
-		.space = space_and_tid >> 32,
-		.tid = (__u32)space_and_tid,
+		.tracee = tracee_and_tid >> 32,
+		.tid = (__u32)tracee_and_tid,
 		.losses = losses,
 		.code = (__u8)row_and_kind == RECORD_FAILED ? -1 : 0,
 		.time_ns = bpf_ktime_get_ns(),
@@ -78,25 +78,25 @@ __noinline int send_system_call(__u64 space_and_tid, __u64 row_and_kind, __u64 r
 static __always_inline int report_system_call(const struct pt_regs *regs, __u32 call, __u8 kind,
 					      __u64 result)
 {
-	__u64 index = settings.system_call_rows + call, stack = 0, sp, fp, space_and_tid;
+	__u64 index = settings.system_call_rows + call, stack = 0, sp, fp, tracee_and_tid;
 	const volatile struct row_spec *row = row_at(index);
-	struct space_state *space = watched_space(row);
+	struct tracee_state *tracee = watched_tracee(row);
 
-	if (!space)
+	if (!tracee)
 		return 0;
 	sp = read_kernel_word(&regs->sp);
 	fp = read_kernel_word(&REG_FP(regs));
 	if (is_hidden(index, sp, fp))
 		return 0;
-	__sync_fetch_and_add(&space->cost_ns[row->provider % MAX_PROVIDERS], COST_NS);
-	space_and_tid = (__u64)space->id << 32 | tid_of(current_task());
+	__sync_fetch_and_add(&tracee->cost_ns[row->provider % MAX_PROVIDERS], COST_NS);
+	tracee_and_tid = (__u64)tracee->id << 32 | tid_of(current_task());
 	if (kind == RECORD_SUCCEEDED && row->flags & ROW_ALLOCATES) {
 		__u64 pc = read_kernel_word(&REG_PC(regs)), link = link_if_frameless(regs, pc);
 
-		stack = take_stack(space_and_tid, link ? pc : NO_FRAME, link ?: pc, sp, fp);
+		stack = take_stack(tracee_and_tid, link ? pc : NO_FRAME, link ?: pc, sp, fp);
 	}
-	if (send_system_call(space_and_tid, index << 8 | kind, (__u64)regs, result, stack))
-		count_loss(space, LOSS_RING_FULL);
+	if (send_system_call(tracee_and_tid, index << 8 | kind, (__u64)regs, result, stack))
+		count_loss(tracee, LOSS_RING_FULL);
 	return 0;
 }
 

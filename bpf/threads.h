@@ -61,7 +61,7 @@ struct thread {
 	};
 	__u32 pid;
 	__u32 tid;
-	__u32 space;
+	__u32 tracee;
 	__u32 open;   /* the slots of `calls` that are in use, as a mask */
 	__u32 seeing; /* those of them that have SITE_SEES_RETURN */
 	__u32 has_forgotten;

@@ -1,4 +1,4 @@
-/* The maps and settings through which the loader steers BPF. Process and thread ids are those of
+/* The maps and settings through which the tracer steers BPF. Process and thread ids are those of
  * the tracer's PID namespace.
  */
 #pragma once
@@ -8,7 +8,7 @@
 #define MAX_ROWS 512
 #define MAX_READS 512
 #define MAX_ROW_READS 64
-#define MAX_SPACES 4096
+#define MAX_TRACEES 4096
 #define MAX_SITES 65536
 #define MAX_SAMPLED_BLOCKS 262144
 #define MAX_KEYSPACES 24
@@ -43,7 +43,7 @@ struct operand_spec {
 enum success_test {
 	SUCCESS_IF_ZERO, /* a 32-bit status */
 	SUCCESS_IF_NONNULL,
-	SUCCESS_AT_RETURN, /* whatever it returns is for the loader to judge */
+	SUCCESS_AT_RETURN, /* whatever it returns is for the tracer to judge */
 	SUCCESS_AT_ENTRY,  /* cannot fail, so it is reported at once if its return goes unseen */
 };
 
@@ -55,7 +55,7 @@ enum row_flag {
 		1 << 3,		/* the provider's calls that its file makes are its own business */
 	ROW_TOP_LAYER = 1 << 4, /* no other row's function jumps to it */
 	ROW_SIGNED_SIZE = 1 << 5, /* a negative size is a free, and gets no stack */
-	ROW_RAISES = 1 << 6, /* may mean that memory ran out: gets a stack, and wakes the loader */
+	ROW_RAISES = 1 << 6, /* may mean that memory ran out: gets a stack, and wakes the tracer */
 	ROW_SPANS = 1 << 7,  /* sends RECORD_ENTERED too, which then has the payload */
 };
 
@@ -148,7 +148,7 @@ struct moved_return {
 struct site {
 	union {
 		struct {
-			__u32 space;
+			__u32 tracee;
 			__u32 generation;
 		};
 		struct moved_return moved;
@@ -175,7 +175,7 @@ enum loss_cause {
 
 struct sample_key {
 	__u64 address;
-	__u32 space;
+	__u32 tracee;
 	__u32 keyspace;
 };
 
@@ -184,10 +184,10 @@ struct tally_pair {
 };
 
 /* One address space, from attach, fork or exec to exec or exit. The array is mapped into the
- * loader, and indexed by id modulo MAX_SPACES.
+ * tracer, and indexed by id modulo MAX_TRACEES.
  */
-struct space_state {
-	/* Written by the loader. */
+struct tracee_state {
+	/* Written by the tracer. */
 	__u32 id;
 	__u32 generation; /* sites up to this one are live, so a batch starts all at once */
 	__u64 salt;
@@ -204,7 +204,7 @@ struct space_state {
 	__u32 execed;
 	__u32 links_dead; /* the anchor has gone */
 	__u32 gap;	  /* and other threads ran on */
-	__u32 held;	  /* stopped until the loader has looked */
+	__u32 held;	  /* stopped until the tracer has looked */
 	__u32 unloading;
 	__u32 loader_calls;
 	__u32 host_pid;
@@ -213,7 +213,7 @@ struct space_state {
 	__u32 epoch;  /* changes when code is unmapped, which voids all rules and stack ids */
 	__u32 losses; /* the sum over the causes that put blocks in doubt */
 	__u32 lost[LOSS_CAUSE_COUNT];
-	/* The generation from which its raw system calls are reported, or 0. The loader's. */
+	/* The generation from which its raw system calls are reported, or 0. The tracer's. */
 	__u32 system_calls;
 	__u32 padding[6];
 
@@ -227,7 +227,7 @@ struct space_state {
 	__u64 stray_traps, interpreter_traps, loader_traps, libraries_read;
 	__u64 end_padding[4];
 };
-_Static_assert(sizeof(struct space_state) == 960, "space_state has hidden padding");
+_Static_assert(sizeof(struct tracee_state) == 960, "space_state has hidden padding");
 
 /* The system calls that have rows, in the order of those. */
 enum system_call {
@@ -240,7 +240,7 @@ enum system_call {
 /* Fixed between open and load. */
 struct settings {
 	__u64 code_address_mask; /* strips pointer authentication codes */
-	__u64 wake_level;	 /* bytes in the call ring at which the loader is woken early */
+	__u64 wake_level;	 /* bytes in the call ring at which the tracer is woken early */
 	__u64 stack_page_limit;	 /* bytes in the stack ring beyond which no raw page is sent */
 	__u64 sample_bytes;	 /* at most 2^32; 0 to send everything */
 	__u32 pid_namespace;	 /* the tracer's, as an inode number; 0 for the initial one */
@@ -257,7 +257,7 @@ struct control {
 	__u32 stopping; /* new calls are ignored; those under way still report */
 	__u32 hints_lost;
 	__u32 children_lost;
-	__u32 sites_version; /* the loader counts it up after each change to the sites */
-	__u32 wants_waking;  /* set by the loader, and cleared by the wake-up */
+	__u32 sites_version; /* the tracer counts it up after each change to the sites */
+	__u32 wants_waking;  /* set by the tracer, and cleared by the wake-up */
 	__u32 padding;
 };

@@ -1,4 +1,4 @@
-/* What BPF and the loader share about CPython.
+/* What BPF and the tracer share about CPython.
  *
  * A code object's address is reused as soon as it dies, often together with the addresses of its
  * name, file and line table, so nothing short of their text tells it from its predecessor. Hashing
@@ -62,9 +62,10 @@ struct python_layout {
 	__u16 padding;
 };
 
-/* One address space's interpreter. The array is mapped into the loader, and indexed as `spaces`. */
+/* One address space's interpreter. The array is mapped into the tracer, and indexed as `tracees`.
+ */
 struct python_state {
-	__u32 space; /* written last; 0 while deaths of code objects could go uncounted */
+	__u32 tracee; /* written last; 0 while deaths of code objects could go uncounted */
 	__u32 spans_lost;
 	__u64 salt;
 	__u64 runtime;
@@ -82,7 +83,7 @@ UNWIND_INLINE __u32 code_generation_index(__u64 code)
 struct python_piece_record {
 	__u8 kind;
 	__u8 padding[3];
-	__u32 space;
+	__u32 tracee;
 	__u64 id;
 	__u64 address;
 	__u8 bytes[PYTHON_PIECE_SIZE]; /* cut off after the last */
@@ -95,7 +96,7 @@ _Static_assert(sizeof(struct python_piece_record) == 4120, "python_piece_record 
 struct python_code_record {
 	__u8 kind;
 	__u8 padding[3];
-	__u32 space;
+	__u32 tracee;
 	__u64 id;
 	__u64 address;
 	__u64 generation;
@@ -115,7 +116,7 @@ struct python_stack_record {
 	__u8 kind;
 	__u8 truncated;
 	__u16 depth;
-	__u32 space;
+	__u32 tracee;
 	__u64 id;
 	__u64 native; /* 0 for none */
 	struct python_frame frames[MAX_PYTHON_FRAMES];
@@ -131,9 +132,9 @@ enum span_kind {
 /* Has a ring of its own, so that a flood of these costs no allocation and no stack. */
 struct span_record {
 	__u32 kind;
-	__u32 space;
+	__u32 tracee;
 	__u32 tid;
-	__u32 lost; /* the space's count just before this record took its place in the ring */
+	__u32 lost; /* the tracee's count just before this record took its place in the ring */
 	__u64 time_ns;
 	__u64 stack;
 };

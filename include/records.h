@@ -1,4 +1,4 @@
-/* What BPF sends to the loader. Three rings keep one kind of flood from costing another kind:
+/* What BPF sends to the tracer. Three rings keep one kind of flood from costing another kind:
  * calls, stacks, and hints that a process needs a look. Times are CLOCK_MONOTONIC.
  */
 #pragma once
@@ -12,8 +12,9 @@
 #define MAX_PAYLOAD 4096
 #define LAST_CODE_BIT 30
 #define STACK_PAGE_SIZE 4096
-#define NO_FRAME 0 /* for the probed instruction, where a walk starts in the middle of a function \
-		    */
+#define NO_FRAME                                                                         \
+	0 /* for the probed instruction, where a walk starts in the middle of a function \
+	   */
 
 enum record_kind {
 	RECORD_RELEASING = 1, /* a releasing call was entered: its address may be reused from now */
@@ -47,9 +48,9 @@ struct call_record {
 	__u16 row;	 /* the reporting call */
 	__u16 outer_row; /* the chain's first call */
 	__u16 unsampled; /* SAMPLE_MOVED: only its free is of interest */
-	__u32 space;
+	__u32 tracee;
 	__u32 tid;
-	__u32 losses; /* the space's count just before this record took its place in the ring */
+	__u32 losses; /* the tracee's count just before this record took its place in the ring */
 	__s32 code;
 	__u64 time_ns;
 	__u64 stack; /* 0 for none */
@@ -58,7 +59,7 @@ struct call_record {
 };
 _Static_assert(sizeof(struct call_record) == 80, "call_record has hidden padding");
 
-/* Set in the id of a stack that the loader has to finish. Such an id is used only once. */
+/* Set in the id of a stack that the tracer has to finish. Such an id is used only once. */
 #define STACK_ID_ONCE 1ULL
 
 enum walk_status {
@@ -85,7 +86,7 @@ struct stack_record {
 	__u8 kind;
 	__u8 status;
 	__u16 padding;
-	__u32 space;
+	__u32 tracee;
 	__u32 tid;
 	__u32 epoch;
 	__u64 id;
@@ -105,7 +106,7 @@ _Static_assert(sizeof(struct stack_record) == 1232, "stack_record has hidden pad
 struct stack_page_record {
 	__u8 kind;
 	__u8 padding[3];
-	__u32 space;
+	__u32 tracee;
 	__u32 tid;
 	__u32 padding2;
 	__u64 id;
@@ -114,11 +115,11 @@ struct stack_page_record {
 };
 _Static_assert(sizeof(struct stack_page_record) == 4128, "stack_page_record has hidden padding");
 
-/* From the dynamic loader's list, for a library that may be gone before the loader can look. */
+/* From the dynamic loader's list, for a library that may be gone before the tracer can look. */
 struct library_record {
 	__u8 kind;
 	__u8 padding[3];
-	__u32 space;
+	__u32 tracee;
 	__u32 epoch;
 	__u32 padding2;
 	__u64 time_ns;
@@ -128,7 +129,7 @@ struct library_record {
 };
 _Static_assert(sizeof(struct library_record) == 296, "library_record has hidden padding");
 
-/* What happened is in the process's space_state, so a lost hint costs only time. */
+/* What happened is in the process's tracee_state, so a lost hint costs only time. */
 struct hint_record {
 	__u32 pid;
 	__u32 padding;

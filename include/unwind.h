@@ -1,4 +1,4 @@
-/* The unwinder's one step and its rule table. BPF runs it on the live stack; the loader runs the
+/* The unwinder's one step and its rule table. BPF runs it on the live stack; the tracer runs the
  * same code on raw pages when BPF met an address that has no rule yet.
  */
 #pragma once
@@ -13,7 +13,7 @@
 #define RULES_PER_BUCKET 8
 
 /* A kernel hash map costs more per frame than all the rest, so rules live in an array that the
- * loader maps and writes without a lock. `check` is key ^ rule: a half-written entry matches
+ * tracer maps and writes without a lock. `check` is key ^ rule: a half-written entry matches
  * nothing. Nothing is ever deleted either; a new salt leaves the old entries unreachable.
  */
 struct rule_entry {
@@ -31,9 +31,9 @@ UNWIND_INLINE __u64 unwind_mix(__u64 value)
 	return value ^ (value >> 32);
 }
 
-UNWIND_INLINE __u64 epoch_salt(__u64 space_salt, __u32 epoch)
+UNWIND_INLINE __u64 epoch_salt(__u64 tracee_salt, __u32 epoch)
 {
-	return unwind_mix(space_salt + epoch);
+	return unwind_mix(tracee_salt + epoch);
 }
 
 UNWIND_INLINE __u64 rule_key(__u64 salt, __u64 pc)

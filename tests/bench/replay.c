@@ -27,7 +27,7 @@ struct replay {
 	struct output *output;
 	struct writer *writer;
 	struct model *model;
-	struct feed feed;
+	struct call_reader reader;
 	const struct stack *stacks[STACK_COUNT];
 	uint16_t alloc_row, free_row;
 	uint64_t allocated, freed, records, time_ns;
@@ -74,7 +74,7 @@ static void play(struct replay *replay, enum record_kind kind, uint16_t row, uin
 	registry__decode(&record, &op);
 	stream__advance(&replay->model->stream, record.time_ns);
 	op.stack = replay->stacks[block % STACK_COUNT];
-	registry__feed(&replay->feed, &record, sizeof(record), &op);
+	registry__take(&replay->reader, &record, sizeof(record), &op);
 	if (++replay->records % BATCH_RECORDS == 0 && output__is_backlogged(replay->output))
 		output__wait(replay->output);
 }
@@ -125,7 +125,7 @@ int main(void)
 		return 1;
 	replay.model = model__new(registry__vocabulary());
 	replay.writer = writer__new(&replay.model->stream, replay.output, &header);
-	replay.feed.books = books__new(replay.model, PID);
+	replay.reader.matcher = matcher__new(replay.model, PID);
 	for (uint64_t i = 0; i < STACK_COUNT; i++)
 		replay.stacks[i] = make_stack(&replay.model->stream.catalog, i);
 	writer__flush(replay.writer);

@@ -9,7 +9,7 @@
 #include "agent/attention.h"
 #include "agent/memory_cap.h"
 #include "agent/metrics.h"
-#include "model/books.h"
+#include "model/matcher.h"
 #include "providers/ascend_driver.h"
 #include "providers/cuda_driver.h"
 #include "providers/registry.h"
@@ -23,7 +23,7 @@
 
 static const struct block_kind hal = { &hal_type, "device", .device = 0 };
 static struct model *model;
-static struct books *books;
+static struct matcher *matcher;
 static struct node node;
 static uint64_t last_address;
 
@@ -32,11 +32,11 @@ static void announce(pid_t pid, const char *comm, const char *cgroup, bool exite
 	const struct process_note note = { exited, 1, comm, .cgroup = cgroup };
 
 	if (exited)
-		books__close(books, BLOCK_LEFT);
+		matcher__close(matcher, BLOCK_LEFT);
 	stream__note_process(&model->stream, model__process(model, pid), &note);
 	if (exited) {
 		model__end_process(model, pid, false);
-		books = books__new(model, PID);
+		matcher = matcher__new(model, PID);
 	}
 }
 
@@ -44,7 +44,7 @@ static int set_up(void **state)
 {
 	(void)state;
 	model = model__new(registry__vocabulary());
-	books = books__new(model, PID);
+	matcher = matcher__new(model, PID);
 	node = (struct node){ 0 };
 	node__follow(&node, &model->stream);
 	announce(PID, "server", "/", false);
@@ -54,7 +54,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	(void)state;
-	books__close(books, BLOCK_LIVE);
+	matcher__close(matcher, BLOCK_LIVE);
 	node__unfollow(&node);
 	model__free(model);
 	return 0;
@@ -69,8 +69,9 @@ static uint64_t allocate_in(const char *module, size_t offset, struct block_kind
 	const struct stack *stack =
 		catalog__stack(catalog, &(struct stack){ &frame, .native_count = 1 }, NULL);
 
-	books__succeed(books, &(struct operation){ ACTION_ALLOC, .key = ++last_address,
-						   .size = size, .kind = kind, .stack = stack });
+	matcher__succeed(matcher,
+			 &(struct operation){ ACTION_ALLOC, .key = ++last_address, .size = size,
+					      .kind = kind, .stack = stack });
 	return last_address;
 }
 
@@ -81,7 +82,7 @@ static uint64_t allocate(size_t offset, uint64_t size)
 
 static void release(uint64_t address)
 {
-	books__succeed(books, &(struct operation){ ACTION_FREE, .key = address, .kind = hal });
+	matcher__succeed(matcher, &(struct operation){ ACTION_FREE, .key = address, .kind = hal });
 }
 
 static void send_on(int device, const char *event, const char *type, const char *name,
@@ -91,7 +92,7 @@ static void send_on(int device, const char *event, const char *type, const char 
 				      .kind = { catalog__type(&model->stream.catalog, type),
 						.device = device } };
 
-	ledger__event(books__ledger(books), event_kind__parse(event), &op, &op.kind, attrs);
+	ledger__event(matcher__ledger(matcher), event_kind__parse(event), &op, &op.kind, attrs);
 }
 
 static void send(const char *event, const char *type, const char *name, const struct attrs *attrs)
@@ -133,7 +134,7 @@ static void test_a_loss_erases_nothing(void **state)
 	release(allocate(1, 100));
 	assert_line("live_bytes" HAL "} 250");
 	assert_int_equal(occurrences("function=\"libm.so+0x1\"} 200\n"), 2);
-	books__lose(books, (struct loss){ "ring_full", 1, .casts_doubt = true });
+	matcher__lose(matcher, (struct loss){ "ring_full", 1, .casts_doubt = true });
 	assert_line("live_bytes" HAL "} 250");
 	assert_line("peak_bytes" HAL "} 350");
 	assert_line("unknown_bytes_total" HAL "} 250");

@@ -16,7 +16,7 @@
 #define DESCRIPTOR 0x5000 /* any address but NULL */
 
 static struct model *model;
-static struct feed feed;
+static struct call_reader reader;
 static char lines[256];
 static uint32_t tid;
 
@@ -59,14 +59,14 @@ static int begin(void **state)
 	tid = 1;
 	model = model__new(registry__vocabulary());
 	stream__listen(&model->stream, &listener);
-	feed = (struct feed){ .books = books__new(model, 1) };
+	reader = (struct call_reader){ .matcher = matcher__new(model, 1) };
 	return 0;
 }
 
 static void assert_blocks(const char *expected)
 {
-	books__close(feed.books, BLOCK_LIVE);
-	feed__clear(&feed);
+	matcher__close(reader.matcher, BLOCK_LIVE);
+	call_reader__clear(&reader);
 	model__free(model);
 	assert_string_equal(lines, expected);
 }
@@ -80,7 +80,7 @@ static void deliver(const char *symbol, struct call_record *record, size_t size)
 		record->outer_row = ++record->row;
 	record->tid = tid;
 	assert_true(registry__decode(record, &op));
-	registry__feed(&feed, record, size, &op);
+	registry__take(&reader, record, size, &op);
 }
 
 #define send(record_kind, symbol, ...)                                                     \
@@ -141,7 +141,7 @@ static void sizes_that_would_wrap_a_total_are_losses(void **state)
 	send(RECORD_SUCCEEDED, "cuMemAllocPitch_v2", 4 * PAGE, 1, 2, HALF);
 	send(RECORD_SUCCEEDED, "rtMemPoolMallocAsync", 5 * PAGE, UINT64_MAX);
 	send(RECORD_SUCCEEDED, "pvalloc", 6 * PAGE, UINT64_MAX);
-	assert_int_equal(ledger__used(books__ledger(feed.books), &cuda_type, UNKNOWN_DEVICE),
+	assert_int_equal(ledger__used(matcher__ledger(reader.matcher), &cuda_type, UNKNOWN_DEVICE),
 			 2 * PAGE);
 	assert_blocks("impossible_size 1;impossible_size 1;impossible_size 1;impossible_size 1;"
 		      "impossible_size 1;left 1+2;");
@@ -149,16 +149,16 @@ static void sizes_that_would_wrap_a_total_are_losses(void **state)
 
 static void only_a_gap_in_cudas_own_calls_hides_a_threads_device(void **state)
 {
-	const struct ledger *ledger = books__ledger(feed.books);
+	const struct ledger *ledger = matcher__ledger(reader.matcher);
 
 	(void)state;
 	send(RECORD_SUCCEEDED, "cuCtxCreate_v2", 0x7000, 1);
-	books__lose_keyspaces(feed.books, "overhead_budget",
-			      provider_keyspaces(provider_bit(&torch_cuda_provider)));
+	matcher__lose_keyspaces(reader.matcher, "overhead_budget",
+				provider_keyspaces(provider_bit(&torch_cuda_provider)));
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", PAGE, PAGE);
 	assert_int_equal(ledger__used(ledger, &cuda_type, 1), PAGE);
 
-	books__lose_keyspaces(feed.books, "overhead_budget", 1U << cuda_memory_keys.number);
+	matcher__lose_keyspaces(reader.matcher, "overhead_budget", 1U << cuda_memory_keys.number);
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", 2 * PAGE, PAGE);
 	assert_int_equal(ledger__used(ledger, &cuda_type, UNKNOWN_DEVICE), PAGE);
 	send(RECORD_SUCCEEDED, "cuCtxSetCurrent", 0x7000);
@@ -260,7 +260,7 @@ static void an_end_after_a_loss_takes_no_older_name(void **state)
 
 	(void)state;
 	deliver("*RunOpApiV2*", &start.record, sizeof(start));
-	feed__forget_pending(&feed);
+	call_reader__forget_pending(&reader);
 	send(RECORD_SUCCEEDED, "*RunOpApiV2*", 0);
 	assert_blocks("ATEN_START Add;ATEN_END unnamed;");
 }

@@ -4,7 +4,7 @@
 #include "sandbox.h"
 
 #include "analysis/report.h"
-#include "model/books.h"
+#include "model/matcher.h"
 #include "providers/ascend_driver.h"
 #include "providers/registry.h"
 #include "render/views.h"
@@ -28,7 +28,7 @@ struct world {
 	struct habits habits;
 	uint64_t random, next_address;
 	struct model *model;
-	struct books *books[PROCESSES];
+	struct matcher *matcher[PROCESSES];
 	pid_t pids[PROCESSES], last_pid;
 	const struct stack *stacks[STACKS];
 };
@@ -75,25 +75,25 @@ static void note(struct world *world, size_t index, bool exited)
 static void start_process(struct world *world, size_t index)
 {
 	world->pids[index] = ++world->last_pid;
-	world->books[index] = books__new(world->model, world->pids[index]);
+	world->matcher[index] = matcher__new(world->model, world->pids[index]);
 	note(world, index, false);
 }
 
 static void replace_process(struct world *world, size_t index, bool execs)
 {
-	books__close(world->books[index], BLOCK_LEFT);
+	matcher__close(world->matcher[index], BLOCK_LEFT);
 	note(world, index, !execs);
 	if (execs) {
-		world->books[index] = books__new(world->model, world->pids[index]);
+		world->matcher[index] = matcher__new(world->model, world->pids[index]);
 		return;
 	}
 	model__end_process(world->model, world->pids[index], false);
 	start_process(world, index);
 }
 
-static void mark(struct books *books, const struct type *type, const char *text)
+static void mark(struct matcher *matcher, const struct type *type, const char *text)
 {
-	struct ledger *ledger = books__ledger(books);
+	struct ledger *ledger = matcher__ledger(matcher);
 	const struct operation op = { .name = text,
 				      .tid = 1,
 				      .kind = { type, .device = NO_DEVICE } };
@@ -112,7 +112,7 @@ static void mark(struct books *books, const struct type *type, const char *text)
 }
 
 /* Stack 0 leaks. The others reuse a few addresses, and now and then without a free. */
-static void call(struct world *world, struct books *books)
+static void call(struct world *world, struct matcher *matcher)
 {
 	static const struct block_kind kinds[] = {
 		{ &hal_type, "device", "CANN@APP", .device = 0, .host_device = NO_DEVICE },
@@ -130,7 +130,7 @@ static void call(struct world *world, struct books *books)
 				.address = address,
 				.sample_bytes = world->model->sample_bytes,
 				.kind = kinds[stack ? address / 0x1000 % ARRAY_SIZE(kinds) : 0] };
-	bool is_held = ledger__find(books__ledger(books), op.keyspace, address);
+	bool is_held = ledger__find(matcher__ledger(matcher), op.keyspace, address);
 
 	if (stack && (is_held ? !world->habits.loses || pick(world, 20) : !pick(world, 50))) {
 		op.action = ACTION_FREE;
@@ -140,34 +140,34 @@ static void call(struct world *world, struct books *books)
 		op.in_doubt = world->habits.loses && !pick(world, 200);
 	}
 	if (stack && !pick(world, 100))
-		books__fail(books, &op, 6);
+		matcher__fail(matcher, &op, 6);
 	else
-		books__succeed(books, &op);
+		matcher__succeed(matcher, &op);
 }
 
 static void act(struct world *world)
 {
 	struct stream *stream = &world->model->stream;
 	size_t index = pick(world, PROCESSES);
-	struct books *books = world->books[index];
+	struct matcher *matcher = world->matcher[index];
 	unsigned int what = pick(world, 3000);
 
 	stream__advance(stream, stream->now_ns + NS_PER_MS * (1 + pick(world, 9)));
 	if (what < 2 && index)
 		replace_process(world, index, what);
 	else if (what < 6 && index && world->habits.loses)
-		books__lose(books, (struct loss){ "ring_full", 2, true,
-						  .type = what % 2 ? &hal_type : NULL });
+		matcher__lose(matcher, (struct loss){ "ring_full", 2, true,
+						      .type = what % 2 ? &hal_type : NULL });
 	else if (what < 10 && world->habits.loses)
-		books__lose(books, (struct loss){ "stack_overflow", .count = 3 });
+		matcher__lose(matcher, (struct loss){ "stack_overflow", .count = 3 });
 	else if (what < 20)
-		mark(books, TYPE(MARK), "epoch");
+		mark(matcher, TYPE(MARK), "epoch");
 	else if (what < 50)
-		mark(books, TYPE(RANGE_START), what % 2 ? STEP_RANGE : "prefill");
+		mark(matcher, TYPE(RANGE_START), what % 2 ? STEP_RANGE : "prefill");
 	else if (what < 90)
-		mark(books, TYPE(RANGE_END), "Range end from id 1");
+		mark(matcher, TYPE(RANGE_END), "Range end from id 1");
 	else
-		call(world, books);
+		call(world, matcher);
 }
 
 static char *answer(struct report *report, const struct stream *stream)
@@ -238,7 +238,7 @@ static bool compare(uint64_t seed, struct habits habits)
 		stream__advance(stream,
 				stream->now_ns + 1 + (i == ASKINGS ? 3600 * NS_PER_SECOND : 0));
 		for (size_t j = 0; i == ASKINGS && j < PROCESSES; j++) {
-			books__close(world.books[j], BLOCK_LIVE);
+			matcher__close(world.matcher[j], BLOCK_LIVE);
 			model__end_process(world.model, world.pids[j], false);
 		}
 		times[i] = stream->now_ns + stream->epoch_offset;

@@ -187,7 +187,7 @@ static int free_table(void **state)
 	return 0;
 }
 
-static void a_rule_belongs_to_one_space_and_epoch(void **state)
+static void a_rule_belongs_to_one_tracee_and_epoch(void **state)
 {
 	uint64_t salt = epoch_salt(1000, 0), rule = PACK(UNWIND_SP, 16, -8, 0);
 
@@ -239,7 +239,7 @@ int main(void)
 		stack_test(never_stays_in_place_or_goes_down),
 		cmocka_unit_test(packs_offsets_up_to_their_limits),
 		cmocka_unit_test(restores_a_hijacked_return_by_its_frame),
-		table_test(a_rule_belongs_to_one_space_and_epoch),
+		table_test(a_rule_belongs_to_one_tracee_and_epoch),
 		table_test(a_full_bucket_drops_its_oldest_rule),
 		table_test(a_half_written_entry_matches_nothing),
 	};

@@ -50,7 +50,7 @@ struct budget {
 	uint64_t traced_ns, covered_ns, overhead_ns, run_ns;
 };
 
-/* Brings the books up to date. */
+/* Brings the budget up to date. */
 void budget__account(struct budget *budget, const struct budget_terms *terms,
 		     const struct usage *usage);
 /* Returns true if `suspended` has changed. @chance is random, from 0 to 1. */

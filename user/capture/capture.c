@@ -116,20 +116,20 @@ bool capture__follows(const struct capture *capture, pid_t pid)
 
 void capture__set_overhead(struct capture *capture, pid_t pid, double share)
 {
-	struct space *space = tracker__space(&capture->tracker, pid);
+	struct tracee *tracee = tracker__tracee(&capture->tracker, pid);
 
-	if (space)
-		space->share = share;
+	if (tracee)
+		tracee->share = share;
 }
 
 pid_t *capture__pids(const struct capture *capture, size_t *count)
 {
 	pid_t *pids = xcalloc(capture__process_count(capture), sizeof(*pids));
-	const struct space *space;
+	const struct tracee *tracee;
 	size_t cursor = 0;
 
-	for (*count = 0; (space = tracker__next_space(&capture->tracker, &cursor));)
-		pids[(*count)++] = space->pid;
+	for (*count = 0; (tracee = tracker__next_tracee(&capture->tracker, &cursor));)
+		pids[(*count)++] = tracee->pid;
 	return pids;
 }
 
@@ -140,23 +140,24 @@ size_t capture__process_count(const struct capture *capture)
 
 size_t capture__probed_count(const struct capture *capture)
 {
-	const struct space *space;
+	const struct tracee *tracee;
 	size_t cursor = 0, count = 0;
 
-	while ((space = tracker__next_space(&capture->tracker, &cursor)))
-		count += space__is_probed(space) || python__is_traced(space);
+	while ((tracee = tracker__next_tracee(&capture->tracker, &cursor)))
+		count += tracee__is_probed(tracee) || python__is_traced(tracee);
 	return count;
 }
 
 bool capture__next_stats(const struct capture *capture, size_t *cursor, struct process_stats *stats)
 {
-	const struct space *space;
+	const struct tracee *tracee;
 
-	while ((space = tracker__next_space(&capture->tracker, cursor)) && !space__is_probed(space))
+	while ((tracee = tracker__next_tracee(&capture->tracker, cursor)) &&
+	       !tracee__is_probed(tracee))
 		;
-	if (space)
-		space__get_stats(space, stats);
-	return space;
+	if (tracee)
+		tracee__get_stats(tracee, stats);
+	return tracee;
 }
 
 int capture__watch(struct capture *capture, int epoll_fd)
@@ -185,22 +186,22 @@ void capture__track(struct capture *capture)
 static void read_call(struct capture *capture, const struct call_record *record, size_t size)
 {
 	struct context *context = &capture->context;
-	struct space *space = space__find(context, record->space);
+	struct tracee *tracee = tracee__find(context, record->tracee);
 	struct operation op;
 
-	if (!space || size - sizeof(*record) > MAX_PAYLOAD || !registry__decode(record, &op))
+	if (!tracee || size - sizeof(*record) > MAX_PAYLOAD || !registry__decode(record, &op))
 		return;
-	if (space__was_blind(space, record->time_ns))
+	if (tracee__was_blind(tracee, record->time_ns))
 		return;
 	/* After the stop no free is seen, so only the ends of earlier ones count. */
 	if (capture->stop_ns && record->time_ns > capture->stop_ns && !op.announced)
 		return;
 	stream__advance(&context->model->stream, record->time_ns);
-	space__account_losses(space, record->losses);
-	op.in_doubt = record->losses != space->losses_seen;
+	tracee__account_losses(tracee, record->losses);
+	op.in_doubt = record->losses != tracee->losses_seen;
 	if (record->stack)
-		op.stack = stack_reader__find(space, record->stack);
-	registry__feed(&space->feed, record, size, &op);
+		op.stack = stack_reader__find(tracee, record->stack);
+	registry__take(&tracee->reader, record, size, &op);
 }
 
 bool capture__read(struct capture *capture)
@@ -240,43 +241,43 @@ void *capture__after_calls(struct capture *capture, void (*run)(void *argument),
 	return timeline__add(&capture->context.timeline, run, size);
 }
 
-struct feed *capture__feed(const struct capture *capture, pid_t pid)
+struct call_reader *capture__call_reader(const struct capture *capture, pid_t pid)
 {
-	struct space *oldest = NULL;
+	struct tracee *oldest = NULL;
 
-	for (size_t i = 0; i < MAX_SPACES; i++) {
-		struct space *space = capture->context.spaces[i];
+	for (size_t i = 0; i < MAX_TRACEES; i++) {
+		struct tracee *tracee = capture->context.tracees[i];
 
-		if (space && space->pid == pid && (!oldest || space->id < oldest->id))
-			oldest = space;
+		if (tracee && tracee->pid == pid && (!oldest || tracee->id < oldest->id))
+			oldest = tracee;
 	}
-	return oldest ? &oldest->feed : NULL;
+	return oldest ? &oldest->reader : NULL;
 }
 
 void capture__snapshot(struct capture *capture, const char *name)
 {
-	struct space *space;
+	struct tracee *tracee;
 	size_t cursor = 0;
 
-	while ((space = tracker__next_space(&capture->tracker, &cursor)))
-		if (space__is_probed(space) && !space->state->exited)
-			snapshot__take(space, name);
+	while ((tracee = tracker__next_tracee(&capture->tracker, &cursor)))
+		if (tracee__is_probed(tracee) && !tracee->state->exited)
+			snapshot__take(tracee, name);
 }
 
 void capture__restate(struct capture *capture, struct listener *writer)
 {
-	for (size_t i = 0; i < MAX_SPACES; i++)
-		if (capture->context.spaces[i])
-			space__restate(capture->context.spaces[i], writer);
+	for (size_t i = 0; i < MAX_TRACEES; i++)
+		if (capture->context.tracees[i])
+			tracee__restate(capture->context.tracees[i], writer);
 }
 
 static bool has_calls_under_way(const struct capture *capture)
 {
-	const struct space *space;
+	const struct tracee *tracee;
 	size_t cursor = 0;
 
-	while ((space = tracker__next_space(&capture->tracker, &cursor)))
-		if (!space->state->exited && books__has_calls_under_way(space->feed.books))
+	while ((tracee = tracker__next_tracee(&capture->tracker, &cursor)))
+		if (!tracee->state->exited && matcher__has_calls_under_way(tracee->reader.matcher))
 			return true;
 	return false;
 }

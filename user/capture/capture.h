@@ -40,7 +40,7 @@ bool capture__read(struct capture *capture);
 /* Calls @run once the calls made so far have been fed. Returns its argument: @size zeroed bytes. */
 void *capture__after_calls(struct capture *capture, void (*run)(void *argument), size_t size);
 /* Of the address space that @pid had at the calls which are being fed now; or NULL. */
-struct feed *capture__feed(const struct capture *capture, pid_t pid);
+struct call_reader *capture__call_reader(const struct capture *capture, pid_t pid);
 /* Queues a SNAPSHOT of each probed process. @name must be static. */
 void capture__snapshot(struct capture *capture, const char *name);
 /* Tells @writer of the processes and live blocks that the model has so far, for a trace that begins
@@ -49,6 +49,6 @@ void capture__snapshot(struct capture *capture, const char *name);
 void capture__restate(struct capture *capture, struct listener *writer);
 
 /* Ends the trace at this moment and starts removing the probes. After it, capture__read() must be
- * called until it returns false; that calls @before_end, which may be NULL, and closes the books.
+ * called until it returns false; that calls @before_end, which may be NULL, and closes the ledger.
  */
 void capture__stop(struct capture *capture, void (*before_end)(void *context), void *context);

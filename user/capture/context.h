@@ -20,8 +20,8 @@ struct context {
 	struct stack_reader *stack_reader;
 	struct native_growth *native_growth; /* NULL unless it may add providers */
 	struct trap_costs trap_costs;	     /* all 0 unless there is an overhead budget */
-	struct space *spaces[MAX_SPACES];
+	struct tracee *tracees[MAX_TRACEES];
 	struct intern warned_pythons; /* by path */
 	int window_timer;	      /* wakes the loop when a window's credit is due to run out */
-	uint32_t last_space_id;
+	uint32_t last_tracee_id;
 };

@@ -19,12 +19,12 @@ struct python {
 	struct links links, call_links;
 	struct spans spans;
 	bool is_waiting;     /* for a writer to leave the file */
-	uint32_t spans_lost; /* as many as are on the books */
+	uint32_t spans_lost; /* as many as are in the ledger */
 };
 
-static volatile struct python_state *state_of(const struct space *space)
+static volatile struct python_state *state_of(const struct tracee *tracee)
 {
-	return &space->context->programs.pythons[space->id % MAX_SPACES];
+	return &tracee->context->programs.pythons[tracee->id % MAX_TRACEES];
 }
 
 /* Unlike BPF, this can bring in a page. The count of deaths rises before an object's memory is
@@ -33,111 +33,111 @@ static volatile struct python_state *state_of(const struct space *space)
 static bool read_late(void *context, const struct python_code_record *code, uint64_t address,
 		      void *buffer, size_t size)
 {
-	const struct space *space = context;
-	const volatile __u64 *generations = space->context->programs.code_generations;
+	const struct tracee *tracee = context;
+	const volatile __u64 *generations = tracee->context->programs.code_generations;
 
-	return !proc__read_memory(space->tid, address, buffer, size) &&
+	return !proc__read_memory(tracee->tid, address, buffer, size) &&
 	       generations[code_generation_index(code->address)] == code->generation &&
-	       state_of(space)->space == space->id && !space->state->links_dead &&
-	       !space->state->execed && !space->state->exited;
+	       state_of(tracee)->tracee == tracee->id && !tracee->state->links_dead &&
+	       !tracee->state->execed && !tracee->state->exited;
 }
 
 /* A server's workers share one interpreter, and one line says it for all. */
-static void warn_once(struct space *space, const char *problem)
+static void warn_once(struct tracee *tracee, const char *problem)
 {
-	const char *path = module__path(space->python->module);
+	const char *path = module__path(tracee->python->module);
 	bool is_new;
 
-	intern__bytes(&space->context->warned_pythons, path, strlen(path), 0, &is_new);
+	intern__bytes(&tracee->context->warned_pythons, path, strlen(path), 0, &is_new);
 	if (is_new)
 		context__warn(
-			space->context, space->pid,
+			tracee->context, tracee->pid,
 			"pid %d: no Python stacks, because %s %s; native stacks are not affected",
-			space->pid, path, problem);
+			tracee->pid, path, problem);
 }
 
-static void watch_calls(struct space *space, const struct interpreter *interpreter)
+static void watch_calls(struct tracee *tracee, const struct interpreter *interpreter)
 {
-	struct python *python = space->python;
-	int err =
-		python_probes__watch_calls(space, python->module, interpreter, &python->call_links);
+	struct python *python = tracee->python;
+	int err = python_probes__watch_calls(tracee, python->module, interpreter,
+					     &python->call_links);
 
 	if (!err)
 		return;
 	/* Calls without their returns would pair up wrongly. */
 	links__close(&python->call_links);
 	if (err != -ESRCH && !links__may_retry(err))
-		context__warn(space->context, space->pid, "pid %d: no python_trace (%s); %s",
-			      space->pid, strerror(-err),
+		context__warn(tracee->context, tracee->pid, "pid %d: no python_trace (%s); %s",
+			      tracee->pid, strerror(-err),
 			      err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
 }
 
-static void start(struct space *space)
+static void start(struct tracee *tracee)
 {
-	struct python *python = space->python;
+	struct python *python = tracee->python;
 	const struct interpreter interpreter = interpreter__inspect(python->module);
 	const struct python_stacks_options options = { interpreter.version,
-						       &space->context->model->stream.catalog,
-						       &space->context->model->owners,
-						       space->unwinder,
+						       &tracee->context->model->stream.catalog,
+						       &tracee->context->model->owners,
+						       tracee->unwinder,
 						       read_late,
-						       space };
-	volatile struct python_state *state = state_of(space);
+						       tracee };
+	volatile struct python_state *state = state_of(tracee);
 	int err;
 
 	if (interpreter.problem) {
-		warn_once(space, interpreter.problem);
+		warn_once(tracee, interpreter.problem);
 		return;
 	}
-	err = python_probes__watch_code(space, python->module, &interpreter, &python->links);
+	err = python_probes__watch_code(tracee, python->module, &interpreter, &python->links);
 	python->is_waiting = links__may_retry(err);
 	if (err) {
 		if (err == -ETXTBSY)
-			warn_once(space, "is open for writing");
+			warn_once(tracee, "is open for writing");
 		else if (err != -ESRCH && !python->is_waiting)
-			warn_once(space, "cannot be probed");
+			warn_once(tracee, "cannot be probed");
 		return;
 	}
-	if (space->context->options.programs.python_trace)
-		watch_calls(space, &interpreter);
-	python_stacks__free(space->python_stacks);
-	space->python_stacks = python_stacks__new(&options);
+	if (tracee->context->options.programs.python_trace)
+		watch_calls(tracee, &interpreter);
+	python_stacks__free(tracee->python_stacks);
+	tracee->python_stacks = python_stacks__new(&options);
 	/* A new salt voids every id from before a time in which deaths went uncounted. */
-	state->salt = unwind_mix(space->state->salt + now_ns());
+	state->salt = unwind_mix(tracee->state->salt + now_ns());
 	state->runtime = interpreter.runtime + python->bias;
 	state->layout = interpreter.version.layout;
-	__atomic_store_n(&state->space, space->id, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&state->tracee, tracee->id, __ATOMIC_SEQ_CST);
 }
 
-bool python__is_waiting(const struct space *space)
+bool python__is_waiting(const struct tracee *tracee)
 {
-	return space->python && space->python->module && space->python->is_waiting;
+	return tracee->python && tracee->python->module && tracee->python->is_waiting;
 }
 
-bool python__is_traced(const struct space *space)
+bool python__is_traced(const struct tracee *tracee)
 {
-	return space->python && space->python->call_links.set;
+	return tracee->python && tracee->python->call_links.set;
 }
 
-static void account_lost_spans(struct space *space, uint32_t lost)
+static void account_lost_spans(struct tracee *tracee, uint32_t lost)
 {
-	struct python *python = space->python;
+	struct python *python = tracee->python;
 	const struct loss loss = { "python_trace", .count = lost - python->spans_lost };
 
 	if ((int32_t)loss.count <= 0)
 		return;
 	python->spans_lost = lost;
 	spans__flush(&python->spans);
-	ledger__lose(books__ledger(space->feed.books), loss);
+	ledger__lose(matcher__ledger(tracee->reader.matcher), loss);
 }
 
-static void read_span(struct space *space, const struct span_record *record)
+static void read_span(struct tracee *tracee, const struct span_record *record)
 {
-	const struct stack *stack = stack_reader__find(space, record->stack);
-	struct spans *spans = &space->python->spans;
+	const struct stack *stack = stack_reader__find(tracee, record->stack);
+	struct spans *spans = &tracee->python->spans;
 	pid_t tid = (pid_t)record->tid;
 
-	account_lost_spans(space, record->lost);
+	account_lost_spans(tracee, record->lost);
 	if (!stack)
 		spans__flush(spans);
 	else if (!stack->python_count)
@@ -159,67 +159,68 @@ bool python__read_spans(struct context *context, size_t limit)
 	size_t size;
 
 	for (; limit && (record = ring__next(ring, end, &size)); limit--) {
-		struct space *space = space__find(context, record->space);
+		struct tracee *tracee = tracee__find(context, record->tracee);
 
-		if (space && space->python)
-			read_span(space, record);
+		if (tracee && tracee->python)
+			read_span(tracee, record);
 	}
 	return !limit;
 }
 
-void python__stop(struct space *space)
+void python__stop(struct tracee *tracee)
 {
-	struct python *python = space->python;
+	struct python *python = tracee->python;
 
 	if (!python || !python->module)
 		return;
-	__atomic_store_n(&state_of(space)->space, 0, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&state_of(tracee)->tracee, 0, __ATOMIC_SEQ_CST);
 	links__drop(&python->links);
 	links__drop(&python->call_links);
 	module__release(python->module);
 	python->module = NULL;
 }
 
-static void free_python(struct space *space)
+static void free_python(struct tracee *tracee)
 {
-	python__read_spans(space->context, SIZE_MAX);
-	account_lost_spans(space, state_of(space)->spans_lost);
-	spans__flush(&space->python->spans);
-	python_stacks__free(space->python_stacks);
-	free(space->python);
+	python__read_spans(tracee->context, SIZE_MAX);
+	account_lost_spans(tracee, state_of(tracee)->spans_lost);
+	spans__flush(&tracee->python->spans);
+	python_stacks__free(tracee->python_stacks);
+	free(tracee->python);
 }
 
-void python__fit(struct space *space)
+void python__fit(struct tracee *tracee)
 {
-	const struct program_options *options = &space->context->options.programs;
-	struct python *python = space->python;
+	const struct program_options *options = &tracee->context->options.programs;
+	struct python *python = tracee->python;
 	const struct mapping *mapping = NULL;
 
-	if ((options->python_trace || (options->python_stacks && space__is_probed(space))) &&
-	    !(space->budget.suspended & 1U << INTERPRETER_PROBES))
-		mapping = interpreter__find(&space->layout);
+	if ((options->python_trace || (options->python_stacks && tracee__is_probed(tracee))) &&
+	    !(tracee->budget.suspended & 1U << INTERPRETER_PROBES))
+		mapping = interpreter__find(&tracee->layout);
 	if (mapping && python && python->module == mapping->module &&
-	    python->bias == mapping->bias && python->tid == space->tid) {
+	    python->bias == mapping->bias && python->tid == tracee->tid) {
 		if (python->is_waiting)
-			start(space);
+			start(tracee);
 		return;
 	}
-	python__stop(space);
+	python__stop(tracee);
 	if (!mapping)
 		return;
 	if (python) {
 		/* Returns may have gone unseen since the last probes. */
-		__atomic_fetch_add(&state_of(space)->spans_lost, options->python_trace,
+		__atomic_fetch_add(&state_of(tracee)->spans_lost, options->python_trace,
 				   __ATOMIC_SEQ_CST);
 	} else {
-		python = space->python = xcalloc(1, sizeof(*python));
-		space->free_python = free_python;
-		python->spans = (struct spans){ .model = space->context->model, .pid = space->pid };
-		python->spans_lost = state_of(space)->spans_lost;
+		python = tracee->python = xcalloc(1, sizeof(*python));
+		tracee->free_python = free_python;
+		python->spans =
+			(struct spans){ .model = tracee->context->model, .pid = tracee->pid };
+		python->spans_lost = state_of(tracee)->spans_lost;
 	}
 	python->module = module__hold(mapping->module);
 	python->bias = mapping->bias;
-	python->tid = space->tid;
+	python->tid = tracee->tid;
 	python->is_waiting = false;
-	start(space);
+	start(tracee);
 }

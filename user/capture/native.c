@@ -6,24 +6,24 @@
 #include "capture/native_growth.h"
 #include "util/log.h"
 
-void native__follow_growth(struct space *space)
+void native__follow_growth(struct tracee *tracee)
 {
-	const struct context *context = space->context;
-	provider_mask added = native_growth__providers(context->native_growth, space->pid) &
+	const struct context *context = tracee->context;
+	provider_mask added = native_growth__providers(context->native_growth, tracee->pid) &
 			      ~context->options.providers.named;
 
-	space->layout_changed |= added != space->added;
-	space->added = added;
+	tracee->layout_changed |= added != tracee->added;
+	tracee->added = added;
 }
 
-void native__fit(struct space *space)
+void native__fit(struct tracee *tracee)
 {
 	const provider_mask maps = provider_bit(&libc_maps_provider);
-	struct programs *programs = &space->context->programs;
-	volatile struct space_state *state = space->state;
+	struct programs *programs = &tracee->context->programs;
+	volatile struct tracee_state *state = tracee->state;
 	int err;
 
-	if (!(space->providers & maps)) {
+	if (!(tracee->providers & maps)) {
 		state->system_calls = 0;
 		return;
 	}
@@ -41,10 +41,10 @@ void native__tidy(struct context *context)
 {
 	if (!programs__watches_system_calls(&context->programs))
 		return;
-	for (size_t i = 0; i < MAX_SPACES; i++) {
-		const struct space *space = context->spaces[i];
+	for (size_t i = 0; i < MAX_TRACEES; i++) {
+		const struct tracee *tracee = context->tracees[i];
 
-		if (space && !space->ended_ns && space->state->system_calls)
+		if (tracee && !tracee->ended_ns && tracee->state->system_calls)
 			return;
 	}
 	programs__leave_system_calls(&context->programs);

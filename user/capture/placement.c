@@ -29,7 +29,7 @@ static void add(struct batch *batch, uint64_t address, uint64_t semaphore)
 }
 
 /* Frees the batch. Attaches nothing if @err is set already, and returns the first error. */
-static int attach(struct batch *batch, const struct space *space, enum uprobe_program program,
+static int attach(struct batch *batch, const struct tracee *tracee, enum uprobe_program program,
 		  int err)
 {
 	const struct link_request request = {
@@ -40,13 +40,13 @@ static int attach(struct batch *batch, const struct space *space, enum uprobe_pr
 	};
 
 	if (!err)
-		err = space__attach(space, program, &batch->set->links, request);
+		err = tracee__attach(tracee, program, &batch->set->links, request);
 	free(batch->offsets);
 	free(batch->semaphores);
 	return err;
 }
 
-int placement__link(struct placement *placement, const struct space *space)
+int placement__link(struct placement *placement, const struct tracee *tracee)
 {
 	struct batch entries = { placement, .set = &placement->entries };
 	struct batch return_sites = { placement, .set = &placement->return_sites };
@@ -62,16 +62,16 @@ int placement__link(struct placement *placement, const struct space *space)
 		     j++)
 			add(&return_sites, probe->sites.returns[j].address, 0);
 	}
-	err = attach(&return_sites, space, ON_RETURN_SITE, 0);
-	return attach(&entries, space, ON_ENTRY, err);
+	err = attach(&return_sites, tracee, ON_RETURN_SITE, 0);
+	return attach(&entries, tracee, ON_ENTRY, err);
 }
 
-int placement__link_loader(struct placement *placement, const struct space *space, uint64_t hook)
+int placement__link_loader(struct placement *placement, const struct tracee *tracee, uint64_t hook)
 {
 	struct batch batch = { placement, .set = &placement->entries };
 
 	add(&batch, hook, 0);
-	return attach(&batch, space, ON_LOADER, 0);
+	return attach(&batch, tracee, ON_LOADER, 0);
 }
 
 static bool is_breakpoint(uint32_t code)
@@ -84,7 +84,7 @@ static bool is_breakpoint(uint32_t code)
 #endif
 }
 
-bool placement__misses_mapping(const struct placement *placement, const struct space *space,
+bool placement__misses_mapping(const struct placement *placement, const struct tracee *tracee,
 			       uint64_t bias)
 {
 	struct statfs status;
@@ -97,7 +97,7 @@ bool placement__misses_mapping(const struct placement *placement, const struct s
 		uint32_t code;
 
 		if (!probe->skipped &&
-		    !proc__read_memory(space->tid, probe->entry + bias, &code, sizeof(code)))
+		    !proc__read_memory(tracee->tid, probe->entry + bias, &code, sizeof(code)))
 			return !is_breakpoint(code);
 	}
 	return false;

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "capture/space.h"
+#include "capture/tracee.h"
 
 /* Links, and the file offsets that they cover. */
 struct link_set {
@@ -25,12 +25,12 @@ struct placement {
 };
 
 /* Adds the links that the plan has and the placement lacks. */
-int placement__link(struct placement *placement, const struct space *space);
-int placement__link_loader(struct placement *placement, const struct space *space, uint64_t hook);
+int placement__link(struct placement *placement, const struct tracee *tracee);
+int placement__link_loader(struct placement *placement, const struct tracee *tracee, uint64_t hook);
 /* Overlayfs copies a file of a lower layer when it is opened for writing. From then on, links go on
  * the copy, while a process that had mapped the original still runs that.
  */
-bool placement__misses_mapping(const struct placement *placement, const struct space *space,
+bool placement__misses_mapping(const struct placement *placement, const struct tracee *tracee,
 			       uint64_t bias);
 
 /* Returns at once. */

@@ -12,7 +12,7 @@
 #include "util/clock.h"
 #include "util/mem.h"
 
-#define LOADER MAX_PROVIDERS /* in place of a provider's number */
+#define DYNAMIC_LOADER MAX_PROVIDERS /* in place of a provider's number */
 #define MAX_ABSENCE_NS (5 * NS_PER_SECOND)
 
 /* A placement's sites at one load address. */
@@ -32,7 +32,7 @@ struct probes {
 	struct binding *bindings;
 	provider_mask unloaded;	 /* have lost a file, and with it perhaps their frees */
 	provider_mask held_back; /* have a file that cannot be linked for now */
-	provider_mask added;	 /* the space's, at the last fitting */
+	provider_mask added;	 /* the tracee's, at the last fitting */
 	bool is_waiting, has_warned;
 };
 
@@ -109,10 +109,10 @@ static int write_returns(struct probes *probes, struct binding *binding,
 }
 
 /* New sites go in before old ones go out. */
-static int write_sites(struct probes *probes, struct binding *binding, struct space *space,
+static int write_sites(struct probes *probes, struct binding *binding, struct tracee *tracee,
 		       uint32_t generation)
 {
-	bool is_charged = windows__charges(space, binding->placement->provider);
+	bool is_charged = windows__charges(tracee, binding->placement->provider);
 	const struct plan *plan = &binding->placement->plan;
 	struct binding old = *binding;
 	int err = 0;
@@ -125,7 +125,7 @@ static int write_sites(struct probes *probes, struct binding *binding, struct sp
 
 		if (probe->skipped)
 			continue;
-		site.space = space->id;
+		site.tracee = tracee->id;
 		site.generation = generation;
 		if (is_charged)
 			site.cost_ns = trap_costs__estimate(&probes->context->trap_costs, probe);
@@ -158,16 +158,16 @@ static provider_mask unbind(struct probes *probes, bool all)
  * could not be made until all the old ones had closed, which can take many seconds. Only a lease
  * makes it safe to wait for that.
  */
-static bool is_still_needed(struct probes *probes, const struct space *space,
+static bool is_still_needed(struct probes *probes, const struct tracee *tracee,
 			    struct placement *placement)
 {
-	const struct anchor anchor = space__anchor(space);
+	const struct anchor anchor = tracee__anchor(tracee);
 
-	/* The next exec will want the loader's from its first moment. */
-	if (placement->provider == LOADER)
+	/* The next exec will want the dynamic loader's from its first moment. */
+	if (placement->provider == DYNAMIC_LOADER)
 		return !module__is_void(placement->module) &&
-		       !(space->budget.suspended & 1U << LOADER_PROBE);
-	if (layout__has_module(&space->layout, placement->module)) {
+		       !(tracee->budget.suspended & 1U << LOADER_PROBE);
+	if (layout__has_module(&tracee->layout, placement->module)) {
 		placement->absent_ns = 0;
 		return true;
 	}
@@ -180,15 +180,16 @@ static bool is_still_needed(struct probes *probes, const struct space *space,
 	return true;
 }
 
-/* Of the loader's placements and those of the providers in @keep, keeps what @space still needs.
- * With no space, it keeps none.
+/* Of the dynamic loader's placements and those of the providers in @keep, keeps what @tracee still
+ * needs. With no tracee, it keeps none.
  */
-static void unplace(struct probes *probes, provider_mask keep, const struct space *space)
+static void unplace(struct probes *probes, provider_mask keep, const struct tracee *tracee)
 {
 	for (struct placement **link = &probes->placements, *placement; (placement = *link);) {
-		bool is_wanted = placement->provider == LOADER || keep & 1U << placement->provider;
+		bool is_wanted =
+			placement->provider == DYNAMIC_LOADER || keep & 1U << placement->provider;
 
-		if (space && is_wanted && is_still_needed(probes, space, placement)) {
+		if (tracee && is_wanted && is_still_needed(probes, tracee, placement)) {
 			link = &placement->next;
 			continue;
 		}
@@ -207,23 +208,23 @@ void probes__free(struct probes *probes)
 	unbind(probes, true);
 	/* Where links close one at a time, those that cost the most go first. */
 	for (struct placement *at = probes->placements; at; at = at->next)
-		if (at->provider != LOADER && providers[at->provider]->is_busy)
+		if (at->provider != DYNAMIC_LOADER && providers[at->provider]->is_busy)
 			placement__drop_links(at);
 	unplace(probes, 0, NULL);
 	free(probes);
 }
 
-void probes__unlink(struct probes *probes, struct space *space)
+void probes__unlink(struct probes *probes, struct tracee *tracee)
 {
-	const struct anchor anchor = space__anchor(space);
+	const struct anchor anchor = tracee__anchor(tracee);
 
-	space->state->generation = 0;
+	tracee->state->generation = 0;
 	unbind(probes, true);
 	/* A multi-uprobe link may go on firing, and calls that report at their entry would then
 	 * do so twice.
 	 */
 	for (struct placement *at = probes->placements; at; at = at->next)
-		if (at->provider != LOADER && anchor__uses_multi(&anchor))
+		if (at->provider != DYNAMIC_LOADER && anchor__uses_multi(&anchor))
 			placement__close_entries(at);
 	unplace(probes, 0, NULL);
 }
@@ -263,7 +264,7 @@ static void hold_back(struct probes *probes, struct placement *placement, const 
 {
 	placement->is_planned = false;
 	probes->is_waiting = true;
-	if (placement->provider != LOADER)
+	if (placement->provider != DYNAMIC_LOADER)
 		probes->held_back |= 1U << placement->provider;
 	if (obstacle && obstacle != placement->obstacle)
 		context__warn(probes->context, probes->pid, "pid %d: no probes on %s %s",
@@ -278,35 +279,35 @@ static void wait_for_writer(struct probes *probes, struct placement *placement, 
 		  err == -ETXTBSY ? "until it is no longer open for writing" : NULL);
 }
 
-bool probes__watch_loader(struct probes *probes, struct space *space)
+bool probes__watch_loader(struct probes *probes, struct tracee *tracee)
 {
 	const struct mapping *mapping;
 	bool added = false;
 	size_t cursor = 0;
 
 	probes->is_waiting = false;
-	while ((mapping = layout__next_module(&space->layout, &cursor))) {
+	while ((mapping = layout__next_module(&tracee->layout, &cursor))) {
 		struct placement *placement;
 		uint64_t hook, state;
 		int err;
 
-		if (!planner__find_loader(space->context->planner, mapping->module, &hook, &state))
+		if (!planner__find_loader(tracee->context->planner, mapping->module, &hook, &state))
 			continue;
 		if (state)
-			space->state->loader_state = state + mapping->bias;
-		placement = find_placement(probes, mapping->module, LOADER) ?:
-				    add_placement(probes, mapping->module, LOADER);
-		if (placement->is_planned || space->budget.suspended & 1U << LOADER_PROBE)
+			tracee->state->loader_state = state + mapping->bias;
+		placement = find_placement(probes, mapping->module, DYNAMIC_LOADER) ?:
+				    add_placement(probes, mapping->module, DYNAMIC_LOADER);
+		if (placement->is_planned || tracee->budget.suspended & 1U << LOADER_PROBE)
 			continue;
 		placement->is_planned = true;
-		err = placement__link_loader(placement, space, hook);
+		err = placement__link_loader(placement, tracee, hook);
 		if (links__may_retry(err))
 			wait_for_writer(probes, placement, err);
 		else if (err && err != -ESRCH)
 			context__warn(
 				probes->context, probes->pid,
 				"pid %d: cannot probe %s (%s); libraries loaded later may be missed",
-				space->pid, mapping->where.path, strerror(-err));
+				tracee->pid, mapping->where.path, strerror(-err));
 		added = true;
 	}
 	return added;
@@ -342,26 +343,26 @@ static void warn_of_blind_spots(struct probes *probes, const struct plan *plan)
 }
 
 /* Returns true if the plan has changed. */
-static bool place(struct probes *probes, struct space *space, struct placement *placement,
+static bool place(struct probes *probes, struct tracee *tracee, struct placement *placement,
 		  const struct mapping *mapping)
 {
-	const struct locator locator = { space->tid, mapping, .learnt = &space->feed.learnt };
+	const struct locator locator = { tracee->tid, mapping, .learnt = &tracee->reader.learnt };
 	int err = 0;
 
 	if (placement->failed || (placement->is_planned && !locator.learnt->wants_probes))
 		return false;
 	plan__clear(&placement->plan);
-	placement->plan = planner__plan(space->context->planner, locator, placement->provider);
+	placement->plan = planner__plan(tracee->context->planner, locator, placement->provider);
 	placement->is_planned = !placement->plan.may_clear;
 	probes->is_waiting |= placement->plan.may_clear;
 	if (!placement->plan.declined)
-		err = placement__link(placement, space);
+		err = placement__link(placement, tracee);
 	if (links__may_retry(err))
 		wait_for_writer(probes, placement, err);
 	else if (err || (placement->plan.declined && !placement->plan.may_clear))
 		give_up(probes, placement, err);
 	else if (!placement->plan.declined &&
-		 placement__misses_mapping(placement, space, mapping->bias))
+		 placement__misses_mapping(placement, tracee, mapping->bias))
 		hold_back(probes, placement,
 			  "until it is loaded again: overlayfs has replaced it by a copy");
 	else
@@ -380,16 +381,16 @@ static struct binding *find_binding(struct probes *probes, const struct placemen
 }
 
 /* Returns true if it made a new binding. */
-static bool fit_mapping(struct probes *probes, struct space *space, struct mapping *mapping,
+static bool fit_mapping(struct probes *probes, struct tracee *tracee, struct mapping *mapping,
 			size_t provider)
 {
 	struct placement *placement = find_placement(probes, mapping->module, provider) ?:
 					      add_placement(probes, mapping->module, provider);
-	bool replanned = place(probes, space, placement, mapping);
+	bool replanned = place(probes, tracee, placement, mapping);
 	struct binding *binding = find_binding(probes, placement, mapping->bias);
 	bool is_usable = !placement->failed && placement->is_planned,
 	     is_new = is_usable && !binding;
-	const uint32_t generation = space->generation + is_new;
+	const uint32_t generation = tracee->generation + is_new;
 	int err;
 
 	if (is_new) {
@@ -397,8 +398,9 @@ static bool fit_mapping(struct probes *probes, struct space *space, struct mappi
 		*binding = (struct binding){ probes->bindings, placement, .bias = mapping->bias };
 		probes->bindings = binding;
 	}
-	err = is_usable && (is_new || replanned) ? write_sites(probes, binding, space, generation) :
-						   0;
+	err = is_usable && (is_new || replanned) ?
+		      write_sites(probes, binding, tracee, generation) :
+		      0;
 	if (err)
 		give_up(probes, placement, err);
 	if (binding)
@@ -407,7 +409,7 @@ static bool fit_mapping(struct probes *probes, struct space *space, struct mappi
 	return is_new && !err;
 }
 
-static void mark_mapped(struct probes *probes, const struct space *space, provider_mask wanted)
+static void mark_mapped(struct probes *probes, const struct tracee *tracee, provider_mask wanted)
 {
 	for (struct binding *binding = probes->bindings; binding; binding = binding->next) {
 		const struct mapping *mapping;
@@ -415,7 +417,7 @@ static void mark_mapped(struct probes *probes, const struct space *space, provid
 
 		binding->is_mapped = false;
 		while (wanted & 1U << binding->placement->provider &&
-		       (mapping = layout__next_module(&space->layout, &cursor)))
+		       (mapping = layout__next_module(&tracee->layout, &cursor)))
 			binding->is_mapped |= mapping->module == binding->placement->module &&
 					      mapping->bias == binding->bias;
 	}
@@ -448,62 +450,62 @@ static provider_mask bound_providers(const struct probes *probes)
 /* Drops the bindings that are not marked as mapped. Sites go one at a time, so the calls of a
  * provider that keeps none are voided first: it would report allocations without their frees.
  */
-static provider_mask unbind_unmapped(struct probes *probes, struct space *space)
+static provider_mask unbind_unmapped(struct probes *probes, struct tracee *tracee)
 {
 	provider_mask bound = bound_providers(probes);
 
 	for (size_t i = 0; i < provider_count; i++)
 		if (!(bound & 1U << i))
-			space->state->oldest_generation[i] = space->generation + 1;
+			tracee->state->oldest_generation[i] = tracee->generation + 1;
 	return unbind(probes, false);
 }
 
-bool probes__fit(struct probes *probes, struct space *space)
+bool probes__fit(struct probes *probes, struct tracee *tracee)
 {
-	struct planner *planner = space->context->planner;
-	struct survey survey = planner__survey(planner, &space->layout, space->added);
-	provider_mask gained = 0, unwanted = space->providers & ~survey.providers;
+	struct planner *planner = tracee->context->planner;
+	struct survey survey = planner__survey(planner, &tracee->layout, tracee->added);
+	provider_mask gained = 0, unwanted = tracee->providers & ~survey.providers;
 	provider_mask paused =
-		(space->providers & space->budget.suspended) | (unwanted & probes->added);
+		(tracee->providers & tracee->budget.suspended) | (unwanted & probes->added);
 	provider_mask removed = unwanted & ~paused;
 	struct mapping *mapping;
 	size_t cursor = 0;
 
-	survey.providers &= ~space->budget.suspended;
-	probes->added = space->added;
-	space->feed.present = survey.present;
+	survey.providers &= ~tracee->budget.suspended;
+	probes->added = tracee->added;
+	tracee->reader.present = survey.present;
 	/* Old sites go first: a new file may have taken their addresses. */
-	mark_mapped(probes, space, survey.providers);
-	probes->unloaded |= unbind_unmapped(probes, space) & ~paused;
+	mark_mapped(probes, tracee, survey.providers);
+	probes->unloaded |= unbind_unmapped(probes, tracee) & ~paused;
 	probes->held_back = 0;
-	unplace(probes, survey.providers, space);
-	while ((mapping = layout__next_module(&space->layout, &cursor))) {
+	unplace(probes, survey.providers, tracee);
+	while ((mapping = layout__next_module(&tracee->layout, &cursor))) {
 		provider_mask here = planner__providers_in(planner, mapping->module);
 
 		for (size_t i = 0; i < provider_count; i++)
 			if (here & survey.providers & 1U << i &&
-			    fit_mapping(probes, space, mapping, i))
+			    fit_mapping(probes, tracee, mapping, i))
 				gained |= 1U << i;
 	}
 	/* With one layer's probes missing, the others' would give wrong blocks. */
 	for (struct binding *binding = probes->bindings; binding; binding = binding->next)
 		binding->is_mapped &= !(probes->held_back & 1U << binding->placement->provider);
 	gained &= ~probes->held_back;
-	removed |= unbind_unmapped(probes, space);
-	note_learnt_probes(probes, &space->feed.learnt);
+	removed |= unbind_unmapped(probes, tracee);
+	note_learnt_probes(probes, &tracee->reader.learnt);
 
 	if (paused)
-		space__note_pause(space, paused);
+		tracee__note_pause(tracee, paused);
 	if (removed)
-		space__note_gap(space, "probes_removed", removed);
+		tracee__note_gap(tracee, "probes_removed", removed);
 	if (gained & probes->unloaded)
-		space__note_gap(space, "library_reloaded", gained & probes->unloaded);
+		tracee__note_gap(tracee, "library_reloaded", gained & probes->unloaded);
 	probes->unloaded &= ~gained;
-	space->providers = bound_providers(probes);
+	tracee->providers = bound_providers(probes);
 	return gained;
 }
 
-void probes__activate(struct space *space)
+void probes__activate(struct tracee *tracee)
 {
-	__atomic_store_n(&space->state->generation, ++space->generation, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&tracee->state->generation, ++tracee->generation, __ATOMIC_SEQ_CST);
 }

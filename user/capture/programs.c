@@ -14,9 +14,9 @@
 
 #define STACK_RING_SIZE (8UL << 20)
 #define SPAN_RING_SIZE (16UL << 20)
-#define SPACES_SIZE (MAX_SPACES * sizeof(struct space_state))
+#define TRACEES_SIZE (MAX_TRACEES * sizeof(struct tracee_state))
 #define RULES_SIZE (RULE_BUCKETS * sizeof(struct rule_bucket))
-#define PYTHONS_SIZE (MAX_SPACES * sizeof(struct python_state))
+#define PYTHONS_SIZE (MAX_TRACEES * sizeof(struct python_state))
 #define GENERATIONS_SIZE (CODE_GENERATIONS * sizeof(__u64))
 
 /* The stack lies at the top of user space, and a pointer's signature sits above that. */
@@ -203,11 +203,11 @@ int programs__load(struct programs *programs, const struct kernel_features *kern
 	programs->sampled = bpf_map__fd(skeleton->maps.sampled);
 	programs->followed = bpf_map__fd(skeleton->maps.followed);
 	programs->control = &skeleton->bss->control;
-	programs->spaces = map_array(skeleton->maps.spaces, SPACES_SIZE);
+	programs->tracees = map_array(skeleton->maps.tracees, TRACEES_SIZE);
 	programs->rules = map_array(skeleton->maps.rules, RULES_SIZE);
 	programs->pythons = map_array(skeleton->maps.pythons, PYTHONS_SIZE);
 	programs->code_generations = map_array(skeleton->maps.code_generations, GENERATIONS_SIZE);
-	if (!programs->spaces || !programs->rules || !programs->pythons ||
+	if (!programs->tracees || !programs->rules || !programs->pythons ||
 	    !programs->code_generations)
 		return -errno;
 	err = open_ring(&programs->calls, skeleton->maps.call_ring);
@@ -227,8 +227,8 @@ void programs__close(struct programs *programs)
 	ring__close(&programs->stacks);
 	ring__close(&programs->hints);
 	ring__close(&programs->spans);
-	if (programs->spaces)
-		munmap((void *)programs->spaces, SPACES_SIZE);
+	if (programs->tracees)
+		munmap((void *)programs->tracees, TRACEES_SIZE);
 	if (programs->rules)
 		munmap((void *)programs->rules, RULES_SIZE);
 	if (programs->pythons)

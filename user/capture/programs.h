@@ -38,7 +38,7 @@ struct programs {
 	int on_span_sample;
 	int sites, followed, sampled;
 	volatile struct control *control;
-	volatile struct space_state *spaces;
+	volatile struct tracee_state *tracees;
 	volatile struct rule_bucket *rules;
 	volatile struct python_state *pythons;
 	volatile __u64 *code_generations;
@@ -62,5 +62,5 @@ int programs__watch_system_calls(struct programs *programs);
 bool programs__watches_system_calls(const struct programs *programs);
 void programs__leave_system_calls(struct programs *programs);
 
-/* Fills in host_pid for every space. Only a tracer in a PID namespace of its own needs to. */
+/* Fills in host_pid for every tracee. Only a tracer in a PID namespace of its own needs to. */
 int programs__find_host_pids(struct programs *programs);

@@ -5,7 +5,7 @@
 
 #include "model/spans.h"
 
-static int attach(const struct space *space, struct module *module, enum uprobe_program program,
+static int attach(const struct tracee *tracee, struct module *module, enum uprobe_program program,
 		  const struct usdt_site *site, struct links *links)
 {
 	uint64_t offset;
@@ -14,28 +14,28 @@ static int attach(const struct space *space, struct module *module, enum uprobe_
 	};
 	int err = module__code_offset(module, site->address, &offset);
 
-	return err ?: space__attach(space, program, links, request);
+	return err ?: tracee__attach(tracee, program, links, request);
 }
 
-int python_probes__watch_code(const struct space *space, struct module *module,
+int python_probes__watch_code(const struct tracee *tracee, struct module *module,
 			      const struct interpreter *interpreter, struct links *links)
 {
 	const struct usdt_site site = { .address = interpreter->code_death };
 
-	return attach(space, module, ON_CODE_DEATH, &site, links);
+	return attach(tracee, module, ON_CODE_DEATH, &site, links);
 }
 
 /* Threads that start later inherit their parent's timer. */
-static int start_timers(const struct space *space, struct links *links)
+static int start_timers(const struct tracee *tracee, struct links *links)
 {
-	struct anchor anchor = space__anchor(space);
+	struct anchor anchor = tracee__anchor(tracee);
 	size_t count = 0;
 	pid_t *tids = NULL;
-	int err = proc__threads(space->pid, &tids, &count);
+	int err = proc__threads(tracee->pid, &tids, &count);
 
 	for (size_t i = 0; i < count && !err; i++) {
 		anchor.tid = tids[i];
-		err = links__start_timer(links, &anchor, space->context->programs.on_span_sample,
+		err = links__start_timer(links, &anchor, tracee->context->programs.on_span_sample,
 					 SAMPLE_PERIOD_NS);
 		if (err == -ESRCH)
 			err = 0;
@@ -44,20 +44,20 @@ static int start_timers(const struct space *space, struct links *links)
 	return err;
 }
 
-int python_probes__watch_calls(const struct space *space, struct module *module,
+int python_probes__watch_calls(const struct tracee *tracee, struct module *module,
 			       const struct interpreter *interpreter, struct links *links)
 {
 	const struct call_probes *probes = &interpreter->calls;
 	int err = 0;
 
 	if (!probes->entries.count)
-		return start_timers(space, links);
+		return start_timers(tracee, links);
 	for (size_t i = 0; i < probes->returns.count && !err; i++)
-		err = attach(space, module, ON_SPAN_LEAVE, &probes->returns.items[i], links);
+		err = attach(tracee, module, ON_SPAN_LEAVE, &probes->returns.items[i], links);
 	for (size_t i = 0; i < probes->entries.count && !err; i++)
-		err = attach(space, module, ON_SPAN_ENTER, &probes->entries.items[i], links);
+		err = attach(tracee, module, ON_SPAN_ENTER, &probes->entries.items[i], links);
 	/* Any program will do, and a death too many does no harm. */
 	if (!err && probes->enabler.semaphore)
-		err = attach(space, module, ON_CODE_DEATH, &probes->enabler, links);
+		err = attach(tracee, module, ON_CODE_DEATH, &probes->enabler, links);
 	return err;
 }

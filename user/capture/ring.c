@@ -45,7 +45,7 @@ uint64_t ring__end(const struct ring *ring)
 	return __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
 }
 
-/* Hands the space of the records read so far back to the producers. */
+/* Hands the tracee of the records read so far back to the producers. */
 static void release(struct ring *ring)
 {
 	__atomic_store_n(ring->consumer, ring->position, __ATOMIC_RELEASE);

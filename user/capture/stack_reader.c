@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "capture/space.h"
+#include "capture/tracee.h"
 #include "python/python_stacks.h"
 #include "util/clock.h"
 #include "util/mem.h"
@@ -33,16 +33,16 @@ static void keep(struct stack_reader *reader, const void *record, size_t size)
 	reader->last = copy;
 }
 
-static void finish(struct stack_reader *reader, struct space *space,
+static void finish(struct stack_reader *reader, struct tracee *tracee,
 		   const struct stack_record *record, size_t size)
 {
 	struct stack_record whole;
 
-	size = unwinder__finish(space->unwinder, record, size, &whole);
+	size = unwinder__finish(tracee->unwinder, record, size, &whole);
 	if (size)
 		keep(reader, &whole, size);
-	if (unwinder__large_rule_ns(space->unwinder) > reader->large_rule_ns)
-		reader->large_rule_ns = unwinder__large_rule_ns(space->unwinder);
+	if (unwinder__large_rule_ns(tracee->unwinder) > reader->large_rule_ns)
+		reader->large_rule_ns = unwinder__large_rule_ns(tracee->unwinder);
 }
 
 /* Returns false if a record that is still being written keeps it from reaching @end. */
@@ -52,18 +52,18 @@ static bool learn(struct context *context, uint64_t end)
 	const struct stack_record *record;
 	size_t size;
 
-	/* Every record opens with the kind and the space. */
+	/* Every record opens with the kind and the tracee. */
 	while ((record = ring__next(ring, end, &size))) {
-		struct space *space = space__find(context, record->space);
+		struct tracee *tracee = tracee__find(context, record->tracee);
 
-		if (!space)
+		if (!tracee)
 			continue;
 		if (record->kind == RECORD_STACK)
-			finish(context->stack_reader, space, record, size);
+			finish(context->stack_reader, tracee, record, size);
 		else if (record->kind == RECORD_STACK_PAGE)
-			unwinder__add_page(space->unwinder, (const void *)record, size);
+			unwinder__add_page(tracee->unwinder, (const void *)record, size);
 		else if (record->kind == RECORD_LIBRARY)
-			space__note_library(space, (const void *)record);
+			tracee__note_library(tracee, (const void *)record);
 		else
 			keep(context->stack_reader, record, size);
 	}
@@ -82,13 +82,13 @@ static void name_all(struct context *context)
 
 	while ((next = context->stack_reader->first)) {
 		const struct stack_record *record = (const void *)next->bytes;
-		struct space *space = space__find(context, record->space);
+		struct tracee *tracee = tracee__find(context, record->tracee);
 
 		context->stack_reader->first = next->next;
-		if (space && record->kind == RECORD_STACK)
-			unwinder__add_stack(space->unwinder, record, next->size);
-		else if (space && space->python_stacks)
-			python_stacks__add(space->python_stacks, record, next->size);
+		if (tracee && record->kind == RECORD_STACK)
+			unwinder__add_stack(tracee->unwinder, record, next->size);
+		else if (tracee && tracee->python_stacks)
+			python_stacks__add(tracee->python_stacks, record, next->size);
 		free(next);
 	}
 }
@@ -102,10 +102,10 @@ bool stack_reader__read(struct context *context, bool may_wait)
 	return true;
 }
 
-const struct stack *stack_reader__find(struct space *space, uint64_t id)
+const struct stack *stack_reader__find(struct tracee *tracee, uint64_t id)
 {
-	const struct stack *stack = unwinder__take(space->unwinder, id);
-	struct context *context = space->context;
+	const struct stack *stack = unwinder__take(tracee->unwinder, id);
+	struct context *context = tracee->context;
 	uint64_t end, deadline;
 
 	if (stack)
@@ -116,12 +116,12 @@ const struct stack *stack_reader__find(struct space *space, uint64_t id)
 		bool is_read = learn(context, end);
 
 		name_all(context);
-		stack = unwinder__take(space->unwinder, id);
+		stack = unwinder__take(tracee->unwinder, id);
 		if (stack || is_read || now_ns() > deadline)
 			break;
 		usleep(RING_PAUSE_US);
 	}
 	if (!stack)
-		__atomic_fetch_add(&space->state->lost[LOSS_STACK_OVERFLOW], 1, __ATOMIC_SEQ_CST);
+		__atomic_fetch_add(&tracee->state->lost[LOSS_STACK_OVERFLOW], 1, __ATOMIC_SEQ_CST);
 	return stack;
 }

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 struct context;
-struct space;
+struct tracee;
 
 /* All zeroes is an empty reader. */
 struct stack_reader {
@@ -22,4 +22,4 @@ struct stack_reader {
 bool stack_reader__read(struct context *context, bool may_wait);
 /* A stack is sent before the first record that names it, but on another ring. NULL if it is lost.
  */
-const struct stack *stack_reader__find(struct space *space, uint64_t id);
+const struct stack *stack_reader__find(struct tracee *tracee, uint64_t id);

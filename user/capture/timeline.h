@@ -1,4 +1,4 @@
-/* Work that must take its place among the call records: an exit must not close the books before
+/* Work that must take its place among the call records: an exit must not close the ledger before
  * the process's last calls have been read. All zeroes but the ring is an empty timeline.
  */
 #pragma once

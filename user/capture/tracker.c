@@ -1,4 +1,4 @@
-/* A hint only says which process to look at. What happened to it is read from its space_state, so
+/* A hint only says which process to look at. What happened to it is read from its tracee_state, so
  * hints may be late, repeated or lost, and a reused PID cannot be taken for its former owner.
  */
 #include "capture/tracker.h"
@@ -28,30 +28,30 @@
 
 struct followed {
 	pid_t pid;
-	struct space *space;
+	struct tracee *tracee;
 	struct probes *probes;
 	uint32_t loader_calls;	   /* when the layout was last read */
-	provider_mask ever_probed; /* in this space */
+	provider_mask ever_probed; /* in this tracee */
 	bool layout_is_stale;
 	bool wants_snapshot;
-	bool has_gap; /* not yet on the books */
+	bool has_gap; /* not yet in the ledger */
 	bool may_hold;
 	bool announced;
 	bool warned;
 };
 
-struct space *tracker__next_space(const struct tracker *tracker, size_t *cursor)
+struct tracee *tracker__next_tracee(const struct tracker *tracker, size_t *cursor)
 {
 	const struct followed *process = table__next(&tracker->processes, cursor);
 
-	return process ? process->space : NULL;
+	return process ? process->tracee : NULL;
 }
 
-struct space *tracker__space(const struct tracker *tracker, pid_t pid)
+struct tracee *tracker__tracee(const struct tracker *tracker, pid_t pid)
 {
 	const struct followed *process = table__get(&tracker->processes, (uint64_t)pid);
 
-	return process ? process->space : NULL;
+	return process ? process->tracee : NULL;
 }
 
 static bool take_flag(volatile __u32 *flag)
@@ -88,61 +88,62 @@ static void note_untraced(struct tracker *tracker, pid_t pid, uint32_t count)
 }
 
 /* Removes the process's entry in BPF only if that is not already a successor's. */
-static void unfollow(struct tracker *tracker, pid_t pid, uint32_t space_id)
+static void unfollow(struct tracker *tracker, pid_t pid, uint32_t tracee_id)
 {
 	int map = tracker->context->programs.followed;
 	uint32_t id;
 
-	if (!bpf_map_lookup_elem(map, &pid, &id) && id == space_id)
+	if (!bpf_map_lookup_elem(map, &pid, &id) && id == tracee_id)
 		bpf_map_delete_elem(map, &pid);
 }
 
 static void forget(struct tracker *tracker, struct followed *process, bool exited)
 {
-	struct space *space = process->space;
+	struct tracee *tracee = process->tracee;
 
-	unfollow(tracker, process->pid, space->id);
-	if (process->has_gap || (take_flag(&space->state->gap) && space->providers))
-		space__note_gap(space, "thread_exit", 0);
-	windows__tell_coverage(space);
+	unfollow(tracker, process->pid, tracee->id);
+	if (process->has_gap || (take_flag(&tracee->state->gap) && tracee->providers))
+		tracee__note_gap(tracee, "thread_exit", 0);
+	windows__tell_coverage(tracee);
 	probes__free(process->probes);
-	python__stop(space);
-	space__end(space);
+	python__stop(tracee);
+	tracee__end(tracee);
 	if (exited && process->announced)
-		space__announce(space, true);
-	space__end_process(space, exited);
+		tracee__announce(tracee, true);
+	tracee__end_process(tracee, exited);
 	table__take(&tracker->processes, (uint64_t)process->pid);
 	free(process);
 }
 
-/* Gives the process a new space, and tells BPF to use it. */
-static int begin_space(struct tracker *tracker, struct followed *process, pid_t tid, uint64_t flags)
+/* Gives the process a new tracee, and tells BPF to use it. */
+static int begin_tracee(struct tracker *tracker, struct followed *process, pid_t tid,
+			uint64_t flags)
 {
-	struct space *space = space__new(tracker->context, process->pid, tid);
+	struct tracee *tracee = tracee__new(tracker->context, process->pid, tid);
 	int err;
 
-	if (!space)
+	if (!tracee)
 		return -E2BIG;
-	space->feed.write_oom_snapshot = snapshot__write_oom;
-	space->state->may_hold = process->may_hold;
-	err = bpf_map_update_elem(tracker->context->programs.followed, &process->pid, &space->id,
+	tracee->reader.write_oom_snapshot = snapshot__write_oom;
+	tracee->state->may_hold = process->may_hold;
+	err = bpf_map_update_elem(tracker->context->programs.followed, &process->pid, &tracee->id,
 				  flags);
 	if (err) {
-		space__end(space);
+		tracee__end(tracee);
 		return err;
 	}
-	process->space = space;
+	process->tracee = tracee;
 	process->loader_calls = 0;
 	process->ever_probed = 0;
 	process->layout_is_stale = true;
 	return 0;
 }
 
-/* Returns -ESRCH if the process has gone. Sets *held if it waits for us in its old space. */
+/* Returns -ESRCH if the process has gone. Sets *held if it waits for us in its old tracee. */
 static int follow_exec(struct tracker *tracker, struct followed *process, bool *held)
 {
-	struct space *old = process->space;
-	int err = begin_space(tracker, process, process->pid, BPF_EXIST);
+	struct tracee *old = process->tracee;
+	int err = begin_tracee(tracker, process, process->pid, BPF_EXIST);
 
 	*held |= take_flag(&old->state->held);
 	if (err == -E2BIG)
@@ -153,43 +154,43 @@ static int follow_exec(struct tracker *tracker, struct followed *process, bool *
 	if (old->state->links_dead || old->tid != process->pid)
 		probes__unlink(process->probes, old);
 	if (take_flag(&old->state->gap) && old->providers)
-		space__note_gap(old, "thread_exit", 0);
+		tracee__note_gap(old, "thread_exit", 0);
 	probes__unbind(process->probes);
-	process->space->identity = old->identity;
-	process->space->share = old->share;
+	process->tracee->identity = old->identity;
+	process->tracee->share = old->share;
 	python__stop(old);
-	space__end(old);
+	tracee__end(old);
 	return old->state->exited ? -ESRCH : 0;
 }
 
 /* Per-process links hang on one thread, and go silent when it exits. */
 static void move_anchor(struct followed *process)
 {
-	struct space *space = process->space;
+	struct tracee *tracee = process->tracee;
 	pid_t tid, check;
 
-	if (proc__live_thread(process->pid, &tid) || tid == space->tid)
+	if (proc__live_thread(process->pid, &tid) || tid == tracee->tid)
 		return;
-	space->state->gap = space->state->links_dead = 0;
-	process->has_gap |= space->providers != 0;
-	probes__unlink(process->probes, space);
-	space->tid = tid;
-	space->state->anchor = (uint32_t)tid;
+	tracee->state->gap = tracee->state->links_dead = 0;
+	process->has_gap |= tracee->providers != 0;
+	probes__unlink(process->probes, tracee);
+	tracee->tid = tid;
+	tracee->state->anchor = (uint32_t)tid;
 	process->layout_is_stale = true;
 	/* BPF cannot have noticed if it exited before it became the anchor. */
 	if (proc__live_thread(process->pid, &check) || check != tid)
-		space->state->gap = space->state->links_dead = 1;
+		tracee->state->gap = tracee->state->links_dead = 1;
 }
 
 static void warn_of_unreadable_files(struct followed *process)
 {
-	int err = process->space->layout.open_error;
+	int err = process->tracee->layout.open_error;
 
 	if (!err || process->warned)
 		return;
 	process->warned = true;
 	context__warn(
-		process->space->context, process->pid,
+		process->tracee->context, process->pid,
 		"pid %d: cannot open one of its libraries (%s), so it is neither probed nor named; %s",
 		process->pid, strerror(-err),
 		err == -EMFILE ? "raise `ulimit -n`" : "check the security policy");
@@ -197,59 +198,59 @@ static void warn_of_unreadable_files(struct followed *process)
 
 static void place_probes(struct tracker *tracker, struct followed *process)
 {
-	struct space *space = process->space;
-	provider_mask before = space->providers;
+	struct tracee *tracee = process->tracee;
+	provider_mask before = tracee->providers;
 	bool gained;
 
-	if (probes__watch_loader(process->probes, space))
-		space__read_layout(space);
-	space->layout_changed = false;
+	if (probes__watch_loader(process->probes, tracee))
+		tracee__read_layout(tracee);
+	tracee->layout_changed = false;
 	warn_of_unreadable_files(process);
-	gained = probes__fit(process->probes, space);
-	native__fit(space);
-	python__fit(space);
+	gained = probes__fit(process->probes, tracee);
+	native__fit(tracee);
+	python__fit(tracee);
 	if (process->has_gap)
-		space__note_gap(space, "thread_exit", 0);
+		tracee__note_gap(tracee, "thread_exit", 0);
 	process->has_gap = false;
-	if (before & (space->budget.suspended | probes__held_back(process->probes)))
-		space__announce(space, false);
+	if (before & (tracee->budget.suspended | probes__held_back(process->probes)))
+		tracee__announce(tracee, false);
 	if (!gained)
 		return;
 	if (tracker->context->options.programs.native_stacks)
-		unwinder__preload(space->unwinder);
-	snapshot__read_device_ids(space);
+		unwinder__preload(tracee->unwinder);
+	snapshot__read_device_ids(tracee);
 	/* Queued first, so that the line comes before the calls that it announces. */
-	space__announce(space, false);
+	tracee__announce(tracee, false);
 	process->announced = true;
-	probes__activate(space);
-	process->wants_snapshot |= (space->providers & ~process->ever_probed) != 0;
-	process->ever_probed |= space->providers;
+	probes__activate(tracee);
+	process->wants_snapshot |= (tracee->providers & ~process->ever_probed) != 0;
+	process->ever_probed |= tracee->providers;
 }
 
 static void fit_probes(struct tracker *tracker, struct followed *process)
 {
-	windows__before_fitting(process->space);
+	windows__before_fitting(process->tracee);
 	place_probes(tracker, process);
-	windows__after_fitting(process->space);
+	windows__after_fitting(process->tracee);
 }
 
 static void read_layout(struct followed *process)
 {
-	struct space *space = process->space;
-	uint32_t loader_calls = space->state->loader_calls;
+	struct tracee *tracee = process->tracee;
+	uint32_t loader_calls = tracee->state->loader_calls;
 
 	if (process->layout_is_stale || loader_calls != process->loader_calls) {
 		process->loader_calls = loader_calls;
-		process->layout_is_stale = space__read_layout(space) != 0;
+		process->layout_is_stale = tracee__read_layout(tracee) != 0;
 	}
 }
 
-static bool maps_void_file(const struct space *space)
+static bool maps_void_file(const struct tracee *tracee)
 {
 	const struct mapping *mapping;
 	size_t cursor = 0;
 
-	while ((mapping = layout__next_module(&space->layout, &cursor)))
+	while ((mapping = layout__next_module(&tracee->layout, &cursor)))
 		if (module__is_void(mapping->module))
 			return true;
 	return false;
@@ -269,13 +270,13 @@ static void take_notice(struct tracker *tracker, const struct notice *notice)
 		if (notice->file == EVERY_FILE || notice->file == module__id(module))
 			module__void(module);
 	for (cursor = 0; (process = table__next(&tracker->processes, &cursor));) {
-		struct space *space = process->space;
+		struct tracee *tracee = process->tracee;
 
-		if (!maps_void_file(space))
+		if (!maps_void_file(tracee))
 			continue;
-		if (notice->time_ns && space->providers) {
+		if (notice->time_ns && tracee->providers) {
 			probes__unbind(process->probes);
-			space__note_blindness(space, cause, notice->time_ns);
+			tracee__note_blindness(tracee, cause, notice->time_ns);
 		}
 		process->layout_is_stale = true;
 		read_layout(process);
@@ -295,30 +296,30 @@ static void take_notices(struct tracker *tracker)
 static void refresh(struct tracker *tracker, struct followed *process)
 {
 	/* Taken before looking: a hold that begins later has libraries that this look may miss. */
-	bool held = take_flag(&process->space->state->held);
+	bool held = take_flag(&process->tracee->state->held);
 	pid_t pid = process->pid;
-	int err = process->space->state->exited ? -ESRCH : 0;
+	int err = process->tracee->state->exited ? -ESRCH : 0;
 
-	/* A loss must be on the books before they close. */
-	if (err || process->space->state->execed)
+	/* A loss must be in the ledger before it closes. */
+	if (err || process->tracee->state->execed)
 		take_notices(tracker);
-	if (!err && process->space->state->execed)
+	if (!err && process->tracee->state->execed)
 		err = follow_exec(tracker, process, &held);
 	if (err) {
 		forget(tracker, process, err != -E2BIG);
 	} else {
-		struct space *space = process->space;
+		struct tracee *tracee = process->tracee;
 
-		if (space->state->gap)
+		if (tracee->state->gap)
 			move_anchor(process);
 		read_layout(process);
-		if (space->layout_changed || space->feed.learnt.wants_probes ||
-		    probes__is_waiting(process->probes) || python__is_waiting(space))
+		if (tracee->layout_changed || tracee->reader.learnt.wants_probes ||
+		    probes__is_waiting(process->probes) || python__is_waiting(tracee))
 			fit_probes(tracker, process);
 		/* At the start, every process's line comes first and the next sweep does this. */
 		if (process->wants_snapshot && tracker->swept_ns) {
 			process->wants_snapshot = false;
-			snapshot__take(space, "attach");
+			snapshot__take(tracee, "attach");
 		}
 	}
 	if (held)
@@ -337,7 +338,7 @@ static int adopt(struct tracker *tracker, pid_t pid, bool may_hold, uint64_t fla
 	process = xcalloc(1, sizeof(*process));
 	process->pid = pid;
 	process->may_hold = may_hold;
-	err = begin_space(tracker, process, tid, flags);
+	err = begin_tracee(tracker, process, tid, flags);
 	if (err) {
 		if (err == -E2BIG) {
 			unfollow(tracker, pid, 0);
@@ -379,22 +380,22 @@ int tracker__follow(struct tracker *tracker, pid_t pid, bool may_hold)
 void tracker__unfollow(struct tracker *tracker, pid_t pid, const char *cause)
 {
 	struct followed *process = table__get(&tracker->processes, (uint64_t)pid);
-	bool exited = process && process->space->state->exited;
+	bool exited = process && process->tracee->state->exited;
 
 	if (!process)
 		return;
 	if (!exited)
-		space__note_gap(process->space, cause, 0);
+		tracee__note_gap(process->tracee, cause, 0);
 	forget(tracker, process, exited);
 }
 
 static void look_at_all_followed(struct tracker *tracker)
 {
 	int map = tracker->context->programs.followed;
-	pid_t *pids = xcalloc(MAX_SPACES, sizeof(*pids));
+	pid_t *pids = xcalloc(MAX_TRACEES, sizeof(*pids));
 	size_t count = 0;
 
-	while (count < MAX_SPACES &&
+	while (count < MAX_TRACEES &&
 	       !bpf_map_get_next_key(map, count ? &pids[count - 1] : NULL, &pids[count]))
 		count++;
 	for (size_t i = 0; i < count; i++)
@@ -403,15 +404,16 @@ static void look_at_all_followed(struct tracker *tracker)
 }
 
 /* Covers an exit that BPF saw before the process, or its anchor, was known to it. */
-static void check_liveness(struct space *space)
+static void check_liveness(struct tracee *tracee)
 {
 	pid_t tid;
-	int err = proc__live_thread(space->pid, &tid);
+	int err = proc__live_thread(tracee->pid, &tid);
 
-	if (err == -ESRCH && kill(space->pid, 0) && errno == ESRCH)
-		space->state->exited = 1;
-	else if (!err && space->tid == space->pid && tid != space->pid && !space->state->links_dead)
-		space->state->gap = space->state->links_dead = 1;
+	if (err == -ESRCH && kill(tracee->pid, 0) && errno == ESRCH)
+		tracee->state->exited = 1;
+	else if (!err && tracee->tid == tracee->pid && tid != tracee->pid &&
+		 !tracee->state->links_dead)
+		tracee->state->gap = tracee->state->links_dead = 1;
 }
 
 static void sweep(struct tracker *tracker, uint64_t now)
@@ -426,18 +428,18 @@ static void sweep(struct tracker *tracker, uint64_t now)
 		tracker->checked_ns = now;
 	for (size_t i = 0, count = tracker->processes.count; i < count; i++) {
 		struct followed *process = processes[i];
-		struct space *space = process->space;
+		struct tracee *tracee = process->tracee;
 
 		if (is_thorough)
-			check_liveness(space);
-		native__follow_growth(space);
+			check_liveness(tracee);
+		native__follow_growth(tracee);
 		/* Nothing tells of new libraries while the dynamic loader's probe is paused. */
-		if (is_thorough && space->budget.suspended & 1U << LOADER_PROBE)
+		if (is_thorough && tracee->budget.suspended & 1U << LOADER_PROBE)
 			process->layout_is_stale = true;
 		/* One check waiting is enough, however long the trace's reader stalls. */
 		if (!tracker->context->timeline.first)
-			space__check_losses(space);
-		snapshot__tick(space, now);
+			tracee__check_losses(tracee);
+		snapshot__tick(tracee, now);
 		refresh(tracker, process);
 	}
 	free(processes);
@@ -461,8 +463,8 @@ static void update_windows(struct tracker *tracker)
 	struct itimerspec timer = { 0 };
 
 	for_each_in(struct followed, process, processes, count) {
-		if (windows__update(process->space, &due_ns)) {
-			process->space->layout_changed = true;
+		if (windows__update(process->tracee, &due_ns)) {
+			process->tracee->layout_changed = true;
 			refresh(tracker, process);
 		}
 	}
@@ -497,7 +499,7 @@ void tracker__update(struct tracker *tracker)
 
 static void stop_holding(struct followed *process)
 {
-	volatile struct space_state *state = process->space->state;
+	volatile struct tracee_state *state = process->tracee->state;
 
 	state->may_hold = 0;
 	/* A probe on another CPU may have read the flag an instant ago. */
@@ -515,7 +517,7 @@ void tracker__clear(struct tracker *tracker)
 
 		if (process->may_hold)
 			stop_holding(process);
-		forget(tracker, process, process->space->state->exited);
+		forget(tracker, process, process->tracee->state->exited);
 	}
 	free(processes);
 	table__clear(&tracker->processes, NULL);

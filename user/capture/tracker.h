@@ -1,4 +1,5 @@
-/* Keeps the set of followed processes, and each one's space and probes, in step with the kernel. */
+/* Keeps the set of followed processes, and each one's tracee and probes, in step with the kernel.
+ */
 #pragma once
 
 #include "capture/context.h"
@@ -15,10 +16,10 @@ struct tracker {
 int tracker__follow(struct tracker *tracker, pid_t pid, bool may_hold);
 void tracker__unfollow(struct tracker *tracker, pid_t pid, const char *cause);
 /* NULL if it is not followed. */
-struct space *tracker__space(const struct tracker *tracker, pid_t pid);
+struct tracee *tracker__tracee(const struct tracker *tracker, pid_t pid);
 /* Acts on BPF's hints, and now and then looks at every process. */
 void tracker__update(struct tracker *tracker);
-/* Iterates over the present spaces, from *cursor = 0 until NULL. */
-struct space *tracker__next_space(const struct tracker *tracker, size_t *cursor);
-/* Removes all probes and ends all spaces. */
+/* Iterates over the present tracees, from *cursor = 0 until NULL. */
+struct tracee *tracker__next_tracee(const struct tracker *tracker, size_t *cursor);
+/* Removes all probes and ends all tracees. */
 void tracker__clear(struct tracker *tracker);

@@ -29,10 +29,10 @@ static bool read_clock(pid_t pid, enum cpu_clock clock, uint64_t *ns)
 	return true;
 }
 
-static provider_mask limited_in(const struct space *space)
+static provider_mask limited_in(const struct tracee *tracee)
 {
-	const struct capture_options *options = &space->context->options;
-	provider_mask limited = space->added;
+	const struct capture_options *options = &tracee->context->options;
+	provider_mask limited = tracee->added;
 
 	if (options->max_overhead <= 0)
 		return limited;
@@ -44,19 +44,19 @@ static provider_mask limited_in(const struct space *space)
 	       (provider_mask)!options->programs.python_trace << INTERPRETER_PROBES;
 }
 
-static struct budget_terms terms_of(const struct space *space)
+static struct budget_terms terms_of(const struct tracee *tracee)
 {
-	double share = space->context->options.max_overhead ?: DEFAULT_OVERHEAD;
+	double share = tracee->context->options.max_overhead ?: DEFAULT_OVERHEAD;
 
-	return (struct budget_terms){ fmin(space->share ?: share, share), limited_in(space),
-				      space->seen };
+	return (struct budget_terms){ fmin(tracee->share ?: share, share), limited_in(tracee),
+				      tracee->seen };
 }
 
-bool windows__charges(struct space *space, size_t provider)
+bool windows__charges(struct tracee *tracee, size_t provider)
 {
-	struct context *context = space->context;
+	struct context *context = tracee->context;
 
-	if (context->options.max_overhead <= 0 && !(space->added & 1U << provider))
+	if (context->options.max_overhead <= 0 && !(tracee->added & 1U << provider))
 		return false;
 	if (!context->trap_costs.emulated_ns)
 		context->trap_costs =
@@ -64,22 +64,22 @@ bool windows__charges(struct space *space, size_t provider)
 	return true;
 }
 
-static bool has_budget(const struct space *space)
+static bool has_budget(const struct tracee *tracee)
 {
-	return space->context->options.max_overhead > 0 || space->added ||
-	       space->budget.last.now_ns;
+	return tracee->context->options.max_overhead > 0 || tracee->added ||
+	       tracee->budget.last.now_ns;
 }
 
-static bool read_usage(const struct space *space, struct usage *usage)
+static bool read_usage(const struct tracee *tracee, struct usage *usage)
 {
-	const volatile struct space_state *state = space->state;
-	const struct trap_costs *costs = &space->context->trap_costs;
-	const struct usage *last = &space->budget.last;
+	const volatile struct tracee_state *state = tracee->state;
+	const struct trap_costs *costs = &tracee->context->trap_costs;
+	const struct usage *last = &tracee->budget.last;
 	uint64_t user_ns, both_ns, trap_ns = costs->stepped_ns + costs->emulated_ns;
 
-	if (!read_clock(space->pid, CPUCLOCK_SCHED, &usage->cpu_ns) ||
-	    !read_clock(space->pid, CPUCLOCK_VIRT, &user_ns) ||
-	    !read_clock(space->pid, CPUCLOCK_PROF, &both_ns) || usage->cpu_ns < last->cpu_ns)
+	if (!read_clock(tracee->pid, CPUCLOCK_SCHED, &usage->cpu_ns) ||
+	    !read_clock(tracee->pid, CPUCLOCK_VIRT, &user_ns) ||
+	    !read_clock(tracee->pid, CPUCLOCK_PROF, &both_ns) || usage->cpu_ns < last->cpu_ns)
 		return false;
 	usage->now_ns = now_ns();
 	/* A tick may fall between the two readings. */
@@ -95,47 +95,47 @@ static bool read_usage(const struct space *space, struct usage *usage)
 	return true;
 }
 
-static void account(struct space *space)
+static void account(struct tracee *tracee)
 {
-	const struct budget_terms terms = terms_of(space);
+	const struct budget_terms terms = terms_of(tracee);
 	struct usage usage = { 0 };
 
-	if (has_budget(space) && read_usage(space, &usage))
-		budget__account(&space->budget, &terms, &usage);
+	if (has_budget(tracee) && read_usage(tracee, &usage))
+		budget__account(&tracee->budget, &terms, &usage);
 }
 
-bool windows__update(struct space *space, uint64_t *due_ns)
+bool windows__update(struct tracee *tracee, uint64_t *due_ns)
 {
-	const struct budget_terms terms = terms_of(space);
-	struct budget *budget = &space->budget;
+	const struct budget_terms terms = terms_of(tracee);
+	struct budget *budget = &tracee->budget;
 	uint64_t left_ns;
 	bool has_changed;
 
-	if (!has_budget(space))
+	if (!has_budget(tracee))
 		return false;
-	account(space);
+	account(tracee);
 	has_changed = budget__decide(budget, &terms, drand48());
 	left_ns = budget__time_left(budget);
 	if (left_ns != UINT64_MAX && budget->last.now_ns + left_ns < *due_ns)
 		*due_ns = budget->last.now_ns + left_ns;
 	if (budget->covered_ns < budget->traced_ns &&
-	    interval_is_due(&space->coverage_told_ns, COVERAGE_INTERVAL_NS, budget->last.now_ns))
-		windows__tell_coverage(space);
+	    interval_is_due(&tracee->coverage_told_ns, COVERAGE_INTERVAL_NS, budget->last.now_ns))
+		windows__tell_coverage(tracee);
 	return has_changed;
 }
 
-void windows__before_fitting(struct space *space)
+void windows__before_fitting(struct tracee *tracee)
 {
-	account(space);
-	space->seen &= ~space->budget.suspended;
+	account(tracee);
+	tracee->seen &= ~tracee->budget.suspended;
 }
 
-void windows__after_fitting(struct space *space)
+void windows__after_fitting(struct tracee *tracee)
 {
-	account(space);
-	space->seen = space->providers;
+	account(tracee);
+	tracee->seen = tracee->providers;
 	/* Those that have gone for good miss nothing. */
-	budget__end_window(&space->budget, ~(space->providers | space->budget.suspended));
+	budget__end_window(&tracee->budget, ~(tracee->providers | tracee->budget.suspended));
 }
 
 struct coverage {
@@ -193,14 +193,14 @@ static void run_coverage(void *argument)
 				      .overhead_ns = budget->overhead_ns });
 }
 
-void windows__tell_coverage(struct space *space)
+void windows__tell_coverage(struct tracee *tracee)
 {
 	struct coverage *item;
 
-	account(space);
-	if (!space->budget.traced_ns)
+	account(tracee);
+	if (!tracee->budget.traced_ns)
 		return;
-	item = timeline__add(&space->context->timeline, run_coverage, sizeof(*item));
-	*item = (struct coverage){ space->context->model, space->pid, now_ns(),
-				   terms_of(space).share, space->budget };
+	item = timeline__add(&tracee->context->timeline, run_coverage, sizeof(*item));
+	*item = (struct coverage){ tracee->context->model, tracee->pid, now_ns(),
+				   terms_of(tracee).share, tracee->budget };
 }

@@ -103,7 +103,7 @@ static void publish(const struct runtime *runtime, struct look *look)
 	pid_t pid = look->identity.pid;
 
 	look__publish(look, &runtime->model->stream, model__process(runtime->model, pid),
-		      runtime->capture ? capture__feed(runtime->capture, pid) : NULL);
+		      runtime->capture ? capture__call_reader(runtime->capture, pid) : NULL);
 	look__free(look);
 }
 

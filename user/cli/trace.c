@@ -166,7 +166,7 @@ static void await_last_looks(void *argument)
 	}
 }
 
-/* Closes the books. With @started false, nothing has been written and nothing will be. */
+/* Closes the ledger. With @started false, nothing has been written and nothing will be. */
 static void finish(struct trace *trace, bool started)
 {
 	log_status(NULL);

@@ -6,7 +6,7 @@
 
 #include "inspect/chunk_check.h"
 #include "inspect/publish.h"
-#include "model/books.h"
+#include "model/matcher.h"
 #include "providers/libc.h"
 
 /* A driver rounds up less than this. More, and the buffer is only the first tenant of a segment. */
@@ -146,8 +146,8 @@ void publish_join(const struct publication *to)
 
 	if (to->inspection->buffer_count)
 		process__visit_blocks(to->process, join_block, &join);
-	if (to->feed) {
-		struct survival *survival = &books__ledger(to->feed->books)->survival;
+	if (to->reader) {
+		struct survival *survival = &matcher__ledger(to->reader->matcher)->survival;
 
 		survival__check(survival, join_survivor, &join);
 		survival__publish(survival, to->stream);

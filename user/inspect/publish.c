@@ -133,7 +133,7 @@ static void publish_findings(const struct publication *to)
 
 	publish_rows(to);
 	publish_join(to);
-	publish_pools(to->stream, to->process, to->feed, &inspection->pools);
+	publish_pools(to->stream, to->process, to->reader, &inspection->pools);
 	for (size_t i = 0; i < inspection->declined_count; i++)
 		publish_declined(to, inspection->declined[i].part, inspection->declined[i].reason);
 }
@@ -159,12 +159,12 @@ static void publish_end(const struct publication *to)
 }
 
 void look__publish(struct look *look, struct stream *stream, struct process *process,
-		   struct feed *feed)
+		   struct call_reader *reader)
 {
-	const struct publication to = { look, look->inspection, stream, process, feed };
+	const struct publication to = { look, look->inspection, stream, process, reader };
 
 	if (look->inspection)
-		inspection__use_trace_devices(look->inspection, feed);
+		inspection__use_trace_devices(look->inspection, reader);
 	if (look->inspection)
 		publish_findings(&to);
 	else if (look->error)

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "inspect/inspector.h"
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
-/* The calls that @process made before the look ended must have reached the stream. @feed is NULL
+/* The calls that @process made before the look ended must have reached the stream. @reader is NULL
  * without probes. */
 void look__publish(struct look *look, struct stream *stream, struct process *process,
-		   struct feed *feed);
+		   struct call_reader *reader);
 
 /* What its parts share. */
 struct publication {
@@ -15,7 +15,7 @@ struct publication {
 	const struct inspection *inspection;
 	struct stream *stream;
 	struct process *process;
-	struct feed *feed;
+	struct call_reader *reader;
 };
 
 void publication__tell(const struct publication *to, struct reading reading,

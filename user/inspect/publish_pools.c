@@ -11,30 +11,30 @@
 
 struct numbering {
 	pid_t pid;
-	struct feed *feed;
-	struct feed without_probes;
+	struct call_reader *reader;
+	struct call_reader without_probes;
 };
 
 static int trace_device(struct numbering *numbering, int device)
 {
-	if (!numbering->feed) {
+	if (!numbering->reader) {
 		char **environment = environment__read(numbering->pid);
 
-		numbering->feed = &numbering->without_probes;
-		feed__set_visible_devices(
-			numbering->feed,
+		numbering->reader = &numbering->without_probes;
+		call_reader__set_visible_devices(
+			numbering->reader,
 			environment__get(environment, "ASCEND_RT_VISIBLE_DEVICES") ?: "");
 		environment__free(environment);
 	}
-	feed__use_devices(numbering->feed);
-	if (device < 0 || device >= MAX_USER_DEVICES || !numbering->feed->logical_devices[device])
+	call_reader__use_devices(numbering->reader);
+	if (device < 0 || device >= MAX_USER_DEVICES || !numbering->reader->logical_devices[device])
 		return device;
-	return numbering->feed->logical_devices[device] - 1;
+	return numbering->reader->logical_devices[device] - 1;
 }
 
-void inspection__use_trace_devices(struct inspection *inspection, struct feed *feed)
+void inspection__use_trace_devices(struct inspection *inspection, struct call_reader *reader)
 {
-	struct numbering numbering = { inspection->pid, .feed = feed };
+	struct numbering numbering = { inspection->pid, .reader = reader };
 
 	for (size_t i = 0; i < inspection->row_count; i++) {
 		struct held_device *device = &inspection->rows[i].device;
@@ -114,17 +114,17 @@ static void publish_figures(struct stream *stream, struct reading reading,
 	stream__reading(stream, reading);
 }
 
-static void watch_counters(struct feed *feed, const struct type *type,
+static void watch_counters(struct call_reader *reader, const struct type *type,
 			   const struct caching_pool *pool)
 {
 	const struct block_kind kind = { type, "device", type->name, .device = pool->device,
 					 .host_device = NO_DEVICE };
 
-	pool_counters__add(&feed->pool_counters, feed__account(feed, &kind), pool->allocated_at,
-			   pool->reserved_at);
+	pool_counters__add(&reader->pool_counters, call_reader__account(reader, &kind),
+			   pool->allocated_at, pool->reserved_at);
 }
 
-void publish_pools(struct stream *stream, struct process *process, struct feed *feed,
+void publish_pools(struct stream *stream, struct process *process, struct call_reader *reader,
 		   const struct pools *pools)
 {
 	for (size_t i = 0; i < pools->count; i++) {
@@ -137,7 +137,7 @@ void publish_pools(struct stream *stream, struct process *process, struct feed *
 		for (size_t k = 0; k < pool->segment_count; k++)
 			publish_segment(stream, reading, &pool->segments[k]);
 		publish_figures(stream, reading, pool, pools->read_ns);
-		if (feed)
-			watch_counters(feed, reading.type, pool);
+		if (reader)
+			watch_counters(reader, reading.type, pool);
 	}
 }

@@ -1,5 +1,5 @@
 /* One address space's blocks and running totals, and the lines that their changes produce. It
- * does as it is told; books.h decides what a call means.
+ * does as it is told; matcher.h decides what a call means.
  */
 #pragma once
 

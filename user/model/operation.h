@@ -1,4 +1,4 @@
-/* A probed call in the model's terms. Providers make these; the books act on them. */
+/* A probed call in the model's terms. Providers make these; the matcher acts on them. */
 #pragma once
 
 #include "model/keyspace.h"
@@ -48,8 +48,8 @@ struct operation {
 	uint8_t flags;
 	uint8_t layer;	/* larger is further down */
 	uint8_t chain;	/* with `tid`, pairs a release's beginning and end */
-	bool announced; /* books__begin() was called, unless that record was lost */
-	bool in_doubt;	/* a loss that is already on the books may have taken this block's free */
+	bool announced; /* matcher__begin() was called, unless that record was lost */
+	bool in_doubt;	/* a loss that is already in the ledger may have taken this block's free */
 	pid_t tid;
 	uint64_t time_ns;
 	const char *name;

@@ -107,7 +107,8 @@ static void put_tiling_key(struct attrs *attrs, const struct info_payload *info)
 		attrs__unsigned(attrs, "tiling_key", key);
 }
 
-static void put_args(struct feed *feed, struct attrs *attrs, const struct info_payload *info)
+static void put_args(struct call_reader *reader, struct attrs *attrs,
+		     const struct info_payload *info)
 {
 	size_t words = info->type.head.length > LONGEST_OP_TYPE ?
 			       DEVICE_INFO_WORDS(OLD_STRING_SIZE) :
@@ -115,7 +116,7 @@ static void put_args(struct feed *feed, struct attrs *attrs, const struct info_p
 	size_t count = 0;
 
 	if (!cxx_vector__count(&info->lists.device_infos, 8 * words, &count))
-		feed__doubt_layout(feed, "Adump's list of device buffers");
+		call_reader__doubt_layout(reader, "Adump's list of device buffers");
 	for (size_t i = 0; i < count && i < DEVICE_INFOS; i++) {
 		const uint64_t *end = &info->device_infos[(i + 1) * words];
 
@@ -127,21 +128,21 @@ static void put_args(struct feed *feed, struct attrs *attrs, const struct info_p
 	}
 }
 
-static void remember(struct feed *feed, const struct info_payload *info, const char *name,
+static void remember(struct call_reader *reader, const struct info_payload *info, const char *name,
 		     const char *type)
 {
 	uint64_t key = ((uint64_t)info->ids.device << 22 ^ info->ids.stream) << 32 | info->ids.task;
 	size_t name_size = strlen(name) + 1, type_size = strlen(type) + 1;
 	struct task *task;
 
-	free(table__take(&feed->dumped_tasks, key));
-	if (info->ids.is_aging || feed->dumped_tasks.count == MAX_TASKS)
+	free(table__take(&reader->dumped_tasks, key));
+	if (info->ids.is_aging || reader->dumped_tasks.count == MAX_TASKS)
 		return;
 	task = xcalloc(1, sizeof(*task) + name_size + type_size);
 	*task = (struct task){ key, info->ids.device, info->ids.stream, info->ids.task,
 			       (uint16_t)name_size };
 	memcpy(mempcpy(task->texts, name, name_size), type, type_size);
-	table__put(&feed->dumped_tasks, key, task);
+	table__put(&reader->dumped_tasks, key, task);
 }
 
 struct decoded {
@@ -170,7 +171,7 @@ static bool decode_tensors(const struct call *call, struct decoded *list)
 	return true;
 }
 
-static void write_tensors(struct feed *feed, const struct info_payload *info,
+static void write_tensors(struct call_reader *reader, const struct info_payload *info,
 			  const struct decoded *list, struct operation *op)
 {
 	for (size_t i = 0; i < list->count; i++) {
@@ -181,14 +182,14 @@ static void write_tensors(struct feed *feed, const struct info_payload *info,
 			index += info->tensors[before].role == info->tensors[i].role;
 		put_ids(&attrs, info->ids.stream, info->ids.task);
 		attrs__unsigned(&attrs, "index", index);
-		op->block = tensor__describe(&list->tensors[i], feed, &attrs);
+		op->block = tensor__describe(&list->tensors[i], reader, &attrs);
 		op->kind.type = list->roles[i];
 		op->address = list->tensors[i].address;
-		feed__event(feed, EVENT_ADUMP, op, &attrs);
+		call_reader__event(reader, EVENT_ADUMP, op, &attrs);
 	}
 }
 
-static void feed_add(struct feed *feed, const struct call *call, struct operation *op)
+static void take_add(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const struct info_payload *info = call->payload;
 	const char *type = cxx_string__name(&info->type);
@@ -196,25 +197,25 @@ static void feed_add(struct feed *feed, const struct call *call, struct operatio
 	struct attrs attrs;
 
 	if (call->code & 1 || info->ids.is_aging > 1 || info->ids.device >= MAX_USER_DEVICES) {
-		feed__doubt_layout(feed, "Adump's operator record");
+		call_reader__doubt_layout(reader, "Adump's operator record");
 		return;
 	}
 	op->name = cxx_string__name(&info->name);
-	op->kind = ascend__pool_kind(feed, &add_type, (int)info->ids.device, 0);
+	op->kind = ascend__pool_kind(reader, &add_type, (int)info->ids.device, 0);
 	op->address = list.count = list.omitted = 0;
 	if (!type || !op->name)
-		feed__doubt_layout(feed, "Adump's operator name or type");
+		call_reader__doubt_layout(reader, "Adump's operator name or type");
 	if (!decode_tensors(call, &list))
-		feed__doubt_layout(feed, "Adump's list of tensors");
+		call_reader__doubt_layout(reader, "Adump's list of tensors");
 	put_ids(&attrs, info->ids.stream, info->ids.task);
 	put_op_type(&attrs, type);
 	put_tiling_key(&attrs, info);
-	put_args(feed, &attrs, info);
+	put_args(reader, &attrs, info);
 	if (list.omitted)
 		attrs__unsigned(&attrs, "tensors_omitted", list.omitted);
-	feed__event(feed, EVENT_ADUMP, op, &attrs);
-	write_tensors(feed, info, &list, op);
-	remember(feed, info, op->name ?: "", type ?: "");
+	call_reader__event(reader, EVENT_ADUMP, op, &attrs);
+	write_tensors(reader, info, &list, op);
+	remember(reader, info, op->name ?: "", type ?: "");
 }
 
 static int compare_tasks(const void *left, const void *right)
@@ -225,21 +226,21 @@ static int compare_tasks(const void *left, const void *right)
 }
 
 /* Operands: the device and the stream. */
-static void feed_delete(struct feed *feed, const struct call *call, struct operation *op)
+static void take_delete(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	uint32_t device = (uint32_t)call->operands[0], stream = (uint32_t)call->operands[1];
-	void **tasks = table__values(&feed->dumped_tasks);
+	void **tasks = table__values(&reader->dumped_tasks);
 	size_t count = 0;
 	struct attrs attrs;
 
-	for (size_t i = 0; i < feed->dumped_tasks.count; i++) {
+	for (size_t i = 0; i < reader->dumped_tasks.count; i++) {
 		const struct task *task = tasks[i];
 
 		if (task->device == device && task->stream == stream)
 			tasks[count++] = tasks[i];
 	}
 	qsort(tasks, count, sizeof(*tasks), compare_tasks);
-	op->kind = ascend__pool_kind(feed, &delete_type, (int)device, 0);
+	op->kind = ascend__pool_kind(reader, &delete_type, (int)device, 0);
 	op->address = 0;
 	for (size_t i = 0; i < (count ?: 1); i++) {
 		const struct task *task = count ? tasks[i] : NULL;
@@ -249,10 +250,10 @@ static void feed_delete(struct feed *feed, const struct call *call, struct opera
 		attrs__if_known(&attrs, "task_id", task ? task->id : 0, task);
 		put_op_type(&attrs, task ? as_name(task->texts + task->type_at) : NULL);
 		op->name = task ? as_name(task->texts) : NULL;
-		feed__event(feed, EVENT_ADUMP, op, &attrs);
+		call_reader__event(reader, EVENT_ADUMP, op, &attrs);
 		op->name = NULL;
 		if (task)
-			free(table__take(&feed->dumped_tasks, task->key));
+			free(table__take(&reader->dumped_tasks, task->key));
 	}
 	free(tasks);
 }
@@ -299,9 +300,9 @@ static const struct read_spec info_reads[] = {
 };
 
 static const struct probe_row rows[] = {
-	{ "AdumpAddExceptionOperatorInfo", &calls, .reads = info_reads, .feed = feed_add },
-	{ "AdumpAddExceptionOperatorInfoV2", &calls, .reads = info_reads, .feed = feed_add },
-	{ "AdumpDelExceptionOperatorInfo", &calls, .operands = { ARG(0), ARG(1) }, .feed = feed_delete },
+	{ "AdumpAddExceptionOperatorInfo", &calls, .reads = info_reads, .take = take_add },
+	{ "AdumpAddExceptionOperatorInfoV2", &calls, .reads = info_reads, .take = take_add },
+	{ "AdumpDelExceptionOperatorInfo", &calls, .operands = { ARG(0), ARG(1) }, .take = take_delete },
 };
 
 /* clang-format on */

@@ -182,7 +182,7 @@ static const struct probe_row rows[] = {
 
 	{ "halMemGetInfo", &infos, DRIVER, RETURN_ALL_SITES, { ARG(0), ARG(1), ARG(2) },
 	  .reads = READS(COPY_BYTES(FROM_OPERAND(2), 0, struct ascend_memory_info, sizes)),
-	  .feed = ascend_feed_memory_info },
+	  .take = ascend_take_memory_info },
 
 	ACL_ALONE(aclInit, inits),
 	ACL_ALONE(aclFinalize, finis),

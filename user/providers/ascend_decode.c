@@ -200,19 +200,20 @@ void ascend_name_only(const __u64 *operands, struct operation *op)
 	op->flags |= OPERATION_NAME_ONLY;
 }
 
-void ascend_feed_memory_info(struct feed *feed, const struct call *call, struct operation *op)
+void ascend_take_memory_info(struct call_reader *reader, const struct call *call,
+			     struct operation *op)
 {
 	const struct ascend_memory_info *info = call->payload;
 	uint64_t total = size_sum(info->sizes.total, info->sizes.huge_total);
 	int device = device_of(call->operands[0]);
 	uint32_t type = (uint32_t)call->operands[1];
-	const struct device_memory *known = feed__device_memory(feed, device);
+	const struct device_memory *known = call_reader__device_memory(reader, device);
 
 	(void)op;
 	if (call->kind != RECORD_SUCCEEDED || call->code || device == NO_DEVICE || !total)
 		return;
 	/* A chip has DDR alone, or HBM and a little DDR beside it. */
 	if (type == INFO_HBM || (type == INFO_DDR && (!known || known->total == total)))
-		feed__note_device_memory(feed, device, total,
-					 size_sum(info->sizes.free, info->sizes.huge_free));
+		call_reader__note_device_memory(reader, device, total,
+						size_sum(info->sizes.free, info->sizes.huge_free));
 }

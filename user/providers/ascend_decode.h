@@ -34,4 +34,5 @@ struct ascend_memory_info {
 };
 
 /* Operands: device, memory type. */
-void ascend_feed_memory_info(struct feed *feed, const struct call *call, struct operation *op);
+void ascend_take_memory_info(struct call_reader *reader, const struct call *call,
+			     struct operation *op);

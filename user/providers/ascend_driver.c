@@ -26,50 +26,51 @@ struct keyspace ascend_ipc_keys = { "ascend-ipc", OF_DRIVER };
 
 const struct type hal_type = { .name = "HAL", .role = ROLE_DRIVER };
 
-struct block_kind ascend__pool_kind(struct feed *feed, const struct type *type, int user_device,
-				    uint64_t address)
+struct block_kind ascend__pool_kind(struct call_reader *reader, const struct type *type,
+				    int user_device, uint64_t address)
 {
-	const struct block *parent = books__driver_block(feed->books, address);
+	const struct block *parent = matcher__driver_block(reader->matcher, address);
 	struct block_kind kind = { type, "device", type->name, .device = NO_DEVICE,
 				   .host_device = NO_DEVICE };
 
 	if (user_device >= 0 && user_device < MAX_USER_DEVICES) {
-		int16_t *logical = &feed->logical_devices[user_device];
+		int16_t *logical = &reader->logical_devices[user_device];
 
-		feed__use_devices(feed);
+		call_reader__use_devices(reader);
 		if (parent && parent->kind->device != NO_DEVICE)
 			*logical = (int16_t)(parent->kind->device + 1);
 		kind.device = *logical ? *logical - 1 : user_device;
 	}
-	feed__add_host_device(feed, &ascend_driver, &kind);
+	call_reader__add_host_device(reader, &ascend_driver, &kind);
 	return kind;
 }
 
-static void read_numbers(struct feed *feed, const struct driver_client *client,
+static void read_numbers(struct call_reader *reader, const struct driver_client *client,
 			 char *const *environment)
 {
-	if (!environment && feed__device_ids(feed, &ascend_driver))
+	if (!environment && call_reader__device_ids(reader, &ascend_driver))
 		return;
-	feed__set_visible_devices(feed,
-				  environment__get(environment, "ASCEND_RT_VISIBLE_DEVICES") ?: "");
+	call_reader__set_visible_devices(
+		reader, environment__get(environment, "ASCEND_RT_VISIBLE_DEVICES") ?: "");
 	uda__read_device_ids(client->proc_root, client->tid,
-			     feed__add_device_ids(feed, &ascend_driver));
+			     call_reader__add_device_ids(reader, &ascend_driver));
 }
 
-static int read_totals(struct feed *feed, const struct driver_client *client,
+static int read_totals(struct call_reader *reader, const struct driver_client *client,
 		       struct driver_usage *usage)
 {
-	struct device_ids *ids = feed__add_device_ids(feed, &ascend_driver);
+	struct device_ids *ids = call_reader__add_device_ids(reader, &ascend_driver);
 
 	uda__read_device_ids(client->proc_root, client->tid, ids);
 	return svm__read_usage(client->proc_root, client->host_pid, ids, usage);
 }
 
 /* Each container numbers its devices from 0, so only host-wide ids can be compared. */
-static struct device_share *list_others(struct feed *feed, const struct driver_client *client,
-					int device, size_t *count)
+static struct device_share *list_others(struct call_reader *reader,
+					const struct driver_client *client, int device,
+					size_t *count)
 {
-	const int host_id = feed__add_device_ids(feed, &ascend_driver)->host[device];
+	const int host_id = call_reader__add_device_ids(reader, &ascend_driver)->host[device];
 	size_t pid_count;
 	pid_t *pids = svm__list_processes(client->proc_root, &pid_count);
 	struct device_share *others = xcalloc(pid_count + 1, sizeof(*others));

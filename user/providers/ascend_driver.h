@@ -1,7 +1,7 @@
 /* The Ascend driver's memory, its numbering of devices and its totals. */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 extern const struct driver ascend_driver;
 extern const struct type hal_type;
@@ -11,5 +11,5 @@ extern struct keyspace ascend_memory_keys, ascend_handles_keys, ascend_registere
 /* The kind of a pool's block. Frameworks give the user's device number, which is turned into the
  * driver's; the driver block at @address, if there is one, has the last word on that.
  */
-struct block_kind ascend__pool_kind(struct feed *feed, const struct type *type, int user_device,
-				    uint64_t address);
+struct block_kind ascend__pool_kind(struct call_reader *reader, const struct type *type,
+				    int user_device, uint64_t address);

@@ -91,7 +91,7 @@ bool aten_mark__parse(struct aten_mark *mark, const char *text)
 	       (!access || parse_access(mark, fields));
 }
 
-bool aten_mark__feed(struct feed *feed, const char *text, const struct operation *op)
+bool aten_mark__take(struct call_reader *reader, const char *text, const struct operation *op)
 {
 	struct aten_mark mark;
 	struct operation about = { .tid = op->tid, .name = mark.name, .kind.device = NO_DEVICE };
@@ -100,8 +100,8 @@ bool aten_mark__feed(struct feed *feed, const char *text, const struct operation
 		return false;
 	about.kind.type = mark.type;
 	if (mark.is_access)
-		tensor__access(&mark.tensor, feed, &about, mark.type);
+		tensor__access(&mark.tensor, reader, &about, mark.type);
 	else
-		feed__event(feed, EVENT_OP_LAUNCH, &about, &no_attrs);
+		call_reader__event(reader, EVENT_OP_LAUNCH, &about, &no_attrs);
 	return true;
 }

@@ -14,4 +14,4 @@ struct aten_mark {
 /* Returns false unless @text is a well-formed mark of this kind. */
 bool aten_mark__parse(struct aten_mark *mark, const char *text);
 /* Writes the event that @text stands for. Returns false if it stands for none. */
-bool aten_mark__feed(struct feed *feed, const char *text, const struct operation *op);
+bool aten_mark__take(struct call_reader *reader, const char *text, const struct operation *op);

@@ -81,33 +81,34 @@ static void mapping(const __u64 *operands, struct operation *op)
 }
 
 /* The tensor that PyTorch is about to put in the block will tell a device that is not known. */
-static void feed_block(struct feed *feed, const struct call *call, struct operation *op)
+static void take_block(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	cuda_contexts__place(feed, op);
+	cuda_contexts__place(reader, op);
 	if (call->kind == RECORD_SUCCEEDED && op->kind.device == NO_DEVICE &&
-	    call->row->family == &allocs && torch_cuda__is_caller(feed, op->stack))
-		books__hold(feed->books, op);
+	    call->row->family == &allocs && torch_cuda__is_caller(reader, op->stack))
+		matcher__hold(reader->matcher, op);
 	else
-		feed__apply(feed, call, op);
+		call_reader__apply(reader, call, op);
 }
 
 /* For the calls by which PyTorch's pool shrinks. */
-static void feed_shrink(struct feed *feed, const struct call *call, struct operation *op)
+static void take_shrink(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	if (call->kind == RECORD_RELEASING && op->address) {
-		const struct block *block = books__driver_block(feed->books, op->address);
+		const struct block *block = matcher__driver_block(reader->matcher, op->address);
 
-		if (!block || torch_cuda__is_caller(feed, block->origin->stack))
-			torch_cuda__forget_reserved(feed, block ? block->kind->device : NO_DEVICE);
+		if (!block || torch_cuda__is_caller(reader, block->origin->stack))
+			torch_cuda__forget_reserved(reader,
+						    block ? block->kind->device : NO_DEVICE);
 	}
-	feed__apply(feed, call, op);
+	call_reader__apply(reader, call, op);
 }
 
 struct array_payload {
 	struct cuda_array array;
 };
 
-static void feed_array(struct feed *feed, const struct call *call, struct operation *op)
+static void take_array(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const struct cuda_array *array = call->payload;
 
@@ -116,7 +117,7 @@ static void feed_array(struct feed *feed, const struct call *call, struct operat
 		cuda_array__size(*array, (uint32_t)call->operands[OPERAND_AUX1]);
 	op->flags |= array->flags & CUDA_ARRAY_HAS_NO_MEMORY ? OPERATION_EMPTY : 0;
 	op->flags |= op->size ? 0 : OPERATION_UNSIZED;
-	feed_block(feed, call, op);
+	take_block(reader, call, op);
 }
 
 /* CUDA_ARRAY_DESCRIPTOR lacks the depth and the flags. */
@@ -141,24 +142,24 @@ static const struct read_spec deep_array[] = {
 	{ #symbol, &(family), 0, RETURN_ALL_SITES, __VA_ARGS__, .flags = ROW_HIDES_INNER }
 #define CU(symbol, family, meaning, ...) ROW(symbol, family, { __VA_ARGS__ }, .describe = (meaning))
 #define BLOCK(symbol, family, meaning, ...) \
-	ROW(symbol, family, { __VA_ARGS__ }, .describe = (meaning), .feed = feed_block)
+	ROW(symbol, family, { __VA_ARGS__ }, .describe = (meaning), .take = take_block)
 #define PER_STREAM(row, symbol, ...) row(symbol, __VA_ARGS__), row(symbol##_ptsz, __VA_ARGS__)
 #define ARRAY(symbol, descriptor, ...) \
-	ROW(symbol, arrays, { OUT(0), NO_OPERAND, ARG(1), __VA_ARGS__ }, .reads = (descriptor), .feed = feed_array)
+	ROW(symbol, arrays, { OUT(0), NO_OPERAND, ARG(1), __VA_ARGS__ }, .reads = (descriptor), .take = take_array)
 #define CONTEXT(symbol, family, what, ...) \
-	ROW(symbol, family, { __VA_ARGS__ }, .variant = CONTEXT_##what, .feed = cuda_contexts__feed)
+	ROW(symbol, family, { __VA_ARGS__ }, .variant = CONTEXT_##what, .take = cuda_contexts__take)
 #define SWITCH(symbol, what, ...) \
-	{ #symbol, &switches, 0, RETURN_NONE, { __VA_ARGS__ }, .variant = CONTEXT_##what, .feed = cuda_contexts__feed }
+	{ #symbol, &switches, 0, RETURN_NONE, { __VA_ARGS__ }, .variant = CONTEXT_##what, .take = cuda_contexts__take }
 
 static const struct probe_row rows[] = {
 	BLOCK(cuMemAlloc_v2, allocs, plain, OUT(0), ARG(1)),
 	ROW(cuMemAllocPitch_v2, allocs, { OUT(0), ARG(2), ARG(3), OUT(1) }, .describe = pitched,
-	    .sampling = SAMPLE_ALWAYS, .feed = feed_block),
+	    .sampling = SAMPLE_ALWAYS, .take = take_block),
 	BLOCK(cuMemAllocManaged, allocs, managed, OUT(0), ARG(1)),
 	PER_STREAM(BLOCK, cuMemAllocAsync, allocs, pooled, OUT(0), ARG(1)),
 	/* The pool that it names may be any device's. */
 	PER_STREAM(CU, cuMemAllocFromPoolAsync, allocs, pooled, OUT(0), ARG(1)),
-	ROW(cuMemFree_v2, frees, { ARG(0) }, .feed = feed_shrink),
+	ROW(cuMemFree_v2, frees, { ARG(0) }, .take = take_shrink),
 	PER_STREAM(CU, cuMemFreeAsync, frees, NULL, ARG(0)),
 
 	BLOCK(cuMemAllocHost_v2, host_allocs, pinned, OUT(0), ARG(1)),
@@ -182,9 +183,9 @@ static const struct probe_row rows[] = {
 	CU(cuMemRelease, releases, NULL, ARG(0)),
 	CU(cuMemRetainAllocationHandle, retains, NULL, OUT(0)),
 	CU(cuMemMap, maps, mapping, ARG(0), ARG(1), ARG(3)),
-	ROW(cuMemUnmap, unmaps, { ARG(0), ARG(1) }, .feed = feed_shrink),
+	ROW(cuMemUnmap, unmaps, { ARG(0), ARG(1) }, .take = take_shrink),
 
-	ROW(cuMemGetInfo_v2, others, { OUT(0), OUT(1) }, .feed = cuda_contexts__feed_memory_info),
+	ROW(cuMemGetInfo_v2, others, { OUT(0), OUT(1) }, .take = cuda_contexts__take_memory_info),
 	SWITCH(cuCtxSetCurrent, SET, ARG(0)),
 	SWITCH(cuCtxPushCurrent, PUSH, ARG(0)),
 	SWITCH(cuCtxPushCurrent_v2, PUSH, ARG(0)),
@@ -205,7 +206,7 @@ static const struct probe_row rows[] = {
 /* After a late attach, it tells the device of the context that it has made current. */
 static const struct probe_row runtime_rows[] = {
 	{ "cudaSetDevice", &runtime, 0, RETURN_ALL_SITES, { NO_OPERAND, ARG(0) },
-	  .variant = CONTEXT_SET_DEVICE, .feed = cuda_contexts__feed },
+	  .variant = CONTEXT_SET_DEVICE, .take = cuda_contexts__take },
 };
 
 /* clang-format on */

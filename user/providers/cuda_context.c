@@ -39,38 +39,38 @@ static void clear(void *state)
 	table__clear(&contexts->by_handle, free);
 }
 
-static void lose_context(struct feed *feed, uint64_t group)
+static void lose_context(struct call_reader *reader, uint64_t group)
 {
-	books__lose_group(feed->books, DESTROYED, provider_keyspaces(provider_bit(&cuda_provider)),
-			  group);
+	matcher__lose_group(reader->matcher, DESTROYED,
+			    provider_keyspaces(provider_bit(&cuda_provider)), group);
 }
 
 /* The process has outlived its releases of contexts, so they were no part of its exit. */
-static void settle(struct feed *feed, void *state)
+static void settle(struct call_reader *reader, void *state)
 {
 	struct cuda_contexts *contexts = state;
 
 	for (; contexts->released; contexts->released &= contexts->released - 1) {
-		lose_context(feed, PRIMARY_CONTEXT(__builtin_ctzll(contexts->released)));
-		lose_context(feed, UNKNOWN_CONTEXT);
+		lose_context(reader, PRIMARY_CONTEXT(__builtin_ctzll(contexts->released)));
+		lose_context(reader, UNKNOWN_CONTEXT);
 	}
 }
 
-static struct cuda_contexts *contexts_of(struct feed *feed)
+static struct cuda_contexts *contexts_of(struct call_reader *reader)
 {
-	static const struct feed_state kind = { sizeof(struct cuda_contexts), clear, settle };
+	static const struct provider_state kind = { sizeof(struct cuda_contexts), clear, settle };
 
-	return feed__state(feed, &kind);
+	return call_reader__state(reader, &kind);
 }
 
-static struct gpu_thread *thread_of(struct feed *feed, pid_t tid)
+static struct gpu_thread *thread_of(struct call_reader *reader, pid_t tid)
 {
-	struct cuda_contexts *contexts = contexts_of(feed);
+	struct cuda_contexts *contexts = contexts_of(reader);
 	struct table *threads = &contexts->threads;
 	struct gpu_thread *thread;
 
 	/* A switch or a release may be among the calls that went unseen. */
-	if (books__take_gaps(feed->books, 1U << cuda_memory_keys.number)) {
+	if (matcher__take_gaps(reader->matcher, 1U << cuda_memory_keys.number)) {
 		table__clear(threads, free);
 		memset(contexts->references, 0, sizeof(contexts->references));
 	}
@@ -83,21 +83,21 @@ static struct gpu_thread *thread_of(struct feed *feed, pid_t tid)
 	return thread;
 }
 
-static void remember(struct feed *feed, struct gpu_context context)
+static void remember(struct call_reader *reader, struct gpu_context context)
 {
 	if (context.handle)
-		free(table__put(&contexts_of(feed)->by_handle, context.handle,
+		free(table__put(&contexts_of(reader)->by_handle, context.handle,
 				memcpy(xcalloc(1, sizeof(context)), &context, sizeof(context))));
 }
 
-static struct gpu_context current_of(struct feed *feed, const struct gpu_thread *thread)
+static struct gpu_context current_of(struct call_reader *reader, const struct gpu_thread *thread)
 {
 	const struct gpu_context *known =
-		table__get(&contexts_of(feed)->by_handle, thread->current.handle);
+		table__get(&contexts_of(reader)->by_handle, thread->current.handle);
 	struct gpu_context context = known ? *known : thread->current;
 
-	feed__use_devices(feed);
-	if (context.device == NO_DEVICE && feed->has_one_device)
+	call_reader__use_devices(reader);
+	if (context.device == NO_DEVICE && reader->has_one_device)
 		context.device = 0;
 	return context;
 }
@@ -114,101 +114,102 @@ static void note_use(struct cuda_contexts *contexts, int device)
 	contexts->references[device] = contexts->references[device] ?: 1;
 }
 
-void cuda_contexts__place(struct feed *feed, struct operation *op)
+void cuda_contexts__place(struct call_reader *reader, struct operation *op)
 {
-	struct gpu_context context = current_of(feed, thread_of(feed, op->tid));
+	struct gpu_context context = current_of(reader, thread_of(reader, op->tid));
 	struct block_kind *kind = &op->kind;
 
-	settle(feed, contexts_of(feed));
+	settle(reader, contexts_of(reader));
 	if (strcmp(kind->space, "host") != 0)
 		kind->device = context.device;
-	feed__add_host_device(feed, &cuda_driver, kind);
+	call_reader__add_host_device(reader, &cuda_driver, kind);
 	/* Stream-ordered memory belongs to no context, and outlives them all. */
 	if (!strcmp(kind->alloc_type, "pool"))
 		return;
 	kind->group = context.is_created ? context.handle : UNKNOWN_CONTEXT;
 	if (!context.is_created && context.device != NO_DEVICE) {
 		kind->group = PRIMARY_CONTEXT(context.device);
-		note_use(contexts_of(feed), context.device);
+		note_use(contexts_of(reader), context.device);
 	}
 }
 
-static void learn_device(struct feed *feed, struct gpu_thread *thread, int device)
+static void learn_device(struct call_reader *reader, struct gpu_thread *thread, int device)
 {
 	const struct gpu_context *known =
-		table__get(&contexts_of(feed)->by_handle, thread->current.handle);
+		table__get(&contexts_of(reader)->by_handle, thread->current.handle);
 
 	/* A context never changes its device, so the thread has left it unseen. */
 	if (known && known->device != device)
 		switch_to(thread, unknown);
 	thread->current.device = device;
 	if (!known)
-		remember(feed, thread->current);
-	note_use(contexts_of(feed), device);
+		remember(reader, thread->current);
+	note_use(contexts_of(reader), device);
 }
 
-void cuda_contexts__learn(struct feed *feed, const struct operation *op)
+void cuda_contexts__learn(struct call_reader *reader, const struct operation *op)
 {
-	struct operation *segment = books__held(feed->books, op->tid);
-	struct gpu_thread *thread = thread_of(feed, op->tid);
+	struct operation *segment = matcher__held(reader->matcher, op->tid);
+	struct gpu_thread *thread = thread_of(reader, op->tid);
 	int device = op->kind.device;
 
 	if (device < 0 || device >= MAX_USER_DEVICES)
 		return;
-	learn_device(feed, thread, device);
+	learn_device(reader, thread, device);
 	if (segment && op->address - segment->address < segment->size)
-		cuda_contexts__place(feed, segment);
+		cuda_contexts__place(reader, segment);
 	/* Before it reports a failure, the pool has just asked. An older answer may be outdated. */
-	if (thread->memory.total && (!op->address || !feed__device_memory(feed, device))) {
-		feed__note_device_memory(feed, device, thread->memory.total, thread->memory.free);
-		feed__forget_device_memory(feed, NO_DEVICE);
+	if (thread->memory.total && (!op->address || !call_reader__device_memory(reader, device))) {
+		call_reader__note_device_memory(reader, device, thread->memory.total,
+						thread->memory.free);
+		call_reader__forget_device_memory(reader, NO_DEVICE);
 	}
 	thread->memory.total = 0;
 }
 
-void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
+void cuda_contexts__take_memory_info(struct call_reader *reader, const struct call *call,
 				     struct operation *op)
 {
 	const struct device_memory memory = { call->operands[1], call->operands[0] };
-	struct gpu_thread *thread = thread_of(feed, op->tid);
-	struct gpu_context context = current_of(feed, thread);
-	uint64_t asker = context.handle ?: (uint64_t)op->tid, *first = &contexts_of(feed)->asker;
+	struct gpu_thread *thread = thread_of(reader, op->tid);
+	struct gpu_context context = current_of(reader, thread);
+	uint64_t asker = context.handle ?: (uint64_t)op->tid, *first = &contexts_of(reader)->asker;
 
 	if (call->kind != RECORD_SUCCEEDED)
 		return;
-	feed__note_device_memory(feed, context.device, memory.total, memory.free);
+	call_reader__note_device_memory(reader, context.device, memory.total, memory.free);
 	if (context.device != NO_DEVICE)
 		return;
 	thread->memory = memory;
 	/* Two askers may mean two devices, and one figure cannot stand for both. */
 	*first = !*first || *first == asker ? asker : UINT64_MAX;
 	if (*first != asker)
-		feed__forget_device_memory(feed, NO_DEVICE);
+		call_reader__forget_device_memory(reader, NO_DEVICE);
 }
 
-static void close_context(struct feed *feed, const struct call *call, struct operation *op,
+static void close_context(struct call_reader *reader, const struct call *call, struct operation *op,
 			  uint64_t group)
 {
 	op->address = op->key = 0;
 	op->kind.group = group;
-	feed__apply(feed, call, op);
+	call_reader__apply(reader, call, op);
 	if (call->kind == RECORD_SUCCEEDED)
-		lose_context(feed, UNKNOWN_CONTEXT);
+		lose_context(reader, UNKNOWN_CONTEXT);
 }
 
-static void destroy(struct feed *feed, const struct call *call, struct operation *op)
+static void destroy(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	uint64_t handle = op->address;
-	const struct gpu_context *known = table__get(&contexts_of(feed)->by_handle, handle);
-	struct gpu_thread *thread = thread_of(feed, op->tid);
+	const struct gpu_context *known = table__get(&contexts_of(reader)->by_handle, handle);
+	struct gpu_thread *thread = thread_of(reader, op->tid);
 
-	close_context(feed, call, op, handle);
+	close_context(reader, call, op, handle);
 	if (call->kind != RECORD_SUCCEEDED)
 		return;
 	/* It is older than the attach, and its blocks may have been taken for a primary one's. */
 	if (!known || !known->is_created)
-		lose_context(feed, ANY_GROUP);
-	free(table__take(&contexts_of(feed)->by_handle, handle));
+		lose_context(reader, ANY_GROUP);
+	free(table__take(&contexts_of(reader)->by_handle, handle));
 	if (thread->current.handle == handle)
 		switch_to(thread, thread->pushed_down);
 	thread->pushed_down = unknown;
@@ -221,21 +222,21 @@ static void release(struct cuda_contexts *contexts, int device)
 		contexts->released |= 1ULL << device;
 }
 
-void cuda_contexts__feed(struct feed *feed, const struct call *call, struct operation *op)
+void cuda_contexts__take(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	enum context_call what = call->row->variant;
 	const struct gpu_context named = { op->address, (int)op->size, what == CONTEXT_CREATE };
 	const struct gpu_context bare = { op->address, NO_DEVICE, false };
-	struct gpu_thread *thread = thread_of(feed, op->tid);
+	struct gpu_thread *thread = thread_of(reader, op->tid);
 
 	if (what == CONTEXT_RESET)
-		close_context(feed, call, op, PRIMARY_CONTEXT((uint32_t)named.device));
+		close_context(reader, call, op, PRIMARY_CONTEXT((uint32_t)named.device));
 	if (what == CONTEXT_DESTROY)
-		destroy(feed, call, op);
+		destroy(reader, call, op);
 	if (call->kind != RECORD_SUCCEEDED || (uint32_t)named.device >= MAX_USER_DEVICES)
 		return;
 	if (what == CONTEXT_CREATE || what == CONTEXT_RETAIN)
-		remember(feed, named);
+		remember(reader, named);
 	if (what == CONTEXT_CREATE || what == CONTEXT_PUSH)
 		thread->pushed_down = thread->current;
 	if (what == CONTEXT_CREATE || what == CONTEXT_PUSH || what == CONTEXT_SET)
@@ -245,9 +246,9 @@ void cuda_contexts__feed(struct feed *feed, const struct call *call, struct oper
 		thread->pushed_down = unknown;
 	}
 	if (what == CONTEXT_RETAIN)
-		contexts_of(feed)->references[named.device]++;
+		contexts_of(reader)->references[named.device]++;
 	if (what == CONTEXT_RELEASE)
-		release(contexts_of(feed), named.device);
+		release(contexts_of(reader), named.device);
 	if (what == CONTEXT_SET_DEVICE)
-		learn_device(feed, thread, named.device);
+		learn_device(reader, thread, named.device);
 }

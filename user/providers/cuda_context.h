@@ -18,11 +18,11 @@ enum context_call {
 	CONTEXT_SET_DEVICE,
 };
 
-void cuda_contexts__feed(struct feed *feed, const struct call *call, struct operation *op);
+void cuda_contexts__take(struct call_reader *reader, const struct call *call, struct operation *op);
 /* Takes the operands free, then total. */
-void cuda_contexts__feed_memory_info(struct feed *feed, const struct call *call,
+void cuda_contexts__take_memory_info(struct call_reader *reader, const struct call *call,
 				     struct operation *op);
 /* Gives an allocation the thread's device, if that is known, and its context as the group. */
-void cuda_contexts__place(struct feed *feed, struct operation *op);
+void cuda_contexts__place(struct call_reader *reader, struct operation *op);
 /* @op is PyTorch's, which allocates on the thread's current device. */
-void cuda_contexts__learn(struct feed *feed, const struct operation *op);
+void cuda_contexts__learn(struct call_reader *reader, const struct operation *op);

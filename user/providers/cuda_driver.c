@@ -22,30 +22,31 @@ struct keyspace cuda_registered_keys = { "cuda-registered", OF_DRIVER };
 
 const struct type cuda_type = { .name = "CUDA", .role = ROLE_DRIVER };
 
-static void read_numbers(struct feed *feed, const struct driver_client *client,
+static void read_numbers(struct call_reader *reader, const struct driver_client *client,
 			 char *const *environment)
 {
 	int root_fd = environment ? proc__open_root(client->tid) : -1;
 
 	if (root_fd < 0)
 		return;
-	feed->has_one_device = gpus__read_device_ids(client->proc_root, root_fd, environment,
-						     feed__add_device_ids(feed, &cuda_driver)) == 1;
+	reader->has_one_device =
+		gpus__read_device_ids(client->proc_root, root_fd, environment,
+				      call_reader__add_device_ids(reader, &cuda_driver)) == 1;
 	close(root_fd);
 }
 
 /* The process's own number for @gpu, or -1. */
-static int device_of(struct feed *feed, const struct driver_client *client,
+static int device_of(struct call_reader *reader, const struct driver_client *client,
 		     const struct nvml_gpu *gpu)
 {
-	const struct device_ids *ids = feed__device_ids(feed, &cuda_driver);
+	const struct device_ids *ids = call_reader__device_ids(reader, &cuda_driver);
 	int host_id = gpus__host_id(client->proc_root, gpu->uuid);
 
 	for (int device = 0; ids && device < MAX_DEVICES; device++)
 		if (ids->host[device] == (host_id < 0 ? (int)gpu->index : host_id))
 			return device;
 	/* Its only device is known by number, or not at all. */
-	if (feed->has_one_device && ids && ids->host[0] < 0)
+	if (reader->has_one_device && ids && ids->host[0] < 0)
 		return 0;
 	/* Without the driver's files or CUDA_VISIBLE_DEVICES, nothing has renumbered them. */
 	return host_id < 0 && (!ids || ids->host[0] < 0) ? (int)gpu->index : -1;
@@ -60,7 +61,7 @@ static uint32_t pid_in(const struct nvml_report *report, const struct driver_cli
 	return (uint32_t)client->pid;
 }
 
-static int read_totals(struct feed *feed, const struct driver_client *client,
+static int read_totals(struct call_reader *reader, const struct driver_client *client,
 		       struct driver_usage *usage)
 {
 	const struct nvml_report *report;
@@ -70,7 +71,7 @@ static int read_totals(struct feed *feed, const struct driver_client *client,
 	for (size_t i = 0; !err && i < report->user_count; i++) {
 		const struct nvml_user *user = &report->users[i];
 		int device =
-			user->pid == pid ? device_of(feed, client, &report->gpus[user->gpu]) : 0;
+			user->pid == pid ? device_of(reader, client, &report->gpus[user->gpu]) : 0;
 
 		if (user->pid != pid)
 			continue;
@@ -85,8 +86,9 @@ static int read_totals(struct feed *feed, const struct driver_client *client,
 	return err ?: found;
 }
 
-static struct device_share *list_others(struct feed *feed, const struct driver_client *client,
-					int device, size_t *count)
+static struct device_share *list_others(struct call_reader *reader,
+					const struct driver_client *client, int device,
+					size_t *count)
 {
 	struct device_share *others = xcalloc(NVML_MAX_USERS, sizeof(*others));
 	const struct nvml_report *report;
@@ -95,7 +97,7 @@ static struct device_share *list_others(struct feed *feed, const struct driver_c
 	if (nvml__read(&report))
 		return others;
 	for (uint32_t gpu = 0, pid = pid_in(report, client); gpu < report->gpu_count; gpu++) {
-		if (device_of(feed, client, &report->gpus[gpu]) != device)
+		if (device_of(reader, client, &report->gpus[gpu]) != device)
 			continue;
 		for (const struct nvml_user *user = report->users;
 		     user < report->users + report->user_count; user++)

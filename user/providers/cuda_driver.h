@@ -1,7 +1,7 @@
 /* The CUDA driver's memory, its numbering of devices and its totals. */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 extern const struct driver cuda_driver;
 extern const struct type cuda_type;

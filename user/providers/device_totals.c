@@ -40,7 +40,7 @@ static void clear(void *state)
 	keyed__clear(&totals->first_reserved);
 }
 
-static const struct feed_state state_kind = { sizeof(struct device_totals), .clear = clear };
+static const struct provider_state state_kind = { sizeof(struct device_totals), .clear = clear };
 
 static uint64_t least(uint64_t a, uint64_t b)
 {
@@ -84,10 +84,10 @@ static int only_device(const struct driver_usage *usage)
 }
 
 /* Returns false if some blocks lie on no known device. */
-static bool add_blocks(struct device_totals *totals, struct feed *feed, const struct driver *driver,
-		       int fallback)
+static bool add_blocks(struct device_totals *totals, struct call_reader *reader,
+		       const struct driver *driver, int fallback)
 {
-	const struct ledger *ledger = books__ledger(feed->books);
+	const struct ledger *ledger = matcher__ledger(reader->matcher);
 	const struct entry *entry;
 	bool is_whole = true;
 
@@ -112,10 +112,10 @@ static bool add_blocks(struct device_totals *totals, struct feed *feed, const st
 	return is_whole;
 }
 
-static void add_pools(struct device_totals *totals, struct feed *feed, const struct driver *driver,
-		      const struct pool_counters *pools)
+static void add_pools(struct device_totals *totals, struct call_reader *reader,
+		      const struct driver *driver, const struct pool_counters *pools)
 {
-	const struct ledger *ledger = books__ledger(feed->books);
+	const struct ledger *ledger = matcher__ledger(reader->matcher);
 	const char *owner = driver->owner_of ? driver->owner_of(driver->pool_module) : NULL;
 
 	for_each_in(struct account, pool, ledger->accounts, ledger->account_count) {
@@ -133,17 +133,19 @@ static void add_pools(struct device_totals *totals, struct feed *feed, const str
 	}
 }
 
-static void put(struct feed *feed, enum reading_kind kind, int device, const struct attrs *attrs)
+static void put(struct call_reader *reader, enum reading_kind kind, int device,
+		const struct attrs *attrs)
 {
-	struct ledger *ledger = books__ledger(feed->books);
+	struct ledger *ledger = matcher__ledger(reader->matcher);
 
 	stream__reading(&ledger->model->stream,
 			(struct reading){ kind, ledger__process(ledger),
-					  devices__driver(feed)->type, device,
+					  devices__driver(reader)->type, device,
 					  .attrs = attrs__list(attrs) });
 }
 
-static void put_part(struct feed *feed, const struct share *share, const char *name, uint64_t bytes)
+static void put_part(struct call_reader *reader, const struct share *share, const char *name,
+		     uint64_t bytes)
 {
 	struct attrs attrs = { 0 };
 
@@ -151,26 +153,26 @@ static void put_part(struct feed *feed, const struct share *share, const char *n
 	attrs__unsigned(&attrs, "bytes", bytes);
 	attrs__text(&attrs, "module", share->owner);
 	if (bytes)
-		put(feed, READING_PART, share->device, &attrs);
+		put(reader, READING_PART, share->device, &attrs);
 }
 
 /* A pool's new segments are traced blocks too, unless their calls went unseen. */
-static void put_parts(struct feed *feed, struct share *share)
+static void put_parts(struct call_reader *reader, struct share *share)
 {
 	uint64_t known =
 		least(share->total, share->pooled > share->traced ? share->pooled : share->traced);
 	uint64_t pooled = least(share->pooled, known);
 	uint64_t baseline = floor__meet(&share->baseline, share->total - known);
 
-	put_part(feed, share, PART_BASELINE, baseline);
-	put_part(feed, share, PART_POOLS, pooled);
-	put_part(feed, share, PART_TRACED, known - pooled);
-	put_part(feed, share, PART_UNEXPLAINED, share->total - known - baseline);
+	put_part(reader, share, PART_BASELINE, baseline);
+	put_part(reader, share, PART_POOLS, pooled);
+	put_part(reader, share, PART_TRACED, known - pooled);
+	put_part(reader, share, PART_UNEXPLAINED, share->total - known - baseline);
 }
 
-static void put_total(struct feed *feed, int device, const struct driver_usage *usage)
+static void put_total(struct call_reader *reader, int device, const struct driver_usage *usage)
 {
-	const struct device_memory *asked = feed__device_memory(feed, device);
+	const struct device_memory *asked = call_reader__device_memory(reader, device);
 	uint64_t limit = usage->capacity[device] ?: asked ? asked->total : 0;
 	struct attrs attrs = { 0 };
 
@@ -179,12 +181,12 @@ static void put_total(struct feed *feed, int device, const struct driver_usage *
 		attrs__unsigned(&attrs, "limit", limit);
 	if (usage->used[device])
 		attrs__unsigned(&attrs, "used", usage->used[device]);
-	put(feed, READING_TOTAL, device, &attrs);
+	put(reader, READING_TOTAL, device, &attrs);
 }
 
-static void warn_of_no_total(struct feed *feed, struct device_totals *totals, int err)
+static void warn_of_no_total(struct call_reader *reader, struct device_totals *totals, int err)
 {
-	const struct ledger *ledger = books__ledger(feed->books);
+	const struct ledger *ledger = matcher__ledger(reader->matcher);
 	bool is_blind = err == -ENOSYS || err == -ENODATA || err == -EBADMSG;
 	char *text;
 
@@ -193,21 +195,21 @@ static void warn_of_no_total(struct feed *feed, struct device_totals *totals, in
 	totals->has_warned = is_blind;
 	text = xasprintf(
 		"pid %d: the driver's total cannot be read, so device memory that no probed call allocates is not seen; %s",
-		ledger->pid, devices__driver(feed)->totals_advice);
+		ledger->pid, devices__driver(reader)->totals_advice);
 	model__warn(ledger->model, ledger->pid, "driver's total", is_blind ? text : NULL);
 	free(text);
 }
 
-void device_totals__publish(struct feed *feed, int err, const struct driver_usage *usage,
+void device_totals__publish(struct call_reader *reader, int err, const struct driver_usage *usage,
 			    const struct pool_counters *pools)
 {
-	struct device_totals *totals = feed__state(feed, &state_kind);
-	const struct driver *driver = devices__driver(feed);
+	struct device_totals *totals = call_reader__state(reader, &state_kind);
+	const struct driver *driver = devices__driver(reader);
 	bool has_shares[MAX_DEVICES] = { 0 }, is_whole;
 
 	if (!driver)
 		return;
-	warn_of_no_total(feed, totals, err);
+	warn_of_no_total(reader, totals, err);
 	/* No books at all is an answer too: the process has not opened a device yet. */
 	totals->has_begun |= err == -ENOENT;
 	if (err)
@@ -220,21 +222,21 @@ void device_totals__publish(struct feed *feed, int err, const struct driver_usag
 	for (int device = 0; !driver->owner_of && device < MAX_DEVICES; device++)
 		if (usage->listed[device])
 			share_at(totals, device, NULL)->total = usage->bytes[device];
-	is_whole = add_blocks(totals, feed, driver, only_device(usage));
-	add_pools(totals, feed, driver, pools);
+	is_whole = add_blocks(totals, reader, driver, only_device(usage));
+	add_pools(totals, reader, driver, pools);
 	for_each_item(struct share, share, &totals->shares) {
 		has_shares[share->device] = true;
 		if (is_whole)
-			put_parts(feed, share);
+			put_parts(reader, share);
 	}
 	for (int device = 0; device < MAX_DEVICES; device++)
 		if (has_shares[device])
-			put_total(feed, device, usage);
+			put_total(reader, device, usage);
 	totals->has_begun |= is_whole;
-	totals->read_ns = books__ledger(feed->books)->model->stream.now_ns;
+	totals->read_ns = matcher__ledger(reader->matcher)->model->stream.now_ns;
 }
 
-static void write_user(struct feed *feed, const struct oom *oom, int device,
+static void write_user(struct call_reader *reader, const struct oom *oom, int device,
 		       struct device_share user, bool is_named, struct attrs *attrs)
 {
 	static const struct type type = { .name = OOM_DEVICE_USER };
@@ -251,7 +253,7 @@ static void write_user(struct feed *feed, const struct oom *oom, int device,
 		attrs__text(attrs, "container_id",
 			    *identity.container_id ? identity.container_id : NULL);
 	}
-	feed__event(feed, EVENT_OOM_DETAIL, &about, attrs);
+	call_reader__event(reader, EVENT_OOM_DETAIL, &about, attrs);
 }
 
 static int compare_others(const void *left, const void *right)
@@ -261,10 +263,10 @@ static int compare_others(const void *left, const void *right)
 	return ORDER(b->bytes, a->bytes) ?: ORDER(a->pid, b->pid);
 }
 
-void device_totals__write_users(struct feed *feed, const struct driver_client *client,
+void device_totals__write_users(struct call_reader *reader, const struct driver_client *client,
 				const struct oom *oom, const struct driver_usage *usage)
 {
-	const struct device_totals *totals = feed__state(feed, &state_kind);
+	const struct device_totals *totals = call_reader__state(reader, &state_kind);
 	const struct block_kind *failed = &oom->op.kind;
 	int device = memory_device(failed->device, failed->type, failed->space);
 	struct device_share own = { client->pid, 0 }, *others;
@@ -273,7 +275,7 @@ void device_totals__write_users(struct feed *feed, const struct driver_client *c
 
 	if (device == UNKNOWN_DEVICE && usage)
 		device = only_device(usage);
-	if (device < 0 || !devices__driver(feed) || (!usage && !totals->read_ns))
+	if (device < 0 || !devices__driver(reader) || (!usage && !totals->read_ns))
 		return;
 	for_each_item(const struct share, share, &totals->shares)
 		own.bytes += share->device == device ? share->total : 0;
@@ -282,11 +284,11 @@ void device_totals__write_users(struct feed *feed, const struct driver_client *c
 		own.bytes = usage->bytes[device];
 	else
 		attrs__time(&attrs, "read_ns", totals->read_ns);
-	write_user(feed, oom, device, own, true, &attrs);
-	others = devices__driver(feed)->list_others(feed, client, device, &count);
+	write_user(reader, oom, device, own, true, &attrs);
+	others = devices__driver(reader)->list_others(reader, client, device, &count);
 	qsort(others, count, sizeof(*others), compare_others);
 	for (size_t i = 0; i < count && i < MAX_OTHERS; i++)
-		write_user(feed, oom, device, others[i], client->pid == client->host_pid,
+		write_user(reader, oom, device, others[i], client->pid == client->host_pid,
 			   &(struct attrs){ 0 });
 	free(others);
 }

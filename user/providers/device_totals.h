@@ -4,13 +4,13 @@
 #pragma once
 
 #include "model/oom_record.h"
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 /* Writes the parts and the total for each device. @err is read_totals()'s, which filled @usage. */
-void device_totals__publish(struct feed *feed, int err, const struct driver_usage *usage,
+void device_totals__publish(struct call_reader *reader, int err, const struct driver_usage *usage,
 			    const struct pool_counters *pools);
 /* Writes who has the memory of the device on which @oom happened. @usage is NULL if the process's
  * own total cannot be read now, and the last one then stands in.
  */
-void device_totals__write_users(struct feed *feed, const struct driver_client *client,
+void device_totals__write_users(struct call_reader *reader, const struct driver_client *client,
 				const struct oom *oom, const struct driver_usage *usage);

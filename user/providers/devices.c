@@ -3,26 +3,26 @@
 #include "target/environment.h"
 #include "util/mem.h"
 
-const struct driver *devices__driver(const struct feed *feed)
+const struct driver *devices__driver(const struct call_reader *reader)
 {
 	for_each_provider(provider) if (provider->driver &&
-					feed__has(feed, provider)) return provider->driver;
+					call_reader__has(reader, provider)) return provider->driver;
 	return NULL;
 }
 
-void devices__read_numbers(struct feed *feed, const struct driver_client *client)
+void devices__read_numbers(struct call_reader *reader, const struct driver_client *client)
 {
 	char **environment;
 
-	if (!devices__driver(feed))
+	if (!devices__driver(reader))
 		return;
 	environment = environment__read(client->tid);
 	for_each_provider(provider)
 	{
-		if (provider->driver && feed__has(feed, provider))
-			provider->driver->read_numbers(feed, client, environment);
+		if (provider->driver && call_reader__has(reader, provider))
+			provider->driver->read_numbers(reader, client, environment);
 		if (provider->note_environment && environment)
-			provider->note_environment(feed, environment);
+			provider->note_environment(reader, environment);
 	}
 	environment__free(environment);
 }

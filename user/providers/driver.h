@@ -20,17 +20,18 @@ struct device_share {
 struct driver {
 	const struct type *type; /* of the blocks that it hands out on a device */
 	/* Reads how the process numbers its devices. @environment is NULL once it has gone. */
-	void (*read_numbers)(struct feed *feed, const struct driver_client *client,
+	void (*read_numbers)(struct call_reader *reader, const struct driver_client *client,
 			     char *const *environment);
 	/* Reads what it charges the process for each device. Returns -ENOENT if it has no books
 	 * on the process, and -ENOSYS, -ENODATA or -EBADMSG if they cannot be read.
 	 */
-	int (*read_totals)(struct feed *feed, const struct driver_client *client,
+	int (*read_totals)(struct call_reader *reader, const struct driver_client *client,
 			   struct driver_usage *usage);
 	const char *totals_advice; /* what to do if that fails */
 	/* The other processes on @device, in a list that the caller frees. */
-	struct device_share *(*list_others)(struct feed *feed, const struct driver_client *client,
-					    int device, size_t *count);
+	struct device_share *(*list_others)(struct call_reader *reader,
+					    const struct driver_client *client, int device,
+					    size_t *count);
 	/* What its total includes for one of its blocks. */
 	uint64_t (*charge)(const struct block *block);
 	/* Where it keeps its books by module: the owner of one's blocks, and that of pools. */

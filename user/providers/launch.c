@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "providers/cxx.h"
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 #include "util/mem.h"
 
 #define MAX_KERNEL_NAMES 262144
@@ -37,7 +37,7 @@ static const struct probe_family launches = { ACTION_NONE, NULL, SUCCESS_AT_ENTR
 static const struct probe_family registrations = { ACTION_NONE, NULL, SUCCESS_IF_ZERO,
 						   TYPE(KERNEL_LAUNCH), 0 };
 
-static const char *kernel_name(struct feed *feed, const struct call *call)
+static const char *kernel_name(struct call_reader *reader, const struct call *call)
 {
 	const char *name;
 
@@ -47,10 +47,10 @@ static const char *kernel_name(struct feed *feed, const struct call *call)
 	case BY_SIMT:
 		name = cxx_string__name(&((const struct handle_payload *)call->payload)->name);
 		if (!name && call->row->variant == BY_HANDLE)
-			feed__doubt_layout(feed, "a kernel's name");
+			call_reader__doubt_layout(reader, "a kernel's name");
 		return name;
 	case BY_STUB:
-		return table__get(&feed->kernel_names, call->operands[OPERAND_ADDRESS]);
+		return table__get(&reader->kernel_names, call->operands[OPERAND_ADDRESS]);
 	default:
 		return as_name(call->payload);
 	}
@@ -59,7 +59,7 @@ static const char *kernel_name(struct feed *feed, const struct call *call)
 /* Operands: what stands for the kernel, the block count, the stream, and the tiling key. A grid's
  * x and y share the place of the block count, and its z has that of the tiling key.
  */
-static void feed_launch(struct feed *feed, const struct call *call, struct operation *op)
+static void take_launch(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	bool is_forwarded = call->row->variant == BY_OPERATOR && !*(const char *)call->payload;
 	uint64_t stream = call->operands[OPERAND_AUX0];
@@ -75,23 +75,24 @@ static void feed_launch(struct feed *feed, const struct call *call, struct opera
 	attrs__address(&attrs, "stream", stream);
 	attrs__if_known(&attrs, "block_count", blocks,
 			call->row->operands[OPERAND_SIZE].source != SOURCE_NONE);
-	attrs__unsigned(&attrs, "kernel_index", ++books__ledger(feed->books)->launches);
+	attrs__unsigned(&attrs, "kernel_index", ++matcher__ledger(reader->matcher)->launches);
 	if (call->row->variant == BY_TILING_KEY) {
 		attrs__address(&attrs, "handle", op->address);
 		attrs__unsigned(&attrs, "tiling_key", call->operands[OPERAND_AUX1]);
 	}
-	op->name = kernel_name(feed, call);
+	op->name = kernel_name(reader, call);
 	op->address = 0;
-	feed__event(feed, EVENT_KERNEL_LAUNCH, op, &attrs);
+	call_reader__event(reader, EVENT_KERNEL_LAUNCH, op, &attrs);
 }
 
-static void feed_registration(struct feed *feed, const struct call *call, struct operation *op)
+static void take_registration(struct call_reader *reader, const struct call *call,
+			      struct operation *op)
 {
 	if (call->kind != RECORD_SUCCEEDED)
 		return;
-	free(table__take(&feed->kernel_names, op->address));
-	if (as_name(call->payload) && feed->kernel_names.count < MAX_KERNEL_NAMES)
-		table__put(&feed->kernel_names, op->address, xstrdup(call->payload));
+	free(table__take(&reader->kernel_names, op->address));
+	if (as_name(call->payload) && reader->kernel_names.count < MAX_KERNEL_NAMES)
+		table__put(&reader->kernel_names, op->address, xstrdup(call->payload));
 }
 
 /* clang-format off */
@@ -114,7 +115,7 @@ static const struct read_spec simt_reads[] = { SIMT_STREAM, HANDLE_READS, { 0 } 
 
 #define LAUNCH(symbol, naming, read_list, ...) \
 	{ #symbol, &launches, 0, RETURN_NONE, { __VA_ARGS__ }, .variant = (naming), \
-	  .reads = (read_list), .feed = feed_launch }
+	  .reads = (read_list), .take = take_launch }
 #define NAME_AT(operand) READS(COPY_TEXT(FROM_OPERAND(operand), struct text_payload, name))
 #define WITH_HANDLE(symbol, stream) LAUNCH(symbol, BY_HANDLE, handle_reads, ARG(0), ARG(1), ARG(stream))
 #define WITH_GRID(symbol) LAUNCH(symbol, BY_SIMT, simt_reads, ARG(0), ARG(1), NO_OPERAND, ARG(2))
@@ -140,7 +141,7 @@ static const struct probe_row rows[] = {
 	WITH_STUB(rtKernelLaunchWithFlagV2, 4),
 	WITH_STUB(rtVectorCoreKernelLaunch, 4),
 	{ "rtFunctionRegister", &registrations, 0, RETURN_SITES, { ARG(1), ARG(2) },
-	  .reads = NAME_AT(1), .feed = feed_registration },
+	  .reads = NAME_AT(1), .take = take_registration },
 
 	WITH_BINARY(rtKernelLaunchWithHandle),
 	WITH_BINARY(rtKernelLaunchWithHandleV2),

@@ -59,21 +59,21 @@ struct operation libc__allocating_half(const struct operation *op, uint64_t addr
 }
 
 /* Operands: the old block, the size, the new block. */
-static void feed_realloc(struct feed *feed, const struct call *call, struct operation *op)
+static void take_realloc(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	struct operation grown = libc__allocating_half(op, call->operands[OPERAND_AUX0], op->size);
 
 	if (call->kind == RECORD_RELEASING) {
 		if (op->address)
-			books__begin(feed->books, op);
+			matcher__begin(reader->matcher, op);
 	} else if (!grown.address && grown.size) {
-		books__withdraw(feed->books, op);
-		books__fail(feed->books, &grown, 0);
+		matcher__withdraw(reader->matcher, op);
+		matcher__fail(reader->matcher, &grown, 0);
 	} else {
 		if (op->address)
-			books__succeed(feed->books, op);
+			matcher__succeed(reader->matcher, op);
 		if (grown.address && !call->unsampled)
-			books__succeed(feed->books, &grown);
+			matcher__succeed(reader->matcher, &grown);
 	}
 }
 
@@ -86,18 +86,18 @@ static bool is_in(const struct stack *stack, uint32_t depth, const char *functio
 }
 
 /* The memory of a CPU tensor or a ggml buffer is counted by its own provider, if that is in use. */
-static bool is_counted_above(const struct feed *feed, const struct stack *stack)
+static bool is_counted_above(const struct call_reader *reader, const struct stack *stack)
 {
 	if (is_in(stack, 1, "c10::alloc_cpu"))
-		return feed->probed & provider_bit(&torch_cpu_provider);
+		return reader->probed & provider_bit(&torch_cpu_provider);
 	return is_in(stack, 1, "ggml_aligned_malloc") && !is_in(stack, 2, "ggml_init") &&
-	       feed->probed & provider_bit(&ggml_provider);
+	       reader->probed & provider_bit(&ggml_provider);
 }
 
-static void feed_aligned(struct feed *feed, const struct call *call, struct operation *op)
+static void take_aligned(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	if (!is_counted_above(feed, op->stack))
-		feed__apply(feed, call, op);
+	if (!is_counted_above(reader, op->stack))
+		call_reader__apply(reader, call, op);
 }
 
 /* clang-format off */
@@ -109,7 +109,7 @@ static void feed_aligned(struct feed *feed, const struct call *call, struct oper
 	ROW(symbol, allocs, libc__on_host, 0, .operands = { RESULT, size }, __VA_ARGS__)
 #define REALLOC(symbol, ...) \
 	ROW(symbol, reallocs, libc__on_host, ROW_ALLOCATES, .operands = { ARG(0), ARG(1), RESULT }, \
-	    .sampling = SAMPLE_MOVED, .feed = feed_realloc, __VA_ARGS__)
+	    .sampling = SAMPLE_MOVED, .take = take_realloc, __VA_ARGS__)
 #define FREE(symbol, ...) \
 	{ #symbol, &frees, .mode = RETURN_NONE, .operands = { ARG(0) }, __VA_ARGS__ }
 /* Only an allocator's own: the C++ library's operators call malloc and free, which see the block. */
@@ -131,7 +131,7 @@ static const struct probe_row rows[] = {
 	ROW(pvalloc, allocs, libc__in_pages, 0, .operands = { RESULT, ARG(0) },
 	    .sampling = SAMPLE_ALWAYS),
 	ROW(posix_memalign, status_allocs, libc__on_host, 0, .operands = { OUT(0), ARG(2) },
-	    .feed = feed_aligned),
+	    .take = take_aligned),
 	REALLOC(realloc),
 	FREE(free),
 	FREE(free_sized, OWN),

@@ -1,7 +1,7 @@
 /* What the two halves of `libc` have in common: the heap, and the program's own mappings. */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 extern const struct type libc_type;
 

@@ -40,10 +40,10 @@ static bool is_pymalloc_arena(const struct frame *caller, uint64_t size, uint64_
 	       matches(caller, PLUMBING("python", "python3*", "libpython3*", "_Py*_Arena*"));
 }
 
-static bool is_drivers(const struct feed *feed, const struct frame *caller)
+static bool is_drivers(const struct call_reader *reader, const struct frame *caller)
 {
 	for (size_t i = 0; i < provider_count; i++)
-		if (feed->probed & 1U << i && providers[i]->is_accelerator &&
+		if (reader->probed & 1U << i && providers[i]->is_accelerator &&
 		    matches(caller, providers[i]->plumbing))
 			return true;
 	return false;
@@ -52,7 +52,8 @@ static bool is_drivers(const struct feed *feed, const struct frame *caller)
 /* Whoever makes an allocator grow is seldom who keeps the memory. The stack has to tell, because
  * the allocator's own probes may be off. A library's segments are no allocation either.
  */
-static bool is_an_allocators(const struct feed *feed, const struct operation *op, uint64_t flags)
+static bool is_an_allocators(const struct call_reader *reader, const struct operation *op,
+			     uint64_t flags)
 {
 	const char *const *wrappers = PLUMBING("mmap", "mmap64", "__mmap*", "*mremap", "syscall");
 	const char *const *allocators =
@@ -77,7 +78,7 @@ static bool is_an_allocators(const struct feed *feed, const struct operation *op
 		if (matches(frame, allocators))
 			return true;
 	}
-	return is_pymalloc_arena(caller, op->size, flags) || is_drivers(feed, caller) ||
+	return is_pymalloc_arena(caller, op->size, flags) || is_drivers(reader, caller) ||
 	       matches(caller, PLUMBING("ld-*.so*")) ||
 	       (flags & MAP_ANONYMOUS && first && matches(caller, PLUMBING("libc.so*")));
 }
@@ -88,7 +89,7 @@ static bool is_map_failure(uint64_t result)
 }
 
 /* Whatever was mapped there has been replaced. */
-static void add_mapping(struct feed *feed, struct operation *mapped, bool is_memory)
+static void add_mapping(struct call_reader *reader, struct operation *mapped, bool is_memory)
 {
 	struct operation replaced;
 
@@ -98,45 +99,45 @@ static void add_mapping(struct feed *feed, struct operation *mapped, bool is_mem
 		return;
 	replaced = *mapped;
 	replaced.action = ACTION_CARVE;
-	books__succeed(feed->books, &replaced);
+	matcher__succeed(reader->matcher, &replaced);
 	if (is_memory)
-		books__succeed(feed->books, mapped);
+		matcher__succeed(reader->matcher, mapped);
 }
 
 /* Operands: the result, the length, the protection, the flags. */
-static void feed_mmap(struct feed *feed, const struct call *call, struct operation *op)
+static void take_mmap(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const uint32_t protection = call->operands[OPERAND_AUX0],
 		       flags = call->operands[OPERAND_AUX1];
 
 	op->kind.alloc_type = flags & MAP_ANONYMOUS ? "anonymous" : "file";
 	if (is_map_failure(op->address))
-		books__fail(feed->books, op, 0);
+		matcher__fail(reader->matcher, op, 0);
 	else /* Reserved address space is not usage. */
-		add_mapping(feed, op,
-			    protection != PROT_NONE && !is_an_allocators(feed, op, flags));
+		add_mapping(reader, op,
+			    protection != PROT_NONE && !is_an_allocators(reader, op, flags));
 }
 
 /* Operands: the old address and length, the new length, the result. */
-static void feed_mremap(struct feed *feed, const struct call *call, struct operation *op)
+static void take_mremap(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	struct operation moved = libc__allocating_half(op, call->operands[OPERAND_AUX1],
 						       call->operands[OPERAND_AUX0]);
 	const struct entry *old =
-		ledger__around(books__ledger(feed->books), op->keyspace, op->address);
+		ledger__around(matcher__ledger(reader->matcher), op->keyspace, op->address);
 
 	if (old)
 		moved.kind = *old->block.kind;
 	if (call->kind == RECORD_RELEASING) {
-		books__begin(feed->books, op);
+		matcher__begin(reader->matcher, op);
 	} else if (is_map_failure(moved.address)) {
-		books__withdraw(feed->books, op);
-		books__fail(feed->books, &moved, 0);
+		matcher__withdraw(reader->matcher, op);
+		matcher__fail(reader->matcher, &moved, 0);
 	} else {
-		const bool is_memory = old || !is_an_allocators(feed, op, MAP_ANONYMOUS);
+		const bool is_memory = old || !is_an_allocators(reader, op, MAP_ANONYMOUS);
 
-		books__succeed(feed->books, op);
-		add_mapping(feed, &moved, is_memory);
+		matcher__succeed(reader->matcher, op);
+		add_mapping(reader, &moved, is_memory);
 	}
 }
 
@@ -148,9 +149,9 @@ static void feed_mremap(struct feed *feed, const struct call *call, struct opera
 
 static const struct probe_row rows[SYSTEM_CALL_COUNT] = {
 	[CALL_MMAP] = ROW(mmap, maps, libc__on_host, 0,
-			  .operands = { RESULT, ARG(1), ARG(2), ARG(3) }, .feed = feed_mmap),
+			  .operands = { RESULT, ARG(1), ARG(2), ARG(3) }, .take = take_mmap),
 	[CALL_MREMAP] = ROW(mremap, remaps, libc__in_pages, ROW_ALLOCATES,
-			    .operands = { ARG(0), ARG(1), ARG(2), RESULT }, .feed = feed_mremap),
+			    .operands = { ARG(0), ARG(1), ARG(2), RESULT }, .take = take_mremap),
 	[CALL_MUNMAP] = ROW(munmap, unmaps, libc__in_pages, 0, .operands = { ARG(0), ARG(1) }),
 };
 

@@ -1,7 +1,7 @@
 /* What a row needs to find a function that has no symbol. */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 #include "target/layout.h"
 
 #define LOCATOR_DETAIL_SIZE 128

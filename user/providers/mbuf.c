@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "providers/ascend_driver.h"
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 #include "util/mem.h"
 
 static struct keyspace mbuf_keys = { .name = "mbuf" };
@@ -55,16 +55,16 @@ static struct open_stage take_open(struct open_stages *open, size_t at)
 }
 
 /* As in GE, a second start replaces the first. Returns whether it ended one, and its duration. */
-static bool pair(struct feed *feed, pid_t tid, struct open_stage now, enum point point,
+static bool pair(struct call_reader *reader, pid_t tid, struct open_stage now, enum point point,
 		 uint64_t *duration_ns)
 {
 	uint64_t thread_key = (uint64_t)tid << 8 | now.key.stage;
-	struct open_stages *open = table__get(&feed->open_stages, thread_key);
+	struct open_stages *open = table__get(&reader->open_stages, thread_key);
 	bool is_paired = false;
 
 	if (!open) {
 		open = xcalloc(1, sizeof(*open));
-		table__put(&feed->open_stages, thread_key, open);
+		table__put(&reader->open_stages, thread_key, open);
 	}
 	for (size_t i = open->count; i-- > 0;) {
 		if (!memcmp(&open->items[i].key, &now.key, sizeof(now.key))) {
@@ -79,15 +79,15 @@ static bool pair(struct feed *feed, pid_t tid, struct open_stage now, enum point
 	if (point == POINT_START)
 		open->items[open->count++] = now;
 	if (!open->count)
-		free(table__take(&feed->open_stages, thread_key));
+		free(table__take(&reader->open_stages, thread_key));
 	return is_paired;
 }
 
 /* A call that failed with @code, such as a poll of an empty queue, has no duration. */
-static void write_point(struct feed *feed, const struct operation *op, struct stage_key key,
-			enum point point, int code)
+static void write_point(struct call_reader *reader, const struct operation *op,
+			struct stage_key key, enum point point, int code)
 {
-	struct ledger *ledger = books__ledger(feed->books);
+	struct ledger *ledger = matcher__ledger(reader->matcher);
 	const struct open_stage now = { key, op->time_ns };
 	const struct operation about = {
 		.name = stage_names[key.stage],
@@ -95,7 +95,7 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 		.kind = { point == POINT_END ? &end_type : &start_type, .device = key.device },
 	};
 	uint64_t duration_ns = 0;
-	bool is_span = pair(feed, op->tid, now, point, &duration_ns) && !code;
+	bool is_span = pair(reader, op->tid, now, point, &duration_ns) && !code;
 	struct attrs attrs;
 
 	attrs.count = 0;
@@ -104,27 +104,27 @@ static void write_point(struct feed *feed, const struct operation *op, struct st
 		attrs__unsigned(&attrs, "duration_ns", duration_ns);
 	if (code)
 		attrs__signed(&attrs, "code", code);
-	feed__event(feed, EVENT_QUEUE, &about, &attrs);
+	call_reader__event(reader, EVENT_QUEUE, &about, &attrs);
 	if (is_span && !queues__add(&ledger->model->queues, key, about.name, duration_ns))
 		ledger__lose(ledger, (struct loss){ "too_many_queues", .count = 1 });
 }
 
 /* Operands: the point, the stage, the user's device and the queue; each is 32 bits wide. */
-static void feed_point(struct feed *feed, const struct call *call, struct operation *op)
+static void take_point(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	uint32_t point = (uint32_t)call->operands[0];
 	struct stage_key key = { (uint32_t)call->operands[1], (int)call->operands[2],
 				 (uint32_t)call->operands[3] };
 
 	if (point > POINT_END || key.stage >= ARRAY_SIZE(stage_names)) {
-		feed__doubt_layout(feed, "a point of GE's profiler");
+		call_reader__doubt_layout(reader, "a point of GE's profiler");
 		return;
 	}
 	/* One of GE's dequeues passes its queue in the device's place. */
 	if (key.stage == STAGE_DEQUEUE && key.queue == NO_QUEUE)
 		key = (struct stage_key){ key.stage, NO_DEVICE, (uint32_t)key.device };
-	key.device = ascend__pool_kind(feed, &mbuf_type, key.device, 0).device;
-	write_point(feed, op, key, point, 0);
+	key.device = ascend__pool_kind(reader, &mbuf_type, key.device, 0).device;
+	write_point(reader, op, key, point, 0);
 }
 
 static const struct probe_family points = { ACTION_NONE, &mbuf_keys, SUCCESS_AT_ENTRY, &mbuf_type,
@@ -145,7 +145,7 @@ static void on_host(const __u64 *operands, struct operation *op)
 /* Operands: the mbuf, its size, the driver's device, and the queue. An enqueue ends the block,
  * since whoever dequeues it frees it, perhaps in another process.
  */
-static void feed_stage(struct feed *feed, const struct call *call, struct operation *op)
+static void take_stage(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	struct stage_key key = { call->row->variant, NO_DEVICE, NO_QUEUE };
 	bool is_start = call->kind == RECORD_ENTERED || call->kind == RECORD_RELEASING;
@@ -155,12 +155,12 @@ static void feed_stage(struct feed *feed, const struct call *call, struct operat
 			key.device = (int)call->operands[OPERAND_AUX0];
 		key.queue = (uint32_t)call->operands[OPERAND_AUX1];
 	}
-	if (!feed__has(feed, &mbuf_points_provider))
-		write_point(feed, op, key, is_start ? POINT_START : POINT_END, call->code);
+	if (!call_reader__has(reader, &mbuf_points_provider))
+		write_point(reader, op, key, is_start ? POINT_START : POINT_END, call->code);
 	if (op->action == ACTION_FREE && call->kind == RECORD_FAILED)
-		books__withdraw(feed->books, op);
+		matcher__withdraw(reader->matcher, op);
 	else if (op->action != ACTION_NONE && call->kind != RECORD_ENTERED)
-		feed__apply(feed, call, op);
+		call_reader__apply(reader, call, op);
 }
 
 /* clang-format off */
@@ -170,7 +170,7 @@ static void feed_stage(struct feed *feed, const struct call *call, struct operat
 	{ #symbol, &(family), 0, RETURN_ALL_SITES, { __VA_ARGS__ }, on_host, .flags = ROW_HIDES_INNER }
 #define STAGE(symbol, family, stage, replaced_by, ...) \
 	{ #symbol, &(family), 0, RETURN_ALL_SITES, { __VA_ARGS__ }, on_host, .unless = (replaced_by), \
-	  .flags = ROW_HIDES_INNER | ROW_SPANS, .variant = STAGE_##stage, .feed = feed_stage }
+	  .flags = ROW_HIDES_INNER | ROW_SPANS, .variant = STAGE_##stage, .take = take_stage }
 #define OF_QUEUE NO_OPERAND, ARG(0), ARG(1)
 
 static const struct probe_row call_rows[] = {
@@ -189,7 +189,7 @@ static const struct probe_row call_rows[] = {
 static const struct probe_row point_rows[] = {
 	{ "_ZN2ge21HeterogeneousProfiler32RecordHeterogeneousProfilerEventENS_12ProfilerTypeENS_"
 	  "13ProfilerEventEij",
-	  &points, .operands = { ARG(1), ARG(2), ARG(3), ARG(4) }, .feed = feed_point },
+	  &points, .operands = { ARG(1), ARG(2), ARG(3), ARG(4) }, .take = take_point },
 };
 
 /* clang-format on */

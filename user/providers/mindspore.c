@@ -27,22 +27,23 @@ static bool is_mindspores(const struct operation *op)
 	return !op->stack || !op->stack->native_count;
 }
 
-static enum retry retries(const struct feed *feed, const struct operation *op)
+static enum retry retries(const struct call_reader *reader, const struct operation *op)
 {
-	(void)feed;
+	(void)reader;
 	return is_mindspores(op) ? RETRY_UNSEEN : RETRY_NONE;
 }
 
 /* The pool also describes itself when it is taken down, so it takes a failed request to tell. */
-static void feed_pool_state(struct feed *feed, const struct call *call, struct operation *op)
+static void take_pool_state(struct call_reader *reader, const struct call *call,
+			    struct operation *op)
 {
-	const struct oom *held = table__get(&feed->held_ooms, (uint64_t)op->tid);
+	const struct oom *held = table__get(&reader->held_ooms, (uint64_t)op->tid);
 
 	(void)call;
 	if (!held || !is_mindspores(&held->op))
 		return;
-	ooms__raise(feed, *held);
-	free(table__take(&feed->held_ooms, (uint64_t)op->tid));
+	ooms__raise(reader, *held);
+	free(table__take(&reader->held_ooms, (uint64_t)op->tid));
 }
 
 static const struct probe_family pool_states = { ACTION_NONE, NULL, SUCCESS_AT_ENTRY,
@@ -52,8 +53,8 @@ static const struct probe_family pool_states = { ACTION_NONE, NULL, SUCCESS_AT_E
 
 /* It returns a string, so each of libstdc++'s string ABIs gives it another symbol. */
 static const struct probe_row mindspore_rows[] = {
-	{ POOL_STATE "Ev", &pool_states, .mode = RETURN_NONE, .feed = feed_pool_state },
-	{ POOL_STATE "B5cxx11Ev", &pool_states, .mode = RETURN_NONE, .feed = feed_pool_state },
+	{ POOL_STATE "Ev", &pool_states, .mode = RETURN_NONE, .take = take_pool_state },
+	{ POOL_STATE "B5cxx11Ev", &pool_states, .mode = RETURN_NONE, .take = take_pool_state },
 };
 
 static const struct provider *const below_mindspore[] = { &ascend_provider, NULL };

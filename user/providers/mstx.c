@@ -31,7 +31,7 @@ static const struct probe_family frees = { ACTION_FREE, &mstx_keys, SUCCESS_AT_E
 #define USDT(probe, call, family, read_list) \
 	{ MSTX_PROBE_PROVIDER ":" #probe, &(family), MSTX_LAYER, RETURN_NONE, \
 	  { ARG(0), ARG(1), ARG(2), ARG(3) }, .name = #call, .variant = MSTX_USDT, \
-	  .reads = (read_list), .feed = mstx_##probe }
+	  .reads = (read_list), .take = mstx_##probe }
 
 static const struct probe_row usdt_rows[] = {
 	USDT(mark, mstxMarkA, calls, READS(DOMAIN, MESSAGE)),
@@ -52,7 +52,7 @@ static const struct probe_row usdt_rows[] = {
 /* The library's first call sets it up and then calls itself again, which must not count twice. */
 #define STOCK(symbol, family, meaning, domain, read_list, ...) \
 	{ #symbol, &(family), MSTX_LAYER, RETURN_SITES, { __VA_ARGS__ }, .flags = ROW_HIDES_INNER, \
-	  .variant = (domain), .reads = (read_list), .feed = mstx_##meaning }
+	  .variant = (domain), .reads = (read_list), .take = mstx_##meaning }
 
 static const struct probe_row stock_rows[] = {
 	STOCK(mstxMarkA, calls, mark, MSTX_STOCK, READS(MESSAGE), NO_OPERAND, ARG(0), ARG(1)),

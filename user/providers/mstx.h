@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mstx_probes.h"
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 #define MSTX_DOMAIN_SIZE 64
 
@@ -40,12 +40,16 @@ struct mstx_batch_payload {
 	};
 };
 
-void mstx_mark(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_range_start(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_range_end(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_domain_create(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_heap_register(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_heap_unregister(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_regions_register(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_regions_unregister(struct feed *feed, const struct call *call, struct operation *op);
-void mstx_permissions_assign(struct feed *feed, const struct call *call, struct operation *op);
+void mstx_mark(struct call_reader *reader, const struct call *call, struct operation *op);
+void mstx_range_start(struct call_reader *reader, const struct call *call, struct operation *op);
+void mstx_range_end(struct call_reader *reader, const struct call *call, struct operation *op);
+void mstx_domain_create(struct call_reader *reader, const struct call *call, struct operation *op);
+void mstx_heap_register(struct call_reader *reader, const struct call *call, struct operation *op);
+void mstx_heap_unregister(struct call_reader *reader, const struct call *call,
+			  struct operation *op);
+void mstx_regions_register(struct call_reader *reader, const struct call *call,
+			   struct operation *op);
+void mstx_regions_unregister(struct call_reader *reader, const struct call *call,
+			     struct operation *op);
+void mstx_permissions_assign(struct call_reader *reader, const struct call *call,
+			     struct operation *op);

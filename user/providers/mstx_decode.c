@@ -36,11 +36,11 @@ static void clear(void *argument)
 	table__clear(&state->heaps, free);
 }
 
-static struct mstx_state *state_of(struct feed *feed)
+static struct mstx_state *state_of(struct call_reader *reader)
 {
-	static const struct feed_state kind = { sizeof(struct mstx_state), .clear = clear };
+	static const struct provider_state kind = { sizeof(struct mstx_state), .clear = clear };
 
-	return feed__state(feed, &kind);
+	return call_reader__state(reader, &kind);
 }
 
 static const struct pool_domain *declared_domain(const char *name)
@@ -52,22 +52,22 @@ static const struct pool_domain *declared_domain(const char *name)
 }
 
 /* Returns the call's domain, "" for none; or NULL if the other route has taken over. */
-static const char *domain_name(struct feed *feed, const struct call *call, pid_t tid)
+static const char *domain_name(struct call_reader *reader, const struct call *call, pid_t tid)
 {
-	state_of(feed)->has_seen_usdt |= call->row->variant == MSTX_USDT;
+	state_of(reader)->has_seen_usdt |= call->row->variant == MSTX_USDT;
 	if (call->row->variant == MSTX_USDT)
 		return call->payload;
-	if (state_of(feed)->has_seen_usdt)
+	if (state_of(reader)->has_seen_usdt)
 		return NULL;
 	if (call->row->variant == MSTX_STOCK)
 		return "";
-	return table__get(&state_of(feed)->hints, (uint64_t)tid) ?: "";
+	return table__get(&state_of(reader)->hints, (uint64_t)tid) ?: "";
 }
 
-static const struct pool_domain *add_domain(struct feed *feed, const char *name)
+static const struct pool_domain *add_domain(struct call_reader *reader, const char *name)
 {
-	struct catalog *catalog = &books__ledger(feed->books)->model->stream.catalog;
-	struct mstx_state *state = state_of(feed);
+	struct catalog *catalog = &matcher__ledger(reader->matcher)->model->stream.catalog;
+	struct mstx_state *state = state_of(reader);
 	char type[sizeof("mstx:") + MSTX_DOMAIN_SIZE];
 	const struct pool_domain *unnamed = declared_domain("");
 	struct pool_domain *domain;
@@ -84,23 +84,25 @@ static const struct pool_domain *add_domain(struct feed *feed, const char *name)
 	return domain;
 }
 
-static const struct pool_domain *find_domain(struct feed *feed, const struct call *call, pid_t tid)
+static const struct pool_domain *find_domain(struct call_reader *reader, const struct call *call,
+					     pid_t tid)
 {
-	const char *name = domain_name(feed, call, tid);
+	const char *name = domain_name(reader, call, tid);
 	const struct pool_domain *declared = name ? declared_domain(name) : NULL;
 
 	if (!name || declared)
 		return declared;
-	for (size_t i = 0; i < state_of(feed)->custom_count; i++)
-		if (!strcmp(name, state_of(feed)->custom[i].name))
-			return &state_of(feed)->custom[i];
-	return add_domain(feed, name);
+	for (size_t i = 0; i < state_of(reader)->custom_count; i++)
+		if (!strcmp(name, state_of(reader)->custom[i].name))
+			return &state_of(reader)->custom[i];
+	return add_domain(reader, name);
 }
 
-void mstx_domain_create(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_domain_create(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	if (domain_name(feed, call, op->tid))
-		free(table__put(&state_of(feed)->hints, (uint64_t)op->tid, xstrdup(call->payload)));
+	if (domain_name(reader, call, op->tid))
+		free(table__put(&state_of(reader)->hints, (uint64_t)op->tid,
+				xstrdup(call->payload)));
 }
 
 struct marker {
@@ -111,7 +113,8 @@ struct marker {
 	uint32_t step;
 };
 
-static void write_marker(struct feed *feed, struct operation *op, const struct marker *marker)
+static void write_marker(struct call_reader *reader, struct operation *op,
+			 const struct marker *marker)
 {
 	struct attrs attrs;
 
@@ -128,45 +131,46 @@ static void write_marker(struct feed *feed, struct operation *op, const struct m
 	op->kind.type = marker->type;
 	op->name = marker->text;
 	op->address = 0;
-	feed__event(feed, EVENT_MSTX, op, &attrs);
+	call_reader__event(reader, EVENT_MSTX, op, &attrs);
 }
 
-void mstx_mark(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_mark(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const struct mstx_text_payload *payload = call->payload;
-	const struct marker marker = { TYPE(MARK), domain_name(feed, call, op->tid), payload->text,
-				       .stream = call->operands[2] };
+	const struct marker marker = { TYPE(MARK), domain_name(reader, call, op->tid),
+				       payload->text, .stream = call->operands[2] };
 
-	if (marker.domain && !aten_mark__feed(feed, payload->text, op))
-		write_marker(feed, op, &marker);
+	if (marker.domain && !aten_mark__take(reader, payload->text, op))
+		write_marker(reader, op, &marker);
 }
 
-void mstx_range_start(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_range_start(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const struct mstx_text_payload *payload = call->payload;
-	struct marker marker = { TYPE(RANGE_START),  domain_name(feed, call, op->tid),
+	struct marker marker = { TYPE(RANGE_START),  domain_name(reader, call, op->tid),
 				 payload->text,	     call->operands[2],
 				 &call->operands[3], 0 };
 
 	if (!marker.domain)
 		return;
-	marker.step = scopes__start(&books__ledger(feed->books)->scopes, op->tid, *marker.range_id,
-				    marker.text,
-				    (uint32_t)ledger__process(books__ledger(feed->books))->step);
-	write_marker(feed, op, &marker);
+	marker.step = scopes__start(
+		&matcher__ledger(reader->matcher)->scopes, op->tid, *marker.range_id, marker.text,
+		(uint32_t)ledger__process(matcher__ledger(reader->matcher))->step);
+	write_marker(reader, op, &marker);
 }
 
-void mstx_range_end(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_range_end(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	char text[sizeof("Range end from id 18446744073709551615")];
-	struct marker marker = { TYPE(RANGE_END), domain_name(feed, call, op->tid), text,
+	struct marker marker = { TYPE(RANGE_END), domain_name(reader, call, op->tid), text,
 				 .range_id = &call->operands[1] };
 
 	if (!marker.domain)
 		return;
 	snprintf(text, sizeof(text), RANGE_END_PREFIX "%" PRIu64, (uint64_t)*marker.range_id);
-	marker.step = scopes__end(&books__ledger(feed->books)->scopes, op->tid, *marker.range_id);
-	write_marker(feed, op, &marker);
+	marker.step =
+		scopes__end(&matcher__ledger(reader->matcher)->scopes, op->tid, *marker.range_id);
+	write_marker(reader, op, &marker);
 }
 
 static void lose_heaps(struct account *pool)
@@ -185,9 +189,9 @@ static void sum_heaps(struct account *pool, uint64_t gone, uint64_t added)
 		gauge__set(&pool->reserved, sum);
 }
 
-void mstx_heap_register(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_heap_register(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	const struct pool_domain *domain = find_domain(feed, call, op->tid);
+	const struct pool_domain *domain = find_domain(reader, call, op->tid);
 	struct mstx_range range = { (__u32)call->operands[1], 0, call->operands[2],
 				    call->operands[3] };
 	struct block_kind kind;
@@ -198,15 +202,15 @@ void mstx_heap_register(struct feed *feed, const struct call *call, struct opera
 		return;
 	if (call->row->variant != MSTX_USDT)
 		range = ((const struct mstx_heap_payload *)call->payload)->range;
-	kind = ascend__pool_kind(feed, domain->type, (int)range.device, range.ptr);
-	pool = feed__account(feed, &kind);
+	kind = ascend__pool_kind(reader, domain->type, (int)range.device, range.ptr);
+	pool = call_reader__account(reader, &kind);
 	if (domain->heap_is_gauge) {
 		gauge__set(&pool->reserved, range.size);
 		return;
 	}
 	heap = xcalloc(1, sizeof(*heap));
 	*heap = (struct heap){ pool, domain->type, range.ptr, range.size };
-	heap = table__put(&state_of(feed)->heaps, range.ptr ^ domain->key_bits, heap);
+	heap = table__put(&state_of(reader)->heaps, range.ptr ^ domain->key_bits, heap);
 	if (heap)
 		sum_heaps(heap->pool, heap->size, 0);
 	free(heap);
@@ -232,19 +236,19 @@ static struct heap *take_only_heap(struct table *heaps, const struct pool_domain
 	return count == 1 ? table__take(heaps, found->address ^ domain->key_bits) : NULL;
 }
 
-static void lose_elements(struct feed *feed, const struct pool_domain *domain, const char *cause,
-			  uint64_t count, bool were_frees)
+static void lose_elements(struct call_reader *reader, const struct pool_domain *domain,
+			  const char *cause, uint64_t count, bool were_frees)
 {
 	if (count)
-		books__lose(feed->books,
-			    (struct loss){ cause, count, were_frees, .type = domain->type });
+		matcher__lose(reader->matcher,
+			      (struct loss){ cause, count, were_frees, .type = domain->type });
 }
 
 /* A heap takes its regions with it. Of one older than the attach, only the start is known. */
-void mstx_heap_unregister(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_heap_unregister(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	const struct pool_domain *domain = find_domain(feed, call, op->tid);
-	struct ledger *ledger = books__ledger(feed->books);
+	const struct pool_domain *domain = find_domain(reader, call, op->tid);
+	struct ledger *ledger = matcher__ledger(reader->matcher);
 	bool is_named = call->row->variant == MSTX_USDT, is_in_doubt = false;
 	struct table *entries;
 	struct heap *heap;
@@ -253,8 +257,8 @@ void mstx_heap_unregister(struct feed *feed, const struct call *call, struct ope
 	if (!domain || domain->heap_is_gauge)
 		return;
 	heap = is_named ?
-		       table__take(&state_of(feed)->heaps, call->operands[1] ^ domain->key_bits) :
-		       take_only_heap(&state_of(feed)->heaps, domain);
+		       table__take(&state_of(reader)->heaps, call->operands[1] ^ domain->key_bits) :
+		       take_only_heap(&state_of(reader)->heaps, domain);
 	if (heap)
 		sum_heaps(heap->pool, heap->size, 0);
 	entries = &ledger->entries[domain->keyspace->number];
@@ -269,22 +273,22 @@ void mstx_heap_unregister(struct feed *feed, const struct call *call, struct ope
 		else if (!heap && (!is_named || entry->block.address >= call->operands[1]))
 			is_in_doubt |= !entry->is_in_doubt;
 	}
-	lose_elements(feed, domain, "mstx_unknown_heap", is_in_doubt, true);
+	lose_elements(reader, domain, "mstx_unknown_heap", is_in_doubt, true);
 	free(all);
 	free(heap);
 }
 
 /* Returns the domain of a batch and how many of its elements were read; NULL if it is of no use. */
-static const struct pool_domain *open_batch(struct feed *feed, const struct call *call, pid_t tid,
-					    size_t *count)
+static const struct pool_domain *open_batch(struct call_reader *reader, const struct call *call,
+					    pid_t tid, size_t *count)
 {
-	const struct pool_domain *domain = find_domain(feed, call, tid);
+	const struct pool_domain *domain = find_domain(reader, call, tid);
 	const struct mstx_batch_payload *payload = call->payload;
 
 	*count = payload->batch.count < MSTX_PROBE_BATCH ? payload->batch.count : MSTX_PROBE_BATCH;
 	if (domain && (call->code || payload->batch.count > MAX_PLAUSIBLE_BATCH)) {
-		books__lose(feed->books,
-			    (struct loss){ "unreadable_argument", 1, .casts_doubt = true });
+		matcher__lose(reader->matcher,
+			      (struct loss){ "unreadable_argument", 1, .casts_doubt = true });
 		return NULL;
 	}
 	return domain;
@@ -298,30 +302,32 @@ static void aim(struct operation *op, const struct pool_domain *domain, uint64_t
 	op->kind.type = domain->type;
 }
 
-void mstx_regions_register(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_regions_register(struct call_reader *reader, const struct call *call,
+			   struct operation *op)
 {
 	const struct mstx_batch_payload *payload = call->payload;
 	size_t count;
-	const struct pool_domain *domain = open_batch(feed, call, op->tid, &count);
+	const struct pool_domain *domain = open_batch(reader, call, op->tid, &count);
 
 	if (!domain)
 		return;
 	for (const struct mstx_range *range = payload->ranges; range < payload->ranges + count;
 	     range++) {
-		op->kind = ascend__pool_kind(feed, domain->type, (int)range->device, range->ptr);
+		op->kind = ascend__pool_kind(reader, domain->type, (int)range->device, range->ptr);
 		op->size = op->requested_size = range->size;
 		aim(op, domain, range->ptr);
 		if (range->ptr)
-			books__succeed(feed->books, op);
+			matcher__succeed(reader->matcher, op);
 	}
-	lose_elements(feed, domain, "mstx_batch_too_long", payload->batch.count - count, false);
+	lose_elements(reader, domain, "mstx_batch_too_long", payload->batch.count - count, false);
 }
 
-void mstx_regions_unregister(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_regions_unregister(struct call_reader *reader, const struct call *call,
+			     struct operation *op)
 {
 	const struct mstx_batch_payload *payload = call->payload;
 	size_t count, by_handle = 0;
-	const struct pool_domain *domain = open_batch(feed, call, op->tid, &count);
+	const struct pool_domain *domain = open_batch(reader, call, op->tid, &count);
 
 	if (!domain)
 		return;
@@ -331,24 +337,25 @@ void mstx_regions_unregister(struct feed *feed, const struct call *call, struct 
 		if (ref->type != MSTX_REF_POINTER)
 			by_handle++;
 		else if (ref->value)
-			books__succeed(feed->books, op);
+			matcher__succeed(reader->matcher, op);
 	}
-	lose_elements(feed, domain, "mstx_handle", by_handle, true);
-	lose_elements(feed, domain, "mstx_batch_too_long", payload->batch.count - count, true);
+	lose_elements(reader, domain, "mstx_handle", by_handle, true);
+	lose_elements(reader, domain, "mstx_batch_too_long", payload->batch.count - count, true);
 }
 
-void mstx_permissions_assign(struct feed *feed, const struct call *call, struct operation *op)
+void mstx_permissions_assign(struct call_reader *reader, const struct call *call,
+			     struct operation *op)
 {
 	const struct mstx_batch_payload *payload = call->payload;
 	size_t count, by_handle = 0;
-	const struct pool_domain *domain = open_batch(feed, call, op->tid, &count);
+	const struct pool_domain *domain = open_batch(reader, call, op->tid, &count);
 
 	if (!domain)
 		return;
 	for (size_t i = 0; i < count; i++) {
 		const struct mstx_permission *change = &payload->permissions[i];
 		struct entry *entry =
-			ledger__find(books__ledger(feed->books), domain->keyspace->number,
+			ledger__find(matcher__ledger(reader->matcher), domain->keyspace->number,
 				     change->region.value ^ domain->key_bits);
 
 		if (change->region.type != MSTX_REF_POINTER)
@@ -357,6 +364,6 @@ void mstx_permissions_assign(struct feed *feed, const struct call *call, struct 
 			entry->block.permissions =
 				PERMISSIONS_KNOWN | (change->flags & (PERMISSIONS_KNOWN - 1));
 	}
-	lose_elements(feed, domain, "mstx_handle", by_handle, false);
-	lose_elements(feed, domain, "mstx_batch_too_long", payload->batch.count - count, false);
+	lose_elements(reader, domain, "mstx_handle", by_handle, false);
+	lose_elements(reader, domain, "mstx_batch_too_long", payload->batch.count - count, false);
 }

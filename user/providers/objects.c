@@ -36,12 +36,12 @@ static void clear(void *state)
 		table__clear(&objects->live[kind], NULL);
 }
 
-static struct objects *objects_of(struct feed *feed)
+static struct objects *objects_of(struct call_reader *reader)
 {
-	static const struct feed_state state_kind = { sizeof(struct objects), .clear = clear };
-	struct objects *objects = feed__state(feed, &state_kind);
-	uint32_t gaps =
-		books__take_gaps(feed->books, 1U << rare_keys.number | 1U << event_keys.number);
+	static const struct provider_state state_kind = { sizeof(struct objects), .clear = clear };
+	struct objects *objects = call_reader__state(reader, &state_kind);
+	uint32_t gaps = matcher__take_gaps(reader->matcher,
+					   1U << rare_keys.number | 1U << event_keys.number);
 
 	for (enum kind kind = 0; gaps && kind < KIND_COUNT; kind++) {
 		if (!(gaps & 1U << (kind == EVENT ? event_keys : rare_keys).number))
@@ -59,10 +59,10 @@ static struct objects *objects_of(struct feed *feed)
 }
 
 /* A handle that is given out again was destroyed, with its context if by no call of its own. */
-static void feed_call(struct feed *feed, const struct call *call, struct operation *op)
+static void take_call(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const enum kind kind = call->row->variant;
-	struct objects *objects = objects_of(feed);
+	struct objects *objects = objects_of(reader);
 	struct maker *maker;
 
 	if (call->kind != RECORD_SUCCEEDED || !op->address)
@@ -85,10 +85,10 @@ static void feed_call(struct feed *feed, const struct call *call, struct operati
 		table__put(&objects->live[kind], op->address, maker);
 }
 
-void objects__publish(struct feed *feed)
+void objects__publish(struct call_reader *reader)
 {
-	struct ledger *ledger = books__ledger(feed->books);
-	const struct objects *objects = objects_of(feed);
+	struct ledger *ledger = matcher__ledger(reader->matcher);
+	const struct objects *objects = objects_of(reader);
 
 	for_each_item(struct maker, maker, &objects->makers) {
 		struct attrs attrs = { 0 };
@@ -123,13 +123,13 @@ static const struct probe_family destroys[KIND_COUNT] = {
 /* clang-format off */
 
 #define MAKE(symbol, kind, layer, mode, out) \
-	{ #symbol, &makes[kind], layer, mode, { OUT(out) }, .variant = (kind), .feed = feed_call }
+	{ #symbol, &makes[kind], layer, mode, { OUT(out) }, .variant = (kind), .take = take_call }
 #define CU(symbol, kind) MAKE(symbol, kind, 0, RETURN_ALL_SITES, 0)
 /* Since CANN 8.5 the public function is one jump to its Impl, which has the returns. */
 #define ACL(symbol, kind, out) \
 	MAKE(symbol, kind, 0, RETURN_SITES, out), MAKE(symbol##Impl, kind, 1, RETURN_SITES, out)
 #define DESTROY(symbol, kind) \
-	{ #symbol, &destroys[kind], 0, RETURN_NONE, { ARG(0) }, .variant = (kind), .feed = feed_call }
+	{ #symbol, &destroys[kind], 0, RETURN_NONE, { ARG(0) }, .variant = (kind), .take = take_call }
 
 static const struct probe_row rare_rows[] = {
 	CU(cuGraphInstantiate, GRAPH),

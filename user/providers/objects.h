@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 /* Writes a reading for each stack whose counts have changed. */
-void objects__publish(struct feed *feed);
+void objects__publish(struct call_reader *reader);

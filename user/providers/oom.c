@@ -20,34 +20,34 @@ struct window {
 	struct oom latest; /* of those suppressed */
 };
 
-static struct model *model_of(struct feed *feed)
+static struct model *model_of(struct call_reader *reader)
 {
-	return books__ledger(feed->books)->model;
+	return matcher__ledger(reader->matcher)->model;
 }
 
-static void write_trigger(struct feed *feed, struct oom *oom, uint64_t suppressed)
+static void write_trigger(struct call_reader *reader, struct oom *oom, uint64_t suppressed)
 {
-	oom->id = ++model_of(feed)->last_oom_id;
+	oom->id = ++model_of(reader)->last_oom_id;
 	oom->suppressed = suppressed;
-	oom__write_trigger(oom, books__ledger(feed->books));
+	oom__write_trigger(oom, matcher__ledger(reader->matcher));
 }
 
-void ooms__raise(struct feed *feed, struct oom oom)
+void ooms__raise(struct call_reader *reader, struct oom oom)
 {
-	uint64_t device = (uint64_t)oom.op.kind.device, now = model_of(feed)->stream.now_ns;
-	struct window *window = table__get(&feed->oom_windows, device);
+	uint64_t device = (uint64_t)oom.op.kind.device, now = model_of(reader)->stream.now_ns;
+	struct window *window = table__get(&reader->oom_windows, device);
 
 	if (window && now - window->start_ns < RECORD_INTERVAL_NS) {
 		window->latest = oom;
 		window->suppressed++;
 		return;
 	}
-	write_trigger(feed, &oom, window ? window->suppressed : 0);
-	feed->write_oom_snapshot(feed, &oom);
-	oom__write_details(&oom, books__ledger(feed->books));
+	write_trigger(reader, &oom, window ? window->suppressed : 0);
+	reader->write_oom_snapshot(reader, &oom);
+	oom__write_details(&oom, matcher__ledger(reader->matcher));
 	window = xcalloc(1, sizeof(*window));
 	window->start_ns = now;
-	free(table__put(&feed->oom_windows, device, window));
+	free(table__put(&reader->oom_windows, device, window));
 }
 
 static bool means_no_memory(const struct call *call, const struct operation *op)
@@ -62,14 +62,14 @@ static bool means_no_memory(const struct call *call, const struct operation *op)
 }
 
 /* What follows if @op is one of the calls by which a pool in this process gets its segments. */
-static enum retry retry_of(const struct feed *feed, const struct operation *op)
+static enum retry retry_of(const struct call_reader *reader, const struct operation *op)
 {
 	enum retry most = RETRY_NONE;
 
 	for_each_provider(provider)
 	{
-		enum retry retry = provider->retries && feed__has(feed, provider) ?
-					   provider->retries(feed, op) :
+		enum retry retry = provider->retries && call_reader__has(reader, provider) ?
+					   provider->retries(reader, op) :
 					   RETRY_NONE;
 
 		most = retry > most ? retry : most;
@@ -87,30 +87,30 @@ static bool makes_up_for(const struct operation *op, const struct operation *fai
 /* Silence proves nothing where a success can go unseen: that of a small request under sampling,
  * and that of a pool which may find an idle block once its streams have caught up.
  */
-bool ooms__is_unanswered(struct feed *feed, const struct oom *held)
+bool ooms__is_unanswered(struct call_reader *reader, const struct oom *held)
 {
-	return held && held->op.requested_size >= model_of(feed)->sample_bytes &&
-	       retry_of(feed, &held->op) != RETRY_UNSEEN;
+	return held && held->op.requested_size >= model_of(reader)->sample_bytes &&
+	       retry_of(reader, &held->op) != RETRY_UNSEEN;
 }
 
-void ooms__observe(struct feed *feed, const struct call *call, const struct operation *op)
+void ooms__observe(struct call_reader *reader, const struct call *call, const struct operation *op)
 {
 	uint64_t tid = (uint64_t)op->tid;
-	struct oom *held = table__get(&feed->held_ooms, tid);
+	struct oom *held = table__get(&reader->held_ooms, tid);
 	const struct oom oom = { *op, .code = call->code };
 
 	/* Such a pool unmaps what is idle and maps the same handles again, and so asks for none. */
 	if (op->action == ACTION_MAP && call->kind == RECORD_SUCCEEDED && held &&
-	    retry_of(feed, &held->op) == RETRY_UNSEEN)
-		free(table__take(&feed->held_ooms, tid));
+	    retry_of(reader, &held->op) == RETRY_UNSEEN)
+		free(table__take(&reader->held_ooms, tid));
 	if (op->action != ACTION_ALLOC)
 		return;
 	if (call->kind == RECORD_SUCCEEDED && held && makes_up_for(op, &held->op))
-		free(table__take(&feed->held_ooms, tid));
+		free(table__take(&reader->held_ooms, tid));
 	if (call->kind != RECORD_FAILED || !means_no_memory(call, op))
 		return;
-	if (retry_of(feed, op) == RETRY_NONE) {
-		ooms__raise(feed, oom);
+	if (retry_of(reader, op) == RETRY_NONE) {
+		ooms__raise(reader, oom);
 		return;
 	}
 	/* A thread that fails for ever must not put its record off for ever. */
@@ -121,16 +121,16 @@ void ooms__observe(struct feed *feed, const struct call *call, const struct oper
 		held->op.time_ns = first_ns;
 		return;
 	}
-	if (ooms__is_unanswered(feed, held))
-		ooms__raise(feed, *held);
+	if (ooms__is_unanswered(reader, held))
+		ooms__raise(reader, *held);
 	held = xcalloc(1, sizeof(*held));
 	*held = oom;
-	free(table__put(&feed->held_ooms, tid, held));
+	free(table__put(&reader->held_ooms, tid, held));
 }
 
-void ooms__pool_failed(struct feed *feed, const struct operation *op)
+void ooms__pool_failed(struct call_reader *reader, const struct operation *op)
 {
-	struct oom *held = table__take(&feed->held_ooms, (uint64_t)op->tid);
+	struct oom *held = table__take(&reader->held_ooms, (uint64_t)op->tid);
 	struct oom oom = { .op = *op };
 
 	if (held) {
@@ -143,37 +143,37 @@ void ooms__pool_failed(struct feed *feed, const struct operation *op)
 		}
 	}
 	free(held);
-	ooms__raise(feed, oom);
+	ooms__raise(reader, oom);
 }
 
-static void raise_held(struct feed *feed, uint64_t age_ns)
+static void raise_held(struct call_reader *reader, uint64_t age_ns)
 {
-	void **held = table__values(&feed->held_ooms);
+	void **held = table__values(&reader->held_ooms);
 
-	for (size_t i = 0, count = feed->held_ooms.count; i < count; i++) {
+	for (size_t i = 0, count = reader->held_ooms.count; i < count; i++) {
 		struct oom *oom = held[i];
 
-		if (model_of(feed)->stream.now_ns - oom->op.time_ns < age_ns)
+		if (model_of(reader)->stream.now_ns - oom->op.time_ns < age_ns)
 			continue;
-		if (ooms__is_unanswered(feed, oom))
-			ooms__raise(feed, *oom);
-		free(table__take(&feed->held_ooms, (uint64_t)oom->op.tid));
+		if (ooms__is_unanswered(reader, oom))
+			ooms__raise(reader, *oom);
+		free(table__take(&reader->held_ooms, (uint64_t)oom->op.tid));
 	}
 	free(held);
 }
 
-void ooms__expire(struct feed *feed)
+void ooms__expire(struct call_reader *reader)
 {
-	raise_held(feed, RETRY_PATIENCE_NS);
+	raise_held(reader, RETRY_PATIENCE_NS);
 }
 
-void ooms__finish(struct feed *feed, bool process_ended)
+void ooms__finish(struct call_reader *reader, bool process_ended)
 {
 	struct window *window;
 	size_t cursor = 0;
 
-	raise_held(feed, process_ended ? 0 : RETRY_PATIENCE_NS);
-	while ((window = table__next(&feed->oom_windows, &cursor)))
+	raise_held(reader, process_ended ? 0 : RETRY_PATIENCE_NS);
+	while ((window = table__next(&reader->oom_windows, &cursor)))
 		if (window->suppressed)
-			write_trigger(feed, &window->latest, window->suppressed - 1);
+			write_trigger(reader, &window->latest, window->suppressed - 1);
 }

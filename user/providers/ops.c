@@ -77,38 +77,38 @@ void acl_tensor__decode(const struct acl_tensor *raw, struct tensor *tensor)
 }
 
 /* @name may be NULL, for the one that the tensors were gathered under. */
-static void write_gathered(struct feed *feed, struct operation op, const char *name)
+static void write_gathered(struct call_reader *reader, struct operation op, const char *name)
 {
-	struct gathered *gathered = table__take(&feed->gathered_tensors, (uint64_t)op.tid);
+	struct gathered *gathered = table__take(&reader->gathered_tensors, (uint64_t)op.tid);
 
 	for (size_t i = 0; gathered && i < gathered->count; i++) {
 		op.name = name ?: as_name(gathered->name);
-		tensor__access(&gathered->tensors[i], feed, &op, &unknown_type);
+		tensor__access(&gathered->tensors[i], reader, &op, &unknown_type);
 	}
 	free(gathered);
 }
 
-static struct gathered *start_gathering(struct feed *feed, const struct operation *op,
+static struct gathered *start_gathering(struct call_reader *reader, const struct operation *op,
 					const char *name)
 {
 	struct gathered *gathered = xreallocarray(NULL, 1, sizeof(*gathered));
 
 	gathered->count = 0;
 	snprintf(gathered->name, sizeof(gathered->name), "%s", name);
-	write_gathered(feed, *op, NULL);
-	table__put(&feed->gathered_tensors, (uint64_t)op->tid, gathered);
+	write_gathered(reader, *op, NULL);
+	table__put(&reader->gathered_tensors, (uint64_t)op->tid, gathered);
 	return gathered;
 }
 
 /* On a cache miss a tensor comes twice: first its storage alone, then in full. */
-static void gather(struct feed *feed, const struct operation *op, uint64_t storage,
+static void gather(struct call_reader *reader, const struct operation *op, uint64_t storage,
 		   const struct tensor *tensor)
 {
-	struct gathered *gathered = table__get(&feed->gathered_tensors, (uint64_t)op->tid);
+	struct gathered *gathered = table__get(&reader->gathered_tensors, (uint64_t)op->tid);
 	size_t at = 0;
 
 	if (!gathered || gathered->count == MAX_GATHERED)
-		gathered = start_gathering(feed, op, gathered ? gathered->name : "");
+		gathered = start_gathering(reader, op, gathered ? gathered->name : "");
 	while (at < gathered->count && (!*tensor->shape || *gathered->tensors[at].shape ||
 					gathered->storages[at] != storage))
 		at++;
@@ -117,18 +117,19 @@ static void gather(struct feed *feed, const struct operation *op, uint64_t stora
 	gathered->count += at == gathered->count;
 }
 
-static void feed_cache_lookup(struct feed *feed, const struct call *call, struct operation *op)
+static void take_cache_lookup(struct call_reader *reader, const struct call *call,
+			      struct operation *op)
 {
-	start_gathering(feed, op, call->payload);
+	start_gathering(reader, op, call->payload);
 }
 
-static void feed_storage(struct feed *feed, const struct call *call, struct operation *op)
+static void take_storage(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	(void)call;
-	gather(feed, op, op->address, &(struct tensor){ .address = op->address });
+	gather(reader, op, op->address, &(struct tensor){ .address = op->address });
 }
 
-static void feed_tensor(struct feed *feed, const struct call *call, struct operation *op)
+static void take_tensor(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	struct acl_tensor raw = *(const struct acl_tensor *)call->payload;
 	struct tensor tensor;
@@ -137,38 +138,39 @@ static void feed_tensor(struct feed *feed, const struct call *call, struct opera
 	if (call->code)
 		raw.rank = MAX_RANK + 1;
 	acl_tensor__decode(&raw, &tensor);
-	gather(feed, op, raw.storage, &tensor);
+	gather(reader, op, raw.storage, &tensor);
 }
 
-static void feed_execution(struct feed *feed, const struct call *call, struct operation *op)
+static void take_execution(struct call_reader *reader, const struct call *call,
+			   struct operation *op)
 {
-	write_gathered(feed, *op, as_name(call->payload));
+	write_gathered(reader, *op, as_name(call->payload));
 }
 
-static const char *checked_name(struct feed *feed, const struct call *call)
+static const char *checked_name(struct call_reader *reader, const struct call *call)
 {
 	const char *name = cxx_string__name(call->payload);
 
 	if (!name)
-		feed__doubt_layout(feed, "an operator's name");
+		call_reader__doubt_layout(reader, "an operator's name");
 	return name;
 }
 
 /* Writes the start of the operator op->name, or the end of the one that this call started. */
-static void write_edge(struct feed *feed, const struct call *call, struct operation *op,
+static void write_edge(struct call_reader *reader, const struct call *call, struct operation *op,
 		       const struct type *const types[2], const struct attrs *attrs)
 {
 	uint64_t key = (uint64_t)op->tid << 8 | op->chain;
-	char *started = table__take(&feed->open_operators, key);
+	char *started = table__take(&reader->open_operators, key);
 	bool is_end = call->kind != RECORD_ENTERED;
 
 	if (is_end)
 		op->name = started;
 	else if (op->name)
-		table__put(&feed->open_operators, key, xstrdup(op->name));
+		table__put(&reader->open_operators, key, xstrdup(op->name));
 	op->kind.type = types[is_end];
 	op->address = 0;
-	feed__event(feed, EVENT_OP_LAUNCH, op, attrs);
+	call_reader__event(reader, EVENT_OP_LAUNCH, op, attrs);
 	if (is_end)
 		op->name = NULL;
 	free(started);
@@ -176,33 +178,36 @@ static void write_edge(struct feed *feed, const struct call *call, struct operat
 
 static const struct type *const aten_types[] = { &aten_start_type, &aten_end_type };
 
-static void feed_op_api(struct feed *feed, const struct call *call, struct operation *op)
+static void take_op_api(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	if (call->kind == RECORD_ENTERED)
-		op->name = checked_name(feed, call);
-	write_edge(feed, call, op, aten_types, &no_attrs);
+		op->name = checked_name(reader, call);
+	write_edge(reader, call, op, aten_types, &no_attrs);
 	if (call->kind == RECORD_ENTERED)
-		write_gathered(feed, *op, op->name);
+		write_gathered(reader, *op, op->name);
 }
 
-static void feed_command_name(struct feed *feed, const struct call *call, struct operation *op)
+static void take_command_name(struct call_reader *reader, const struct call *call,
+			      struct operation *op)
 {
-	const char *name = checked_name(feed, call);
+	const char *name = checked_name(reader, call);
 
 	/* Those of commands that were named and never run. */
-	if (feed->command_names.count == MAX_COMMAND_NAMES)
-		table__clear(&feed->command_names, free);
-	free(name ? table__put(&feed->command_names, op->address, xstrdup(name)) :
-		    table__take(&feed->command_names, op->address));
+	if (reader->command_names.count == MAX_COMMAND_NAMES)
+		table__clear(&reader->command_names, free);
+	free(name ? table__put(&reader->command_names, op->address, xstrdup(name)) :
+		    table__take(&reader->command_names, op->address));
 }
 
-static void feed_command_run(struct feed *feed, const struct call *call, struct operation *op)
+static void take_command_run(struct call_reader *reader, const struct call *call,
+			     struct operation *op)
 {
-	char *name = call->kind == RECORD_ENTERED ? table__take(&feed->command_names, op->address) :
-						    NULL;
+	char *name = call->kind == RECORD_ENTERED ?
+			     table__take(&reader->command_names, op->address) :
+			     NULL;
 
 	op->name = name;
-	write_edge(feed, call, op, aten_types, &no_attrs);
+	write_edge(reader, call, op, aten_types, &no_attrs);
 	op->name = NULL;
 	free(name);
 }
@@ -213,28 +218,28 @@ static size_t at_most(uint64_t count, size_t limit)
 }
 
 /* One tensor that makes no sense shows that the list is something else. Returns how many. */
-static size_t decode_atb_list(struct feed *feed, uint64_t count, const struct atb_tensor *raw,
-			      size_t limit, struct tensor *tensors)
+static size_t decode_atb_list(struct call_reader *reader, uint64_t count,
+			      const struct atb_tensor *raw, size_t limit, struct tensor *tensors)
 {
 	bool is_sound = count <= ATB_MAX_TENSORS;
 
 	for (size_t i = 0; is_sound && i < at_most(count, limit); i++)
 		is_sound = atb_tensor__decode(&raw[i], &tensors[i]);
 	if (!is_sound)
-		feed__doubt_layout(feed, "ATB's list of tensors");
+		call_reader__doubt_layout(reader, "ATB's list of tensors");
 	return is_sound ? at_most(count, limit) : 0;
 }
 
 /* Operands: the operation, the workspace's size, its address, and the VariantPack. */
-static void feed_atb(struct feed *feed, const struct call *call, struct operation *op)
+static void take_atb(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	static const struct type *const types[] = { &atb_start_type, &atb_end_type };
 	const struct atb_payload *payload = call->payload;
 	struct tensor inputs[ATB_INPUTS], outputs[ATB_OUTPUTS];
 	size_t input_count =
-		decode_atb_list(feed, payload->in.count, payload->inputs, ATB_INPUTS, inputs);
+		decode_atb_list(reader, payload->in.count, payload->inputs, ATB_INPUTS, inputs);
 	size_t output_count =
-		decode_atb_list(feed, payload->out.count, payload->outputs, ATB_OUTPUTS, outputs);
+		decode_atb_list(reader, payload->out.count, payload->outputs, ATB_OUTPUTS, outputs);
 	uint64_t omitted = (input_count ? payload->in.count - input_count : 0) +
 			   (output_count ? payload->out.count - output_count : 0);
 	struct attrs attrs;
@@ -245,14 +250,14 @@ static void feed_atb(struct feed *feed, const struct call *call, struct operatio
 	if (omitted)
 		attrs__unsigned(&attrs, "tensors_omitted", omitted);
 	if (call->code >> STRING_READS)
-		feed__doubt_layout(feed, "ATB's list of tensors");
+		call_reader__doubt_layout(reader, "ATB's list of tensors");
 	if (call->kind == RECORD_ENTERED)
-		op->name = checked_name(feed, call);
-	write_edge(feed, call, op, types, &attrs);
+		op->name = checked_name(reader, call);
+	write_edge(reader, call, op, types, &attrs);
 	for (size_t i = 0; i < input_count; i++)
-		tensor__access(&inputs[i], feed, op, &read_type);
+		tensor__access(&inputs[i], reader, op, &read_type);
 	for (size_t i = 0; i < output_count; i++)
-		tensor__access(&outputs[i], feed, op, &write_type);
+		tensor__access(&outputs[i], reader, op, &write_type);
 }
 
 static const struct probe_family notes = { .success = SUCCESS_AT_ENTRY };
@@ -283,34 +288,34 @@ static const struct probe_family notes = { .success = SUCCESS_AT_ENTRY };
 #define TEXT_AT(n) READS(COPY_TEXT(FROM_ARG(n), struct text_payload, name))
 
 #define NOTE(symbol, meaning, read_list) \
-	{ symbol, &notes, 0, RETURN_NONE, { ARG(0) }, .reads = (read_list), .feed = (meaning) }
+	{ symbol, &notes, 0, RETURN_NONE, { ARG(0) }, .reads = (read_list), .take = (meaning) }
 /* All of them can throw. Each is a family of its own, since one may run inside another. */
 #define SPAN(symbol, meaning, read_list, ...) \
 	{ symbol, &(const struct probe_family){ .success = SUCCESS_AT_RETURN }, 0, RETURN_ALL_SITES, \
-	  { __VA_ARGS__ }, .flags = ROW_SPANS, .reads = (read_list), .feed = (meaning) }
+	  { __VA_ARGS__ }, .flags = ROW_SPANS, .reads = (read_list), .take = (meaning) }
 #define OP_API(function, rest) \
-	SPAN(COMMAND function OLD_STRING rest, feed_op_api, STRING_AT(0), NO_OPERAND), \
-	SPAN(COMMAND function NEW_STRING rest, feed_op_api, STRING_AT(0), NO_OPERAND)
+	SPAN(COMMAND function OLD_STRING rest, take_op_api, STRING_AT(0), NO_OPERAND), \
+	SPAN(COMMAND function NEW_STRING rest, take_op_api, STRING_AT(0), NO_OPERAND)
 
 static const struct probe_row rows[] = {
 	OP_API("8RunOpApiE", "St8functionIFivEEb"),
 	OP_API("10RunOpApiV2E", "RKSt8functionIFivEEb"),
 	OP_API("10RunOpApiV3E", "RKSt8functionIFivEEbPN7c10_npu9NPUStreamE"),
-	NOTE(COMMAND "4NameE" OLD_STRING, feed_command_name, STRING_AT(1)),
-	NOTE(COMMAND "4NameE" NEW_STRING, feed_command_name, STRING_AT(1)),
-	SPAN(COMMAND "3RunEv", feed_command_run, NULL, ARG(0)),
+	NOTE(COMMAND "4NameE" OLD_STRING, take_command_name, STRING_AT(1)),
+	NOTE(COMMAND "4NameE" NEW_STRING, take_command_name, STRING_AT(1)),
+	SPAN(COMMAND "3RunEv", take_command_run, NULL, ARG(0)),
 
-	NOTE("CanUsePTACache", feed_cache_lookup, TEXT_AT(0)),
-	NOTE("AddTensorAddrToCachedList", feed_storage, NULL),
-	NOTE("aclCreateTensor", feed_tensor,
+	NOTE("CanUsePTACache", take_cache_lookup, TEXT_AT(0)),
+	NOTE("AddTensorAddrToCachedList", take_storage, NULL),
+	NOTE("aclCreateTensor", take_tensor,
 	     READS(COPY_WORD(FROM_ARG(1), struct acl_tensor, rank),
 		   COPY_WORD(FROM_ARG(2), struct acl_tensor, dtype),
 		   COPY_WORD(FROM_ARG(4), struct acl_tensor, offset),
 		   COPY_BYTES(SOURCE_STACK_ARGS, STORAGE_ARGUMENT, struct acl_tensor, storage),
 		   COPY_ARRAY(FROM_ARG(0), FROM_ARG(1), struct acl_tensor, dims))),
-	NOTE("_Z19InitL2Phase2ContextPKcP13aclOpExecutor", feed_execution, TEXT_AT(0)),
+	NOTE("_Z19InitL2Phase2ContextPKcP13aclOpExecutor", take_execution, TEXT_AT(0)),
 
-	SPAN("_ZN3atb13OperationBase7ExecuteERKNS_11VariantPackEPhmPNS_7ContextE", feed_atb,
+	SPAN("_ZN3atb13OperationBase7ExecuteERKNS_11VariantPackEPhmPNS_7ContextE", take_atb,
 	     READS(COPY_STRING(FROM_OPERAND(0), OPERATION_NAME_OFFSET, ATB, name),
 		   COPY_ATB_LIST(SVECTOR_SIZE, out, outputs), COPY_ATB_LIST(0, in, inputs)),
 	     ARG(0), ARG(3), ARG(2), ARG(1)),

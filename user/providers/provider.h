@@ -30,7 +30,7 @@ struct probe_family {
 		ACTION_##action, &(keyspace), SUCCESS_IF_ZERO, type, flags \
 	}
 
-struct feed;
+struct call_reader;
 struct locator;
 
 /* A record as a row's own code sees it. */
@@ -62,7 +62,7 @@ struct probe_row {
 	uint8_t variant;	/* for `feed`, to tell apart the rows that share it */
 	const struct read_spec *reads; /* ended by one of size 0; may be NULL */
 	/* For a call that is not exactly one operation: it applies them itself. May be NULL. */
-	void (*feed)(struct feed *feed, const struct call *call, struct operation *op);
+	void (*take)(struct call_reader *reader, const struct call *call, struct operation *op);
 	/* For a function with no symbol, when `symbol` is data that leads to it. Returns how many
 	 * link-time addresses it found.
 	 */
@@ -104,9 +104,9 @@ struct provider {
 	const struct pool_domain *domains; /* ended by one without a name; may be NULL */
 	bool hears_domains;		   /* it reports the blocks of every provider's domains */
 	/* What its pool does when @op, a request to the layer below, has failed. May be NULL. */
-	enum retry (*retries)(const struct feed *feed, const struct operation *op);
+	enum retry (*retries)(const struct call_reader *reader, const struct operation *op);
 	/* Called at the attach, and again when the process first uses a device. May be NULL. */
-	void (*note_environment)(struct feed *feed, char *const *environment);
+	void (*note_environment)(struct call_reader *reader, char *const *environment);
 	/* A library that exports this is also searched through its debug file. One provider has it.
 	 */
 	const char *debug_files_of;

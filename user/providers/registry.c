@@ -233,7 +233,7 @@ static void copy_payload(char *payload, const struct probe_row *row, const void 
 	memset(mempcpy(payload, sent, size), 0, end - size + 1);
 }
 
-void registry__feed(struct feed *feed, const struct call_record *record, size_t size,
+void registry__take(struct call_reader *reader, const struct call_record *record, size_t size,
 		    struct operation *op)
 {
 	_Alignas(8) char payload[MAX_PAYLOAD + 1];
@@ -244,14 +244,14 @@ void registry__feed(struct feed *feed, const struct call_record *record, size_t 
 	assert(call.row); /* or it would not have been decoded */
 	sampling = sampling_of(call.row);
 	if (sampling != SAMPLE_EXEMPT && sampling != SAMPLE_ALWAYS)
-		op->sample_bytes = books__ledger(feed->books)->model->sample_bytes;
+		op->sample_bytes = matcher__ledger(reader->matcher)->model->sample_bytes;
 
-	if (call.row->feed) {
+	if (call.row->take) {
 		copy_payload(payload, call.row, record + 1, size - sizeof(*record));
-		call.row->feed(feed, &call, op);
+		call.row->take(reader, &call, op);
 	} else {
-		feed__apply(feed, &call, op);
+		call_reader__apply(reader, &call, op);
 	}
-	if (call.kind == RECORD_FAILED || feed->held_ooms.count)
-		ooms__observe(feed, &call, op);
+	if (call.kind == RECORD_FAILED || reader->held_ooms.count)
+		ooms__observe(reader, &call, op);
 }

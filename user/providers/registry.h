@@ -1,7 +1,7 @@
 /* All providers, with their rows numbered in one sequence that BPF shares. */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 /* What --probes asked for. */
 struct provider_choice {
@@ -31,5 +31,5 @@ bool probe_row__releases(const struct probe_row *row);
 /* Fills all of @op but its stack and doubt. Returns false for a row that does not exist. */
 bool registry__decode(const struct call_record *record, struct operation *op);
 /* Applies the decoded @op. @size is the record's with its payload, which must be within limits. */
-void registry__feed(struct feed *feed, const struct call_record *record, size_t size,
+void registry__take(struct call_reader *reader, const struct call_record *record, size_t size,
 		    struct operation *op);

@@ -14,7 +14,7 @@ struct silence {
 };
 
 /* One provider's silence is news if it has a known cause; otherwise only that of all. */
-static const struct provider *silent_provider(const struct feed *feed,
+static const struct provider *silent_provider(const struct call_reader *reader,
 					      const struct amount *allocated)
 {
 	const struct provider *first = NULL;
@@ -25,7 +25,7 @@ static const struct provider *silent_provider(const struct feed *feed,
 		heard |= allocated[i].blocks ? 1U << i : 0;
 	for_each_provider(provider)
 	{
-		uint32_t keyspaces = provider_keyspaces(feed->probed & provider_bit(provider));
+		uint32_t keyspaces = provider_keyspaces(reader->probed & provider_bit(provider));
 
 		if (!keyspaces || provider->serves || provider->on_request)
 			continue;
@@ -37,12 +37,12 @@ static const struct provider *silent_provider(const struct feed *feed,
 	return is_any_heard ? NULL : first;
 }
 
-void silence__check(struct feed *feed, const struct amount *allocated, uint64_t rss)
+void silence__check(struct call_reader *reader, const struct amount *allocated, uint64_t rss)
 {
-	static const struct feed_state kind = { .size = sizeof(struct silence) };
-	const struct provider *silent = silent_provider(feed, allocated);
-	const struct ledger *ledger = books__ledger(feed->books);
-	struct silence *silence = feed__state(feed, &kind);
+	static const struct provider_state kind = { .size = sizeof(struct silence) };
+	const struct provider *silent = silent_provider(reader, allocated);
+	const struct ledger *ledger = matcher__ledger(reader->matcher);
+	struct silence *silence = call_reader__state(reader, &kind);
 	char bytes[BYTES_TEXT_SIZE], *text;
 	uint64_t growth;
 

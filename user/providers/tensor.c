@@ -63,27 +63,27 @@ bool tensor__set_shape(struct tensor *tensor, const int64_t *dims, uint64_t rank
 	return true;
 }
 
-static const struct block *innermost_block(struct books *books, uint64_t address)
+static const struct block *innermost_block(struct matcher *matcher, uint64_t address)
 {
 	const struct block *block = NULL;
 
 	for (unsigned int i = 0; i < keyspace_count; i++) {
 		const struct entry *entry =
 			declared_keyspaces[i]->holds_operands ?
-				ledger__around(books__ledger(books), i, address) :
+				ledger__around(matcher__ledger(matcher), i, address) :
 				NULL;
 
 		if (entry && !entry->is_in_doubt &&
 		    (!block || type__lies_inside(entry->block.kind->type, block->kind->type)))
 			block = &entry->block;
 	}
-	return block ?: books__driver_block(books, address);
+	return block ?: matcher__driver_block(matcher, address);
 }
 
-const struct block *tensor__describe(const struct tensor *tensor, struct feed *feed,
+const struct block *tensor__describe(const struct tensor *tensor, struct call_reader *reader,
 				     struct attrs *attrs)
 {
-	const struct block *block = innermost_block(feed->books, tensor->address);
+	const struct block *block = innermost_block(reader->matcher, tensor->address);
 
 	attrs__if_known(attrs, "allocation_id", block ? block->id : 0, block);
 	if (tensor->has_size)
@@ -93,8 +93,8 @@ const struct block *tensor__describe(const struct tensor *tensor, struct feed *f
 	return block;
 }
 
-void tensor__access(const struct tensor *tensor, struct feed *feed, const struct operation *op,
-		    const struct type *direction)
+void tensor__access(const struct tensor *tensor, struct call_reader *reader,
+		    const struct operation *op, const struct type *direction)
 {
 	struct operation about = { .name = op->name, .tid = op->tid, .address = tensor->address };
 	const struct block *block;
@@ -104,10 +104,10 @@ void tensor__access(const struct tensor *tensor, struct feed *feed, const struct
 	if (!tensor->address)
 		return;
 	attrs.count = 0;
-	block = tensor__describe(tensor, feed, &attrs);
+	block = tensor__describe(tensor, reader, &attrs);
 	attrs__text(&attrs, "type", block ? block->kind->type->name : NULL);
 	about.block = block;
 	about.kind.type = direction;
 	about.kind.device = block ? block->kind->device : NO_DEVICE;
-	feed__event(feed, EVENT_ACCESS, &about, &attrs);
+	call_reader__event(reader, EVENT_ACCESS, &about, &attrs);
 }

@@ -1,7 +1,7 @@
 /* What is known of a tensor, whichever library described it, and the block that it lies in. */
 #pragma once
 
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 
 #define MAX_RANK 8
 
@@ -25,8 +25,8 @@ bool tensor__set_shape(struct tensor *tensor, const int64_t *dims, uint64_t rank
 		       uint64_t *elements);
 
 /* Adds the tensor's keys to @attrs. Returns the innermost block that holds it, or NULL. */
-const struct block *tensor__describe(const struct tensor *tensor, struct feed *feed,
+const struct block *tensor__describe(const struct tensor *tensor, struct call_reader *reader,
 				     struct attrs *attrs);
 /* Writes an ACCESS event of @direction, by the operator that @op names. */
-void tensor__access(const struct tensor *tensor, struct feed *feed, const struct operation *op,
-		    const struct type *direction);
+void tensor__access(const struct tensor *tensor, struct call_reader *reader,
+		    const struct operation *op, const struct type *direction);

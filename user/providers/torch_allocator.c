@@ -78,7 +78,7 @@ size_t torch_allocator__locate_deleters(struct locator *locator, uint64_t vtable
 	return count;
 }
 
-bool torch_allocator__decode(struct feed *feed, const struct call *call, int device_type,
+bool torch_allocator__decode(struct call_reader *reader, const struct call *call, int device_type,
 			     struct operation *op)
 {
 	const struct data_ptr_payload *payload = call->payload;
@@ -86,9 +86,9 @@ bool torch_allocator__decode(struct feed *feed, const struct call *call, int dev
 
 	if (call->code || !payload->result.data || payload->result.device_type != device_type)
 		return false;
-	deleter = learn(&feed->learnt, payload->result.deleter);
-	op->in_doubt |= deleter == MAX_LOCATED || !feed->learnt.live_ns[deleter] ||
-			feed->learnt.live_ns[deleter] > op->time_ns;
+	deleter = learn(&reader->learnt, payload->result.deleter);
+	op->in_doubt |= deleter == MAX_LOCATED || !reader->learnt.live_ns[deleter] ||
+			reader->learnt.live_ns[deleter] > op->time_ns;
 	op->address = payload->result.data;
 	op->key = payload->result.context;
 	op->kind.device = (int)payload->result.device;

@@ -17,7 +17,7 @@ size_t torch_allocator__locate_deleters(struct locator *locator, uint64_t vtable
 /* Fills @op from the result of `allocate`, with the user's device number. Returns false unless
  * that is a tensor on a @device_type.
  */
-bool torch_allocator__decode(struct feed *feed, const struct call *call, int device_type,
+bool torch_allocator__decode(struct call_reader *reader, const struct call *call, int device_type,
 			     struct operation *op);
 
 /* c10::DataPtr */

@@ -38,44 +38,44 @@ static const struct probe_family allocs = { ACTION_ALLOC, &torch_cuda_keys, SUCC
 static const struct probe_family frees = { ACTION_FREE, &torch_cuda_keys, SUCCESS_AT_ENTRY,
 					   &torch_cuda_type, OPERATION_POOLED };
 
-static void place(struct feed *feed, struct operation *op, int device)
+static void place(struct call_reader *reader, struct operation *op, int device)
 {
 	op->kind.space = "device";
 	op->kind.owner = op->kind.type->name;
 	op->kind.device = device < 0 ? NO_DEVICE : device;
-	feed__add_host_device(feed, &cuda_driver, &op->kind);
+	call_reader__add_host_device(reader, &cuda_driver, &op->kind);
 	/* Any thread may free a tensor, whatever its own device. */
 	if ((int64_t)op->size >= 0)
-		cuda_contexts__learn(feed, op);
+		cuda_contexts__learn(reader, op);
 }
 
 /* Returns false for a report on another kind of device. */
-static bool note_totals(struct feed *feed, const struct call *call, struct operation *op)
+static bool note_totals(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	uint64_t device = ((const struct report_payload *)call->payload)->device;
 	struct account *pool;
 
 	if ((int8_t)device != DEVICE_TYPE_CUDA)
 		return false;
-	place(feed, op, (int8_t)(device >> 8));
-	pool = feed__account(feed, &op->kind);
+	place(reader, op, (int8_t)(device >> 8));
+	pool = call_reader__account(reader, &op->kind);
 	gauge__set(&pool->allocated, call->operands[OPERAND_AUX0]);
 	gauge__set(&pool->reserved, call->operands[OPERAND_AUX1]);
 	return true;
 }
 
-static void feed_report(struct feed *feed, const struct call *call, struct operation *op)
+static void take_report(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	if (!op->address || !note_totals(feed, call, op))
+	if (!op->address || !note_totals(reader, call, op))
 		return;
 	op->action = (int64_t)op->size < 0 ? ACTION_FREE : ACTION_ALLOC;
-	books__succeed(feed->books, op);
+	matcher__succeed(reader->matcher, op);
 }
 
-static void feed_failure(struct feed *feed, const struct call *call, struct operation *op)
+static void take_failure(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	if (note_totals(feed, call, op))
-		ooms__pool_failed(feed, op);
+	if (note_totals(reader, call, op))
+		ooms__pool_failed(reader, op);
 }
 
 static const struct probe_row rows[] = {
@@ -83,7 +83,7 @@ static const struct probe_row rows[] = {
 	  RETURN_NONE, .operands = { ARG(0), ARG(1), ARG(2), ARG(3) },
 	  .name = "c10::reportMemoryUsageToProfiler", .flags = ROW_SIGNED_SIZE,
 	  .reads = READS(COPY_WORD(FROM_ARG(4), struct report_payload, device)),
-	  .feed = feed_report },
+	  .take = take_report },
 };
 
 static const struct probe_row failure_rows[] = {
@@ -91,15 +91,15 @@ static const struct probe_row failure_rows[] = {
 	  .operands = { NO_OPERAND, ARG(0), ARG(1), ARG(2) },
 	  .name = "c10::reportOutOfMemoryToProfiler", .flags = ROW_RAISES,
 	  .reads = READS(COPY_WORD(FROM_ARG(3), struct report_payload, device)),
-	  .feed = feed_failure },
+	  .take = take_failure },
 };
 
 /* The pool empties its cache and asks again. Deleters are learnt only where there is no cache. */
-static enum retry retries(const struct feed *feed, const struct operation *op)
+static enum retry retries(const struct call_reader *reader, const struct operation *op)
 {
 	bool is_segment = !strcmp(op->name, "cuMemAlloc_v2") || !strcmp(op->name, "cuMemCreate");
 
-	return is_segment && !feed->learnt.count ? RETRY_SEEN : RETRY_NONE;
+	return is_segment && !reader->learnt.count ? RETRY_SEEN : RETRY_NONE;
 }
 
 /* Every libc10.so has the function, so it is of use only beside the CUDA driver. */
@@ -122,9 +122,9 @@ const struct provider torch_cuda_failures_provider = {
 	.serves = (const struct provider *const[]){ &torch_cuda_provider, NULL },
 };
 
-bool torch_cuda__is_caller(const struct feed *feed, const struct stack *stack)
+bool torch_cuda__is_caller(const struct call_reader *reader, const struct stack *stack)
 {
-	if (!(feed->probed & provider_bit(&torch_cuda_provider)))
+	if (!(reader->probed & provider_bit(&torch_cuda_provider)))
 		return false;
 	for (size_t i = 0; stack && i < stack->native_count; i++)
 		if (stack->native[i]->module && strstr(stack->native[i]->module, "libc10_cuda"))
@@ -133,9 +133,9 @@ bool torch_cuda__is_caller(const struct feed *feed, const struct stack *stack)
 	return !stack || !stack->native_count;
 }
 
-void torch_cuda__forget_reserved(struct feed *feed, int device)
+void torch_cuda__forget_reserved(struct call_reader *reader, int device)
 {
-	const struct ledger *ledger = books__ledger(feed->books);
+	const struct ledger *ledger = matcher__ledger(reader->matcher);
 
 	for (size_t i = 0; i < ledger->account_count; i++) {
 		struct account *pool = ledger->accounts[i];
@@ -152,14 +152,14 @@ static bool forbids_caching(char *const *environment)
 }
 
 /* At the first use of a GPU, asks for more probes if caching has been turned off meanwhile. */
-static void note_environment(struct feed *feed, char *const *environment)
+static void note_environment(struct call_reader *reader, char *const *environment)
 {
-	if (!(feed->probed & provider_bit(&torch_cuda_uncached_provider)) || feed->learnt.count ||
-	    feed->read_devices || !forbids_caching(environment))
+	if (!(reader->probed & provider_bit(&torch_cuda_uncached_provider)) ||
+	    reader->learnt.count || reader->read_devices || !forbids_caching(environment))
 		return;
-	feed->learnt.wants_probes = true;
-	feed__warn(
-		feed, "it",
+	reader->learnt.wants_probes = true;
+	call_reader__warn(
+		reader, "it",
 		"turned PyTorch's caching off while it was traced, so its first tensors show only as CUDA blocks");
 }
 
@@ -193,18 +193,18 @@ static size_t locate_deleters(struct locator *locator, uint64_t symbol, uint64_t
 	return torch_allocator__locate_deleters(locator, find_vtable(locator, symbol), found);
 }
 
-static void feed_allocate(struct feed *feed, const struct call *call, struct operation *op)
+static void take_allocate(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	if (!torch_allocator__decode(feed, call, DEVICE_TYPE_CUDA, op))
+	if (!torch_allocator__decode(reader, call, DEVICE_TYPE_CUDA, op))
 		return;
-	place(feed, op, op->kind.device);
-	books__succeed(feed->books, op);
+	place(reader, op, op->kind.device);
+	matcher__succeed(reader->matcher, op);
 }
 
 /* `allocate` throws when memory runs out. */
 static const struct probe_row uncached_rows[] = {
 	{ ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES, ALLOCATE_OPERANDS,
-	  .name = "CUDAAllocator::allocate", .feed = feed_allocate, .locate = locate_allocate },
+	  .name = "CUDAAllocator::allocate", .take = take_allocate, .locate = locate_allocate },
 	{ ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
 	  .name = "CUDAAllocator deleter", .locate = locate_deleters },
 };

@@ -54,11 +54,11 @@ static const struct probe_family frees = { ACTION_FREE, &torch_npu_keys, SUCCESS
  * the cache, which repeats a free, is the one 2 in either byte; and a 1 in the third byte of an
  * allocation can only be the component.
  */
-static void feed_report(struct feed *feed, const struct call *call, struct operation *op)
+static void take_report(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const struct memory_usage *usage = call->payload;
 	const struct entry *entry =
-		ledger__find(books__ledger(feed->books), op->keyspace, usage->ptr);
+		ledger__find(matcher__ledger(reader->matcher), op->keyspace, usage->ptr);
 	bool is_free = usage->size < 0, is_workspace = usage->third == COMPONENT_WORKSPACE;
 	struct account *pool;
 
@@ -71,16 +71,16 @@ static void feed_report(struct feed *feed, const struct call *call, struct opera
 	if (is_free)
 		is_workspace = entry ? entry->block.kind->type != &pta_type :
 				       is_workspace && usage->fourth;
-	op->kind = ascend__pool_kind(feed, is_workspace ? &pta_workspace_type : &pta_type,
+	op->kind = ascend__pool_kind(reader, is_workspace ? &pta_workspace_type : &pta_type,
 				     usage->device, usage->ptr);
-	pool = feed__account(feed, &op->kind);
+	pool = call_reader__account(reader, &op->kind);
 	gauge__set(&pool->allocated, (uint64_t)usage->allocated);
 	gauge__set(&pool->reserved, (uint64_t)usage->reserved);
 	op->action = is_free ? ACTION_FREE : ACTION_ALLOC;
 	op->flags |= is_workspace ? OPERATION_REPEATS : 0;
 	op->key = op->address = usage->ptr;
 	op->size = op->requested_size = is_free ? 0 : (uint64_t)usage->size;
-	books__succeed(feed->books, op);
+	matcher__succeed(reader->matcher, op);
 }
 
 static const struct probe_row report_rows[] = {
@@ -90,13 +90,13 @@ static const struct probe_row report_rows[] = {
 			IN(0, offsetof(struct memory_usage, size)), ARG(0) },
 	  .name = "reportMemoryDataToNpuProfiler", .flags = ROW_SIGNED_SIZE,
 	  .reads = READS(COPY_BYTES(FROM_OPERAND(OPERAND_AUX0), 0, struct report_payload, usage)),
-	  .feed = feed_report },
+	  .take = take_report },
 };
 
 /* The pool empties its cache and asks again. */
-static enum retry retries(const struct feed *feed, const struct operation *op)
+static enum retry retries(const struct call_reader *reader, const struct operation *op)
 {
-	(void)feed;
+	(void)reader;
 	if (!strcmp(op->name, "aclrtMallocAlign32") || !strcmp(op->name, "aclrtMallocPhysical"))
 		return RETRY_SEEN;
 	return RETRY_NONE;
@@ -139,18 +139,18 @@ static size_t locate_deleters(struct locator *locator, uint64_t symbol, uint64_t
 	return torch_allocator__locate_deleters(locator, find_vtable(locator, symbol), found);
 }
 
-static void feed_allocate(struct feed *feed, const struct call *call, struct operation *op)
+static void take_allocate(struct call_reader *reader, const struct call *call, struct operation *op)
 {
-	if (!torch_allocator__decode(feed, call, DEVICE_TYPE_NPU, op))
+	if (!torch_allocator__decode(reader, call, DEVICE_TYPE_NPU, op))
 		return;
-	op->kind = ascend__pool_kind(feed, &pta_type, op->kind.device, op->address);
-	books__succeed(feed->books, op);
+	op->kind = ascend__pool_kind(reader, &pta_type, op->kind.device, op->address);
+	matcher__succeed(reader->matcher, op);
 }
 
 /* `allocate` throws when memory runs out. */
 static const struct probe_row vtable_rows[] = {
 	{ ALLOCATOR, &allocs, VTABLE_LAYER, RETURN_ALL_SITES, ALLOCATE_OPERANDS,
-	  .name = "NpuCachingAllocator::allocate", .feed = feed_allocate,
+	  .name = "NpuCachingAllocator::allocate", .take = take_allocate,
 	  .locate = locate_allocate },
 	{ ALLOCATOR, &frees, VTABLE_LAYER, RETURN_NONE, .operands = { ARG(0) },
 	  .name = "NpuCachingAllocator deleter", .locate = locate_deleters },

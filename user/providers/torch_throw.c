@@ -9,10 +9,10 @@
 
 #define POOL_EXCEPTION "N3c1016OutOfMemoryErrorE"
 
-static bool has_npu_pool(const struct feed *feed)
+static bool has_npu_pool(const struct call_reader *reader)
 {
-	return feed__has(feed, &torch_npu_vtable_provider) ||
-	       feed__has(feed, &torch_npu_report_provider);
+	return call_reader__has(reader, &torch_npu_vtable_provider) ||
+	       call_reader__has(reader, &torch_npu_report_provider);
 }
 
 struct throw_payload {
@@ -23,17 +23,17 @@ struct throw_payload {
 /* torch_npu's `allocate` also throws when a device is broken, so there it takes a failed request
  * or the exception's type to tell. c10::alloc_cpu has neither.
  */
-static void feed_throw(struct feed *feed, const struct call *call, struct operation *op)
+static void take_throw(struct call_reader *reader, const struct call *call, struct operation *op)
 {
 	const struct throw_payload *payload = call->payload;
 	const struct probe_row *outer = registry__row(payload->outer_row);
 	const struct type *type =
 		outer && outer->family->action == ACTION_ALLOC ? outer->family->type : NULL;
 	bool on_host = type && type->role == ROLE_TENSORS && type->is_on_host;
-	const struct oom *held = table__get(&feed->held_ooms, (uint64_t)op->tid);
-	bool npu_ran_out = ooms__is_unanswered(feed, held) ?
+	const struct oom *held = table__get(&reader->held_ooms, (uint64_t)op->tid);
+	bool npu_ran_out = ooms__is_unanswered(reader, held) ?
 				   declared_keyspaces[held->op.keyspace]->driver == &ascend_driver :
-				   has_npu_pool(feed) && !strcmp(payload->type, POOL_EXCEPTION);
+				   has_npu_pool(reader) && !strcmp(payload->type, POOL_EXCEPTION);
 
 	if (!on_host && !npu_ran_out)
 		return;
@@ -44,9 +44,9 @@ static void feed_throw(struct feed *feed, const struct call *call, struct operat
 		op->requested_size = payload->outer_size;
 	}
 	if (on_host)
-		ooms__raise(feed, (struct oom){ .op = *op });
+		ooms__raise(reader, (struct oom){ .op = *op });
 	else
-		ooms__pool_failed(feed, op);
+		ooms__pool_failed(reader, op);
 }
 
 static const struct probe_family throws = { ACTION_NONE, NULL, SUCCESS_AT_ENTRY, &pta_type, 0 };
@@ -60,7 +60,7 @@ static const struct probe_row rows[] = {
 	  .reads = READS(COPY_WORD(SOURCE_OUTER_ROW, struct throw_payload, outer_row),
 			 COPY_WORD(SOURCE_OUTER_SIZE, struct throw_payload, outer_size),
 			 COPY_TEXT(FROM_OPERAND(OPERAND_AUX0), struct throw_payload, type)),
-	  .feed = feed_throw },
+	  .take = take_throw },
 };
 
 static const struct provider *const throwers[] = { &torch_npu_report_provider,

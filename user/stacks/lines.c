@@ -43,7 +43,7 @@ struct request {
 
 union descriptors {
 	struct cmsghdr header;
-	char space[CMSG_SPACE(2 * sizeof(int))];
+	char tracee[CMSG_SPACE(2 * sizeof(int))];
 };
 
 struct reply {
@@ -195,7 +195,7 @@ static bool ask(const struct lines *lines, uint64_t address, uint32_t depth, str
 	const int fds[] = { lines->file->fd, lines->shared ? lines->shared->fd : -1 };
 	size_t size = lines->shared ? sizeof(fds) : sizeof(*fds);
 	struct request request = { lines->id, address, depth };
-	union descriptors control = { .space = { 0 } };
+	union descriptors control = { .tracee = { 0 } };
 	struct iovec part = { &request, sizeof(request) };
 	const struct msghdr message = { .msg_iov = &part,
 					.msg_iovlen = 1,

@@ -74,7 +74,8 @@ static uint16_t take_row(struct input *input, size_t focus)
 	       registry__row_count();
 }
 
-static void feed_one(struct input *input, struct feed *feed, struct model *model, size_t focus)
+static void take_one(struct input *input, struct call_reader *reader, struct model *model,
+		     size_t focus)
 {
 	struct message message = { .record.row = take_row(input, focus) };
 	struct call_record *record = &message.record;
@@ -103,17 +104,18 @@ static void feed_one(struct input *input, struct feed *feed, struct model *model
 		size += fill_payload(input, row->reads, &message);
 
 	if (choice >= 248)
-		books__lose(feed->books, (struct loss){ "ring_full", 1, .casts_doubt = true });
+		matcher__lose(reader->matcher,
+			      (struct loss){ "ring_full", 1, .casts_doubt = true });
 	if (registry__decode(record, &op)) {
 		op.in_doubt = choice >= 252;
-		registry__feed(feed, record, size, &op);
+		registry__take(reader, record, size, &op);
 	}
 }
 
 /* A snapshot reads a live process, and there is none. */
-static void skip_snapshot(struct feed *feed, const struct oom *oom)
+static void skip_snapshot(struct call_reader *reader, const struct oom *oom)
 {
-	(void)feed;
+	(void)reader;
 	(void)oom;
 }
 
@@ -121,15 +123,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
 	struct model *model = trace__begin();
-	struct feed feed = { .books = books__new(model, 1), .write_oom_snapshot = skip_snapshot };
+	struct call_reader reader = { .matcher = matcher__new(model, 1),
+				      .write_oom_snapshot = skip_snapshot };
 	size_t focus = input__byte(&input);
 
 	model->sample_bytes = input__byte(&input) % 4 ? 0 : 8192;
 	for (int i = 0; i < MAX_RECORDS && input.size; i++)
-		feed_one(&input, &feed, model, focus);
-	ooms__finish(&feed, true);
-	books__close(feed.books, BLOCK_LEFT);
-	feed__clear(&feed);
+		take_one(&input, &reader, model, focus);
+	ooms__finish(&reader, true);
+	matcher__close(reader.matcher, BLOCK_LEFT);
+	call_reader__clear(&reader);
 	trace__end(model);
 	return 0;
 }

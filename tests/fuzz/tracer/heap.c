@@ -10,7 +10,7 @@
 
 #define CONSTANTS UINT64_C(0x10000)
 #define DATA UINT64_C(0x11000)
-#define LOADER UINT64_C(0x12000)
+#define DYNAMIC_LOADER UINT64_C(0x12000)
 #define HEAP UINT64_C(0x13000)
 #define MAPPED UINT64_C(0x16000)
 #define POOL UINT64_C(0x18000)
@@ -79,8 +79,8 @@ static void build(void)
 	add_arena(SEGMENT + 48, DATA + 256, SEGMENT + 2256, SEGMENT, SEGMENT + SEGMENT_BYTES);
 	PUT(MAPPED, 0, POOL - MAPPED + 2);
 	PUT(POOL, 10, 0, 0, 0, UINT64_C(1) << 32, UINT64_C(4064) << 32 | (48 + 11 * 32));
-	PUT(LOADER, thread, thread);
-	PUT(thread, LOADER, LOADER);
+	PUT(DYNAMIC_LOADER, thread, thread);
+	PUT(thread, DYNAMIC_LOADER, DYNAMIC_LOADER);
 	PUT(thread + 976, STACK, END - STACK);
 	sound = image;
 }
@@ -128,8 +128,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static char libc[] = "/libc.so.6", loader[] = "/ld-linux.so", none[] = "";
 	static const struct region regions[] = {
 		{ CONSTANTS, DATA, 0, 1, REGION_FILE, .path = libc },
-		{ DATA, LOADER, MEMORY_PAGE, 1, REGION_FILE, true, .path = libc },
-		{ LOADER, HEAP, 0, 2, REGION_FILE, true, .path = loader },
+		{ DATA, DYNAMIC_LOADER, MEMORY_PAGE, 1, REGION_FILE, true, .path = libc },
+		{ DYNAMIC_LOADER, HEAP, 0, 2, REGION_FILE, true, .path = loader },
 		{ HEAP, END, 0, 0, REGION_HEAP, true, .path = none },
 		{ SEGMENT, SEGMENT + SEGMENT_BYTES, 0, 0, REGION_HEAP, true, .path = none },
 	};

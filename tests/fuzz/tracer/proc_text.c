@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "input.h"
-#include "providers/feed.h"
+#include "providers/call_reader.h"
 #include "target/proc.h"
 #include "target/proc_cgroup.h"
 #include "target/svm.h"
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *text = memcpy(xcalloc(size + 1, 1), data, size);
 	int fd = input__file(data, size);
 	struct proc_identity identity;
-	struct feed feed = { 0 };
+	struct call_reader reader = { 0 };
 
 	dup2(fd, TEXT_FD);
 	close(fd);
@@ -85,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	read_driver();
 	proc_cgroup__describe(text, &identity);
 	assert(!*identity.container_id || strlen(identity.container_id) == 64);
-	feed__set_visible_devices(&feed, text);
+	call_reader__set_visible_devices(&reader, text);
 	free(text);
 	return 0;
 }

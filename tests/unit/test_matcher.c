@@ -3,7 +3,7 @@
  */
 #include "sandbox.h"
 
-#include "model/books.h"
+#include "model/matcher.h"
 
 #define SEEDS 300
 #define STEPS 4000
@@ -41,7 +41,7 @@ struct thread {
 struct world {
 	struct listener listener;
 	struct model *model;
-	struct books *books;
+	struct matcher *matcher;
 	uint64_t random;
 	unsigned int drop_one_in; /* 0 for never */
 	uint32_t losses, losses_seen;
@@ -97,7 +97,7 @@ static void begin_world(uint64_t seed, unsigned int drop_one_in)
 	world.drop_one_in = drop_one_in;
 	world.model = model__new((struct vocabulary){ 0 });
 	stream__listen(&world.model->stream, &world.listener);
-	world.books = books__new(world.model, 1);
+	world.matcher = matcher__new(world.model, 1);
 }
 
 static const struct sums *sums(void)
@@ -134,7 +134,7 @@ static void account_losses(uint32_t losses)
 	if (losses <= world.losses_seen)
 		return;
 	world.losses_seen = losses;
-	books__lose(world.books, loss);
+	matcher__lose(world.matcher, loss);
 }
 
 /* Returns false if the ring has no room for the thread's record. */
@@ -189,9 +189,9 @@ static void report(struct thread *thread)
 		world.losses++;
 	} else if (thread->fails) {
 		world.failures++;
-		books__fail(world.books, &thread->op, BUSY);
+		matcher__fail(world.matcher, &thread->op, BUSY);
 	} else {
-		books__succeed(world.books, &thread->op);
+		matcher__succeed(world.matcher, &thread->op);
 		block->delivered |= action == ACTION_ALLOC;
 	}
 	if (action == ACTION_ALLOC)
@@ -208,7 +208,7 @@ static void step(struct thread *thread)
 	case ANNOUNCE:
 		thread->unannounced = !deliver(thread);
 		if (!thread->unannounced)
-			books__begin(world.books, &thread->op);
+			matcher__begin(world.matcher, &thread->op);
 		break;
 	case TAKE_EFFECT:
 		thread->block->references -= !thread->fails;
@@ -234,7 +234,7 @@ static void simulate(uint64_t seed, unsigned int drop_one_in)
 		while (world.threads[i].phase != IDLE)
 			step(&world.threads[i]);
 	account_losses(world.losses);
-	books__close(world.books, BLOCK_LIVE);
+	matcher__close(world.matcher, BLOCK_LIVE);
 
 	for (size_t size = 1; size <= world.count; size++) {
 		const struct truth *block = &world.blocks[size];
@@ -279,8 +279,8 @@ static void a_lost_free_is_never_live(void **state)
 static void succeed(struct operation op)
 {
 	if (op.announced)
-		books__begin(world.books, &op);
-	books__succeed(world.books, &op);
+		matcher__begin(world.matcher, &op);
+	matcher__succeed(world.matcher, &op);
 }
 
 static struct truth *allocate(uint64_t address)
@@ -293,7 +293,7 @@ static struct truth *allocate(uint64_t address)
 
 static void end_world(uint64_t lost)
 {
-	books__close(world.books, BLOCK_LIVE);
+	matcher__close(world.matcher, BLOCK_LIVE);
 	assert_int_equal(world.model->stream.lost, lost);
 	model__free(world.model);
 }
@@ -328,7 +328,7 @@ static void a_free_that_never_returns_leaves_doubt(void **state)
 	begin_world(0, 0);
 	block = allocate(0x1000);
 	op = call(ACTION_FREE, block, 1);
-	books__begin(world.books, &op);
+	matcher__begin(world.matcher, &op);
 	end_world(0);
 	assert_int_equal(block->state, BLOCK_UNKNOWN);
 }
