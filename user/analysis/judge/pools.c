@@ -33,11 +33,11 @@ static uint64_t tenants_growth(const struct trial *trial, const struct type *typ
 }
 
 /* How much the figure that holds @clue's blocks grew meanwhile. It is false if there is none. */
-static bool outer_growth(const struct trial *trial, const struct clue *clue, uint64_t *bytes)
+static bool outer_growth(struct trial *trial, const struct clue *clue, uint64_t *bytes)
 {
 	const struct reserve *reserve = keyed__find(&trial->signs->reserves, (uintptr_t)clue->type,
 						    (uint64_t)clue->suspect.device, 0);
-	const struct total *total = totals__of(trial->totals, trial->process, clue->suspect.device);
+	const struct total *total = trial__total(trial, clue->suspect.device);
 	struct history history;
 
 	*bytes = 0;
@@ -60,7 +60,7 @@ static bool outer_growth(const struct trial *trial, const struct clue *clue, uin
 }
 
 /* Blocks whose frees may have gone unseen are a leak only if what they lie in grew too. */
-static void check_unsure(const struct trial *trial, struct clue *clue)
+static void check_unsure(struct trial *trial, struct clue *clue)
 {
 	uint64_t outer;
 

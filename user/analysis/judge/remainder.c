@@ -430,6 +430,7 @@ void trial__judge_totals(struct trial *trial)
 
 		if (total->process != trial->process)
 			continue;
+		total = trial__total(trial, total->device);
 		(total->device == NO_DEVICE ? judge_host : judge_device)(trial, total);
 		judge_leftover(trial, total);
 	}

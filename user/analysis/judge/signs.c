@@ -13,7 +13,8 @@ static struct signs *signs_of(struct sign_book *book, const struct process *proc
 {
 	struct signs *signs = table__make(&book->processes, process->id, sizeof(*signs));
 
-	signs->frees.window_ns = signs->cpu_ns.window_ns = book->window_ns;
+	signs->resident.window_ns = signs->frees.window_ns = signs->cpu_ns.window_ns =
+		book->window_ns;
 	return signs;
 }
 
@@ -201,9 +202,12 @@ static void note_objects(struct sign_book *book, const struct reading *reading)
 }
 
 /* A slow inspection's figure can arrive after a newer one. */
-static void note_cpu(struct signs *signs, uint64_t time_ns, uint64_t cpu_ns)
+static void note_total(struct signs *signs, const struct reading *reading, uint64_t cpu_ns)
 {
-	set_figure(&signs->cpu_ns, time_ns, MAX(cpu_ns, signs->cpu_ns.value));
+	if (cpu_ns < signs->cpu_ns.value)
+		return;
+	set_figure(&signs->cpu_ns, reading->time_ns, cpu_ns);
+	set_figure(&signs->resident, reading->time_ns, reading__number(reading, "bytes"));
 }
 
 static void on_reading(struct listener *listener, const struct reading *reading)
@@ -225,7 +229,7 @@ static void on_reading(struct listener *listener, const struct reading *reading)
 		note_objects(book, reading);
 	else if (reading->kind == READING_TOTAL &&
 		 attr_list__number(&reading->attrs, "cpu_ns", &cpu_ns))
-		note_cpu(signs_of(book, reading->process), reading->time_ns, cpu_ns);
+		note_total(signs_of(book, reading->process), reading, cpu_ns);
 }
 
 static void on_loss(struct listener *listener, const struct loss *loss)

@@ -49,8 +49,9 @@ struct failure {
 
 struct signs {
 	struct curve frees, cpu_ns; /* two measures of work */
-	struct keyed reserves;	    /* by type and device */
-	struct keyed turnovers;	    /* by type */
+	struct curve resident;	/* its total on the host, also from before the first inspection */
+	struct keyed reserves;	/* by type and device */
+	struct keyed turnovers; /* by type */
 	struct keyed objects;
 	/* By a driver's origin: how many of its blocks a pool at once cut one of its own from. */
 	struct table segments;

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "util/mem.h"
 
@@ -74,6 +75,27 @@ struct trend trial__trend(const struct trial *trial, const struct curve *curve)
 	return history__trend(&history, &trial->work);
 }
 
+const struct total *trial__total(struct trial *trial, int device)
+{
+	const struct total *total = totals__of(trial->totals, trial->process, device);
+	const struct curve *resident = &trial->signs->resident;
+	struct course *course = &trial->host_total.course;
+	uint64_t length_ns = trial->work.end_ns - resident->start_ns;
+
+	if (!total || device != NO_DEVICE || !resident->width_ns || trial->growth->window_ns ||
+	    total->course.points[0].time_ns <= resident->start_ns + length_ns / 8)
+		return total;
+	trial->host_total = *total;
+	course->count = COURSE_POINTS / 2;
+	for (size_t i = 0; i < course->count; i++) {
+		uint64_t time_ns = resident->start_ns + length_ns / (course->count - 1) * i;
+
+		course->points[i] =
+			(struct course_point){ time_ns, curve__floor(resident, time_ns) };
+	}
+	return &trial->host_total;
+}
+
 void clue__absorb(struct clue *clue, struct clue *echo)
 {
 	echo->is_echo = true;
@@ -108,12 +130,18 @@ void trial__confirm(struct trial *trial, int device, const struct trend *outer)
 		return;
 	for_each_clue(clue, &trial->clues)
 	{
-		uint64_t grown = clue->trend.grown;
+		uint64_t grown = clue->trend.grown, end_ns = outer->since_ns + outer->duration_ns;
+		uint64_t since_ns = clue->source == FROM_HOLDER ?
+					    MAX(clue->trend.since_ns, outer->since_ns) :
+					    outer->since_ns;
 
 		if (!wants_confirming(clue, device) || grown < open / 5)
 			continue;
 		clue->trend = *outer;
 		clue->trend.grown = grown;
+		/* A holder's growth is known only from its first inspection on. */
+		if (since_ns + NS_PER_SECOND < end_ns)
+			clue->trend.duration_ns = end_ns - since_ns;
 		clue->suspect.is_growing = outer->is_growing;
 		clue__rule(clue, VERDICT_LEAK);
 		for_each_clue(echo, &trial->clues) if (echo->echoed == clue)

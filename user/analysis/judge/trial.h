@@ -70,12 +70,17 @@ struct trial {
 	const struct signs *signs;
 	struct work work;
 	struct clues clues;
+	struct total host_total;
 };
 
 /* With the verdict that @trend earns. Steady growth below @min_bytes is left undecided. */
 struct clue *trial__add(struct trial *trial, enum source source, const struct type *type,
 			int device, const struct trend *trend, uint64_t min_bytes);
 struct trend trial__trend(const struct trial *trial, const struct curve *curve);
+/* NULL if there is none. On the host, its course is given back the time before its parts were first
+ * read, which is long on a busy machine. It lasts as long as the trial.
+ */
+const struct total *trial__total(struct trial *trial, int device);
 void clue__rule(struct clue *clue, enum verdict verdict);
 /* Makes @echo a part of @clue: the same verdict, and no bytes of its own. */
 void clue__absorb(struct clue *clue, struct clue *echo);
