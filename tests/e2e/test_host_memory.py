@@ -28,8 +28,9 @@ for line in sys.stdin:
 
 
 def resident_bytes(pid):
-    [line] = [x for x in Path(f"/proc/{pid}/smaps_rollup").read_text().split("\n") if "Rss:" in x]
-    return int(line.split()[1]) * KIB
+    """Not from smaps_rollup, which can leave a mapping out while probes are being placed."""
+    lines = Path(f"/proc/{pid}/smaps").read_text().splitlines()
+    return sum(int(line.split()[1]) * KIB for line in lines if line.startswith("Rss:"))
 
 
 class Parts(GrowerTest):

@@ -88,6 +88,18 @@ static void a_late_first_inspection_is_the_start_once_the_parts_cover_as_long(vo
 	assert_growth(NO_DEVICE, 400, 400);
 }
 
+static void growth_before_the_first_inspection_is_not_hidden(void **state)
+{
+	(void)state;
+	begin(0);
+	tell(1, NULL, 100 << 20);
+	for (int time = 5; time <= 30; time += 5) {
+		tell(time, PART_HEAP, 110 << 20);
+		tell(time, NULL, 110 << 20);
+	}
+	assert_growth(NO_DEVICE, 10 << 20, 0);
+}
+
 static void a_total_that_was_read_after_the_stop_has_its_true_time(void **state)
 {
 	struct attrs attrs = { 0 };
@@ -154,6 +166,8 @@ int main(void)
 		cmocka_unit_test_teardown(
 			a_late_first_inspection_is_the_start_once_the_parts_cover_as_long,
 			tear_down),
+		cmocka_unit_test_teardown(growth_before_the_first_inspection_is_not_hidden,
+					  tear_down),
 		cmocka_unit_test_teardown(a_total_that_was_read_after_the_stop_has_its_true_time,
 					  tear_down),
 		cmocka_unit_test_teardown(snapshots_give_the_change_until_there_are_readings,

@@ -12,6 +12,7 @@
 #define MAX_CHUNK_CLASSES 32
 #define MAX_ARENAS 8192
 #define MAX_LATE_NS (3600 * NS_PER_SECOND)
+#define SMALL_GROWTH (1 << 20)
 #define SHORT_WAIT_NS (10 * NS_PER_SECOND)
 
 /* A part's reading waits for its total, which gives all of them one time. */
@@ -288,15 +289,17 @@ static void settle_chunks(struct total *total)
 }
 
 /* The first inspection takes a while. A total then starts where its parts do, unless the wait was
- * long, and longer than the time that the parts cover.
+ * long, and longer than the time that the parts cover, or most of the growth came during it.
  */
 static void start_with_parts(struct course *course, const struct course *splits)
 {
 	const struct course_point first = splits->points[0];
+	const int64_t before = (int64_t)(first.bytes - course__first(course));
 
 	if (first.time_ns <= course->points[0].time_ns ||
 	    first.time_ns - course->points[0].time_ns >
-		    MAX(SHORT_WAIT_NS, course__duration_ns(splits)))
+		    MAX(SHORT_WAIT_NS, course__duration_ns(splits)) ||
+	    before > MAX(SMALL_GROWTH, course__change(splits)))
 		return;
 	while (course->count > 1 && course->points[1].time_ns <= first.time_ns)
 		course__drop(course, 0);

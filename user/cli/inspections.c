@@ -14,6 +14,8 @@
 /* Most new processes are a shell's, and gone before this. */
 #define NEWCOMER_DELAY_NS NS_PER_SECOND
 #define POLL_MS 5
+/* How long the end of a trace may wait for them. */
+#define LAST_LOOKS_NS (30 * NS_PER_SECOND)
 
 static int start(struct runtime *runtime, const struct inspector_options *options)
 {
@@ -152,12 +154,18 @@ static bool is_told_to_stop(const struct runtime *runtime)
 /* These looks are dated at the stop: the time that they take was not traced. */
 void inspections__wait(struct runtime *runtime)
 {
+	uint64_t deadline_ns = runtime->start_ns ? now_ns() + LAST_LOOKS_NS : UINT64_MAX;
 	struct look *look;
 	bool is_done;
 
 	log_status("inspecting; Ctrl-C skips that");
 	do {
 		is_done = inspector__is_done(runtime->inspector) || is_told_to_stop(runtime);
+		if (!is_done && now_ns() > deadline_ns) {
+			log_line(
+				"the last inspections take too long, so some holders are from earlier ones; `inspect` gives the present ones");
+			is_done = true;
+		}
 		while ((look = inspector__take(runtime->inspector)))
 			publish(runtime, look);
 	} while (!is_done);

@@ -19,6 +19,7 @@
 #define FORKED_WITHOUT_EXEC 0x40 /* PF_FORKNOEXEC, in the kernel's include/linux/sched.h */
 /* smaps holds up the process's mmap() calls while it counts one mapping: about 10 ms a GiB. */
 #define MAX_MAPPING_FOR_SMAPS (UINT64_C(2) << 30)
+#define MAX_COUNTER_LEAD (2ULL << 20)
 /* Between inspections, inherited pages are counted anew for one part in this many of the time. */
 #define INHERITANCE_REST 500
 /* A process can be moved to another cgroup, and a limit can be set higher up. */
@@ -212,18 +213,30 @@ static bool smaps_is_harmless(const struct page_set *pages)
 	return true;
 }
 
-/* The counters in `status` lag by some pages for each thread or CPU, and smaps counts exactly. */
+/* The counters in `status` lag by some pages for each thread or CPU, and smaps counts exactly. But
+ * on Linux 6.1 its sum has come out whole mappings short, so one far below the counters is not
+ * believed.
+ */
 static void read_exact_total(struct host_memory *host, pid_t tid)
 {
-	uint64_t others;
+	uint64_t counted = host->parts[HOST_FILES] + host->parts[HOST_SHARED];
+	uint64_t resident, others;
 	char *text;
 
 	if (proc_file__read_task(tid, "smaps_rollup", &text))
 		return;
-	host->pss = kibibytes(text, "Pss");
-	if (host->pss) {
+	resident = kibibytes(text, "Rss");
+	if (resident && resident + MAX_COUNTER_LEAD >= counted + host->anonymous) {
+		uint64_t shared = kibibytes(text, "Pss_Shmem"), files = kibibytes(text, "Pss_File");
+
+		host->pss = kibibytes(text, "Pss");
 		host->anonymous = kibibytes(text, "Anonymous");
-		others = kibibytes(text, "Rss") - host->anonymous;
+		others = resident - host->anonymous;
+		/* It has no exact figure for each kind, so the lag is shared out by their PSS. */
+		if (others > counted && shared)
+			host->parts[HOST_SHARED] +=
+				(uint64_t)((double)(others - counted) * (double)shared /
+					   (double)(shared + files));
 		host->parts[HOST_SHARED] = MIN(host->parts[HOST_SHARED], others);
 		host->parts[HOST_FILES] = others - host->parts[HOST_SHARED];
 		add_up(host);
