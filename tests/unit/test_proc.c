@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -297,6 +298,27 @@ static void describes_a_running_process(void **state)
 	assert_in_range(bytes, 64 << 10, 512 << 20);
 }
 
+static void a_resident_word_is_read_and_no_page_is_faulted_in(void **state)
+{
+	uint64_t *own =
+		mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint64_t *shared =
+		mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	unsigned char is_resident;
+	uint64_t word;
+
+	(void)state;
+	assert_false(proc__read_resident_word(getpid(), (uintptr_t)&own[1], &word));
+	assert_int_equal(mincore(own, PAGE, &is_resident), 0);
+	assert_false(is_resident & 1);
+	own[1] = shared[1] = 77;
+	assert_true(proc__read_resident_word(getpid(), (uintptr_t)&own[1], &word));
+	assert_int_equal(word, 77);
+	assert_false(proc__read_resident_word(getpid(), (uintptr_t)&shared[1], &word));
+	munmap(own, PAGE);
+	munmap(shared, PAGE);
+}
+
 static void paths_are_exact_before_and_after_deletion(void **state)
 {
 	static const char *const names[] = { "lib.so", " two  words ", "new\nline", "not\\012one",
@@ -452,6 +474,7 @@ int main(void)
 		cmocka_unit_test(a_dead_process_is_gone_reaped_or_not),
 		sandboxed_test(reads_a_process_whose_main_thread_has_exited),
 		cmocka_unit_test(describes_a_running_process),
+		cmocka_unit_test(a_resident_word_is_read_and_no_page_is_faulted_in),
 		sandboxed_test(paths_are_exact_before_and_after_deletion),
 		cmocka_unit_test(lists_anonymous_code_but_no_data),
 		sandboxed_test(opens_the_mapped_file_and_no_other),

@@ -9,15 +9,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "target/pagemap.h"
 #include "target/proc_file.h"
-
-/* The kernel's Documentation/admin-guide/mm/pagemap.rst */
-#define PAGE_PRESENT (UINT64_C(1) << 63)
-#define PAGE_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_FILE_OR_SHARED (UINT64_C(1) << 61)
-#define PAGE_GUARD (UINT64_C(1) << 58)
-#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
-#define PAGE_FRAME ((UINT64_C(1) << 55) - 1)
 
 #define BATCH 2048
 /* Asking costs as much for a page that is not there, and drivers reserve terabytes. */

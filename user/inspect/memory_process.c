@@ -15,17 +15,12 @@
 #include <unistd.h>
 
 #include "target/elf_file.h"
+#include "target/pagemap.h"
 #include "target/proc.h"
 #include "target/proc_file.h"
 #include "target/root_file.h"
 #include "util/mem.h"
 #include "util/table.h"
-
-/* The kernel's Documentation/admin-guide/mm/pagemap.rst */
-#define PAGE_PRESENT (UINT64_C(1) << 63)
-#define PAGE_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_FILE_OR_SHARED (UINT64_C(1) << 61)
-#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
 
 #define READ_ENTRIES 64
 #define SURVEY_ENTRIES 2048

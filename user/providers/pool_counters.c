@@ -28,9 +28,10 @@ struct pool_counters pool_counters__read(const struct pool_counters *counters, p
 	struct pool_counters now = *counters;
 
 	for (struct pool_counter *each = now.items; each < now.items + now.count; each++)
-		each->is_read = !proc__read_memory(tid, each->allocated_at, &each->allocated, 8) &&
-				!proc__read_memory(tid, each->reserved_at, &each->reserved, 8) &&
-				each->allocated <= each->reserved;
+		each->is_read =
+			proc__read_resident_word(tid, each->allocated_at, &each->allocated) &&
+			proc__read_resident_word(tid, each->reserved_at, &each->reserved) &&
+			each->allocated <= each->reserved;
 	return now;
 }
 

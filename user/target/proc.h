@@ -29,6 +29,8 @@ int proc__open_root(pid_t tid);
 int proc__read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 /* 0 if it cannot be read. */
 uint64_t proc__read_word(pid_t tid, uint64_t address);
+/* Reads an aligned word only from an anonymous page that is resident, so it faults nothing in. */
+bool proc__read_resident_word(pid_t tid, uint64_t address, uint64_t *word);
 /* Cuts a string that is too long. @text is terminated even after a failure. */
 int proc__read_text(pid_t tid, uint64_t address, char *text, size_t size);
 

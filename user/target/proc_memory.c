@@ -1,8 +1,12 @@
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
+#include "target/pagemap.h"
 #include "target/proc.h"
 
 /* Divides every page size, so a piece is mapped as a whole or not at all. */
@@ -23,6 +27,33 @@ uint64_t proc__read_word(pid_t tid, uint64_t address)
 	uint64_t word;
 
 	return proc__read_memory(tid, address, &word, sizeof(word)) ? 0 : word;
+}
+
+static bool read_word_of(pid_t tid, const char *name, uint64_t offset, uint64_t *word)
+{
+	char path[48];
+	bool is_read;
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", tid, name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	is_read = pread(fd, word, sizeof(*word), (off_t)offset) == sizeof(*word);
+	close(fd);
+	return is_read;
+}
+
+/* Through `mem`, since process_vm_readv() would copy a page that a forked worker shares. */
+bool proc__read_resident_word(pid_t tid, uint64_t address, uint64_t *word)
+{
+	const uint64_t page = address / (uint64_t)getpagesize();
+	uint64_t entry;
+
+	return address % sizeof(*word) == 0 &&
+	       read_word_of(tid, "pagemap", page * sizeof(entry), &entry) &&
+	       (entry & (PAGE_PRESENT | PAGE_FILE_OR_SHARED)) == PAGE_PRESENT &&
+	       read_word_of(tid, "mem", address, word);
 }
 
 int proc__read_text(pid_t tid, uint64_t address, char *text, size_t size)
