@@ -50,6 +50,18 @@ static void a_tracer_in_a_container_looks_through_the_targets_mount(void **state
 	assert_use(800, 700, 0);
 }
 
+static void a_link_that_the_target_has_put_there_is_not_followed(void **state)
+{
+	(void)state;
+	put_file("proc/7/cgroup", "0::/\n");
+	put_file("proc/7/mountinfo", V2_MOUNT("/"));
+	put_file(THEIRS "/memory.current", "700\n");
+	put_file(THEIRS "/memory.events", "oom_kill 0\n");
+	put_file("proc/7/root/secret", "1234\n");
+	assert_int_equal(symlink("../../../secret", THEIRS "/memory.max"), 0);
+	assert_use(0, 0, 0);
+}
+
 static void a_hybrid_host_has_the_controller_in_version_1(void **state)
 {
 	(void)state;
@@ -81,6 +93,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		sandboxed_test(the_lowest_limit_on_the_way_up_counts),
 		sandboxed_test(a_tracer_in_a_container_looks_through_the_targets_mount),
+		sandboxed_test(a_link_that_the_target_has_put_there_is_not_followed),
 		sandboxed_test(a_hybrid_host_has_the_controller_in_version_1),
 		sandboxed_test(a_cgroup_that_no_mount_shows_is_unknown),
 	};

@@ -5,10 +5,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "target/proc_file.h"
@@ -43,13 +45,24 @@ struct cgroup {
 	int own, limiting; /* directories, or -1 */
 };
 
+/* The target may have mounted something else over its cgroup. A link there could lead to a device
+ * of the host, which merely opening can act on.
+ */
 static char *read_at(int directory, const char *name)
 {
-	char *path = xasprintf("/proc/self/fd/%d/%s", directory, name), *text = NULL;
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV };
+	const int pinned = (int)syscall(SYS_openat2, directory, name, &how, sizeof(how));
+	struct stat status;
+	char *path, *text = NULL;
 
-	if (proc_file__read(path, &text))
+	if (pinned < 0)
+		return NULL;
+	path = xasprintf("/proc/self/fd/%d", pinned);
+	if (fstat(pinned, &status) || !S_ISREG(status.st_mode) || proc_file__read(path, &text))
 		text = NULL;
 	free(path);
+	close(pinned);
 	return text;
 }
 
