@@ -2,8 +2,10 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from holder_case import HolderCase, bytes_under, home, python, rows_of
@@ -50,6 +52,15 @@ class Reading(HolderCase):
         inspection = inspect(target.pid, "-o", self.directory / "trace.jsonl")
         self.assertEqual(bytes_under(inspection, "__main__.kept") >> 20, 256)
         self.assertLess(self.saved_figure("scanned_bytes"), 100 << 20)
+
+    def test_more_processes_than_the_soft_limit_on_files(self):
+        script = "exec 3<&0; for i in $(seq 60); do cat <&3 & done; echo ready; wait"
+        target = self.start("sh", "-c", script)
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (32, hard))
+        inspection = inspect(target.pid, "--top", 0, preexec_fn=limit)
+        self.assertEqual(inspection["declined"], {})
+        self.assertEqual(len(inspection["growth"]), 61)
 
     def test_a_user_can_inspect_their_own_process_and_no_other(self):
         if os.geteuid():

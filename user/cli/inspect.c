@@ -29,6 +29,7 @@ int command_inspect(const struct options *options)
 		err = output__open(options->output, &output);
 	if (err)
 		return EXIT_FAILED;
+	runtime__claim_resources();
 	run.model = model__new(registry__vocabulary());
 	stream = &run.model->stream;
 	stream->keeps_history = true;
