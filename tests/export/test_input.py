@@ -415,6 +415,6 @@ class Outputs(AnswerTest):
             ("report", "--steps=1,2", "x", "--steps is an option of diff"),
             ("report", "x", "--watch", "--watch needs a value"),
             ("diff", "x", "two traces"),
-            ("export", "x", "--format=xml", "insight, csv, pprof or perfetto"),
+            ("export", "x", "--format=xml", "insight, csv, pprof, perfetto or torch-snapshot"),
         ):
             self.assert_refused(problem, *arguments, command=command, status=2)

@@ -24,6 +24,17 @@ class Verdicts(AnswerTest):
     def verdicts(self, script):
         return [(top_function(row), row["verdict"]) for row in self.report(script)["suspects"]]
 
+    def test_an_exit_does_not_excuse_growth_that_was_seldom_seen(self):
+        script = Script()
+        for i in range(1, 4):
+            script.at(4 * i * SECOND)
+            kept = {"path": "app.kept[*]", "kind": "python", "bytes": 4 * i * MIB, "blocks": i}
+            reading(script, "holder", "PYTHON", **kept)
+            reading(script, "inspection")
+        script.exit(13 * SECOND, script.pid)
+        (suspect,) = self.report(script, "--fail-on-leak", status=4)["suspects"]
+        self.assertEqual((suspect["verdict"], suspect["held_by"]), ("undecided", "app.kept[*]"))
+
     def test_ten_seconds_of_steady_growth_are_a_leak(self):
         (suspect,) = self.report(play([drip], 10), "--fail-on-leak", status=3)["suspects"]
         self.assertEqual(

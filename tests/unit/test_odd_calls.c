@@ -63,11 +63,16 @@ static int begin(void **state)
 	return 0;
 }
 
-static void assert_blocks(const char *expected)
+static void end(void)
 {
 	matcher__close(reader.matcher, BLOCK_LIVE);
 	call_reader__clear(&reader);
 	model__free(model);
+}
+
+static void assert_blocks(const char *expected)
+{
+	end();
 	assert_string_equal(lines, expected);
 }
 
@@ -164,6 +169,7 @@ static void only_a_gap_in_cudas_own_calls_hides_a_threads_device(void **state)
 	send(RECORD_SUCCEEDED, "cuCtxSetCurrent", 0x7000);
 	send(RECORD_SUCCEEDED, "cuMemAlloc_v2", 4 * PAGE, 2 * PAGE);
 	assert_int_equal(ledger__used(ledger, &cuda_type, 1), 2 * PAGE);
+	end();
 }
 
 static void an_endless_or_unreadable_batch_is_one_loss_and_no_leak(void **state)

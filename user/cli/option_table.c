@@ -10,10 +10,9 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	[COMMAND_TRACE] = { "tracing",
 		{ "[OPTION...] -p PID...", "[OPTION...] --cgroup PATH",
 		  "[OPTION...] -- COMMAND [ARGUMENT...]" },
-		"Shows which code holds a process's device or host memory, with no restart. It needs "
-		"root. A summary goes to stderr, and the trace to stdout as JSON lines unless that is "
-		"a terminal. `top` shows it live; `inspect` says "
-		"what holds it now; `doctor` says "
+		"Says what grows in a running process, what holds it and which line allocates it. The "
+		"conclusion goes to stderr, and the trace to stdout as JSON lines unless that is a "
+		"terminal. `top` shows it live; `inspect` says what holds the memory now; `doctor` says "
 		"what would be probed; `report`, `diff` and `export` read saved traces; `agent` "
 		"samples a whole node. Each has a --help of its own." },
 	[COMMAND_TOP] = { "top",
@@ -26,10 +25,11 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 		"Says whether this machine allows tracing and, for each process given, which "
 		"functions would be probed. It places no probe." },
 	[COMMAND_AGENT] = { "agent", { "agent [OPTION...]" },
-		"Samples every process on this node that maps an accelerator library, and serves "
-		"/metrics, /debug/pprof/heap, /debug/pprof/allocs and /healthz." },
+		"Samples every process on this node that has something to probe, and serves "
+		"/metrics, /report, /debug/pprof/heap, /debug/pprof/allocs and /healthz." },
 	[COMMAND_REPORT] = { "report", { "report [OPTION...] FILE..." },
-		"Shows peaks, suspected leaks, owners and out-of-memory records. " FILES },
+		"Gives a trace's conclusion, its growth and its suspects; with --all, also its peaks, "
+		"owners and other tables. " FILES },
 	[COMMAND_DIFF] = { "diff",
 		{ "diff [OPTION...] BASE COMPARE", "diff [OPTION...] --steps M,N FILE",
 		  "diff [OPTION...] FILE FILE FILE..." },

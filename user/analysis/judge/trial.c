@@ -22,8 +22,9 @@ static enum verdict verdict_of(const struct trend *trend, const struct work *wor
 
 	if (trend->shape == SHAPE_STEADY)
 		return VERDICT_LEAK;
-	/* An exit gives back all that a process took, and so ends the question. */
-	if (trend->shape > SHAPE_LEVELLED && !(work->has_exited && trend->shape < SHAPE_UNEVEN))
+	/* An exit ends the question for what was taken in one go, but not for what kept coming. */
+	if (trend->shape > SHAPE_LEVELLED &&
+	    !(work->has_exited && is_quick && trend->shape < SHAPE_UNEVEN))
 		return VERDICT_UNDECIDED;
 	return is_quick ? VERDICT_WARM_UP : VERDICT_CACHE;
 }
