@@ -41,7 +41,7 @@ lint-shell:
 	$(Q)shellcheck $(SHELL_FILES)
 
 TIDY_FLAGS = $(USER_FLAGS) $(UNIT_FLAGS)
-tidy/%.cpp: TIDY_FLAGS = -std=gnu++17
+tidy/%.cpp: TIDY_FLAGS = -std=gnu++17 -fsized-deallocation
 tidy/%.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
 
 $(filter tidy/user/capture/%,$(TIDY)): $(SKELETON)

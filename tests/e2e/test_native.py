@@ -85,7 +85,7 @@ class Mappings(TraceTest):
         self.assertEqual(
             [(int(b["addr"], 16), b["size"], trace.functions(b)[:2]) for b in mappings(trace)],
             [
-                (inline, UNIT, ["use_system_calls", "main"]),
+                (inline, UNIT, ["map_by_instruction", "use_system_calls"]),
                 (plain, 3 * UNIT, [trace.functions(mappings(trace)[1])[0], "use_system_calls"]),
                 (remapped, 2 * UNIT, ["syscall", "use_system_calls"]),
             ],

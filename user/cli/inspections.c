@@ -151,6 +151,13 @@ static bool is_told_to_stop(const struct runtime *runtime)
 	return true;
 }
 
+/* False for a process that has ended meanwhile, which a look must not bring back. */
+static bool is_in_stream(const struct runtime *runtime, pid_t pid)
+{
+	return runtime->capture ? capture__call_reader(runtime->capture, pid) != NULL :
+				  table__get(&runtime->model->processes, (uint64_t)pid) != NULL;
+}
+
 /* These looks are dated at the stop: the time that they take was not traced. */
 void inspections__wait(struct runtime *runtime)
 {
@@ -167,7 +174,10 @@ void inspections__wait(struct runtime *runtime)
 			is_done = true;
 		}
 		while ((look = inspector__take(runtime->inspector)))
-			publish(runtime, look);
+			if (is_in_stream(runtime, look->identity.pid))
+				publish(runtime, look);
+			else
+				look__free(look);
 	} while (!is_done);
 	log_status(NULL);
 }

@@ -23,6 +23,9 @@ static void *told(void *block, size_t touched = 0)
 	return block;
 }
 
+// The blocks that stay are what the tests look for.
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks,clang-analyzer-unix.Malloc)
+
 // The blocks are 3000, 3001, ... bytes. The last four stay.
 STEP void use_operators()
 {
@@ -157,3 +160,5 @@ int main()
 				known.run();
 	return 0;
 }
+
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks,clang-analyzer-unix.Malloc)
