@@ -1,5 +1,6 @@
 """Python stacks and owners in an unmodified PyTorch, attached to while it runs."""
 
+import json
 import re
 from pathlib import Path
 
@@ -14,11 +15,15 @@ class PyTorchFromPython(TraceTest):
         server = self.program(program("python"), SERVER)
         tracer = self.attach(server)
         self.assertEqual(server.ask("infer"), "done")
-        tracer.stop()
+        saved = self.directory / "trace.jsonl"
+        saved.write_text("".join(json.dumps(record) + "\n" for record in tracer.stop().records))
         source = SERVER.read_text().splitlines()
         (line,) = (number for number, text in enumerate(source, 1) if text.endswith("# the leak"))
-        first = r"\n  1\. 800\.00 KiB in 50 blocks, TORCH_CPU.*\n +"
-        self.assertRegex(tracer.stderr, first + re.escape(f"infer  {SERVER}:{line}\n"))
+        text = self.run_tracer("report", "--top", 0, saved).stdout
+        first = text.partition("Suspects, worst first\n")[2].splitlines()[1:]
+        self.assertRegex(first[0], r"TORCH_CPU +800\.00 KiB +50 ")
+        frames = [row.strip() for row in first if re.search(r"\.py:\d+$", row)]
+        self.assertEqual(frames[0], f"infer  {SERVER}:{line}")
 
         tracer = self.attach(server)
         self.assertEqual(server.ask("train"), "done")
