@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -64,7 +64,13 @@ def step_time(target: Child, meanwhile: Callable[[], object]) -> float:
     return (end_ns - start_ns) / (later_steps - steps)
 
 
-def slowdown(target: Child, rounds: int) -> float:
+def spin() -> None:
+    end = time.monotonic() + QUIET_S
+    while time.monotonic() < end:
+        sum(range(1000))
+
+
+def slowdown(target: Child, rounds: int) -> Verdict:
     """The target has a CPU of its own, as on a server. Sharing one would measure the scheduler."""
     cpus = os.sched_getaffinity(0)
     if len(cpus) < 2:
@@ -74,12 +80,18 @@ def slowdown(target: Child, rounds: int) -> float:
     try:
         runs = {
             "alone": lambda: step_time(target, lambda: time.sleep(QUIET_S)),
+            "beside": lambda: step_time(target, spin),
             "inspected": lambda: step_time(target, lambda: inspect_once(target)),
         }
         times = interleave(runs, rounds)
     finally:
         os.sched_setaffinity(0, cpus)
-    return median_ratio(times["inspected"], times["alone"])
+    slowed, control = (
+        median_ratio(times[name], times["alone"]) for name in ("inspected", "beside")
+    )
+    # Virtual CPUs may share a core, and then any neighbour slows the target.
+    limit = f"a loop that reads nothing of it gives {control:.2f}" if control >= slowed else None
+    return replace(at_most("a busy target's step, meanwhile", slowed, 1.02), limit=limit)
 
 
 def run(rounds: int) -> list[Verdict]:
@@ -105,5 +117,5 @@ def run(rounds: int) -> list[Verdict]:
             f"< {worst.allowance() // MIB} MiB",
             worst.rss < worst.allowance(),
         ),
-        at_most("a busy target's step, meanwhile", slowed, 1.02),
+        slowed,
     ]

@@ -34,6 +34,12 @@ def measure(workload: Child, pairs: int) -> Sample:
     return Sample(wall_ns / pairs / 1000, cpu_ns / pairs / 1000)
 
 
+def count_real_frames(frames: list[dict[str, str]]) -> int:
+    """An inlined call has the address of the frame after it. A recursion has its name too."""
+    pairs = zip(frames, frames[1:], strict=False)
+    return len(frames) - sum(a["offset"] == b["offset"] and a != b for a, b in pairs)
+
+
 class Stream(ABC):
     """The events that a watcher writes to a file."""
 
@@ -79,7 +85,7 @@ class TraceStream(Stream):
         # Parsing every line would take longer than the measurement.
         self.delivered += lines.count(self.MALLOC) + lines.count(self.FREE)
         for stack in map(json.loads, re.findall(rb'{"type":"stack".*', lines)):
-            self._depths[stack["id"]] = len(stack["native"])
+            self._depths[stack["id"]] = count_real_frames(stack["native"])
         if (found := lines.rfind(self.MALLOC)) >= 0:
             event = json.loads(lines[lines.rfind(b"\n", 0, found) + 1 : lines.index(b"\n", found)])
             self.last_depths.append(self._depths.get(event["stack"], 0))

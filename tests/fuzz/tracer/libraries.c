@@ -1,4 +1,6 @@
 /* Any bytes as a mapped file: headers, symbols, notes, unwind and line tables, and CPython. */
+#include <stdlib.h>
+
 #include "library.h"
 #include "python/interpreter.h"
 #include "stacks/cfi.h"
