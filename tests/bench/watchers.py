@@ -1,5 +1,6 @@
 """Each way of watching a workload that allocates from the stand-in driver."""
 
+import itertools
 import json
 import mmap
 import re
@@ -36,7 +37,7 @@ def measure(workload: Child, pairs: int) -> Sample:
 
 def count_real_frames(frames: list[dict[str, str]]) -> int:
     """An inlined call has the address of the frame after it. A recursion has its name too."""
-    pairs = zip(frames, frames[1:], strict=False)
+    pairs = itertools.pairwise(frames)
     return len(frames) - sum(a["offset"] == b["offset"] and a != b for a, b in pairs)
 
 
