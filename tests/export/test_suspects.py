@@ -24,6 +24,19 @@ class Verdicts(AnswerTest):
     def verdicts(self, script):
         return [(top_function(row), row["verdict"]) for row in self.report(script)["suspects"]]
 
+    def test_a_late_first_inspection_makes_no_second_suspect(self):
+        script = Script()
+        for second in range(1, 61):
+            script.at(second * SECOND)
+            if second >= 44 and second % 2 == 0:
+                kept = {"path": "app.kept[*]", "kind": "array", "bytes": second * MIB}
+                reading(script, "holder", "NUMPY", blocks=second, **kept)
+                reading(script, "part", name="tensors and arrays", bytes=second * MIB)
+                reading(script, "inspection")
+            reading(script, "total", bytes=(100 + second) * MIB, cpu_ns=second * SECOND // 2)
+        suspects = self.report(script)["suspects"]
+        self.assertEqual(columns(suspects, "verdict", "held_by"), [("leak", "app.kept[*]")])
+
     def test_an_exit_does_not_excuse_growth_that_was_seldom_seen(self):
         script = Script()
         for i in range(1, 4):

@@ -86,7 +86,8 @@ static void judge(struct suspects *suspects, const struct process *process, stru
 	trial__judge_pools(&trial);
 	trial__judge_totals(&trial);
 	facts__add(facts, &trial);
-	for_each_clue(clue, &trial.clues) clues__add(clues, clue);
+	for_each_clue(clue, &trial.clues)
+		clues__add(clues, clue);
 	free(trial.clues.items);
 }
 

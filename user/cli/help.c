@@ -45,8 +45,7 @@ static void print_option(const struct option_row *row, const char *preset)
 static void print_providers(void)
 {
 	puts("\nProviders, for --probes:");
-	for_each_provider(provider)
-	{
+	for_each_provider(provider) {
 		char *text;
 
 		if (!provider->summary)

@@ -5,8 +5,9 @@
 
 const struct driver *devices__driver(const struct call_reader *reader)
 {
-	for_each_provider(provider) if (provider->driver &&
-					call_reader__has(reader, provider)) return provider->driver;
+	for_each_provider(provider)
+		if (provider->driver && call_reader__has(reader, provider))
+			return provider->driver;
 	return NULL;
 }
 
@@ -17,8 +18,7 @@ void devices__read_numbers(struct call_reader *reader, const struct driver_clien
 	if (!devices__driver(reader))
 		return;
 	environment = environment__read(client->tid);
-	for_each_provider(provider)
-	{
+	for_each_provider(provider) {
 		if (provider->driver && call_reader__has(reader, provider))
 			provider->driver->read_numbers(reader, client, environment);
 		if (provider->note_environment && environment)

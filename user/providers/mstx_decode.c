@@ -45,9 +45,10 @@ static struct mstx_state *state_of(struct call_reader *reader)
 
 static const struct pool_domain *declared_domain(const char *name)
 {
-	for_each_provider(provider) for (const struct pool_domain *at = provider->domains;
-					 at && at->name;
-					 at++) if (!strcmp(name, at->name)) return at;
+	for_each_provider(provider)
+		for (const struct pool_domain *at = provider->domains; at && at->name; at++)
+			if (!strcmp(name, at->name))
+				return at;
 	return NULL;
 }
 

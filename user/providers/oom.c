@@ -66,8 +66,7 @@ static enum retry retry_of(const struct call_reader *reader, const struct operat
 {
 	enum retry most = RETRY_NONE;
 
-	for_each_provider(provider)
-	{
+	for_each_provider(provider) {
 		enum retry retry = provider->retries && call_reader__has(reader, provider) ?
 					   provider->retries(reader, op) :
 					   RETRY_NONE;

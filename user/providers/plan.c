@@ -37,8 +37,9 @@ struct planner *planner__new(struct provider_choice choice)
 		planner->names[i] = registry__row(i)->symbol;
 	memcpy(planner->names + rows, marker_names, sizeof(marker_names));
 	planner->query = symbol_query__new(planner->names, rows + MARKER_COUNT);
-	for_each_provider(provider) if (provider->debug_files_of)
-		symbol_query__use_debug_files(planner->query, provider->debug_files_of);
+	for_each_provider(provider)
+		if (provider->debug_files_of)
+			symbol_query__use_debug_files(planner->query, provider->debug_files_of);
 	return planner;
 }
 

@@ -76,8 +76,7 @@ struct vocabulary registry__vocabulary(void)
 	static const char *plumbing[MAX_ROWS + 1];
 	size_t type_count = 0, pattern_count = 0;
 
-	for_each_provider(provider)
-	{
+	for_each_provider(provider) {
 		for (const struct type *const *at = provider->types; at && *at; at++)
 			types[type_count++] = *at;
 		for (const char *const *at = provider->plumbing; at && *at; at++)

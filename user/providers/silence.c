@@ -23,8 +23,7 @@ static const struct provider *silent_provider(const struct call_reader *reader,
 
 	for (unsigned int i = 0; i < keyspace_count; i++)
 		heard |= allocated[i].blocks ? 1U << i : 0;
-	for_each_provider(provider)
-	{
+	for_each_provider(provider) {
 		uint32_t keyspaces = provider_keyspaces(reader->probed & provider_bit(provider));
 
 		if (!keyspaces || provider->serves || provider->on_request)

@@ -26,9 +26,9 @@ static uint64_t tenants_growth(const struct trial *trial, const struct type *typ
 {
 	uint64_t sum = 0;
 
-	for_each_clue(clue, &trial->clues) if (is_tenant(clue, type, device) &&
-					       !(only_inside && clue->type == type)) sum +=
-		clue->trend.grown;
+	for_each_clue(clue, &trial->clues)
+		if (is_tenant(clue, type, device) && !(only_inside && clue->type == type))
+			sum += clue->trend.grown;
 	return sum;
 }
 
@@ -96,8 +96,7 @@ static void judge_allocated(struct trial *trial, const struct reserve *reserve)
 		return;
 	trend = trial__trend(trial, curve);
 	trial__confirm(trial, reserve->device, &trend);
-	for_each_clue(other, &trial->clues)
-	{
+	for_each_clue(other, &trial->clues) {
 		if (!is_tenant(other, reserve->type, reserve->device))
 			continue;
 		if (other->is_partial && other->suspect.verdict <= VERDICT_UNDECIDED)
@@ -170,10 +169,10 @@ static void judge_driver_blocks(struct trial *trial, struct clue *clue)
 {
 	uint64_t pools = pools_growth(trial, clue), all = 0, own = clue->trend.grown;
 
-	for_each_clue(other, &trial->clues) if (other->source == FROM_BLOCKS &&
-						other->type == clue->type &&
-						other->suspect.device == clue->suspect.device)
-		all += other->trend.grown;
+	for_each_clue(other, &trial->clues)
+		if (other->source == FROM_BLOCKS && other->type == clue->type &&
+		    other->suspect.device == clue->suspect.device)
+			all += other->trend.grown;
 	if (clue->is_segments && pools < own / 3 && clue->trend.shape >= SHAPE_UNEVEN &&
 	    !clue->is_partial) {
 		SAY(clue->suspect.remark,
@@ -191,15 +190,15 @@ static void judge_driver_blocks(struct trial *trial, struct clue *clue)
 
 void trial__judge_pools(struct trial *trial)
 {
-	for_each_clue(clue, &trial->clues) if (clue->is_unsure && !clue->is_echo &&
-					       clue->suspect.verdict == VERDICT_LEAK)
-		check_unsure(trial, clue);
+	for_each_clue(clue, &trial->clues)
+		if (clue->is_unsure && !clue->is_echo && clue->suspect.verdict == VERDICT_LEAK)
+			check_unsure(trial, clue);
 	for_each_item(const struct reserve, reserve, &trial->signs->reserves) {
 		judge_allocated(trial, reserve);
 		judge_reserved(trial, reserve);
 	}
-	for_each_clue(clue, &trial->clues) if (clue->source == FROM_BLOCKS &&
-					       clue->type->role == ROLE_DRIVER &&
-					       clue->suspect.verdict <= VERDICT_UNDECIDED)
-		judge_driver_blocks(trial, clue);
+	for_each_clue(clue, &trial->clues)
+		if (clue->source == FROM_BLOCKS && clue->type->role == ROLE_DRIVER &&
+		    clue->suspect.verdict <= VERDICT_UNDECIDED)
+			judge_driver_blocks(trial, clue);
 }

@@ -80,9 +80,10 @@ static uint64_t known_growth(const struct trial *trial, int device)
 {
 	uint64_t sum = 0;
 
-	for_each_clue(clue, &trial->clues) if (!clue->is_echo && clue->suspect.device == device &&
-					       !(clue->type && clue->type->role == ROLE_BORROWED))
-		sum += clue->trend.grown - clue->untouched;
+	for_each_clue(clue, &trial->clues)
+		if (!clue->is_echo && clue->suspect.device == device &&
+		    !(clue->type && clue->type->role == ROLE_BORROWED))
+			sum += clue->trend.grown - clue->untouched;
 	return sum;
 }
 
@@ -91,10 +92,10 @@ static uint64_t side_effects(const struct trial *trial)
 {
 	uint64_t sum = 0;
 
-	for_each_clue(clue, &trial->clues) if (!clue->is_echo &&
-					       clue->suspect.verdict < VERDICT_UNDECIDED) sum +=
-		(clue->trend.grown - clue->untouched) /
-		(clue->suspect.device == NO_DEVICE ? 2 : 50);
+	for_each_clue(clue, &trial->clues)
+		if (!clue->is_echo && clue->suspect.verdict < VERDICT_UNDECIDED)
+			sum += (clue->trend.grown - clue->untouched) /
+			       (clue->suspect.device == NO_DEVICE ? 2 : 50);
 	return sum;
 }
 
@@ -152,8 +153,7 @@ static void judge_part(struct trial *trial, const struct total *total,
 	struct clue *clue, *best = NULL;
 	uint64_t explained = 0;
 
-	for_each_clue(other, &trial->clues)
-	{
+	for_each_clue(other, &trial->clues) {
 		if (!lies_in(other, rule))
 			continue;
 		if (other->source != FROM_BLOCKS || !rule->has_native_stacks ||
@@ -241,8 +241,7 @@ static void excuse_moves(struct trial *trial, const struct total *total)
 {
 	uint64_t change = (uint64_t)MAX(course__change(&total->course), 0);
 
-	for_each_clue(clue, &trial->clues)
-	{
+	for_each_clue(clue, &trial->clues) {
 		if (clue->source != FROM_HOLDER || clue->suspect.device != NO_DEVICE ||
 		    clue->is_echo || clue->suspect.verdict != VERDICT_UNDECIDED ||
 		    clue->trend.shape > SHAPE_RECENT ||
@@ -259,8 +258,7 @@ static void excuse_estimates(struct trial *trial, const struct total *total)
 	if (total->course.count < MIN_PART_POINTS || !trial->work.done ||
 	    course__change(&total->course) >= MIN_TOTAL_BYTES)
 		return;
-	for_each_clue(clue, &trial->clues)
-	{
+	for_each_clue(clue, &trial->clues) {
 		if (!clue->is_partial || clue->is_echo || clue->suspect.device != NO_DEVICE ||
 		    clue->suspect.verdict != VERDICT_UNDECIDED || clue->trend.shape > SHAPE_RECENT)
 			continue;
@@ -276,8 +274,7 @@ static bool is_unaccounted(const struct trial *trial, int device, const struct t
 {
 	uint64_t filling = 0;
 
-	for_each_clue(clue, &trial->clues)
-	{
+	for_each_clue(clue, &trial->clues) {
 		if (clue->suspect.matters &&
 		    (device == NO_DEVICE || clue->suspect.device == device))
 			return false;
@@ -301,27 +298,48 @@ static void judge_leftover(struct trial *trial, const struct total *total)
 	clue__rule(clue, VERDICT_UNDECIDED);
 }
 
+/* A holder's growth is known only from the first inspection on. Where that came late, and a holder
+ * is already a suspect, it is set against what the total grew by in the same time.
+ */
+static uint64_t growth_to_explain(struct trial *trial, const struct total *total, uint64_t whole)
+{
+	const struct course *course = &total->course;
+	bool has_holder = false;
+	size_t first = 0;
+
+	for_each_clue(clue, &trial->clues)
+		has_holder |= clue->source == FROM_HOLDER && clue->suspect.device == NO_DEVICE &&
+			      clue->suspect.matters;
+	if (!has_holder || !total->part_count)
+		return whole;
+	while (first + 1 < course->count &&
+	       course->points[first + 1].time_ns <= total->parts[0]->course.points[0].time_ns)
+		first++;
+	return MIN(whole,
+		   course__last(course) - MIN(course->points[first].bytes, course__last(course)));
+}
+
 static void judge_host(struct trial *trial, const struct total *total)
 {
 	struct trend whole = course_trend(trial, &total->course);
 	uint64_t known;
 
-	for_each_clue(clue, &trial->clues) if (lies_in(clue, &unexplained_on_host) &&
-					       total->course.count >= MIN_PART_POINTS)
-		note_untouched(clue, total);
+	for_each_clue(clue, &trial->clues)
+		if (lies_in(clue, &unexplained_on_host) && total->course.count >= MIN_PART_POINTS)
+			note_untouched(clue, total);
 	excuse_moves(trial, total);
 	excuse_estimates(trial, total);
 	trial__confirm(trial, NO_DEVICE, &whole);
 	judge_parts(trial, total, &whole);
 	known = known_growth(trial, NO_DEVICE);
 	/* What has levelled off does not explain a total that has not. */
-	for_each_clue(clue, &trial->clues) if (whole.shape == SHAPE_STEADY && !clue->is_echo &&
-					       clue->suspect.device == NO_DEVICE &&
-					       clue->trend.shape == SHAPE_LEVELLED &&
-					       clue->trend.since_ns + clue->trend.duration_ns <=
-						       whole.since_ns + whole.duration_ns / 4)
-		known -= MIN(known, clue->trend.grown);
-	if (whole.shape == SHAPE_FLAT || known > whole.grown / 3)
+	for_each_clue(clue, &trial->clues)
+		if (whole.shape == SHAPE_STEADY && !clue->is_echo &&
+		    clue->suspect.device == NO_DEVICE && clue->trend.shape == SHAPE_LEVELLED &&
+		    clue->trend.since_ns + clue->trend.duration_ns <=
+			    whole.since_ns + whole.duration_ns / 4)
+			known -= MIN(known, clue->trend.grown);
+	if (whole.shape == SHAPE_FLAT || known > growth_to_explain(trial, total, whole.grown) / 3)
 		return;
 	whole.grown -= known;
 	judge_part(trial, total, NULL, &unexplained_on_host, whole);
@@ -375,10 +393,11 @@ static void judge_device(struct trial *trial, const struct total *total)
 	known = MAX(known, reserved);
 	if (trend.grown < MIN_TOTAL_BYTES + known || known > trend.grown / 4 * 3)
 		return;
-	for_each_clue(other, &trial->clues) if (other->is_partial && !other->is_echo &&
-						other->suspect.device == total->device &&
-						other->suspect.verdict == VERDICT_LEAK) best =
-		other;
+	for_each_clue(other, &trial->clues)
+		if (other->is_partial && !other->is_echo &&
+		    other->suspect.device == total->device &&
+		    other->suspect.verdict == VERDICT_LEAK)
+			best = other;
 	if (best)
 		return;
 	trend.grown -= known;
@@ -407,9 +426,10 @@ static void judge_objects(struct trial *trial)
 		bool is_blamed = false;
 		struct clue *clue;
 
-		for_each_clue(other, &trial->clues) is_blamed |=
-			other->source == FROM_TOTAL && other->suspect.stack == objects->stack &&
-			other->suspect.blocks;
+		for_each_clue(other, &trial->clues)
+			is_blamed |= other->source == FROM_TOTAL &&
+				     other->suspect.stack == objects->stack &&
+				     other->suspect.blocks;
 		if (is_blamed || count.shape != SHAPE_STEADY || count.grown < MIN_OBJECTS)
 			continue;
 		no_bytes.grown = no_bytes.level = 0;

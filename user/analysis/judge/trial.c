@@ -118,8 +118,7 @@ void trial__confirm(struct trial *trial, int device, const struct trend *outer)
 {
 	uint64_t open = 0, decided = 0;
 
-	for_each_clue(clue, &trial->clues)
-	{
+	for_each_clue(clue, &trial->clues) {
 		if (wants_confirming(clue, device))
 			open += clue->trend.grown;
 		else if (!clue->is_echo && clue->suspect.device == device && !clue->is_segments &&
@@ -129,8 +128,7 @@ void trial__confirm(struct trial *trial, int device, const struct trend *outer)
 	if (outer->shape != SHAPE_STEADY || open < MIN_BYTES || open < outer->grown / 3 ||
 	    decided > outer->grown / 2)
 		return;
-	for_each_clue(clue, &trial->clues)
-	{
+	for_each_clue(clue, &trial->clues) {
 		uint64_t grown = clue->trend.grown, end_ns = outer->since_ns + outer->duration_ns;
 		uint64_t since_ns = clue->source == FROM_HOLDER ?
 					    MAX(clue->trend.since_ns, outer->since_ns) :
@@ -145,8 +143,9 @@ void trial__confirm(struct trial *trial, int device, const struct trend *outer)
 			clue->trend.duration_ns = end_ns - since_ns;
 		clue->suspect.is_growing = outer->is_growing;
 		clue__rule(clue, VERDICT_LEAK);
-		for_each_clue(echo, &trial->clues) if (echo->echoed == clue)
-			clue__absorb(clue, echo);
+		for_each_clue(echo, &trial->clues)
+			if (echo->echoed == clue)
+				clue__absorb(clue, echo);
 	}
 }
 
@@ -158,7 +157,8 @@ void clues__add(struct clues *clues, struct clue *clue)
 
 void clues__clear(struct clues *clues)
 {
-	for_each_clue(clue, clues) free(clue);
+	for_each_clue(clue, clues)
+		free(clue);
 	free(clues->items);
 	*clues = (struct clues){ 0 };
 }
