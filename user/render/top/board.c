@@ -15,8 +15,9 @@
  * pages would look like a cliff.
  */
 #define TREND_SENSITIVITY 50
-/* A board is made every second on the capture's thread, and a stack's text is long. */
+/* A board is made every second on the capture's thread, and a row's text is long. */
 #define MAX_SUSPECT_ROWS 500
+#define MAX_HOLDER_ROWS 1000
 
 void board_source__listen(struct board_source *source, struct stream *stream,
 			  struct suspects *suspects)
@@ -85,12 +86,11 @@ static void add_totals(struct board *board, const struct board_source *source)
 	qsort(board->totals, board->total_count, sizeof(*board->totals), compare_totals);
 }
 
-static struct board_row *add_row(struct board *board, struct board_row row)
+static void add_row(struct board *board, struct board_row row)
 {
 	board->rows = array_grow(board->rows, board->row_count, sizeof(row));
 	row.rank = board->row_count;
-	board->rows[board->row_count] = row;
-	return &board->rows[board->row_count++];
+	board->rows[board->row_count++] = row;
 }
 
 static void print_field(FILE *out, const char *name, const char *text)
@@ -212,47 +212,63 @@ static char *holder_details(const struct holder *holder, size_t last, pid_t pid)
 	return details;
 }
 
-static int compare_sizes(const void *left, const void *right)
-{
-	const struct board_row *a = left, *b = right;
+struct candidate {
+	const struct process_holders *of;
+	const struct holder *holder;
+	pid_t pid;
+	uint64_t bytes;
+};
 
-	return ORDER(b->bytes, a->bytes) ?: ORDER(a->rank, b->rank);
+static int compare_candidates(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+
+	return ORDER(b->bytes, a->bytes)     ?:
+		       ORDER(a->pid, b->pid) ?:
+					       strcmp(a->holder->path, b->holder->path);
+}
+
+static void add_holder(struct board *board, const struct candidate *candidate)
+{
+	const struct process_holders *of = candidate->of;
+	const struct holder *holder = candidate->holder;
+	uint64_t grown = candidate->bytes - MIN(holder->bytes[0], candidate->bytes);
+	size_t last = of->count - 1;
+
+	add_row(board,
+		(struct board_row){ .pid = candidate->pid,
+				    .device = holder->device,
+				    .bytes = candidate->bytes,
+				    .grown_bytes = grown,
+				    .bytes_per_second = per_second(
+					    (double)grown, of->times_ns[last] - of->times_ns[0]),
+				    .title = harmless_text(holder->path),
+				    .details = holder_details(holder, last, candidate->pid) });
 }
 
 static void add_holders(struct board *board, const struct board_source *source,
 			const struct conclusion *conclusion)
 {
-	size_t first = board->row_count;
+	struct candidate *all = NULL;
+	size_t count = 0;
 
 	for_each_process(process, source->stream) {
 		const struct process_holders *of = holders__of(&source->holders, process);
-		size_t last = of->count - 1;
 
 		for_each_item(const struct holder, holder, &of->holders) {
-			uint64_t grown;
-
-			if (!of->count || !holder->blocks[last] ||
-			    is_suspected(conclusion, holder, process->pid))
+			if (!of->count || !holder->blocks[of->count - 1])
 				continue;
-			grown = holder->bytes[last] - MIN(holder->bytes[0], holder->bytes[last]);
-			add_row(board,
-				(struct board_row){
-					.pid = process->pid,
-					.device = holder->device,
-					.bytes = holder->bytes[last],
-					.grown_bytes = grown,
-					.bytes_per_second =
-						per_second((double)grown,
-							   of->times_ns[last] - of->times_ns[0]),
-					.title = harmless_text(holder->path),
-					.details = holder_details(holder, last, process->pid) });
+			all = array_grow(all, count, sizeof(*all));
+			all[count++] = (struct candidate){ of, holder, process->pid,
+							   holder->bytes[of->count - 1] };
 		}
 	}
-	if (board->row_count)
-		qsort(board->rows + first, board->row_count - first, sizeof(*board->rows),
-		      compare_sizes);
-	for (size_t i = first; i < board->row_count; i++)
-		board->rows[i].rank = i;
+	if (count)
+		qsort(all, count, sizeof(*all), compare_candidates);
+	for (size_t i = 0; i < count && i < MAX_HOLDER_ROWS; i++)
+		if (!is_suspected(conclusion, all[i].holder, all[i].pid))
+			add_holder(board, &all[i]);
+	free(all);
 }
 
 struct board *board__new(struct board_source *source, const char *cost)
