@@ -53,7 +53,8 @@ class Verdicts(test_alerts.AlertTest):
         self.assertIn(" __main__.history[*]\n", top)
 
     def test_a_leak_is_named_and_its_twin_is_left_alone(self):
-        agent = self.agent()
+        # Whether these requests outrun the default budget would depend on the machine's speed.
+        agent = self.agent("--max-overhead", "0")
         leaking, healthy = self.server(agent), self.server(agent)
         expected = {("HAL", "serve", "4", None), ("PYTHON", None, None, "__main__.history[*]")}
         scrapes: list[Metrics] = []
