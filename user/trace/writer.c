@@ -107,7 +107,9 @@ static void put_attrs(struct writer *writer, struct attr_list attrs)
 	struct json *json = &writer->json;
 
 	json__open(json, "attr", '{');
-	for (const struct attr *attr = attrs.items; attr < attrs.items + attrs.count; attr++) {
+	for (size_t i = 0; i < attrs.count; i++) {
+		const struct attr *attr = &attrs.items[i];
+
 		json__key(json, attr->key);
 		if (attr->type == ATTR_UNSIGNED)
 			json__put_unsigned(json, attr->as_unsigned);
