@@ -10,14 +10,12 @@ struct front {
 	 */
 	struct output *output;
 	/* Once the stream exists, and before it has any process. Logs one line on failure. */
-	int (*begin)(struct front *self, struct runtime *runtime);
+	int (*begin)(struct front *self);
 	/* Many times a second. Returns true to stop. */
 	bool (*tick)(struct front *self, struct runtime *runtime, uint64_t now);
 	/* If begin() was called: when the probes are on their way out, and before any closing text.
 	 */
-	void (*end)(struct front *self, struct runtime *runtime);
-	/* After the trace's last line, while the stream still exists. */
-	void (*clear)(struct front *self);
+	void (*end)(struct front *self);
 };
 
 /* Returns the exit status. @front may be NULL. */

@@ -28,7 +28,6 @@ struct top {
 	struct front front;
 	const struct options *options;
 	struct screen *screen;
-	struct board_source source;
 	uint64_t board_due_ns;
 	int unsaved_fd;		  /* or -1 */
 	char *path;		  /* once the user has asked for saving */
@@ -102,33 +101,22 @@ static bool tick(struct front *front, struct runtime *runtime, uint64_t now)
 	if (now >= top->board_due_ns) {
 		char *cost = describe_cost(runtime);
 
-		screen__show(top->screen, board__new(&top->source, cost));
+		screen__show(top->screen,
+			     board__new(&runtime->model->stream, runtime->suspects, cost));
 		top->board_due_ns = now + BOARD_INTERVAL_NS + (now_ns() - now) * BOARD_SHARE;
 		free(cost);
 	}
 	return requests & REQUEST_QUIT;
 }
 
-static int begin(struct front *front, struct runtime *runtime)
+static int begin(struct front *front)
 {
-	struct top *top = (struct top *)front;
-
-	board_source__listen(&top->source, &runtime->model->stream, runtime->suspects);
-	return screen__open(true, &top->screen);
+	return screen__open(true, &((struct top *)front)->screen);
 }
 
-static void end(struct front *front, struct runtime *runtime)
+static void end(struct front *front)
 {
-	(void)runtime;
 	screen__close(((struct top *)front)->screen);
-}
-
-static void clear(struct front *front)
-{
-	struct top *top = (struct top *)front;
-
-	if (top->source.stream)
-		board_source__clear(&top->source);
 }
 
 /* A trace that outgrew its room is saved as far as it goes. */
@@ -155,7 +143,7 @@ static int save(struct top *top, bool is_whole)
 
 static int show_live(const struct options *options)
 {
-	struct top top = { { NULL, begin, tick, end, clear }, options, .unsaved_fd = -1 };
+	struct top top = { { NULL, begin, tick, end }, options, .unsaved_fd = -1 };
 	int status;
 	bool is_whole;
 
@@ -180,14 +168,12 @@ static int show_saved(const struct options *options)
 	struct reader *reader = reader__new(&options->inputs);
 	struct suspects *suspects = suspects__new(reader__stream(reader));
 	struct screen *screen = NULL;
-	struct board_source source;
 	unsigned int requests = 0;
 	int err;
 
-	board_source__listen(&source, reader__stream(reader), suspects);
 	err = reader__run(reader) ?: screen__open(false, &screen);
 	if (!err)
-		screen__show(screen, board__new(&source, "saved"));
+		screen__show(screen, board__new(reader__stream(reader), suspects, "saved"));
 	while (!err && !(requests & REQUEST_QUIT)) {
 		if (requests)
 			screen__say(screen,
@@ -196,7 +182,6 @@ static int show_saved(const struct options *options)
 		requests = screen__take_requests(screen);
 	}
 	screen__close(screen);
-	board_source__clear(&source);
 	suspects__free(suspects);
 	reader__free(reader);
 	return err ? EXIT_FAILED : EXIT_CLEAN;

@@ -148,7 +148,7 @@ static void run(struct trace *trace)
 static void end_front(struct trace *trace)
 {
 	if (trace->has_begun && !trace->has_ended)
-		trace->front->end(trace->front, &trace->run);
+		trace->front->end(trace->front);
 	trace->has_ended = true;
 }
 
@@ -223,7 +223,7 @@ static int set_up(struct trace *trace)
 						"Ctrl-C");
 	trace->has_begun = !err && front;
 	if (trace->has_begun)
-		err = front->begin(front, &trace->run);
+		err = front->begin(front);
 	return err ?: inspections__start(&trace->run, true);
 }
 
@@ -260,8 +260,6 @@ int trace_behind(struct front *front, const struct options *options)
 	if (!err && !write_err)
 		print_summary(&trace);
 	capture__free(trace.run.capture);
-	if (front && trace.has_begun)
-		front->clear(front);
 	if (trace.run.suspects)
 		suspects__free(trace.run.suspects);
 	model__free(trace.run.model);

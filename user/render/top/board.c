@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "analysis/holders.h"
+#include "analysis/totals.h"
 #include "render/stack_text.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -18,19 +20,6 @@
 /* A board is made every second on the capture's thread, and a row's text is long. */
 #define MAX_SUSPECT_ROWS 500
 #define MAX_HOLDER_ROWS 1000
-
-void board_source__listen(struct board_source *source, struct stream *stream,
-			  struct suspects *suspects)
-{
-	*source = (struct board_source){ stream, suspects, .totals = totals__new(stream, 0) };
-	holders__listen(&source->holders, stream);
-}
-
-void board_source__clear(struct board_source *source)
-{
-	holders__clear(&source->holders);
-	totals__free(source->totals);
-}
 
 static void draw_trend(uint8_t trend[TREND_POINTS], const struct course *course)
 {
@@ -60,9 +49,9 @@ static int compare_totals(const void *left, const void *right)
 	return ORDER(b->change, a->change) ?: ORDER(b->bytes, a->bytes) ?: ORDER(a->pid, b->pid);
 }
 
-static void add_totals(struct board *board, const struct board_source *source)
+static void add_totals(struct board *board, const struct totals *all)
 {
-	const struct total *const *totals = totals__all(source->totals, &board->total_count);
+	const struct total *const *totals = totals__all(all, &board->total_count);
 
 	board->totals = xcalloc(board->total_count, sizeof(*board->totals));
 	for (size_t i = 0; i < board->total_count; i++) {
@@ -246,14 +235,14 @@ static void add_holder(struct board *board, const struct candidate *candidate)
 				    .details = holder_details(holder, last, candidate->pid) });
 }
 
-static void add_holders(struct board *board, const struct board_source *source,
+static void add_holders(struct board *board, const struct holders *holders,
 			const struct conclusion *conclusion)
 {
 	struct candidate *all = NULL;
 	size_t count = 0;
 
-	for_each_process(process, source->stream) {
-		const struct process_holders *of = holders__of(&source->holders, process);
+	for_each_process(process, holders->stream) {
+		const struct process_holders *of = holders__of(holders, process);
 
 		for_each_item(const struct holder, holder, &of->holders) {
 			if (!of->count || !holder->blocks[of->count - 1])
@@ -271,10 +260,9 @@ static void add_holders(struct board *board, const struct board_source *source,
 	free(all);
 }
 
-struct board *board__new(struct board_source *source, const char *cost)
+struct board *board__new(const struct stream *stream, struct suspects *suspects, const char *cost)
 {
-	const struct conclusion *conclusion = suspects__conclude(source->suspects, NULL);
-	const struct stream *stream = source->stream;
+	const struct conclusion *conclusion = suspects__conclude(suspects, NULL);
 	uint64_t seconds = (stream->now_ns - stream->start_ns) / NS_PER_SECOND;
 	struct board *board = xcalloc(1, sizeof(*board));
 
@@ -282,9 +270,9 @@ struct board *board__new(struct board_source *source, const char *cost)
 				  seconds % 60, stream->lost, cost ? ", " : "", cost ?: "");
 	board->result = conclusion->result;
 	board->conclusion = harmless_text(conclusion->text ?: "");
-	add_totals(board, source);
+	add_totals(board, suspects__totals(suspects));
 	add_suspects(board, conclusion);
-	add_holders(board, source, conclusion);
+	add_holders(board, suspects__holders(suspects), conclusion);
 	return board;
 }
 

@@ -3,9 +3,7 @@
  */
 #pragma once
 
-#include "analysis/holders.h"
 #include "analysis/suspects.h"
-#include "analysis/totals.h"
 
 #define TREND_POINTS 12
 #define TREND_LEVELS 8
@@ -45,19 +43,7 @@ struct board {
 	size_t row_count;
 };
 
-/* The analyses that a board is made from. */
-struct board_source {
-	struct stream *stream;
-	struct suspects *suspects; /* borrowed */
-	struct totals *totals;
-	struct holders holders;
-};
-
-void board_source__listen(struct board_source *source, struct stream *stream,
-			  struct suspects *suspects);
-void board_source__clear(struct board_source *source);
-
 /* @cost is a few words on what tracing costs the target, or NULL. */
-struct board *board__new(struct board_source *source, const char *cost);
+struct board *board__new(const struct stream *stream, struct suspects *suspects, const char *cost);
 /* @board may be NULL. */
 void board__free(struct board *board);
