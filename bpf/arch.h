@@ -165,6 +165,11 @@ static __always_inline __u64 link_if_frameless(const struct pt_regs *regs, __u64
 	return next == INSN_RET ? read_kernel_word(&REG_LINK(regs)) : 0;
 }
 
+static __always_inline __u64 numbered_register(const struct pt_regs *regs, __u64 number)
+{
+	return read_kernel_word((const __u64 *)regs + number % 32);
+}
+
 static __always_inline __u64 current_return_address(__u64 cfa, __u64 link)
 {
 	return link;

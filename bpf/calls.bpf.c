@@ -74,7 +74,8 @@ static __always_inline void read_operands(struct thread *thread, struct call *ca
 }
 
 /* Returns non-zero if an operand could not be read. */
-static __always_inline long finish_operands(struct call *call, __u64 result)
+static __always_inline long finish_operands(const struct thread *thread, struct call *call,
+					    __u64 result)
 {
 	const volatile struct row_spec *row = row_at(call->own.row);
 	long err = 0;
@@ -87,6 +88,11 @@ static __always_inline long finish_operands(struct call *call, __u64 result)
 			*operand = result;
 		if (row->operands[i].load != LOAD_AT_RETURN)
 			continue;
+		if (thread->leaving.has_store &&
+		    thread->leaving.store_address == *operand + row->operands[i].offset) {
+			*operand = thread->leaving.store_value;
+			continue;
+		}
 		/* The kernel checks a copy to its own stack far more quickly than one to a map. */
 		err |= bpf_probe_read_user(&word, sizeof(word),
 					   (void *)(*operand + row->operands[i].offset));
@@ -128,7 +134,7 @@ static __always_inline void report(struct thread *thread, struct tracee_state *t
 	const volatile struct row_spec *row = row_at(call->own.row);
 	__s32 code = row->success == SUCCESS_IF_ZERO ? (__s32)result : 0;
 	int failed = code || (row->success == SUCCESS_IF_NONNULL && !result), lost;
-	long unreadable = finish_operands(call, result);
+	long unreadable = finish_operands(thread, call, result);
 	int is_wanted = !settings.sample_bytes || unreadable || sample_outcome(index, failed);
 	__u64 stack;
 
@@ -245,21 +251,22 @@ static __always_inline int begin_call(struct pt_regs *regs, struct thread *threa
 }
 
 /* Returns NULL if the probe at @pc is not one of this process's. */
-static __always_inline const struct site *find_site(struct thread *thread, __u64 pc)
+static __always_inline const struct site *find_site(struct thread *thread, __u64 pc, int is_return)
 {
-	struct site_key key = { .address = pc, .pid = thread->pid };
+	struct site_key key = { pc, thread->pid, is_return };
 	/* Read before the look-up, so that a change during it voids the copy. */
 	__u64 version = *(volatile __u32 *)&control.sites_version;
-	__u64 tag = unwind_mix(version << 32 | key.pid) ^ pc;
+	__u64 place = pc << 1 | is_return, tag = unwind_mix(version << 32 | key.pid) ^ place;
 	struct recent_site *recent =
-		&thread->recent_sites[unwind_mix(pc) >> (64 - RECENT_SITE_BITS)];
+		&thread->recent_sites[unwind_mix(place) >> (64 - RECENT_SITE_BITS)];
 	const struct site *site;
 
 	if (recent->tag != tag) {
 		site = bpf_map_lookup_elem(&sites, &key);
 		if (!site)
 			return NULL;
-		*recent = (struct recent_site){ tag, *site };
+		recent->site = *site;
+		recent->tag = tag;
 	}
 	return &recent->site;
 }
@@ -268,7 +275,7 @@ static __always_inline struct tracee_state *live_tracee(const struct site *site)
 {
 	struct tracee_state *tracee;
 
-	if (!site || site->flags & (SITE_MOVED_RETURN | SITE_JUMPS_AWAY) || control.stopping)
+	if (!site || control.stopping)
 		return NULL;
 	tracee = find_tracee(site->tracee);
 	if (!tracee || site->generation > tracee->generation || tracee->execed || tracee->exited)
@@ -287,36 +294,6 @@ __noinline int meet_thread(__u64 pc)
 	return 0;
 }
 
-SEC("uprobe")
-int on_entry(struct pt_regs *regs)
-{
-	struct thread *thread = find_thread();
-	struct tracee_state *tracee;
-	const struct site *site;
-
-	if (!thread) {
-		meet_thread(REG_PC(regs));
-		thread = find_thread();
-	}
-	site = thread ? find_site(thread, REG_PC(regs)) : NULL;
-	tracee = live_tracee(site);
-	if (!tracee) {
-		count_stray_trap();
-		return 0;
-	}
-	if (site->cost_ns)
-		__sync_fetch_and_add(&tracee->cost_ns[site->provider % MAX_PROVIDERS],
-				     site->cost_ns);
-	if (thread->tracee != site->tracee) {
-		thread->tracee = site->tracee;
-		thread->open = thread->seeing = 0;
-	}
-	read_arguments(regs, &thread->sources[SOURCE_ARG0]);
-	thread->sources[SOURCE_RESULT_SLOT] = REG_RESULT_SLOT(regs);
-	thread->sources[SOURCE_X6] = REG_X6(regs);
-	return begin_call(regs, thread, tracee, site);
-}
-
 /* Ends the innermost call on the frame @cfa. Returns 1 if another may share that frame. */
 __noinline int return_from(__u64 cfa, __u64 link, __u64 result)
 {
@@ -324,6 +301,10 @@ __noinline int return_from(__u64 cfa, __u64 link, __u64 result)
 	struct thread *thread = find_thread();
 
 	if (!thread || index >= NO_CALL)
+		return 0;
+	/* This is another row's site, too early for what this one reads. It has its own further on.
+	 */
+	if (thread->leaving.unstored > row_at(call_at(thread, index)->own.row)->tolerates)
 		return 0;
 	/* One with no return sites has gone unseen, and this is a later call's return. */
 	if (!(call_at(thread, index)->site_flags & SITE_HAS_RETURNS))
@@ -357,37 +338,129 @@ __noinline int jump_away(__u64 cfa, __u64 link)
 	return 0;
 }
 
-SEC("uprobe")
-int on_return_site(struct pt_regs *regs)
-{
-	__u64 sp = regs->sp, cfa = sp + CALL_PUSH_SIZE, result = REG_RESULT(regs);
-	__u64 link = REG_LINK(regs);
-	struct thread *thread = find_thread();
-	const struct site *site;
-
-	if (!thread || !(thread->open || thread->has_forgotten))
-		return 0;
-	site = find_site(thread, REG_PC(regs));
-	/* A call that left by a tail jump ends together with the one that it jumped to. */
-	if (site && site->flags & SITE_JUMPS_AWAY) {
-		for (int i = 0; i < MAX_OPEN_CALLS && jump_away(cfa, link); i++)
-			continue;
-		return 0;
-	}
 #ifdef MOVES_RETURNS
-	if (site && site->flags & SITE_MOVED_RETURN) {
+static __always_inline __u64 value_at(const struct pt_regs *regs, const struct formula *formula)
+{
+	__u64 value = REG_RESULT(regs);
+
+	if (formula->source)
+		value = formula->source == NO_REGISTER ? 0 :
+							 numbered_register(regs, formula->source);
+	value = (value << formula->shift % 64) + formula->addend;
+	return formula->is_narrow ? (__u32)value : value;
+}
+#endif
+
+enum way_out {
+	STAYS,
+	RETURNS,
+	JUMPS_AWAY
+};
+
+/* Not inlined, like read_copies(): older kernels leave on_entry() no more stack than it has. */
+static __noinline enum way_out read_way_out(const struct pt_regs *regs, struct thread *thread)
+{
+	const struct site *site = find_site(thread, REG_PC(regs), 1);
+	struct leaving *leaving = &thread->leaving;
+	/* The compiler may not choose between two registers by address: the verifier forbids it. */
+	__u64 sp = *(const volatile __u64 *)&regs->sp;
+
+	leaving->cfa = sp + CALL_PUSH_SIZE;
+	leaving->result = REG_RESULT(regs);
+	if (site && site->flags & SITE_JUMPS_AWAY)
+		return JUMPS_AWAY;
+#ifdef MOVES_RETURNS
+	if (site) {
 		const struct moved_return *moved = &site->moved;
 
 		if (moved->is_on_branch && is_taken(regs, moved->condition))
-			return 0;
-		cfa = (moved->cfa_from_fp ? REG_FP(regs) : sp) + moved->cfa_offset;
-		if (moved->result_register)
-			result = numbered_register(regs, moved->result_register);
-		if (moved->result_bytes < sizeof(result))
-			result = moved->result_bytes ? (__u32)result : 0;
+			return STAYS;
+		leaving->cfa = (moved->cfa_from_fp ? REG_FP(regs) : sp) + moved->cfa_offset;
+		leaving->result = value_at(regs, &moved->result);
+		leaving->unstored = moved->unstored;
+		leaving->has_store = moved->has_store;
+		if (moved->has_store) {
+			leaving->store_address = value_at(regs, &moved->store_address);
+			leaving->store_value = value_at(regs, &moved->store_value);
+		}
 	}
 #endif
-	for (int i = 0; i < MAX_OPEN_CALLS && return_from(cfa, link, result); i++)
+	return RETURNS;
+}
+
+static __always_inline void pass_return(const struct pt_regs *regs, struct thread *thread)
+{
+	struct leaving *leaving = &thread->leaving;
+	enum way_out way;
+
+	if (!(thread->open || thread->has_forgotten))
+		return;
+	way = read_way_out(regs, thread);
+	/* A call that left by a tail jump ends together with the one that it jumped to. */
+	if (way == JUMPS_AWAY)
+		for (int i = 0; i < MAX_OPEN_CALLS && jump_away(leaving->cfa, REG_LINK(regs)); i++)
+			continue;
+	if (way != RETURNS)
+		return;
+	for (int i = 0;
+	     i < MAX_OPEN_CALLS && return_from(leaving->cfa, REG_LINK(regs), leaving->result); i++)
 		continue;
+	leaving->has_store = leaving->unstored = 0;
+}
+
+SEC("uprobe")
+int on_return_site(struct pt_regs *regs)
+{
+	struct thread *thread = find_thread();
+
+	if (thread)
+		pass_return(regs, thread);
+	return 0;
+}
+
+static __noinline int read_copies(const struct pt_regs *regs, struct thread *thread,
+				  const struct site *site)
+{
+#pragma unroll
+	for (int i = 0; i < REGISTER_ARGUMENTS; i++)
+		if (site->copies[i])
+			thread->sources[SOURCE_ARG0 + i] =
+				numbered_register(regs, site->copies[i] - 1);
+	return 0;
+}
+
+SEC("uprobe")
+int on_entry(struct pt_regs *regs)
+{
+	struct thread *thread = find_thread();
+	struct tracee_state *tracee;
+	const struct site *site;
+
+	if (!thread) {
+		meet_thread(REG_PC(regs));
+		thread = find_thread();
+	}
+	site = thread ? find_site(thread, REG_PC(regs), 0) : NULL;
+	tracee = live_tracee(site);
+	if (!tracee) {
+		count_stray_trap();
+		return 0;
+	}
+	if (site->cost_ns)
+		__sync_fetch_and_add(&tracee->cost_ns[site->provider % MAX_PROVIDERS],
+				     site->cost_ns);
+	if (thread->tracee != site->tracee) {
+		thread->tracee = site->tracee;
+		thread->open = thread->seeing = 0;
+	}
+	thread->leaving.is_at_entry = site->flags & SITE_ALSO_RETURNS;
+	read_arguments(regs, &thread->sources[SOURCE_ARG0]);
+	thread->sources[SOURCE_RESULT_SLOT] = REG_RESULT_SLOT(regs);
+	thread->sources[SOURCE_X6] = REG_X6(regs);
+	if (site->flags & SITE_HAS_COPIES)
+		read_copies(regs, thread, site);
+	begin_call(regs, thread, tracee, site);
+	if (thread->leaving.is_at_entry)
+		pass_return(regs, thread);
 	return 0;
 }

@@ -51,6 +51,14 @@ struct recent_site {
 };
 
 /* Only its own thread touches it, so preemption does no harm. */
+/* The way out that a probe is handling. */
+struct leaving {
+	__u64 cfa, result;
+	__u64 store_address, store_value; /* the word that the function is yet to store */
+	__u16 has_store, unstored;
+	__u32 is_at_entry;
+};
+
 struct thread {
 	union {
 		struct {
@@ -68,6 +76,7 @@ struct thread {
 	__u64 serial;		     /* of its latest call */
 	__u64 unchecked_bytes;	     /* sent since it last looked at the ring's level */
 	__u64 sources[SOURCE_COUNT]; /* by enum operand_source; 5.10 cannot index the BPF stack */
+	struct leaving leaving;
 	struct call calls[MAX_OPEN_CALLS];
 	struct recent_site recent_sites[1 << RECENT_SITE_BITS];
 };

@@ -110,7 +110,7 @@ struct row_spec {
 	__u8 sampling;
 	__u8 keyspace;
 	__u8 hidden_by; /* the provider whose calls hide it, besides its own */
-	__u8 padding;
+	__u8 tolerates; /* the most that may be unstored when its return is seen */
 	struct operand_spec operands[OPERAND_COUNT];
 };
 _Static_assert(sizeof(struct row_spec) == 28, "row_spec has hidden padding");
@@ -120,6 +120,8 @@ enum site_flag {
 	SITE_TAIL_JUMPS = 1 << 1,    /* the next layer may start on this call's own frame */
 	SITE_HAS_RETURNS = 1 << 2,   /* some way out is probed */
 	SITE_HAS_OWN_FRAME = 1 << 5, /* the frame pointer already leads to this call's record */
+	SITE_ALSO_RETURNS = 1 << 6,  /* the same trap stands for one of its returns */
+	SITE_HAS_COPIES = 1 << 7,    /* some argument is no longer in its own register */
 	/* The rest are not entries. */
 	SITE_MOVED_RETURN = 1 << 3, /* the site is a `struct moved_return` */
 	SITE_JUMPS_AWAY = 1 << 4,   /* a tail jump to code whose returns are not probed */
@@ -128,19 +130,40 @@ enum site_flag {
 struct site_key {
 	__u64 address;
 	__u32 pid;
-	__u32 padding;
+	__u32 is_return; /* one address may have an entry and a return */
 };
 
-/* A return probe on a jump that leads to the return, where the epilogue is yet to run. */
-struct moved_return {
-	__u16 cfa_offset;
-	__u8 cfa_from_fp;
-	__u8 result_register; /* by its number in machine code */
-	__u8 result_bytes;    /* how much of it: 8, 4, or 0 if the result is zero */
-	__u8 is_on_branch;    /* which leads to the return only if it is not taken */
-	__u8 condition;	      /* the branch's, by its number in machine code */
+#define NO_REGISTER 0xff
+
+/* How a value that the function is yet to make follows from the registers at a probe. */
+struct formula {
+	__s32 addend;
+	__u8 source; /* a register, by its number in machine code; or NO_REGISTER for a constant */
+	__u8 shift;  /* to the left, before the addition */
+	__u8 is_narrow; /* the sum is cut to 32 bits */
 	__u8 padding;
 };
+
+/* What a function is yet to store when a moved probe fires. */
+enum unstored {
+	UNSTORED_NOTHING,
+	UNSTORED_KNOWN, /* its own variables, and at most one word that the site describes */
+	UNSTORED_ANYTHING,
+};
+
+/* A return probe on a jump or call that leads to the return, where the epilogue is yet to run. */
+struct moved_return {
+	struct formula result;
+	struct formula store_address, store_value;
+	__u16 cfa_offset;
+	__u8 condition; /* the branch's, by its number in machine code */
+	__u8 cfa_from_fp : 1;
+	__u8 is_on_branch : 1; /* which leads to the return only if it is not taken */
+	__u8 has_store : 1;
+	__u8 unstored : 5;
+};
+
+#define REGISTER_ARGUMENTS 6
 
 /* What a probe is for, unless it is on a return instruction. Linux 5.10 has no attach cookies, so
  * it is found by process and address.
@@ -150,18 +173,22 @@ struct site {
 		struct {
 			__u32 tracee;
 			__u32 generation;
+			__u32 code_before; /* how far into the file's code it lies */
+			__u32 code_size;
+			__u16 sp_drop; /* how far the stack pointer has moved since the function
+					  began */
+			__u16 cost_ns; /* of a call to the target, as estimated; 0 if nobody asks */
+			__u16 row;
+			/* The register that has a copy of each, counted from 1; or 0. */
+			__u8 copies[REGISTER_ARGUMENTS];
 		};
 		struct moved_return moved;
 	};
-	__u32 code_before; /* how far into the file's code it lies */
-	__u32 code_size;
-	__u16 sp_drop; /* how far the stack pointer has moved since the function began */
-	__u16 cost_ns; /* of a call to the target, as estimated; 0 if nobody asks */
-	__u16 row;
 	__u8 flags;
 	__u8 provider;
+	__u16 padding;
 };
-_Static_assert(sizeof(struct site) == 24, "site has hidden padding");
+_Static_assert(sizeof(struct site) == 32, "site has hidden padding");
 
 enum loss_cause {
 	LOSS_RING_FULL,
@@ -227,7 +254,7 @@ struct tracee_state {
 	__u64 stray_traps, interpreter_traps, loader_traps, libraries_read;
 	__u64 end_padding[4];
 };
-_Static_assert(sizeof(struct tracee_state) == 960, "space_state has hidden padding");
+_Static_assert(sizeof(struct tracee_state) == 960, "tracee_state has hidden padding");
 
 /* The system calls that have rows, in the order of those. */
 enum system_call {

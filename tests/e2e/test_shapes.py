@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import abi
 from harness import TraceTest, representative
@@ -48,11 +49,36 @@ class Shapes(TraceTest):
         self.assertEqual(len({str(stack["native"][1:]) for stack in stacks}), 1)
         self.assertFalse(any(stack["truncated"] for stack in stacks))
 
-    def test_an_early_test_of_an_argument_takes_the_entry_probe(self):
-        # In the other shapes, a compiler may overwrite a needed argument before the first branch.
-        libraries = [path for path in LIBRARIES if path.name[0] in "125"]
-        puppet = self.puppet_with(*libraries)
+    def plan_of(self, puppet):
+        """What doctor says of each library's two functions."""
         plan = subprocess.check_output([TRACER, "doctor", "-p", str(puppet.pid)], text=True)
-        probes = re.findall(r"shapes/(\S+)\n +probe halMemAlloc: (.*)", plan)
-        self.assertEqual(len(probes), len(libraries))
-        self.assertEqual([name for name, line in probes if "entry is single-stepped" in line], [])
+        found = re.findall(r"shapes/(\S+)\.so\n +probe halMemAlloc: (.*)\n +probe (.*)", plan)
+        self.assertEqual(len(found), len(LIBRARIES))
+        return {name: (alloc, free) for name, alloc, free in found}
+
+    def test_an_early_test_of_an_argument_takes_the_entry_probe(self):
+        plan = self.plan_of(self.puppet_with(*LIBRARIES))
+        stepped = [name for name, (alloc, _) in plan.items() if "entry is single-stepped" in alloc]
+        self.assertEqual(stepped, [])
+
+    @representative
+    def test_the_kernel_steps_nothing_that_doctor_does_not_name(self):
+        puppet = self.puppet_with(*LIBRARIES)
+        plan = self.plan_of(puppet)
+        tracer = self.attach(puppet)
+
+        def has_stepped():
+            """The kernel maps this page for the first instruction that it steps."""
+            return "[uprobes]" in Path(f"/proc/{puppet.pid}/maps").read_text()
+
+        def make_pairs(names):
+            for name in names:
+                puppet.call(f"free_{name}", puppet.call(f"alloc_{name}", OUT, 1000, abi.flag()))
+
+        cheap = [name for name, lines in plan.items() if "single-stepped" not in str(lines)]
+        self.assertTrue(cheap)
+        make_pairs(cheap)
+        self.assertFalse(has_stepped())
+        make_pairs(plan.keys() - cheap)
+        self.assertEqual(has_stepped(), len(cheap) < len(plan))
+        self.assertEqual(len(tracer.stop().events(event="FREE")), len(plan))

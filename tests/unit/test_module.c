@@ -168,7 +168,7 @@ static void use_address(void *module, uint64_t address)
 	cfi__rule_at(module, address);
 	symbols__locate(module, address);
 	sites__ifunc_targets(module, address, 0, targets);
-	if (sites__find(module, address, 0, false, &sites))
+	if (sites__find(module, address, 0, NEEDS_EVERYTHING, &sites))
 		return;
 	assert_int_equal(module__code_offset(module, sites.entry, &offset), 0);
 	for (size_t i = 0; i < sites.return_count; i++)

@@ -56,7 +56,7 @@ static void check_function(struct fixture fixture, const struct expected *expect
 	struct function_sites sites;
 	const char *problem;
 
-	assert_int_equal(sites__find(fixture.module, start, size, true, &sites), 0);
+	assert_int_equal(sites__find(fixture.module, start, size, NEEDS_EVERYTHING, &sites), 0);
 	problem = sites.problem ? sites.problem : "none";
 	if (!strstr(problem, expected->problem ? expected->problem : "none") ||
 	    sites.entry - start != expected->entry || sites.entry_sp_drop != expected->sp_drop ||
@@ -102,67 +102,97 @@ static void finds_aarch64_sites(void **state)
 	check_functions("aarch64", aarch64_functions, ARRAY_SIZE(aarch64_functions));
 }
 
+/* x86_64's numbers for registers, and for the conditions of branches. */
+enum {
+	RAX = 0,
+	RBX = 3,
+	RDI = 7,
+	R12 = 12,
+	R13 = 13
+};
+enum {
+	EQUAL = 4,
+	UNEQUAL = 5,
+	ABOVE = 7
+};
+
+#define UNLESS(taken) .is_on_branch = true, .condition = taken
+#define LOWER_HALF(number) .result = { .source = (number), .is_narrow = true }
+#define STAYS .cfa_offset = 0
+#define AT_CHECK .cfa_offset = 16, UNLESS(UNEQUAL)
+#define CONSTANT(value) .result = { (value), NO_REGISTER, .is_narrow = true }
+
 static void moves_returns_only_where_the_epilogue_is_understood(void **state)
 {
-	enum {
-		RAX = 0,
-		RBX = 3,
-		R13 = 13
-	};
-	enum {
-		ABOVE = 7,
-		EQUAL = 4,
-		UNEQUAL = 5
-	};
 	static const struct {
 		const char *function;
-		struct moved_return moved; /* all zeroes if it stays */
-		bool reads_memory;
+		struct moved_return moved;
+		enum unstored tolerates;
 	} cases[] = {
-		{ "plain_check", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
-		{ "late_check", .moved = { 56, false, RBX, 4, true, .condition = UNEQUAL } },
-		{ "framed_check", .moved = { 0, true, R13, 8, true, .condition = UNEQUAL } },
-		{ "leaving_check", .moved = { 24, true, RAX, 8, true, .condition = UNEQUAL } },
+		{ "plain_check", .moved = { AT_CHECK } },
+		{ "late_check", .moved = { LOWER_HALF(RBX), .cfa_offset = 56, UNLESS(UNEQUAL) } },
+		{ "framed_check",
+		  .moved = { .result.source = R13, .cfa_from_fp = true, UNLESS(UNEQUAL) } },
+		{ "leaving_check",
+		  .moved = { .cfa_offset = 24, .cfa_from_fp = true, UNLESS(UNEQUAL) } },
+		{ "stores_after_check", { STAYS }, UNSTORED_NOTHING },
 		{ "stores_after_check",
-		  .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
-		{ "stores_after_check", .reads_memory = true },
-		{ "other_comparison", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
-		{ "fails_before_more", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
-		{ "other_branch", .moved = { 16, false, RAX, 8, true, .condition = EQUAL } },
-		{ "far_branch", .moved = { 16, false, RAX, 8, true, .condition = ABOVE } },
-		{ "returns_zero", .moved = { 16, false, RAX, 0, true, .condition = UNEQUAL } },
-		{ "computes_beside", .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
-		{ "only_joins", .moved = { 16, false, RAX, .result_bytes = 8 } },
-		{ "joins_after_call", .moved = { 0 } },
-		{ "loads_result", .moved = { 0 } },
-		{ "computes_result", .moved = { 0 } },
-		{ "mixes_result", .moved = { 0 } },
-		{ "multiplies_beside", .moved = { 0 } },
-		{ "sets_low_byte", .moved = { 0 } },
-		{ "returns_sp", .moved = { 0 } },
-		{ "swaps_fp", .moved = { 0 } },
-		{ "switches_before_branch", .moved = { 0 } },
-		{ "switches_before_check",
-		  .moved = { 16, false, RAX, 8, true, .condition = UNEQUAL } },
-		{ "calls_after_check", .moved = { 0 } },
-		{ "loops_to_entry", .moved = { 0 } },
-		{ "loops_by_detour", .moved = { 0 } },
-		{ "conditional_tail", .moved = { 0 } }, /* the branch has the entry probe */
+		  { AT_CHECK, .unstored = UNSTORED_KNOWN, .has_store = true,
+		    .store_address.source = RDI },
+		  UNSTORED_KNOWN },
+		{ "stores_computed",
+		  { AT_CHECK, CONSTANT(0), .unstored = UNSTORED_KNOWN, .has_store = true,
+		    .store_address = { 8, .source = RBX },
+		    .store_value = { 4096, R12, .shift = 12 } },
+		  UNSTORED_KNOWN },
+		{ "stores_own_variable", { AT_CHECK, .unstored = UNSTORED_KNOWN }, UNSTORED_KNOWN },
+		{ "stores_loaded", { STAYS }, UNSTORED_KNOWN },
+		{ "stores_half", { STAYS }, UNSTORED_KNOWN },
+		{ "stores_twice", { STAYS }, UNSTORED_KNOWN },
+		{ "stores_twice", { AT_CHECK, .unstored = UNSTORED_ANYTHING }, UNSTORED_ANYTHING },
+		{ "other_comparison", .moved = { AT_CHECK } },
+		{ "fails_before_more", .moved = { AT_CHECK } },
+		{ "other_branch", .moved = { .cfa_offset = 16, UNLESS(EQUAL) } },
+		{ "far_branch", .moved = { .cfa_offset = 16, UNLESS(ABOVE) } },
+		{ "returns_zero", .moved = { AT_CHECK, CONSTANT(0) } },
+		{ "computes_beside", .moved = { AT_CHECK } },
+		{ "computes_result",
+		  .moved = { AT_CHECK, .result = { 1, RAX, .is_narrow = true } } },
+		{ "widens_then_adds", .moved = { STAYS } },
+		{ "only_joins", .moved = { .cfa_offset = 16 } },
+		{ "unlocks_last", .moved = { LOWER_HALF(RBX), .cfa_offset = 16 } },
+		{ "returns_unlock_result", .moved = { STAYS } },
+		{ "calls_another_last", .moved = { STAYS } },
+		{ "joins_after_call", .moved = { STAYS } },
+		{ "loads_result", .moved = { STAYS } },
+		{ "mixes_result", .moved = { STAYS } },
+		{ "multiplies_beside", .moved = { STAYS } },
+		{ "sets_low_byte", .moved = { STAYS } },
+		{ "selects_result", .moved = { STAYS } },
+		{ "returns_sp", .moved = { STAYS } },
+		{ "swaps_fp", .moved = { STAYS } },
+		{ "switches_before_branch", .moved = { STAYS } },
+		{ "switches_before_check", .moved = { AT_CHECK } },
+		{ "calls_after_check", .moved = { STAYS } },
+		{ "loops_to_entry", .moved = { STAYS } },
+		{ "loops_by_detour", .moved = { STAYS } },
+		/* The branch has the entry probe too. */
+		{ "conditional_tail", .moved = { .cfa_offset = 8, UNLESS(UNEQUAL) } },
 	};
 	struct fixture fixture = fixture__open("code-x86_64.so");
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const bool is_moved = cases[i].moved.cfa_offset || cases[i].moved.cfa_from_fp;
+		const struct site_needs needs = { .tolerates = cases[i].tolerates };
 		struct label label = fixture__label(fixture, cases[i].function);
 		struct function_sites sites;
 		const struct return_site *found = sites.returns;
 		char place[64];
 
 		snprintf(place, sizeof(place), is_moved ? "%s_check" : "%s_1", label.name);
-		assert_int_equal(sites__find(fixture.module, label.address, label.size,
-					     cases[i].reads_memory, &sites),
-				 0);
+		assert_int_equal(
+			sites__find(fixture.module, label.address, label.size, needs, &sites), 0);
 		assert_int_equal(sites.return_count, 1);
 		if (found->address != fixture__address(fixture, place))
 			fail_msg("%s: at +%d", label.name, (int)(found->address - label.address));
@@ -178,16 +208,16 @@ static void moves_a_return_to_each_jump_that_leads_to_it(void **state)
 		const char *label;
 		struct moved_return moved;
 	} expected[] = {
-		{ "rejoins_late", { 16, .result_register = 0, .result_bytes = 8 } },
-		{ "rejoins_early", { 16, .result_register = 3, .result_bytes = 4 } },
-		{ "rejoins_check", { 16, false, 3, 4, true, .condition = 4 } },
+		{ "rejoins_late", { .cfa_offset = 16 } },
+		{ "rejoins_early", { LOWER_HALF(RBX), .cfa_offset = 16 } },
+		{ "rejoins_check", { LOWER_HALF(RBX), .cfa_offset = 16, UNLESS(EQUAL) } },
 	};
 	struct fixture fixture = fixture__open("code-x86_64.so");
 	uint64_t start = fixture__address(fixture, "rejoins");
 	struct function_sites sites;
 
 	(void)state;
-	assert_int_equal(sites__find(fixture.module, start, 0, true, &sites), 0);
+	assert_int_equal(sites__find(fixture.module, start, 0, NEEDS_EVERYTHING, &sites), 0);
 	assert_int_equal(sites.return_count, ARRAY_SIZE(expected));
 	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
 		const struct return_site *found = &sites.returns[i];
@@ -203,9 +233,9 @@ static struct function_sites find_for(struct fixture fixture, const char *functi
 {
 	struct function_sites sites;
 
-	assert_int_equal(sites__find_for(fixture.module, fixture__address(fixture, function), 0,
-					 needs, &sites),
-			 0);
+	assert_int_equal(
+		sites__find(fixture.module, fixture__address(fixture, function), 0, needs, &sites),
+		0);
 	return sites;
 }
 
@@ -235,17 +265,57 @@ static void moves_an_entry_only_past_what_its_row_can_spare(void **state)
 	fixture__close(arm);
 }
 
+static void reads_an_overwritten_argument_from_its_copy(void **state)
+{
+	const struct site_needs third = { 1U << (SOURCE_ARG0 + 2), .takes_copies = true };
+	struct fixture x86 = fixture__open("code-x86_64.so"),
+		       arm = fixture__open("code-aarch64.so");
+	struct function_sites sites = find_for(x86, "spends_third", third);
+
+	(void)state;
+	assert_true(sites.entry_is_emulated);
+	assert_memory_equal(sites.entry_copies, ((uint8_t[]){ 0, 0, RAX + 1, 0, 0, 0 }),
+			    REGISTER_ARGUMENTS);
+	assert_false(find_for(x86, "copies_half", third).entry_is_emulated);
+	assert_false(find_for(x86, "spends_copy", third).entry_is_emulated);
+
+	sites = find_for(arm, "copies_third", third);
+	assert_true(sites.entry_is_emulated);
+	assert_int_equal(sites.entry_copies[2], 9 + 1);
+	assert_true(find_for(arm, "tests_bits", third).entry_is_emulated);
+	assert_true(find_for(arm, "stores_byte", third).entry_is_emulated);
+	assert_false(find_for(arm, "loads_over_copy", third).entry_is_emulated);
+	assert_false(find_for(arm, "moves_copy", third).entry_is_emulated);
+	assert_false(find_for(arm, "copies_half", third).entry_is_emulated);
+	fixture__close(x86);
+	fixture__close(arm);
+}
+
+static void leaves_a_return_in_place_if_only_failures_take_it(void **state)
+{
+	struct fixture fixture = fixture__open("code-x86_64.so");
+	struct function_sites sites = find_for(
+		fixture, "returns_zero", (struct site_needs){ .success = SUCCESS_IF_NONNULL });
+
+	(void)state;
+	assert_int_equal(sites__count(&sites, RETURN_IN_PLACE), 1);
+	assert_int_equal(sites__single_stepped(&sites), 0);
+	sites = find_for(fixture, "returns_zero",
+			 (struct site_needs){ .success = SUCCESS_IF_ZERO });
+	assert_int_equal(sites__count(&sites, RETURN_MOVED), 1);
+	fixture__close(fixture);
+}
+
 static void moves_a_return_to_taken_branches_only_if_no_call_pays_more(void **state)
 {
 	const struct site_needs needs = { 0 };
-	const int unequal = 5;
 	struct fixture fixture = fixture__open("code-x86_64.so");
 	struct function_sites sites = find_for(fixture, "joined_by_three", needs);
 
 	(void)state;
 	assert_int_equal(sites__count(&sites, RETURN_MOVED), 3);
 	assert_int_equal(sites__single_stepped(&sites), 0);
-	assert_int_equal(sites.returns[0].moved.condition, unequal);
+	assert_int_equal(sites.returns[0].moved.condition, UNEQUAL);
 	sites = find_for(fixture, "joined_by_four", needs);
 	assert_int_equal(sites__single_stepped(&sites), 1);
 	sites = find_for(fixture, "joined_on_failure", needs);
@@ -261,9 +331,12 @@ static struct function_sites follow(struct fixture fixture, const char *function
 	struct label label = fixture__label(fixture, function);
 	struct function_sites sites;
 
-	assert_int_equal(sites__find(fixture.module, label.address, label.size, true, &sites), 0);
+	assert_int_equal(
+		sites__find(fixture.module, label.address, label.size, NEEDS_EVERYTHING, &sites),
+		0);
 	assert_true(sites.has_tail_jump);
-	sites__follow_tail_jumps(fixture.module, label.address, label.size, true, &sites);
+	sites__follow_tail_jumps(fixture.module, label.address, label.size, NEEDS_EVERYTHING,
+				 &sites);
 	return sites;
 }
 
@@ -279,7 +352,7 @@ static void follows_tail_jumps_within_the_file(void **state)
 		{ "code-x86_64.so",
 		  "jumps_twice",
 		  false,
-		  { "conditional_tail_1", "two_returns_1", "two_returns_2", "leaf" } },
+		  { "conditional_tail_return", "two_returns_1", "two_returns_2", "leaf" } },
 		{ "code-x86_64.so", "ping", false, { "ping_1", "pong_1" } },
 		{ "code-x86_64.so", "jumps_by_plt", false, { "jumps_by_plt_1", "exported" } },
 		{ "code-x86_64.so", "jumps_by_got", false, { "exported" } },
@@ -327,7 +400,7 @@ static void probes_the_jumps_that_it_does_not_follow(void **state)
 		  "clears",
 		  "clears_jump",
 		  RETURN_MOVED,
-		  { 8, false, 7, .result_bytes = 8 } },
+		  { .result.source = RDI, .cfa_offset = 8 } },
 		{ "code-x86_64.so", "fails_abroad", "fails_abroad_jump",
 		  .place = RETURN_OUT_OF_SIGHT },
 		{ "code-aarch64.so", "clears", "clears_jump", .place = RETURN_IN_PLACE },
@@ -371,8 +444,9 @@ static void fails_only_outside_code(void **state)
 	struct function_sites sites;
 
 	(void)state;
-	assert_int_equal(sites__find(fixture.module, 16, 1, true, &sites), -EFAULT);
-	assert_int_equal(sites__find(fixture.module, leaf, UINT64_MAX, true, &sites), 0);
+	assert_int_equal(sites__find(fixture.module, 16, 1, NEEDS_EVERYTHING, &sites), -EFAULT);
+	assert_int_equal(sites__find(fixture.module, leaf, UINT64_MAX, NEEDS_EVERYTHING, &sites),
+			 0);
 	assert_string_equal(sites.problem, "it is too large to decode");
 	assert_int_equal(sites.entry, leaf);
 	fixture__close(fixture);
@@ -493,6 +567,8 @@ int main(void)
 		cmocka_unit_test(finds_aarch64_sites),
 		cmocka_unit_test(moves_returns_only_where_the_epilogue_is_understood),
 		cmocka_unit_test(moves_an_entry_only_past_what_its_row_can_spare),
+		cmocka_unit_test(reads_an_overwritten_argument_from_its_copy),
+		cmocka_unit_test(leaves_a_return_in_place_if_only_failures_take_it),
 		cmocka_unit_test(moves_a_return_to_taken_branches_only_if_no_call_pays_more),
 		cmocka_unit_test(moves_a_return_to_each_jump_that_leads_to_it),
 		cmocka_unit_test(follows_tail_jumps_within_the_file),

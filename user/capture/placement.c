@@ -60,7 +60,8 @@ int placement__link(struct placement *placement, const struct tracee *tracee)
 		add(&entries, probe->entry, probe->semaphore);
 		for (size_t j = 0; probe->mode == RETURN_SITES && j < probe->sites.return_count;
 		     j++)
-			add(&return_sites, probe->sites.returns[j].address, 0);
+			if (probe->sites.returns[j].address != probe->entry)
+				add(&return_sites, probe->sites.returns[j].address, 0);
 	}
 	err = attach(&return_sites, tracee, ON_RETURN_SITE, 0);
 	return attach(&entries, tracee, ON_ENTRY, err);

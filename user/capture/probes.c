@@ -20,8 +20,8 @@ struct binding {
 	struct binding *next;
 	struct placement *placement;
 	uint64_t bias;
-	uint64_t *addresses; /* as written to the map */
-	size_t address_count;
+	struct site_key *keys; /* as written to the map */
+	size_t key_count;
 	bool is_mapped;
 };
 
@@ -55,10 +55,10 @@ provider_mask probes__held_back(const struct probes *probes)
 	return probes->held_back;
 }
 
-static bool has_address(const struct binding *binding, uint64_t address)
+static bool has_key(const struct binding *binding, const struct site_key *key)
 {
-	for (size_t i = 0; i < binding->address_count; i++)
-		if (binding->addresses[i] == address)
+	for (size_t i = 0; i < binding->key_count; i++)
+		if (!memcmp(&binding->keys[i], key, sizeof(*key)))
 			return true;
 	return false;
 }
@@ -68,13 +68,10 @@ static void remove_sites(struct probes *probes, struct binding *old, const struc
 {
 	const struct programs *programs = &probes->context->programs;
 
-	for (size_t i = 0; i < old->address_count; i++) {
-		const struct site_key key = { old->addresses[i], (uint32_t)probes->pid, 0 };
-
-		if (!kept || !has_address(kept, key.address))
-			bpf_map_delete_elem(programs->sites, &key);
-	}
-	free(old->addresses);
+	for (size_t i = 0; i < old->key_count; i++)
+		if (!kept || !has_key(kept, &old->keys[i]))
+			bpf_map_delete_elem(programs->sites, &old->keys[i]);
+	free(old->keys);
 	/* Threads keep copies of the sites that they have passed. */
 	__atomic_fetch_add(&programs->control->sites_version, 1, __ATOMIC_SEQ_CST);
 }
@@ -82,11 +79,11 @@ static void remove_sites(struct probes *probes, struct binding *old, const struc
 static int write_site(struct probes *probes, struct binding *binding, uint64_t address,
 		      const struct site *site)
 {
-	const struct site_key key = { address + binding->bias, (uint32_t)probes->pid, 0 };
+	const struct site_key key = { address + binding->bias, (uint32_t)probes->pid,
+				      !!(site->flags & (SITE_MOVED_RETURN | SITE_JUMPS_AWAY)) };
 
-	binding->addresses =
-		array_grow(binding->addresses, binding->address_count, sizeof(*binding->addresses));
-	binding->addresses[binding->address_count++] = key.address;
+	binding->keys = array_grow(binding->keys, binding->key_count, sizeof(key));
+	binding->keys[binding->key_count++] = key;
 	return bpf_map_update_elem(probes->context->programs.sites, &key, site, BPF_ANY);
 }
 
@@ -117,8 +114,8 @@ static int write_sites(struct probes *probes, struct binding *binding, struct tr
 	struct binding old = *binding;
 	int err = 0;
 
-	binding->addresses = NULL;
-	binding->address_count = 0;
+	binding->keys = NULL;
+	binding->key_count = 0;
 	for (size_t i = 0; i < plan->count && !err; i++) {
 		const struct planned_probe *probe = &plan->probes[i];
 		struct site site = probe->site;

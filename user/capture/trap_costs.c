@@ -19,11 +19,9 @@
 #ifdef __aarch64__
 #define EMULATED "b 1f\n1:"
 #define STEPPED "mov x9, x9"
-#define RETURN_IS_EMULATED true
 #else
 #define EMULATED "nop"
 #define STEPPED "mov %rax, %rax"
-#define RETURN_IS_EMULATED false
 #endif
 
 void trap_emulated(void);
@@ -85,12 +83,10 @@ struct trap_costs trap_costs__measure(struct programs *programs, struct linker *
 	return costs;
 }
 
-/* Which way out a call will take is not known, so this is the dearest. */
+/* Which way out a call will take is not known, so this is the dearest of those that succeed. */
 static uint64_t return_ns(const struct trap_costs *costs, const struct function_sites *sites)
 {
-	bool is_emulated = RETURN_IS_EMULATED || !sites__count(sites, RETURN_IN_PLACE);
-
-	return is_emulated ? costs->emulated_ns : costs->stepped_ns;
+	return sites__single_stepped(sites) ? costs->stepped_ns : costs->emulated_ns;
 }
 
 uint16_t trap_costs__estimate(const struct trap_costs *costs, const struct planned_probe *probe)

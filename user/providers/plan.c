@@ -117,18 +117,12 @@ struct survey planner__survey(struct planner *planner, const struct layout *layo
 	return survey;
 }
 
-static bool reads_memory_at_return(const struct probe_row *row)
-{
-	for (size_t i = 0; i < OPERAND_COUNT; i++)
-		if (row->operands[i].load == LOAD_AT_RETURN)
-			return true;
-	return row->reads;
-}
-
 static struct site_needs needs_of(const struct probe_row *row)
 {
-	struct site_needs needs = { .reads_memory_at_entry = row->reads,
-				    .reads_memory = reads_memory_at_return(row) };
+	struct site_needs needs = { .takes_copies = true,
+				    .reads_memory_at_entry = row->reads,
+				    .tolerates = probe_row__tolerates(row),
+				    .success = row->family->success };
 
 	for (size_t i = 0; i < OPERAND_COUNT; i++) {
 		needs.sources |= 1U << row->operands[i].source;
@@ -152,8 +146,7 @@ static void choose_returns(struct planned_probe *probe, struct module *module, u
 	if (row->mode == RETURN_NONE)
 		return;
 	if (sites->has_tail_jump && (row->mode == RETURN_ALL_SITES || !sites->only_jumps))
-		sites__follow_tail_jumps(module, probe->function, size, reads_memory_at_return(row),
-					 sites);
+		sites__follow_tail_jumps(module, probe->function, size, needs_of(row), sites);
 	if (!sites->problem && !sites->has_tail_jump)
 		probe->site.flags |= SITE_SEES_RETURN;
 	probe->misses_results =
@@ -162,6 +155,8 @@ static void choose_returns(struct planned_probe *probe, struct module *module, u
 	if (sites->return_count) {
 		probe->mode = RETURN_SITES;
 		probe->site.flags |= SITE_HAS_RETURNS;
+		if (sites__entry_also_returns(sites))
+			probe->site.flags |= SITE_ALSO_RETURNS;
 	} else {
 		probe->reason =
 			sites->problem ?: "it ends in a jump; the layer below gives the result";
@@ -218,7 +213,7 @@ static void plan_function(struct plan *plan, struct module *module, size_t row, 
 			return;
 		}
 	}
-	if (sites__find_for(module, address, size, needs_of(registry__row(row)), &sites)) {
+	if (sites__find(module, address, size, needs_of(registry__row(row)), &sites)) {
 		cannot_probe(plan, row, address, "its address is not in the file's code");
 		return;
 	}
@@ -226,6 +221,10 @@ static void plan_function(struct plan *plan, struct module *module, size_t row, 
 	probe->sites = sites;
 	probe->site.sp_drop = (uint16_t)sites.entry_sp_drop;
 	probe->site.flags = sites.entry_has_own_frame ? SITE_HAS_OWN_FRAME : 0;
+	for (size_t i = 0; i < REGISTER_ARGUMENTS; i++) {
+		probe->site.copies[i] = sites.entry_copies[i];
+		probe->site.flags |= sites.entry_copies[i] ? SITE_HAS_COPIES : 0;
+	}
 	set_entry(probe, module, sites.entry);
 	choose_returns(probe, module, size);
 }

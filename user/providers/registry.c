@@ -125,6 +125,16 @@ bool probe_row__releases(const struct probe_row *row)
 	       action == ACTION_CLOSE_GROUP || action == ACTION_CARVE;
 }
 
+enum unstored probe_row__tolerates(const struct probe_row *row)
+{
+	if (row->reads)
+		return UNSTORED_NOTHING;
+	for (size_t i = 0; i < OPERAND_COUNT; i++)
+		if (row->operands[i].load == LOAD_AT_RETURN)
+			return UNSTORED_KNOWN;
+	return UNSTORED_ANYTHING;
+}
+
 static unsigned int keyspace_of(const struct probe_family *family)
 {
 	return family->keyspace ? family->keyspace->number : 0;
@@ -145,6 +155,7 @@ static struct row_spec spec_of(const struct probe_row *row, size_t row_index)
 	struct row_spec spec = { .provider = (__u8)registry__provider_of(row_index),
 				 .flags = row->flags,
 				 .layer = row->layer,
+				 .tolerates = (__u8)probe_row__tolerates(row),
 				 .sampling = (__u8)sampling_of(row),
 				 .keyspace = (__u8)keyspace_of(row->family),
 				 .success = (__u8)row->family->success };

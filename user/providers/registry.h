@@ -27,6 +27,8 @@ const struct probe_row *registry__row(size_t index);
 size_t registry__provider_of(size_t row_index);
 void registry__fill_specs(struct settings *settings);
 bool probe_row__releases(const struct probe_row *row);
+/* The most that the function may have yet to store when its return is seen. */
+enum unstored probe_row__tolerates(const struct probe_row *row);
 
 /* Fills all of @op but its stack and doubt. Returns false for a row that does not exist. */
 bool registry__decode(const struct call_record *record, struct operation *op);

@@ -164,7 +164,7 @@ struct interpreter interpreter__inspect(struct module *module)
 	    !read_published(module, found.runtime, &found.version) ||
 	    module__read_pointer(module, address_of(module, CODE_TYPE) + PY_TYPE_DEALLOC,
 				 &destructor) ||
-	    sites__find(module, destructor, 0, false, &sites))
+	    sites__find(module, destructor, 0, NEEDS_EVERYTHING, &sites))
 		return (struct interpreter){ .problem = "is not laid out like a standard build" };
 	found.code_death = sites.entry;
 	found.calls = find_call_probes(module, version->minor);

@@ -21,23 +21,30 @@ enum instruction_kind {
 	INSN_REFUSED_RETURN, /* Linux places no probe on it */
 };
 
+enum store_kind {
+	STORES_NOTHING,
+	STORES_OWN_VARIABLE, /* a global, a thread-local or a place on the stack */
+	STORES_WORD,
+	STORES_ANYTHING,
+};
+
 /* All that an instruction does, if it is of the few kinds that epilogues are made of. */
 struct epilogue_step {
 	bool is_known;
 	bool sp_from_fp; /* the stack pointer becomes the frame pointer, before the addition */
 	int32_t sp_addend;
-	uint32_t sets;	 /* a mask of one other register, or 0 */
-	uint32_t copies; /* the register that it is set from; 0 for any other value */
-	bool narrows;	 /* only the low half is copied */
-	bool zeroes;
-	bool stores; /* to memory */
+	uint32_t sets;	/* a mask of one other register, or 0 */
+	bool has_value; /* which it sets that register to; a stored word always has one */
+	enum store_kind stores;
+	struct formula value, address;
 };
 
 /* All that an instruction does, if an entry probe that can do without `sets` may move past it. */
 struct prologue_step {
 	bool is_known;
-	uint32_t sets;	/* a mask of registers, never the stack or frame pointer or the link */
-	int32_t offset; /* from the stack pointer as the instruction leaves it, for the rest */
+	uint32_t sets;	 /* a mask of registers, never the stack or frame pointer or the link */
+	uint32_t copies; /* the register that it sets that one from, whole; or 0 */
+	int32_t offset;	 /* from the stack pointer as the instruction leaves it, for the rest */
 	uint32_t stored_bytes;
 	bool stores_anywhere;
 	bool saves_frame_record; /* aarch64's pair of frame pointer and return address */
@@ -94,7 +101,7 @@ struct decoder {
 	size_t alignment;
 	uint32_t source_registers[SOURCE_RETURN]; /* masks, by enum operand_source */
 	/* Masks, for a CPU that has epilogue steps. */
-	uint32_t result_register, argument_register, fp_register;
+	uint32_t result_register, argument_register, fp_register, preserved_registers;
 };
 
 #define MAX_CALL_BYTES 8

@@ -6,6 +6,7 @@
 
 #include "util/mem.h"
 
+#define ACCESS_LOADS 0x00c00000
 #define WIDTH 4
 #define REGISTER_COUNT 32
 #define FP 29
@@ -114,6 +115,20 @@ static bool is_emulated(uint32_t word, const struct instruction *insn)
 	       (word & 0x1f000000) == 0x10000000;
 }
 
+/* cmp, cmn and tst, with an immediate or a register; and ccmp and ccmn. */
+static bool sets_only_flags(uint32_t word)
+{
+	return (word & 0x3f80001f) == 0x3100001f || (word & 0x3f00001f) == 0x2b00001f ||
+	       (word & 0x7f80001f) == 0x7200001f || (word & 0x7f00001f) == 0x6a00001f ||
+	       (word & 0x3fe00410) == 0x3a400000;
+}
+
+/* A load or store of one general register that leaves its base alone. */
+static bool is_plain_access(uint32_t word)
+{
+	return (word & 0x3f000000) == 0x39000000 || (word & 0x3f200c00) == 0x38200800;
+}
+
 static struct prologue_step describe_prologue(uint32_t word)
 {
 	const unsigned int to = word & 31, group = (word >> 25) & 15;
@@ -132,11 +147,16 @@ static struct prologue_step describe_prologue(uint32_t word)
 					       .stored_bytes = 1U << (word >> 30) };
 	if ((word & 0xffc003ff) == 0x910003fd) /* add x29, sp, #n */
 		return (struct prologue_step){ true, .offset = immediate, .sets_fp = true };
-	if ((word & 0x3f80001f) == 0x3100001f || (word & 0x3f00001f) == 0x2b00001f) /* cmp, cmn */
+	if (sets_only_flags(word))
 		return (struct prologue_step){ .is_known = true };
-	/* Arithmetic, and a plain load. */
+	if (is_plain_access(word) && !(word & ACCESS_LOADS))
+		return (struct prologue_step){ true, .stores_anywhere = true };
+	if ((word & 0xffe0ffe0) == 0xaa0003e0) /* mov of a whole register */
+		return (struct prologue_step){ to < FP, .sets = 1U << to,
+					       .copies = 1U << ((word >> 16) & 31) };
+	/* Arithmetic, and loads. */
 	return (struct prologue_step){ to < FP && ((group & 14) == 8 || (group & 7) == 5 ||
-						   (word & 0x3fc00000) == 0x39400000),
+						   is_plain_access(word)),
 				       .sets = 1U << to };
 }
 

@@ -15,17 +15,25 @@
 
 /* In the order of their numbers in machine code. */
 static const struct {
-	x86_reg full, half;
+	x86_reg full, half, low_byte;
 	bool disposable; /* neither an argument nor needed to unwind */
 } registers[] = {
-	{ X86_REG_RAX, X86_REG_EAX, true },  { X86_REG_RCX, X86_REG_ECX, false },
-	{ X86_REG_RDX, X86_REG_EDX, false }, { X86_REG_RBX, X86_REG_EBX, true },
-	{ X86_REG_RSP, X86_REG_ESP, false }, { X86_REG_RBP, X86_REG_EBP, false },
-	{ X86_REG_RSI, X86_REG_ESI, false }, { X86_REG_RDI, X86_REG_EDI, false },
-	{ X86_REG_R8, X86_REG_R8D, false },  { X86_REG_R9, X86_REG_R9D, false },
-	{ X86_REG_R10, X86_REG_R10D, true }, { X86_REG_R11, X86_REG_R11D, true },
-	{ X86_REG_R12, X86_REG_R12D, true }, { X86_REG_R13, X86_REG_R13D, true },
-	{ X86_REG_R14, X86_REG_R14D, true }, { X86_REG_R15, X86_REG_R15D, true },
+	{ X86_REG_RAX, X86_REG_EAX, X86_REG_AL, true },
+	{ X86_REG_RCX, X86_REG_ECX, X86_REG_CL, false },
+	{ X86_REG_RDX, X86_REG_EDX, X86_REG_DL, false },
+	{ X86_REG_RBX, X86_REG_EBX, X86_REG_BL, true },
+	{ X86_REG_RSP, X86_REG_ESP, X86_REG_SPL, false },
+	{ X86_REG_RBP, X86_REG_EBP, X86_REG_BPL, false },
+	{ X86_REG_RSI, X86_REG_ESI, X86_REG_SIL, false },
+	{ X86_REG_RDI, X86_REG_EDI, X86_REG_DIL, false },
+	{ X86_REG_R8, X86_REG_R8D, X86_REG_R8B, false },
+	{ X86_REG_R9, X86_REG_R9D, X86_REG_R9B, false },
+	{ X86_REG_R10, X86_REG_R10D, X86_REG_R10B, true },
+	{ X86_REG_R11, X86_REG_R11D, X86_REG_R11B, true },
+	{ X86_REG_R12, X86_REG_R12D, X86_REG_R12B, true },
+	{ X86_REG_R13, X86_REG_R13D, X86_REG_R13B, true },
+	{ X86_REG_R14, X86_REG_R14D, X86_REG_R14B, true },
+	{ X86_REG_R15, X86_REG_R15D, X86_REG_R15B, true },
 };
 
 /* The operand's row in `registers`, or -1. */
@@ -42,6 +50,15 @@ static uint32_t register_mask(const cs_x86_op *operand)
 	int index = register_index(operand);
 
 	return index < 0 ? 0 : 1U << index;
+}
+
+/* Also of a register of which it is only the lowest byte. */
+static uint32_t touched_mask(const cs_x86_op *operand)
+{
+	for (size_t i = 0; operand->type == X86_OP_REG && i < ARRAY_SIZE(registers); i++)
+		if (operand->reg == registers[i].low_byte)
+			return 1U << i;
+	return register_mask(operand);
 }
 
 static bool in_group(const cs_insn *insn, uint8_t group)
@@ -184,19 +201,22 @@ static struct epilogue_step describe_sp_change(const cs_insn *insn)
 }
 
 /* Whether it changes nothing but its first operand and the flags. */
-static bool writes_only_first_operand(unsigned int id)
+static bool writes_only_first_operand(const cs_insn *insn)
 {
 	static const x86_insn simple[] = {
-		X86_INS_MOV,   X86_INS_MOVABS, X86_INS_MOVSX,  X86_INS_MOVSXD,
-		X86_INS_MOVZX, X86_INS_MOVUPS, X86_INS_MOVAPS, X86_INS_LEA,
-		X86_INS_ADD,   X86_INS_SUB,    X86_INS_AND,    X86_INS_OR,
-		X86_INS_XOR,   X86_INS_SHL,    X86_INS_SHR,    X86_INS_SAR,
+		X86_INS_MOV,	X86_INS_MOVABS, X86_INS_MOVSX, X86_INS_MOVSXD, X86_INS_MOVZX,
+		X86_INS_MOVUPS, X86_INS_MOVAPS, X86_INS_LEA,   X86_INS_ADD,    X86_INS_SUB,
+		X86_INS_AND,	X86_INS_OR,	X86_INS_XOR,   X86_INS_SHL,    X86_INS_SHR,
+		X86_INS_SAR,	X86_INS_INC,	X86_INS_DEC,   X86_INS_NEG,    X86_INS_NOT,
+		X86_INS_SBB,	X86_INS_ADC,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(simple); i++)
-		if (id == simple[i])
+		if (insn->id == simple[i])
 			return true;
-	return false;
+	return in_group(insn, X86_GRP_CMOV) ?
+		       !in_group(insn, X86_GRP_FPU) :
+		       !strncmp(insn->mnemonic, "set", 3) && insn->detail->x86.op_count == 1;
 }
 
 /* Whether it changes nothing but the flags or a vector register. */
@@ -217,12 +237,14 @@ static bool spares_general_registers(const cs_insn *insn)
 static struct prologue_step describe_prologue(const cs_insn *insn)
 {
 	const cs_x86_op *to = &insn->detail->x86.operands[0];
-	const uint32_t sets = register_mask(to);
+	const uint32_t sets = touched_mask(to);
+	const bool is_copy = insn->id == X86_INS_MOV && to->size == 8;
 
-	if (!writes_only_first_operand(insn->id) || !(sets || to->type == X86_OP_MEM))
+	if (!writes_only_first_operand(insn) || !(sets || to->type == X86_OP_MEM))
 		return (struct prologue_step){ .is_known = spares_general_registers(insn) };
 	if (sets)
-		return (struct prologue_step){ !(sets & (RSP | RBP)), .sets = sets };
+		return (struct prologue_step){ !(sets & (RSP | RBP)), .sets = sets,
+					       .copies = is_copy ? register_mask(to + 1) : 0 };
 	if (to->mem.base != X86_REG_RSP || to->mem.index != X86_REG_INVALID ||
 	    to->mem.segment != X86_REG_INVALID)
 		return (struct prologue_step){ true, .stores_anywhere = true };
@@ -230,32 +252,99 @@ static struct prologue_step describe_prologue(const cs_insn *insn)
 				       .stored_bytes = to->size };
 }
 
-static struct epilogue_step describe_epilogue(const cs_insn *insn)
+/* The stack pointer is in no formula, since it moves. */
+static bool from_register(x86_reg reg, unsigned int shift, int64_t addend, struct formula *formula)
+{
+	const uint32_t mask = register_mask(&(cs_x86_op){ X86_OP_REG, .reg = reg }) & ~RSP;
+
+	*formula = (struct formula){ (int32_t)addend,
+				     mask ? (uint8_t)__builtin_ctz(mask) : NO_REGISTER,
+				     .shift = (uint8_t)shift };
+	return (mask || reg == X86_REG_INVALID) && addend == formula->addend;
+}
+
+static bool from_operand(const cs_x86_op *operand, struct formula *formula)
+{
+	if (operand->type == X86_OP_IMM)
+		return from_register(X86_REG_INVALID, 0,
+				     operand->size == 4 ? (int32_t)operand->imm : operand->imm,
+				     formula);
+	return operand->type == X86_OP_REG && from_register(operand->reg, 0, 0, formula);
+}
+
+static bool from_address(const cs_insn *insn, const x86_op_mem *memory, struct formula *formula)
+{
+	if (memory->segment != X86_REG_INVALID || insn->detail->x86.addr_size != 8)
+		return false;
+	if (memory->index == X86_REG_INVALID)
+		return from_register(memory->base, 0, memory->disp, formula);
+	return memory->base == X86_REG_INVALID &&
+	       from_register(memory->index, __builtin_ctz(memory->scale), memory->disp, formula);
+}
+
+/* Of the register that is its first operand, whole or the lower half. */
+static bool find_new_value(const cs_insn *insn, struct formula *value)
 {
 	const cs_x86_op *to = &insn->detail->x86.operands[0], *from = to + 1;
-	uint32_t sets = register_mask(to);
+	const bool has_number = insn->detail->x86.op_count == 2 && from->type == X86_OP_IMM;
+	const int64_t number = has_number ? (int32_t)from->imm : 0;
+
+	switch (insn->id) {
+	case X86_INS_MOV:
+		return from_operand(from, value);
+	case X86_INS_LEA:
+		return from_address(insn, &from->mem, value);
+	case X86_INS_XOR:
+		return register_mask(from) == register_mask(to) &&
+		       from_register(X86_REG_INVALID, 0, 0, value);
+	case X86_INS_OR:
+		return number == -1 && from_register(X86_REG_INVALID, 0, -1, value);
+	case X86_INS_ADD:
+		return has_number && from_register(to->reg, 0, number, value);
+	case X86_INS_SUB:
+		return has_number && from_register(to->reg, 0, -number, value);
+	case X86_INS_SHL:
+		return has_number && from_register(to->reg, number & (to->size * 8 - 1), 0, value);
+	default:
+		return false;
+	}
+}
+
+static struct epilogue_step describe_store(const cs_insn *insn)
+{
+	const cs_x86_op *to = &insn->detail->x86.operands[0];
+	struct epilogue_step step = { writes_only_first_operand(insn), .stores = STORES_ANYTHING };
+
+	if (to->mem.base == X86_REG_RIP || to->mem.base == X86_REG_RSP ||
+	    to->mem.segment == X86_REG_FS)
+		step.stores = STORES_OWN_VARIABLE;
+	else if (insn->id == X86_INS_MOV && to->size == 8 && from_operand(to + 1, &step.value) &&
+		 from_address(insn, &to->mem, &step.address))
+		step.stores = STORES_WORD;
+	return step;
+}
+
+static struct epilogue_step describe_epilogue(const cs_insn *insn)
+{
+	const cs_x86_op *to = &insn->detail->x86.operands[0];
+	struct epilogue_step step = { writes_only_first_operand(insn), .sets = touched_mask(to) };
 
 	if (insn->id == X86_INS_LEAVE && insn->size == 1)
 		return (struct epilogue_step){ true, .sp_from_fp = true, .sp_addend = 8,
 					       .sets = RBP };
-	if (sets == RSP && to->reg == X86_REG_RSP)
+	if (step.sets == RSP && to->reg == X86_REG_RSP)
 		return describe_sp_change(insn);
 	if (insn->id == X86_INS_NOP || spares_general_registers(insn))
 		return (struct epilogue_step){ .is_known = true };
 	if (to->type == X86_OP_MEM)
-		return (struct epilogue_step){ writes_only_first_operand(insn->id),
-					       .stores = true };
-	if (!sets || sets == RSP)
+		return describe_store(insn);
+	if (!step.sets || step.sets == RSP)
 		return (struct epilogue_step){ 0 };
 	if (insn->id == X86_INS_POP)
-		return (struct epilogue_step){ true, .sp_addend = 8, .sets = sets };
-	if (insn->id == X86_INS_MOV)
-		return (struct epilogue_step){ true, .sets = sets,
-					       .copies = register_mask(from) & ~RSP,
-					       .narrows = to->size == 4 };
-	return (struct epilogue_step){ writes_only_first_operand(insn->id), .sets = sets,
-				       .zeroes = insn->id == X86_INS_XOR &&
-						 register_mask(from) == sets };
+		return (struct epilogue_step){ true, .sp_addend = 8, .sets = step.sets };
+	step.has_value = register_mask(to) && find_new_value(insn, &step.value);
+	step.value.is_narrow = to->size == 4;
+	return step;
 }
 
 static struct instruction describe(const cs_insn *insn)
@@ -341,4 +430,5 @@ const struct decoder decoder_x86_64 = {
 	.result_register = RAX,
 	.argument_register = RDI,
 	.fp_register = RBP,
+	.preserved_registers = 1U << 3 | RBP | 0xfU << 12,
 };

@@ -3,12 +3,15 @@
  *
  * A probe on a branch also fires when that goes the other way. One that falls through to the return
  * will do, unless it is in a loop, since compilers make the likely way fall through. Branches that
- * are taken to it will do only if no call can pay more for them than for one single step.
+ * are taken to it will do only if no call can pay more for them than for one single step. A return
+ * that only failures take stays where it is, so that a call that succeeds pays nothing for it.
  */
 #include "target/epilogue.h"
 
 #include <stdlib.h>
 
+#include "target/origins.h"
+#include "target/tail_jump.h"
 #include "util/mem.h"
 #include "util/table.h"
 
@@ -17,36 +20,6 @@
 #define MAX_TRAPS 3
 /* The compiler may schedule other work between the comparison and its branch. */
 #define MAX_CANARY_DISTANCE 4
-
-/* Where the values that the return needs are to be found, before some instruction. */
-struct origins {
-	bool cfa_from_fp;
-	int64_t cfa_offset;
-	uint32_t result;
-	uint8_t result_bytes;
-};
-
-/* Moves @origins from after @step to before it. Returns false if it makes one of the values. */
-static bool undo(const struct decoder *decoder, const struct epilogue_step *step,
-		 struct origins *origins)
-{
-	if (origins->cfa_from_fp && step->sets & decoder->fp_register)
-		return false;
-	if (!origins->cfa_from_fp) {
-		origins->cfa_from_fp = step->sp_from_fp;
-		origins->cfa_offset += step->sp_addend;
-	}
-	if (!origins->result_bytes || !(step->sets & origins->result))
-		return true;
-	if (step->zeroes) {
-		origins->result_bytes = 0;
-		return true;
-	}
-	origins->result = step->copies;
-	if (step->narrows)
-		origins->result_bytes = sizeof(uint32_t);
-	return origins->result;
-}
 
 static bool goes_on(const struct instruction *insn)
 {
@@ -104,6 +77,7 @@ static struct table reach_from(const struct function *function, uint64_t start)
 
 struct search {
 	const struct function *function;
+	const struct return_needs *needs;
 	struct origins origins;
 	struct return_site *sites;
 	size_t count;
@@ -116,29 +90,27 @@ static bool add_site(struct search *search, const struct instruction *jump, bool
 {
 	const struct origins *origins = &search->origins;
 	const bool is_branch = jump->kind == INSN_CONDITIONAL_JUMP;
+	const bool is_own_entry = jump->address == search->needs->entry;
+	struct return_site site = { jump->address, RETURN_MOVED, .moved = origins->moved };
 
 	if (!jump->emulated || search->count == MAX_SITES_OF_A_RETURN || origins->cfa_offset < 0 ||
 	    origins->cfa_offset > UINT16_MAX ||
-	    function__may_be_entry(search->function, jump->address))
+	    (!is_own_entry && function__may_be_entry(search->function, jump->address)))
 		return false;
 	for (size_t i = 0; i < search->count; i++)
 		if (search->sites[i].address == jump->address)
 			return false;
-	if (is_branch)
+	/* Every call pays for the entry's trap anyway. */
+	if (is_branch && !is_own_entry) {
 		search->other_ways[search->count] =
 			is_taken ? jump->address + jump->size : jump->target;
-	search->has_taken_branch |= is_branch && is_taken;
-	search->sites[search->count++] = (struct return_site){
-		jump->address,
-		RETURN_MOVED,
-		.moved = { .cfa_offset = (uint16_t)origins->cfa_offset,
-			   .cfa_from_fp = origins->cfa_from_fp,
-			   .result_register = (uint8_t)__builtin_ctz(origins->result),
-			   .result_bytes = origins->result_bytes,
-			   .is_on_branch = is_branch,
-			   /* Each odd condition negates the one before. */
-			   .condition = is_branch ? jump->condition ^ is_taken : 0 },
-	};
+		search->has_taken_branch |= is_taken;
+	}
+	site.moved.cfa_offset = (uint16_t)origins->cfa_offset;
+	site.moved.is_on_branch = is_branch;
+	/* Each odd condition negates the one before. */
+	site.moved.condition = is_branch ? jump->condition ^ is_taken : 0;
+	search->sites[search->count++] = site;
 	return true;
 }
 
@@ -172,25 +144,31 @@ static bool checks_canary(const struct listing *listing, const struct instructio
 }
 
 /* Goes back from the return at @address until no way leads further. */
-static bool cover_every_way(struct search *search, uint64_t address, bool reads_memory)
+static bool cover_every_way(struct search *search, uint64_t address)
 {
 	const struct function *function = search->function;
 	const struct listing *listing;
 	const struct instruction *ret = function__instruction_at(function, address, &listing);
 	const struct instruction *at = ret;
+	struct origins before = search->origins;
 
 	do {
+		search->origins = before;
 		if (at == listing->instructions || ret - at == MAX_STEPS ||
 		    !add_jumps_to(search, at->address))
 			return false;
 		at--;
-	} while (at->epilogue.is_known && !(at->epilogue.stores && reads_memory) &&
-		 undo(function->decoder, &at->epilogue, &search->origins));
+	} while (origins__undo(&before, function->decoder, &at->epilogue) &&
+		 before.moved.unstored <= search->needs->tolerates);
 
 	/* A switch may land anywhere, but no compiler lets one skip the stack protector. */
 	if (function->has_frameless_blind_jump ||
 	    (function->has_blind_jump && !checks_canary(listing, at)))
 		return false;
+	/* Any other callee may yet allocate, free, fail or store what the probe is to read. */
+	if (at->kind == INSN_CALL && origins__outlive_calls(&search->origins, function->decoder) &&
+	    call__only_unlocks(function->module, at))
+		return add_site(search, at, false);
 	if (at->kind != INSN_CONDITIONAL_JUMP)
 		return !goes_on(at) && search->count;
 	if (!add_site(search, at, false))
@@ -201,47 +179,86 @@ static bool cover_every_way(struct search *search, uint64_t address, bool reads_
 	return true;
 }
 
+enum outcome {
+	MAY_BE_EITHER,
+	FAILS,
+	SUCCEEDS
+};
+
+static enum outcome outcome_of(const struct formula *result, enum success_test test)
+{
+	if (result->source != NO_REGISTER ||
+	    (test != SUCCESS_IF_ZERO && test != SUCCESS_IF_NONNULL))
+		return MAY_BE_EITHER;
+	return !result->addend == (test == SUCCESS_IF_ZERO) ? SUCCEEDS : FAILS;
+}
+
+/* Whether the straight code before the return at @address sets a result that means failure. */
+static bool only_fails(const struct function *function, uint64_t address, enum success_test test)
+{
+	const struct listing *listing;
+	const struct instruction *ret = function__instruction_at(function, address, &listing);
+	struct origins origins;
+
+	if (!function->decoder->result_register)
+		return false;
+	origins = origins__at_return(function->decoder);
+	for (const struct instruction *at = ret; origins.moved.result.source != NO_REGISTER; at--)
+		if (at == listing->instructions || ret - at == MAX_STEPS ||
+		    function__branches_into(function, at->address - 1, at->address) ||
+		    !origins__undo(&origins, function->decoder, &at[-1].epilogue))
+			return false;
+	return outcome_of(&origins.moved.result, test) == FAILS;
+}
+
 /* Whether the calls that leave the site at @index by its other way pay little for its probe. */
 static bool is_cheap(const struct search *search, size_t index, uint64_t own_return)
 {
 	const struct function *function = search->function;
+	const struct return_site *site = &search->sites[index];
+	const enum success_test test = search->needs->success;
 	struct table ahead = reach_from(function, search->other_ways[index]);
-	bool is_in_loop = table__get(&ahead, search->sites[index].address),
-	     leaves_elsewhere = false;
+	bool is_in_loop = table__get(&ahead, site->address), leaves_elsewhere = false;
 	size_t traps = 1;
 
 	for (size_t i = 0; i < search->count; i++)
 		traps += table__get(&ahead, search->sites[i].address) != NULL;
 	for (size_t i = 0; i < function->return_count; i++)
 		leaves_elsewhere |= function->returns[i] != own_return &&
-				    table__get(&ahead, function->returns[i]);
+				    table__get(&ahead, function->returns[i]) &&
+				    !only_fails(function, function->returns[i], test);
 	for (size_t i = 0; i < function->tail_jump_count; i++)
 		leaves_elsewhere |= table__get(&ahead, function->tail_jumps[i]) != NULL;
 	table__clear(&ahead, NULL);
+	if (outcome_of(&site->moved.result, test) == SUCCEEDS)
+		leaves_elsewhere = false;
 	return !is_in_loop &&
 	       (!search->has_taken_branch || (traps <= MAX_TRAPS && !leaves_elsewhere));
 }
 
-struct return_site epilogue__in_place(const struct function *function, uint64_t address)
+struct return_site epilogue__in_place(const struct function *function, uint64_t address,
+				      const struct return_needs *needs)
 {
-	return (struct return_site){ address, .is_stepped = !function->decoder->emulates_returns };
+	return (struct return_site){ address, .is_stepped = !function->decoder->emulates_returns,
+				     .only_fails = only_fails(function, address, needs->success) };
 }
 
-size_t epilogue__sites(const struct function *function, uint64_t address, bool reads_memory,
+size_t epilogue__sites(const struct function *function, uint64_t address,
+		       const struct return_needs *needs,
 		       struct return_site sites[MAX_SITES_OF_A_RETURN])
 {
-	const struct decoder *decoder = function->decoder;
-	struct search search = {
-		function,
-		{ false, decoder->frameless_cfa, decoder->result_register, sizeof(uint64_t) },
-		.sites = sites,
-	};
-	bool moves = !decoder->emulates_returns && cover_every_way(&search, address, reads_memory);
+	const struct return_site in_place = epilogue__in_place(function, address, needs);
+	struct search search = { function, needs, .sites = sites };
+	bool moves = in_place.is_stepped && !in_place.only_fails;
 
+	if (moves) {
+		search.origins = origins__at_return(function->decoder);
+		moves = cover_every_way(&search, address);
+	}
 	for (size_t i = 0; moves && i < search.count; i++)
 		moves = !search.other_ways[i] || is_cheap(&search, i, address);
 	if (moves)
 		return search.count;
-	sites[0] = epilogue__in_place(function, address);
+	sites[0] = in_place;
 	return 1;
 }

@@ -7,10 +7,18 @@
 
 #define MAX_SITES_OF_A_RETURN 8
 
-/* @address is one of the returns of @function, which must have no problem. With @reads_memory, the
- * probes must come after all that the function stores. Returns how many sites it has filled in.
+struct return_needs {
+	enum unstored tolerates;
+	enum success_test success;
+	uint64_t entry; /* the row's entry probe, whose trap a return may share; or 0 */
+};
+
+/* @address is one of the returns of @function, which must have no problem. Returns how many sites
+ * it has filled in.
  */
-size_t epilogue__sites(const struct function *function, uint64_t address, bool reads_memory,
+size_t epilogue__sites(const struct function *function, uint64_t address,
+		       const struct return_needs *needs,
 		       struct return_site sites[MAX_SITES_OF_A_RETURN]);
 /* The site on that return itself. */
-struct return_site epilogue__in_place(const struct function *function, uint64_t address);
+struct return_site epilogue__in_place(const struct function *function, uint64_t address,
+				      const struct return_needs *needs);

@@ -28,14 +28,32 @@ static bool is_passed_once(const struct function *function, uint64_t address, ui
 struct prologue {
 	uint32_t sp_drop;
 	bool is_intact, has_own_frame;
-	int64_t frame_record; /* where it has saved one, from the CFA; or 0 */
+	int64_t frame_record;		 /* where it has saved one, from the CFA; or 0 */
+	uint32_t holders[SOURCE_RETURN]; /* masks of the registers that have each source by now */
 };
 
-/* Returns false if a probe after @insn could not recover the frame, the registers in @needed or,
- * with @needs_memory, what the caller had in memory.
- */
-static bool pass(struct prologue *done, const struct instruction *insn, uint32_t needed,
-		 bool needs_memory)
+/* Returns false if a source that is needed is then in no register where the probe would look. */
+static bool follow_sources(struct prologue *done, const struct prologue_step *step,
+			   const struct site_needs *needs)
+{
+	bool are_kept = true;
+
+	for (size_t i = SOURCE_ARG0; i < SOURCE_RETURN; i++) {
+		const bool is_copied = done->holders[i] & step->copies && needs->takes_copies &&
+				       i < SOURCE_ARG0 + REGISTER_ARGUMENTS;
+
+		if (!done->holders[i])
+			continue;
+		done->holders[i] =
+			is_copied ? done->holders[i] | step->sets : done->holders[i] & ~step->sets;
+		are_kept &= done->holders[i] != 0;
+	}
+	return are_kept;
+}
+
+/* Returns false if a probe after @insn could not recover the frame, or what else it needs. */
+static bool pass(struct prologue *done, const struct instruction *insn,
+		 const struct site_needs *needs)
 {
 	const struct prologue_step *step = &insn->prologue;
 	int64_t place;
@@ -45,15 +63,29 @@ static bool pass(struct prologue *done, const struct instruction *insn, uint32_t
 	place = (int64_t)step->offset - done->sp_drop;
 	if (step->saves_frame_record && !done->has_own_frame)
 		done->frame_record = place;
+	if (!follow_sources(done, step, needs))
+		return false;
 	if (insn->skippable)
 		return true;
 	done->has_own_frame |= step->sets_fp;
 	if (step->sets_fp)
 		return place < 0 && place == done->frame_record;
-	if (needs_memory &&
+	if (needs->reads_memory_at_entry &&
 	    (step->stores_anywhere || (step->stored_bytes && place + step->stored_bytes > 0)))
 		return false;
-	return step->is_known && !(step->sets & needed);
+	return step->is_known;
+}
+
+static void note_copies(const struct prologue *done, const struct decoder *decoder,
+			struct function_sites *sites)
+{
+	for (size_t i = 0; i < REGISTER_ARGUMENTS; i++) {
+		const uint32_t holders = done->holders[SOURCE_ARG0 + i];
+
+		sites->entry_copies[i] = holders & decoder->source_registers[SOURCE_ARG0 + i] ?
+						 0 :
+						 (uint8_t)__builtin_ffs((int)holders);
+	}
 }
 
 static void move_entry(const struct function *function, struct site_needs needs,
@@ -62,10 +94,10 @@ static void move_entry(const struct function *function, struct site_needs needs,
 	const struct listing *body = &function->parts[0].listing;
 	bool must_move = body->instructions[0].rewritten;
 	struct prologue done = { .is_intact = true };
-	uint32_t needed = 0;
 
 	for (size_t i = 0; i < SOURCE_RETURN; i++)
-		needed |= needs.sources & 1U << i ? function->decoder->source_registers[i] : 0;
+		done.holders[i] =
+			needs.sources & 1U << i ? function->decoder->source_registers[i] : 0;
 	for (size_t i = 0; i < body->count && i <= MAX_ENTRY_MOVE; i++) {
 		const struct instruction *insn = &body->instructions[i];
 
@@ -79,35 +111,59 @@ static void move_entry(const struct function *function, struct site_needs needs,
 			sites->entry_sp_drop = done.sp_drop;
 			sites->entry_has_own_frame = done.has_own_frame;
 			sites->entry_is_emulated = insn->emulated;
+			note_copies(&done, function->decoder, sites);
 		}
-		if (insn->emulated || !pass(&done, insn, needed, needs.reads_memory_at_entry))
+		if (insn->emulated || !pass(&done, insn, &needs))
 			return;
 	}
+}
+
+static const struct return_site *return_at(const struct function_sites *sites, uint64_t address)
+{
+	for (size_t i = 0; i < sites->return_count; i++)
+		if (sites->returns[i].address == address)
+			return &sites->returns[i];
+	return NULL;
 }
 
 /* Returns false if it does not fit. Functions that overlap may have a return in common. */
 static bool add_return(struct function_sites *sites, struct return_site site)
 {
-	for (size_t i = 0; i < sites->return_count; i++)
-		if (sites->returns[i].address == site.address)
-			return true;
+	if (return_at(sites, site.address))
+		return true;
 	if (sites->return_count == MAX_RETURN_SITES)
 		return false;
 	sites->returns[sites->return_count++] = site;
 	return true;
 }
 
-static bool add_returns(struct function_sites *sites, const struct function *function,
-			bool reads_memory)
+/* A branch may lead to a return either way, but its probe can stand for only one of them. */
+static bool are_free(const struct function_sites *sites, const struct return_site *found,
+		     size_t count)
 {
+	for (size_t i = 0; i < count; i++) {
+		const struct return_site *there = return_at(sites, found[i].address);
+
+		if (there && there->moved.condition != found[i].moved.condition)
+			return false;
+	}
+	return true;
+}
+
+static bool add_returns(struct function_sites *sites, const struct function *function,
+			struct site_needs row)
+{
+	const struct return_needs needs = { row.tolerates, row.success, sites->entry };
+
 	for (size_t i = 0; i < function->return_count; i++) {
 		struct return_site found[MAX_SITES_OF_A_RETURN];
-		size_t count = epilogue__sites(function, function->returns[i], reads_memory, found);
+		size_t count = epilogue__sites(function, function->returns[i], &needs, found);
 		size_t yet_to_come = function->return_count - i - 1;
 
 		/* Seeing every return comes before seeing one cheaply. */
-		if (count > 1 && sites->return_count + count + yet_to_come > MAX_RETURN_SITES) {
-			found[0] = epilogue__in_place(function, function->returns[i]);
+		if (!are_free(sites, found, count) ||
+		    (count > 1 && sites->return_count + count + yet_to_come > MAX_RETURN_SITES)) {
+			found[0] = epilogue__in_place(function, function->returns[i], &needs);
 			count = 1;
 		}
 		for (size_t j = 0; j < count; j++)
@@ -125,15 +181,8 @@ static bool makes_calls(const struct listing *listing)
 	return false;
 }
 
-int sites__find(struct module *module, uint64_t address, uint64_t size, bool reads_memory,
+int sites__find(struct module *module, uint64_t address, uint64_t size, struct site_needs needs,
 		struct function_sites *sites)
-{
-	return sites__find_for(module, address, size,
-			       (struct site_needs){ UINT32_MAX, true, reads_memory }, sites);
-}
-
-int sites__find_for(struct module *module, uint64_t address, uint64_t size, struct site_needs needs,
-		    struct function_sites *sites)
 {
 	struct function function;
 
@@ -148,7 +197,7 @@ int sites__find_for(struct module *module, uint64_t address, uint64_t size, stru
 	if (function.complete)
 		move_entry(&function, needs, sites);
 	if (!function.problem) {
-		add_returns(sites, &function, needs.reads_memory);
+		add_returns(sites, &function, needs);
 		sites->only_jumps =
 			!sites->return_count && !makes_calls(&function.parts[0].listing);
 	}
@@ -170,8 +219,13 @@ size_t sites__single_stepped(const struct function_sites *sites)
 	size_t count = 0;
 
 	for (size_t i = 0; i < sites->return_count; i++)
-		count += sites->returns[i].is_stepped;
+		count += sites->returns[i].is_stepped && !sites->returns[i].only_fails;
 	return count;
+}
+
+bool sites__entry_also_returns(const struct function_sites *sites)
+{
+	return return_at(sites, sites->entry);
 }
 
 /* A function's sites so far, and the functions that its tail jumps have led to. */
@@ -211,8 +265,7 @@ static struct return_site returning_first_argument(const struct decoder *decoder
 		address,
 		RETURN_MOVED,
 		.moved = { .cfa_offset = (uint16_t)decoder->frameless_cfa,
-			   .result_register = (uint8_t)__builtin_ctz(decoder->argument_register),
-			   .result_bytes = sizeof(uint64_t) },
+			   .result.source = (uint8_t)__builtin_ctz(decoder->argument_register) },
 	};
 }
 
@@ -241,7 +294,7 @@ static bool add_tail_jump(struct pursuit *pursuit, const struct function *functi
 }
 
 void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
-			      bool reads_memory, struct function_sites *sites)
+			      struct site_needs needs, struct function_sites *sites)
 {
 	struct pursuit pursuit = { *sites, { address }, 1 };
 	bool is_covered = true;
@@ -251,7 +304,7 @@ void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t 
 
 		function__analyze(&function, module, pursuit.starts[i], i ? 0 : size);
 		is_covered = !function.problem && !function.has_unlisted_tail &&
-			     add_returns(&pursuit.sites, &function, reads_memory);
+			     add_returns(&pursuit.sites, &function, needs);
 		for (size_t j = 0; j < function.tail_jump_count && is_covered; j++)
 			is_covered = add_tail_jump(&pursuit, &function, function.tail_jumps[j]);
 		function__clear(&function);

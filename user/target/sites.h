@@ -26,6 +26,7 @@ struct return_site {
 	enum return_place place;
 	struct moved_return moved;
 	bool is_stepped; /* the kernel must single-step the instruction */
+	bool only_fails; /* no call that succeeds comes here */
 };
 
 struct function_sites {
@@ -36,6 +37,7 @@ struct function_sites {
 	uint32_t entry_sp_drop;
 	bool entry_has_own_frame; /* the frame pointer leads to a record with the caller's */
 	bool entry_is_emulated;
+	uint8_t entry_copies[REGISTER_ARGUMENTS]; /* as in `struct site` */
 
 	/* Those of split-off cold parts included. Empty if there is a problem. */
 	struct return_site returns[MAX_RETURN_SITES];
@@ -48,31 +50,33 @@ struct function_sites {
 	const char *problem;
 };
 
-/* Fails only if @address is not in code. @size may be 0 if the symbol has none. @reads_memory says
- * that the probes on its returns will look at more than the result.
- */
-int sites__find(struct module *module, uint64_t address, uint64_t size, bool reads_memory,
-		struct function_sites *sites);
-
+/* What the probes of a function read. The less that is, the further they can move. */
 struct site_needs {
-	uint32_t sources; /* a bit for each enum operand_source that the entry probe reads */
+	uint32_t sources;  /* a bit for each enum operand_source that the entry probe reads */
+	bool takes_copies; /* it can read an argument from another register */
 	bool reads_memory_at_entry;
-	bool reads_memory; /* at the returns */
+	enum unstored tolerates; /* at the returns */
+	enum success_test success;
 };
 
-/* The same, for an entry probe that can do without some arguments, and so may move further. */
-int sites__find_for(struct module *module, uint64_t address, uint64_t size, struct site_needs needs,
-		    struct function_sites *sites);
+#define NEEDS_EVERYTHING \
+	((struct site_needs){ UINT32_MAX, false, true, UNSTORED_NOTHING, SUCCESS_AT_RETURN })
+
+/* Fails only if @address is not in code. @size may be 0 if the symbol has none. */
+int sites__find(struct module *module, uint64_t address, uint64_t size, struct site_needs needs,
+		struct function_sites *sites);
 
 /* For a function with a tail jump: takes in the returns of the functions in this file that it jumps
  * to, and gives every other jump a site of its own. Clears has_tail_jump if that covers every way
  * out and finds a result; otherwise changes nothing.
  */
 void sites__follow_tail_jumps(struct module *module, uint64_t address, uint64_t size,
-			      bool reads_memory, struct function_sites *sites);
+			      struct site_needs needs, struct function_sites *sites);
 size_t sites__count(const struct function_sites *sites, enum return_place place);
-/* Of its returns. */
+/* Of the returns that a call may take when it succeeds. */
 size_t sites__single_stepped(const struct function_sites *sites);
+/* Whether the entry's trap also stands for a return. */
+bool sites__entry_also_returns(const struct function_sites *sites);
 
 /* The functions among which an IFUNC resolver chooses. Returns how many; 0 if it cannot tell, or if
  * there are too many. A function whose address it loads from memory is not seen.

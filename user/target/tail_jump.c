@@ -11,6 +11,8 @@
 #define MAX_DISPATCH_LENGTH 24 /* instructions */
 
 static const char *const echoing_names[] = { "memset", "memcpy", "memmove" };
+static const char *const unlocking_names[] = { "pthread_mutex_unlock", "pthread_rwlock_unlock",
+					       "pthread_spin_unlock" };
 
 /* The slot that the PLT entry at @address jumps through; 0 if there is no such entry. */
 static uint64_t slot_of_stub(const struct module *module, uint64_t address)
@@ -43,10 +45,10 @@ static uint64_t slot_of_stub(const struct module *module, uint64_t address)
 	return slot;
 }
 
-static bool is_echoing(const char *name)
+static bool is_among(const char *name, const char *const *names, size_t count)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(echoing_names); i++)
-		if (!strcmp(name, echoing_names[i]))
+	for (size_t i = 0; i < count; i++)
+		if (!strcmp(name, names[i]))
 			return true;
 	return false;
 }
@@ -121,8 +123,18 @@ struct destination tail_jump__destination(struct module *module, const struct li
 		return read_table(module, listing, jump);
 	if (slot && (!module__bound_function(module, slot, &bound) || bound.is_variable))
 		return (struct destination){ 0 };
-	if (is_echoing(bound.name) || is_echoing_at(module, bound.address))
+	if (is_among(bound.name, echoing_names, ARRAY_SIZE(echoing_names)) ||
+	    is_echoing_at(module, bound.address))
 		return (struct destination){ .returns_first_argument = true };
 	return (struct destination){ { bound.address },
 				     .count = bound.address && !bound.is_resolver };
+}
+
+bool call__only_unlocks(const struct module *module, const struct instruction *call)
+{
+	const uint64_t slot = call->target ? slot_of_stub(module, call->target) : 0;
+	struct bound_function bound;
+
+	return slot && module__bound_function(module, slot, &bound) && !bound.is_variable &&
+	       is_among(bound.name, unlocking_names, ARRAY_SIZE(unlocking_names));
 }

@@ -1,4 +1,4 @@
-/* Where a tail jump leads, as far as its own file tells. */
+/* Where a tail jump or a last call leads, as far as its own file tells. */
 #pragma once
 
 #include "target/function.h"
@@ -15,3 +15,5 @@ struct destination {
 /* @jump is an instruction of @listing. */
 struct destination tail_jump__destination(struct module *module, const struct listing *listing,
 					  const struct instruction *jump);
+/* Whether the direct @call is to one of the C library's functions that let go of a lock. */
+bool call__only_unlocks(const struct module *module, const struct instruction *call);

@@ -29,12 +29,14 @@ static inline void note_function(void *context, const Elf64_Sym *symbol, const c
 static inline void examine_function(struct module *module, uint64_t address, uint64_t size)
 {
 	uint64_t targets[MAX_IFUNC_TARGETS];
+	const struct site_needs needs = { 1U << SOURCE_ARG0, .takes_copies = true,
+					  .tolerates = size % 3, .success = SUCCESS_IF_ZERO };
 	struct function_sites sites;
 
-	if (sites__find(module, address, size, size % 2, &sites))
+	if (sites__find(module, address, size, needs, &sites))
 		return;
 	if (sites.has_tail_jump)
-		sites__follow_tail_jumps(module, address, size, size % 2, &sites);
+		sites__follow_tail_jumps(module, address, size, needs, &sites);
 	assert(address <= sites.entry);
 	assert(module__has_code(module, sites.entry, 1));
 	for (size_t i = 0; i < sites.return_count; i++)

@@ -4,7 +4,7 @@
 #   host/libabroad.so  a runtime whose error path jumps into another library
 #   host/libbranches.so  on x86_64, a c10 with a return behind each kind of branch
 #   host/native-user[-ALLOCATOR]  uses new, delete and raw mappings; with that allocator linked in
-#   shapes/            one small driver in five shapes, from both compilers at each setting
+#   shapes/            one small driver in seven shapes, from both compilers at each setting
 
 standin: $(SI_OUT)/v2/switcher $(SI_OUT)/host/libabroad.so
 
@@ -43,7 +43,7 @@ $(SI_OUT)/host/native-user-%: $(call si_objects,plain,host/native_user)
 	$(Q)$(CXX) -pthread $< $(NATIVE_USER_$*) -o $@
 
 # shapes/SHAPE_COMPILER_LEVEL_HARDENING.so. Each also has its functions under names of its own.
-SHAPES := $(foreach shape,1 2 3 4 5,$(foreach compiler,gcc clang,$(foreach level,2 3 s, \
+SHAPES := $(foreach shape,1 2 3 4 5 6 7,$(foreach compiler,gcc clang,$(foreach level,2 3 s, \
 	$(foreach hardening,plain hard,$(shape)_$(compiler)_$(level)_$(hardening)))))
 SHAPE_gcc = $(CC)
 SHAPE_clang = $(CLANG) --target=$(ARCH)-linux-gnu -ffreestanding

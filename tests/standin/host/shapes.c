@@ -30,6 +30,19 @@ HELPER int complain(int code)
 	return code + (calls == 1);
 }
 
+#if SHAPE >= 6
+/* No headers are at hand when clang builds for another CPU. Zeroes are an unlocked mutex. */
+int pthread_mutex_lock(void *mutex);
+int pthread_mutex_unlock(void *mutex);
+static uint64_t mutex[8];
+
+HELPER char *carve(uint64_t size, uint64_t flag)
+{
+	last_flag = flag;
+	return size >> 40 ? 0 : (char *)(size << 12);
+}
+#endif
+
 EXPORT int halMemAlloc(void **block, uint64_t size, uint64_t flag)
 {
 #if SHAPE == 1 /* early exits, then a tail jump */
@@ -60,6 +73,33 @@ EXPORT int halMemAlloc(void **block, uint64_t size, uint64_t flag)
 	for (int attempt = 0; size && code && attempt < 3; attempt++)
 		code = take(block, size, flag);
 	return code;
+#elif SHAPE == 6 /* stores what a helper has found, after the last test */
+	char *found;
+
+	if (flag >> 56 == 255)
+		return BAD_MODULE;
+	if (!size)
+		return NO_SIZE;
+	found = carve(size, flag);
+	if (!found)
+		return NO_MEMORY;
+	calls++;
+	*block = found;
+	return 0;
+#elif SHAPE == 7 /* works under a lock, which is the last thing that it lets go of */
+	int code = size ? NO_MEMORY : NO_SIZE;
+	char *found;
+
+	if (flag >> 56 == 255)
+		return BAD_MODULE;
+	pthread_mutex_lock(mutex);
+	found = carve(size, flag);
+	if (found) {
+		*block = found;
+		code = 0;
+	}
+	pthread_mutex_unlock(mutex);
+	return code;
 #else		 /* checks after the work, each of which may end it */
 	int code = flag >> 56 == 255 ? BAD_MODULE : size ? take(block, size, flag) : NO_SIZE;
 
@@ -71,7 +111,14 @@ EXPORT int halMemAlloc(void **block, uint64_t size, uint64_t flag)
 
 EXPORT int halMemFree(void *block)
 {
-#if SHAPE % 2
+#if SHAPE >= 6
+	if ((uintptr_t)block & 4095)
+		return BAD_MODULE;
+	pthread_mutex_lock(mutex);
+	calls++;
+	pthread_mutex_unlock(mutex);
+	return 0;
+#elif SHAPE % 2
 	return (uintptr_t)block >> 12 << 12 == (uintptr_t)block ? 0 : complain(BAD_MODULE);
 #else
 	int code = complain((uintptr_t)block & 4095 ? BAD_MODULE : 0);
