@@ -293,6 +293,7 @@ static void reads_an_overwritten_argument_from_its_copy(void **state)
 
 static void leaves_a_return_in_place_if_only_failures_take_it(void **state)
 {
+	const struct site_needs by_code = { .success = SUCCESS_IF_ZERO };
 	struct fixture fixture = fixture__open("code-x86_64.so");
 	struct function_sites sites = find_for(
 		fixture, "returns_zero", (struct site_needs){ .success = SUCCESS_IF_NONNULL });
@@ -300,9 +301,10 @@ static void leaves_a_return_in_place_if_only_failures_take_it(void **state)
 	(void)state;
 	assert_int_equal(sites__count(&sites, RETURN_IN_PLACE), 1);
 	assert_int_equal(sites__single_stepped(&sites), 0);
-	sites = find_for(fixture, "returns_zero",
-			 (struct site_needs){ .success = SUCCESS_IF_ZERO });
+	sites = find_for(fixture, "returns_zero", by_code);
 	assert_int_equal(sites__count(&sites, RETURN_MOVED), 1);
+	assert_true(find_for(fixture, "fails_either_way", by_code).returns->only_fails);
+	assert_false(find_for(fixture, "fails_one_way", by_code).returns->only_fails);
 	fixture__close(fixture);
 }
 

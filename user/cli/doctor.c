@@ -63,12 +63,18 @@ static void print_return_sites(const struct function_sites *sites)
 
 static void print_single_steps(const struct planned_probe *probe)
 {
-	size_t returns = probe->mode == RETURN_SITES ? sites__single_stepped(&probe->sites) : 0;
+	const char *lead = "; single-stepped on the way out at";
 
 	if (!probe->sites.entry_is_emulated)
 		printf("; the entry is single-stepped");
-	if (returns)
-		printf("; %zu way%s out single-stepped", returns, returns == 1 ? "" : "s");
+	for (size_t i = 0; probe->mode == RETURN_SITES && i < probe->sites.return_count; i++) {
+		const struct return_site *site = &probe->sites.returns[i];
+
+		if (site->is_stepped && !site->only_fails) {
+			printf("%s %+" PRId64, lead, (int64_t)(site->address - probe->function));
+			lead = ",";
+		}
+	}
 }
 
 static void print_probe(const struct planned_probe *probe, bool is_declined)

@@ -81,6 +81,13 @@ struct instruction {
 	struct epilogue_step epilogue;
 };
 
+/* Whether the next instruction may run after it. */
+static inline bool instruction__goes_on(const struct instruction *insn)
+{
+	return insn->kind == INSN_PLAIN || insn->kind == INSN_NOP || insn->kind == INSN_CALL ||
+	       insn->kind == INSN_CONDITIONAL_JUMP;
+}
+
 struct listing {
 	struct instruction *instructions; /* the caller frees it, also on failure */
 	size_t count;

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "target/origins.h"
+#include "target/outcome.h"
 #include "target/tail_jump.h"
 #include "util/mem.h"
 #include "util/table.h"
@@ -20,12 +21,6 @@
 #define MAX_TRAPS 3
 /* The compiler may schedule other work between the comparison and its branch. */
 #define MAX_CANARY_DISTANCE 4
-
-static bool goes_on(const struct instruction *insn)
-{
-	return insn->kind == INSN_PLAIN || insn->kind == INSN_NOP || insn->kind == INSN_CALL ||
-	       insn->kind == INSN_CONDITIONAL_JUMP;
-}
 
 static bool is_loop_head(const struct listing *listing, const struct instruction *insn)
 {
@@ -66,7 +61,7 @@ static struct table reach_from(const struct function *function, uint64_t start)
 				pending = array_grow(pending, count, sizeof(*pending));
 				pending[count++] = at->target;
 			}
-			if (!goes_on(at) || seems_fatal(listing, at))
+			if (!instruction__goes_on(at) || seems_fatal(listing, at))
 				break;
 			address += at->size;
 		}
@@ -170,45 +165,13 @@ static bool cover_every_way(struct search *search, uint64_t address)
 	    call__only_unlocks(function->module, at))
 		return add_site(search, at, false);
 	if (at->kind != INSN_CONDITIONAL_JUMP)
-		return !goes_on(at) && search->count;
+		return !instruction__goes_on(at) && search->count;
 	if (!add_site(search, at, false))
 		return false;
 	/* The stack protector's failure never comes back, whatever code follows its call. */
 	if (checks_canary(listing, at))
 		search->other_ways[search->count - 1] = 0;
 	return true;
-}
-
-enum outcome {
-	MAY_BE_EITHER,
-	FAILS,
-	SUCCEEDS
-};
-
-static enum outcome outcome_of(const struct formula *result, enum success_test test)
-{
-	if (result->source != NO_REGISTER ||
-	    (test != SUCCESS_IF_ZERO && test != SUCCESS_IF_NONNULL))
-		return MAY_BE_EITHER;
-	return !result->addend == (test == SUCCESS_IF_ZERO) ? SUCCEEDS : FAILS;
-}
-
-/* Whether the straight code before the return at @address sets a result that means failure. */
-static bool only_fails(const struct function *function, uint64_t address, enum success_test test)
-{
-	const struct listing *listing;
-	const struct instruction *ret = function__instruction_at(function, address, &listing);
-	struct origins origins;
-
-	if (!function->decoder->result_register)
-		return false;
-	origins = origins__at_return(function->decoder);
-	for (const struct instruction *at = ret; origins.moved.result.source != NO_REGISTER; at--)
-		if (at == listing->instructions || ret - at == MAX_STEPS ||
-		    function__branches_into(function, at->address - 1, at->address) ||
-		    !origins__undo(&origins, function->decoder, &at[-1].epilogue))
-			return false;
-	return outcome_of(&origins.moved.result, test) == FAILS;
 }
 
 /* Whether the calls that leave the site at @index by its other way pay little for its probe. */
@@ -226,11 +189,11 @@ static bool is_cheap(const struct search *search, size_t index, uint64_t own_ret
 	for (size_t i = 0; i < function->return_count; i++)
 		leaves_elsewhere |= function->returns[i] != own_return &&
 				    table__get(&ahead, function->returns[i]) &&
-				    !only_fails(function, function->returns[i], test);
+				    !outcome__always_fails(function, function->returns[i], test);
 	for (size_t i = 0; i < function->tail_jump_count; i++)
 		leaves_elsewhere |= table__get(&ahead, function->tail_jumps[i]) != NULL;
 	table__clear(&ahead, NULL);
-	if (outcome_of(&site->moved.result, test) == SUCCEEDS)
+	if (outcome__of(&site->moved.result, test) == SUCCEEDS)
 		leaves_elsewhere = false;
 	return !is_in_loop &&
 	       (!search->has_taken_branch || (traps <= MAX_TRAPS && !leaves_elsewhere));
@@ -240,7 +203,8 @@ struct return_site epilogue__in_place(const struct function *function, uint64_t 
 				      const struct return_needs *needs)
 {
 	return (struct return_site){ address, .is_stepped = !function->decoder->emulates_returns,
-				     .only_fails = only_fails(function, address, needs->success) };
+				     .only_fails = outcome__always_fails(function, address,
+									 needs->success) };
 }
 
 size_t epilogue__sites(const struct function *function, uint64_t address,
