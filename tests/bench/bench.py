@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
+import exact
 import inference
 import inspecting
 import latency
@@ -16,11 +17,13 @@ import loader
 import overhead
 import python_cost
 import reading
+import shapes
 from child import BenchError
 from verdict import Verdict
 
 SECTIONS: dict[str, Callable[[argparse.Namespace], list[Verdict]]] = {
     "overhead": lambda o: overhead.run(o.rounds, o.pairs, o.depth),
+    "shapes": lambda o: shapes.run(o.rounds, o.depth),
     "latency": lambda o: latency.run(o.rounds),
     "python": lambda o: python_cost.run(o.python, o.rounds, o.pairs, o.depth),
     "report": lambda o: reading.run(o.rounds),
@@ -28,6 +31,7 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], list[Verdict]]] = {
     # A ratio near 1 takes more rounds to rise out of a shared machine's drift.
     "torch": lambda o: inference.pytorch(4 * o.rounds + 1, o.passes),
     "launch": lambda o: launch.run(o.seconds),
+    "exact": lambda o: exact.run(o.rounds),
     "replay": lambda o: loader.speed(o.rounds, 5 * o.pairs),
     "memory": lambda o: loader.memory(o.blocks, o.depth),
     "flood": lambda o: loader.flood(o.seconds, o.depth),

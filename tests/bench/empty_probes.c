@@ -1,24 +1,19 @@
-/* usage: empty-probes BPF_OBJECT DRIVER PID
+/* usage: empty-probes BPF_OBJECT PID
  *
- * Places the probes that the tracer would on the driver's alloc and free, at the same addresses
- * and through the same kind of link, with a program that does nothing. They last until stdin ends.
+ * Places the Ascend probes that the tracer would, at the same addresses and through the same kind
+ * of link, with a program that does nothing. They last until stdin ends.
  */
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "capture/kernel.h"
 #include "capture/links.h"
+#include "providers/plan.h"
 #include "target/module.h"
-#include "target/sites.h"
 #include "util/mem.h"
-
-static const char *const names[] = { "halMemAllocInner", "halMemFreeInner" };
-
-#define MAX_OFFSETS (ARRAY_SIZE(names) * (1 + MAX_RETURN_SITES))
 
 static void check(int err, const char *action)
 {
@@ -41,73 +36,82 @@ static int load_program(const char *path, bool for_multi)
 	return bpf_program__fd(program);
 }
 
-static struct module *open_driver(const char *path)
+struct offsets {
+	uint64_t *items;
+	size_t count;
+};
+
+static void add_offset(struct offsets *offsets, const struct module *module, uint64_t address)
+{
+	uint64_t offset;
+
+	check(module__code_offset(module, address, &offset), "locate a probe");
+	offsets->items = array_grow(offsets->items, offsets->count, sizeof(offset));
+	offsets->items[offsets->count++] = offset;
+}
+
+static struct offsets find_offsets(struct planner *planner, struct locator locator)
+{
+	struct plan plan = planner__plan(planner, locator,
+					 (size_t)__builtin_ctz(provider_bit(&ascend_provider)));
+	struct offsets offsets = { 0 };
+
+	for (const struct planned_probe *probe = plan.probes; probe < plan.probes + plan.count;
+	     probe++) {
+		if (probe->skipped)
+			continue;
+		add_offset(&offsets, locator.mapping->module, probe->entry);
+		for (size_t i = 0; probe->mode == RETURN_SITES && i < probe->sites.return_count;
+		     i++)
+			if (probe->sites.returns[i].address != probe->entry)
+				add_offset(&offsets, locator.mapping->module,
+					   probe->sites.returns[i].address);
+	}
+	plan__clear(&plan);
+	return offsets;
+}
+
+static void place_probes(struct links *links, struct anchor *anchor, int program_fd)
 {
 	static const char *const no_debug_dirs[] = { NULL };
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct module *driver;
+	struct planner *planner = planner__new((struct provider_choice){ .automatic = true });
+	struct layout_reading reading;
+	const struct mapping *mapping;
+	struct layout layout = { 0 };
+	size_t cursor = 0, placed = 0;
 
-	check(fd < 0 ? -errno : 0, "open the driver");
-	check(module_set__open(module_set__new(no_debug_dirs), fd, path, -1, &driver),
-	      "read the driver");
-	return driver;
-}
+	check(layout_reading__take(anchor->tid, &reading), "read the process");
+	layout__update(&layout, &reading, 0, module_set__new(no_debug_dirs), anchor->tid);
+	while ((mapping = layout__next_module(&layout, &cursor))) {
+		struct offsets offsets =
+			find_offsets(planner, (struct locator){ anchor->tid, .mapping = mapping });
+		struct link_request request = { .module = mapping->module,
+						.program_fd = program_fd,
+						.offsets = offsets.items,
+						.count = offsets.count };
 
-static void add_offset(struct module *driver, uint64_t address, uint64_t *offsets, size_t *count)
-{
-	check(module__code_offset(driver, address, &offsets[(*count)++]), "locate a probe");
-}
-
-/* Returns how many. */
-static size_t find_offsets(struct module *driver, uint64_t offsets[MAX_OFFSETS])
-{
-	size_t count, found = 0, offset_count = 0;
-	const struct module_symbol *symbols =
-		module__find_symbols(driver, symbol_query__new(names, ARRAY_SIZE(names)), &count);
-
-	for (size_t i = 0; i < count && found < ARRAY_SIZE(names); i++) {
-		/* The allocation gives its block through a pointer. */
-		bool reads_memory = symbols[i].name_index == 0;
-		struct function_sites sites;
-
-		if (symbols[i].kind != SYMBOL_FUNCTION)
-			continue;
-		check(sites__find(driver, symbols[i].address, symbols[i].size, reads_memory,
-				  &sites),
-		      "decode a function");
-		if (sites.has_tail_jump)
-			sites__follow_tail_jumps(driver, symbols[i].address, symbols[i].size,
-						 reads_memory, &sites);
-		add_offset(driver, sites.entry, offsets, &offset_count);
-		for (size_t j = 0; j < sites.return_count; j++)
-			add_offset(driver, sites.returns[j].address, offsets, &offset_count);
-		found++;
+		if (offsets.count)
+			check(links__attach(links, anchor, &request), "place the probes");
+		placed += offsets.count;
+		free(offsets.items);
 	}
-	check(found == ARRAY_SIZE(names) ? 0 : -ENOENT, "find the driver's functions");
-	return offset_count;
+	check(placed ? 0 : -ENOENT, "find the driver's functions");
 }
 
 int main(int argc, char **argv)
 {
-	uint64_t offsets[MAX_OFFSETS];
-	struct link_request request = { .offsets = offsets };
 	struct kernel_features kernel;
 	struct anchor anchor = { .kernel = &kernel };
 	struct links links = { 0 };
-	struct module *driver;
 
-	if (argc != 4) {
-		fprintf(stderr, "usage: %s BPF_OBJECT DRIVER PID\n", argv[0]);
+	if (argc != 3) {
+		fprintf(stderr, "usage: %s BPF_OBJECT PID\n", argv[0]);
 		return 2;
 	}
 	kernel__probe(&kernel);
 	check(linker__new(&anchor.linker), "start the keeper");
-	driver = open_driver(argv[2]);
-	request.count = find_offsets(driver, offsets);
-	request.program_fd = load_program(argv[1], kernel.multi_uprobe);
-	request.module = driver;
-	anchor.pid = anchor.tid = (pid_t)strtol(argv[3], NULL, 10);
-	check(links__attach(&links, &anchor, &request), "place the probes");
+	anchor.pid = anchor.tid = (pid_t)strtol(argv[2], NULL, 10);
+	place_probes(&links, &anchor, load_program(argv[1], kernel.multi_uprobe));
 
 	puts("ready");
 	fflush(stdout);

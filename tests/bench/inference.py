@@ -106,11 +106,19 @@ def judge_stacks(records: list[dict]) -> Verdict:
     return Verdict("tensors with both stacks", figure, "all", 0 < count == len(tensors))
 
 
+def memray_paths() -> list[Path]:
+    """The workloads' optional argument."""
+    paths = [path.parent for path in CACHE.glob("memray/lib/*/site-packages/memray")]
+    if not paths:
+        print("  *** memray NOT MEASURED: `make bench` needs micromamba to install it ***")
+    return paths
+
+
 def pytorch(rounds: int, passes: int) -> list[Verdict]:
     print("PyTorch's TransformerEncoder: 6 layers, width 512, 16 tokens, one thread")
     print(f"(medians of {rounds} interleaved rounds of {passes} passes)\n")
     records: list[dict] = []
-    memray = [path.parent for path in CACHE.glob("memray/lib/*/site-packages/memray")]
+    memray = memray_paths()
     with start_ready(real_program("python"), HERE / "torch_workload.py", *memray) as workload:
 
         def infer(watcher: str) -> float:
@@ -123,8 +131,6 @@ def pytorch(rounds: int, passes: int) -> list[Verdict]:
         }
         if memray:
             runs["memray --native"] = partial(infer, "memray")
-        else:
-            print("  *** memray NOT MEASURED: `make bench` needs micromamba to install it ***")
         results = interleave(runs, rounds)
     print_rows(results, "ms a pass")
     print("  What the others spend on their results afterwards is left out.")

@@ -1,12 +1,14 @@
 """A host thread that does little but launch small operators, as an accelerator server's does.
 
 Given a number of steps, it answers with their CPU time and then the time of each, in nanoseconds.
+A second word names a profiler to run them under.
 """
 
 import sys
 import time
 
 import torch
+from torch_workload import watcher
 
 LEAK_EVERY = 20
 LEAK_BYTES = 65536
@@ -30,9 +32,10 @@ def main() -> None:
     step(1)
     print("ready", flush=True)
     done = 0
-    for line in sys.stdin:
+    for count, *name in map(str.split, sys.stdin):
         started = time.thread_time_ns()
-        times = [step(done + number) for number in range(int(line))]
+        with watcher("".join(name)):
+            times = [step(done + number) for number in range(int(count))]
         done += len(times)
         print(time.thread_time_ns() - started, *times, flush=True)
 

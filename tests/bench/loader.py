@@ -1,15 +1,17 @@
 """The loader's speed, its memory, and whether it keeps up with a target that never rests."""
 
 import json
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 
 from child import BUILD, TRACER, Child, start, start_ready
 from verdict import Verdict
-from watchers import WORKLOAD
+from watchers import EXACT, WORKLOAD
 
 REPLAY = BUILD / "bench/replay"
 MIB = 1 << 20
@@ -117,12 +119,17 @@ def memory(blocks: int, depth: int) -> list[Verdict]:
 
 
 def flood(seconds: int, depth: int) -> list[Verdict]:
-    print(f"Two threads allocating flat out for {seconds} s, traced into a pipe")
-    with start_ready(WORKLOAD, depth) as workload, streaming(workload) as (_, outcome):
-        (pairs,) = workload.ask(f"flood {seconds}")
+    print(f"Four threads allocating flat out for {seconds} s, traced into a .gz file")
+    with start_ready(WORKLOAD, depth) as workload, tempfile.TemporaryDirectory() as directory:
+        trace = Path(directory, "trace.jsonl.gz")
+        with start(TRACER, "-p", workload.pid, "-o", trace, *EXACT) as tracer:
+            tracer.await_text("tracing")
+            (pairs,) = workload.ask(f"flood {seconds}")
+            tracer.interrupt()
+        with start("gzip", "-dc", trace) as reader:
+            summary = json.loads(reader.last_line())
     print(f"({pairs:,} pairs, {2 * pairs // seconds:,} events a second)")
-    lost = outcome.summary["lost"]
-    pools = outcome.summary["pools"]
+    lost, pools = summary["lost"], summary["pools"]
     freed = sum(pool["blocks"] - pool["live_blocks"] - pool["unknown_blocks"] for pool in pools)
     return [
         Verdict("records counted as lost", f"{lost:,}", "0", lost == 0),

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -31,19 +31,21 @@ from watchers import (
 MAX_RATIO_TO_EMPTY = 1.4
 MAX_RATIO_TO_PEER = 0.65
 MAX_RATIO_HARDENED = 1.15
+MAX_RATIO_ACL = 2.5
 BURSTS_A_ROUND = 10
 # Over two of the tracer's ticks, so that one case's reader is done before the next case starts.
 QUIET_S = 0.06
 
 EMPTY, MEMSCOPE, BPFTRACE, MEMLEAK = "empty probes", "memscope-bpf", "bpftrace", "BCC's memleak"
 HARDENED, SAMPLED = "  -fcf-protection", "  --sample-bytes 512K"
+ACL, EMPTY_ACL = "  ACL to driver", "  on every layer"
 # Name: the stand-in libraries, the workload's arguments and the tracer's.
 OUR_CASES: dict[str, tuple[str, list[str], list[str]]] = {
     MEMSCOPE: ("v2", [], []),
     HARDENED: ("hardened", [], []),
     "  memo always misses": ("v2", ["shifting"], []),
     SAMPLED: ("v2", [], ["--sample-bytes", "512K"]),
-    "  ACL to driver": ("v2", ["acl"], []),
+    ACL: ("v2", ["acl"], []),
     "  ACL, stack protector": ("hardened", ["acl"], []),
 }
 
@@ -79,13 +81,14 @@ def start_cases(stack: ExitStack, pairs: int, depth: int) -> dict[str, Case]:
         return Case(stack.enter_context(start_ready(WORKLOAD, depth, *words, env=env)), pairs)
 
     cases = {"untraced": case_on(copy_of("v2"))}
-    case = cases[EMPTY] = case_on(driver := copy_of("v2"))
-    stack.enter_context(empty_probes(case.workload, driver))
+    for name, words in (EMPTY, []), (EMPTY_ACL, ["acl"]):
+        case = cases[name] = case_on(copy_of("v2"), *words)
+        stack.enter_context(empty_probes(case.workload))
     for name, (libraries, words, options) in OUR_CASES.items():
         case = cases[name] = case_on(copy_of(libraries), *words)
         case.stream = stack.enter_context(memscope(case.workload, *options))
     case = cases[BPFTRACE] = case_on(driver := copy_of("v2"))
-    case.stream = stack.enter_context(bpftrace(case.workload, driver, BURSTS_A_ROUND * pairs))
+    case.stream = stack.enter_context(bpftrace(case.workload, [driver], BURSTS_A_ROUND * pairs))
     try:
         memleak.prepare(driver := copy_of("v2"))
     except BenchError as error:
@@ -129,9 +132,13 @@ def against_peer(peer: str, samples: dict[str, list[Sample]]) -> Verdict:
     """No program behind the probes can cost less than the probes do when they are empty."""
     verdict = at_most(f"against {peer}", ratio(samples[MEMSCOPE], samples[peer]), MAX_RATIO_TO_PEER)
     floor = ratio(samples[EMPTY], samples[peer])
-    if floor <= MAX_RATIO_TO_PEER:
-        return verdict
-    return replace(verdict, limit=f"the empty probes cost {floor:.2f}")
+    return verdict.limited_by("the empty probes", floor, MAX_RATIO_TO_PEER)
+
+
+def through_acl(samples: dict[str, list[Sample]]) -> Verdict:
+    figure, floor = (ratio(samples[name], samples[EMPTY]) for name in (ACL, EMPTY_ACL))
+    verdict = at_most("through ACL, against empty probes", figure, MAX_RATIO_ACL)
+    return verdict.limited_by("empty probes on its layers", floor, MAX_RATIO_ACL)
 
 
 def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
@@ -156,6 +163,7 @@ def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:
         at_most(
             "-fcf-protection against plain", ratio(samples[HARDENED], ours), MAX_RATIO_HARDENED
         ),
+        through_acl(samples),
         Verdict("events lost", f"{missing:,}", "0", missing == 0),
         Verdict("frames in a stack", str(frames), str(depth), frames == depth),
     ]

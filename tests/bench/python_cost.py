@@ -36,7 +36,7 @@ def traced(options: list[str], kind: str, workload: Child, count: int) -> tuple[
 
 
 def under_empty_probes(workload: Child, pairs: int) -> Sample:
-    with empty_probes(workload, DRIVER):
+    with empty_probes(workload):
         return measure(workload, pairs)
 
 

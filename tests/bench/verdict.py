@@ -1,6 +1,6 @@
 """A measured figure beside its target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,9 @@ class Verdict:
     @property
     def fails(self) -> bool:
         return not self.is_met and not self.limit
+
+    def limited_by(self, cause: str, floor: float, target: float) -> "Verdict":
+        return replace(self, limit=f"{cause} cost {floor:.2f}") if floor > target else self
 
     def __str__(self) -> str:
         outcome = "met" if self.is_met else "MISSED"

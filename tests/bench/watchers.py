@@ -100,17 +100,17 @@ class BpftraceStream(Stream):
 
 
 @contextmanager
-def empty_probes(workload: Child, driver: Path) -> Iterator[None]:
+def empty_probes(workload: Child) -> Iterator[None]:
     bench = BUILD / "bench"
-    with start_ready(bench / "empty-probes", bench / "empty.bpf.o", driver, workload.pid):
+    with start_ready(bench / "empty-probes", bench / "empty.bpf.o", workload.pid):
         yield
 
 
 @contextmanager
 def tracing(
-    pid: int, trace: Path, *options: str, budget: tuple[str, ...] = EXACT
+    pid: int, trace: Path, *options: str, budget: tuple[str, ...] = EXACT, program: Path = TRACER
 ) -> Iterator[Child]:
-    with start(TRACER, "-p", pid, "-o", trace, *budget, *options) as tracer:
+    with start(program, "-p", pid, "-o", trace, *budget, *options) as tracer:
         tracer.await_text('"header"', trace)
         yield tracer
         tracer.interrupt()
@@ -126,9 +126,15 @@ def memscope(workload: Child, *options: str) -> Iterator[Stream]:
 
 
 @contextmanager
-def bpftrace(workload: Child, driver: Path, pairs: int) -> Iterator[Stream]:
+def bpftrace(
+    workload: Child, drivers: list[Path], pairs: int, suffix: str = "Inner"
+) -> Iterator[Stream]:
     """Each CPU's buffer holds `pairs`, so that it need lose nothing."""
-    script = Path(__file__).with_name("same_job.bt").read_text().replace("DRIVER", f'"{driver}"')
+    script = re.sub(
+        r"(\w+):DRIVER:(\w+)Inner",
+        lambda probe: ",".join(f'{probe[1]}:"{path}":{probe[2]}{suffix}' for path in drivers),
+        Path(__file__).with_name("same_job.bt").read_text(),
+    )
     # Without its cache, bpftrace would read the symbol tables again for every event.
     env = {BPFTRACE_READY: "1", "BPFTRACE_CACHE_USER_SYMBOLS": "1"}
     pages = pairs * BPFTRACE_BYTES_PER_PAIR // mmap.PAGESIZE

@@ -9,10 +9,13 @@
  *
  *   N         allocates and frees N times, and prints the wall and CPU nanoseconds taken
  *   hold N    allocates N blocks and keeps them, and prints the same
- *   flood N   makes pairs on two threads for N seconds, and prints how many
+ *   flood N   makes pairs on four threads for N seconds, and prints how many
+ *   use FILE  calls that driver from now on, and prints 0
  */
+#include <dlfcn.h>
 #include <execinfo.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -28,7 +31,7 @@
 /* halMemAlloc and halMemAllocInner. */
 #define DRIVER_FRAMES 2
 #define MAX_DEPTH 128
-#define FLOOD_THREADS 2
+#define FLOOD_THREADS 4
 /* The stand-in has room for 65,536 blocks of each power of two from 4 KiB to 16 MiB. */
 #define SIZE_CLASSES 13
 #define SHIFT 16UL
@@ -41,6 +44,8 @@ static int layer_count;
 static bool through_acl, is_shifting;
 static atomic_bool is_flooding;
 static atomic_uint_fast64_t flooded_pairs;
+static typeof(halMemAlloc) *allocate = halMemAlloc;
+static typeof(halMemFree) *release = halMemFree;
 static _Thread_local void (*bottom)(void);
 
 /* Inlined, so that it adds no frame. */
@@ -50,7 +55,7 @@ static inline __attribute__((always_inline)) void make_pair(uint64_t number)
 	void *block;
 
 	if (through_acl ? aclrtMalloc(&block, size, POLICY_NORMAL_ONLY) || aclrtFree(block) :
-			  halMemAlloc(&block, size, FLAG) || halMemFree(block))
+			  allocate(&block, size, FLAG) || release(block))
 		abort();
 }
 
@@ -111,15 +116,30 @@ static void flood(unsigned int seconds)
 	printf("%" PRIuFAST64 "\n", atomic_exchange(&flooded_pairs, 0));
 }
 
+static void use(char *path)
+{
+	void *driver = dlopen(strsep(&path, "\n"), RTLD_NOW);
+
+	if (!driver)
+		abort();
+	*(void **)&allocate = dlsym(driver, "halMemAlloc");
+	*(void **)&release = dlsym(driver, "halMemFree");
+	puts("0");
+}
+
 STANDIN_FRAME static void serve(void)
 {
-	char line[64];
+	char line[PATH_MAX];
 
 	puts("ready");
 	while (!fflush(stdout) && fgets(line, sizeof(line), stdin)) {
 		uint64_t count = strtoull(line + strcspn(line, "0123456789"), NULL, 10);
 		uint64_t cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID), wall = now_ns();
 
+		if (!strncmp(line, "use ", 4)) {
+			use(line + 4);
+			continue;
+		}
 		if (strstr(line, "flood")) {
 			flood((unsigned int)count);
 			continue;
