@@ -22,11 +22,16 @@ def steady_figures(inspection):
 
 
 class Churn(HolderCase):
-    def check(self, minor, count):
+    def churning(self, minor):
+        """The target, and its inspection from before it began."""
         target = self.start(python(minor), "-S", TARGETS / "churn.py")
         calm = inspect(target.pid)
         os.setpriority(os.PRIO_PROCESS, target.pid, 5)
         self.assertEqual(target.ask(), "churning")
+        return target, calm
+
+    def check(self, minor, count):
+        target, calm = self.churning(minor)
         for _ in range(count):
             inspection = inspect(target.pid)
             self.assertEqual(inspection["declined"], {})
@@ -43,6 +48,13 @@ class Churn(HolderCase):
 
     def test_a_thousand_inspections(self):
         self.check(12, 1000)
+
+    def test_a_busy_caches_members_are_not_given_to_native_code(self):
+        """To 3.10, its instances and their lists come back to the same addresses in new pairs."""
+        target, calm = self.churning(10)
+        limit = bytes_under(calm, "<native>") + IN_FLIGHT_BYTES // 2
+        over = [bytes_under(inspect(target.pid), "<native>") > limit for _ in range(100)]
+        self.assertLessEqual(sum(over), 2)
 
     def test_every_version(self):
         for minor in MINORS:

@@ -133,7 +133,7 @@ static void finish_python(struct inspector *inspector)
 {
 	python_walk__revise(inspector->walk);
 	unreached__walk(&inspector->unreached);
-	python_walk__confirm(inspector->walk);
+	python_walk__confirm(inspector->walk, inspector->unreached.native);
 	inspector->inspection->python_blocks = inspector->heap->blocks;
 	inspector->inspection->python_block_count = inspector->heap->block_count;
 	inspector->heap->blocks = NULL;

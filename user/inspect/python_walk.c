@@ -46,6 +46,7 @@ void python_walk__free(struct python_walk *walk)
 		free(walk->waiting[i].items);
 	address_set__clear(&walk->seen);
 	address_set__clear(&walk->dropped);
+	address_set__clear(&walk->claimed);
 	free(walk->nodes);
 	free(walk);
 }
@@ -179,6 +180,8 @@ static void visit_edge(struct glance *glance, struct edge edge)
 	visit->edge_count++;
 	if (is_seen && visit->is_first)
 		return;
+	if (visit->node < walk->unheld)
+		address_set__add(&walk->claimed, edge.target);
 	by_name = walk->heap->paths->steps[edge.step]->urgency;
 	if (by_name > edge.urgency)
 		edge.urgency = (uint8_t)by_name;
@@ -373,6 +376,13 @@ static void look_again(struct python_walk *walk, uint32_t node, bool may_add)
 	memory__relax(walk->heap->memory);
 }
 
+static bool is_in_busy_container(const struct python_walk *walk, uint32_t node)
+{
+	const struct node *at = &walk->nodes[node];
+
+	return at->step == MEMBER_STEP && walk->nodes[at->parent].has_changed;
+}
+
 /* Looks again at the nodes that have changed, and at all from @first on. Returns the first new one.
  */
 static uint32_t look_from(struct python_walk *walk, uint32_t first, bool may_add)
@@ -381,7 +391,8 @@ static uint32_t look_from(struct python_walk *walk, uint32_t first, bool may_add
 
 	memory__forget(walk->heap->memory);
 	for (uint32_t node = 1; node < count; node++)
-		if (node >= first || walk->nodes[node].has_changed)
+		if (node >= first || walk->nodes[node].has_changed ||
+		    (walk->unheld && is_in_busy_container(walk, node)))
 			look_again(walk, node, may_add);
 	python_walk__settle(walk, TAKE_LAST);
 	return count;
@@ -394,7 +405,12 @@ void python_walk__revise(struct python_walk *walk)
 	walk->confirmed = look_from(walk, look_from(walk, 1, true), true);
 }
 
-void python_walk__confirm(struct python_walk *walk)
+void python_walk__confirm(struct python_walk *walk, uint32_t unheld)
 {
+	walk->unheld = unheld;
 	look_from(walk, walk->confirmed, false);
+	/* A holder that was found late may have been read as its predecessor at that address. */
+	for (uint32_t at = walk->nodes[unheld].first_child; at; at = walk->nodes[at].sibling)
+		if (address_set__has(&walk->claimed, walk->nodes[at].address))
+			drop(walk, at);
 }

@@ -45,6 +45,8 @@ struct python_walk {
 	uint32_t confirmed; /* the nodes before this have had a second look */
 	struct address_set seen;
 	struct address_set dropped; /* where objects come and go */
+	uint32_t unheld;	    /* for the last look: the first node that has no path */
+	struct address_set claimed; /* what the nodes before that one then refer to */
 	struct waiting_edges waiting[TAKE_LAST + 1];
 	char standard_library[PATH_MAX];
 	unsigned int pauses;
@@ -67,8 +69,10 @@ void python_walk__offer(struct python_walk *walk, uint32_t parent, struct edge e
 void python_walk__settle(struct python_walk *walk, enum urgency least);
 /* The second look. */
 void python_walk__revise(struct python_walk *walk);
-/* The last, at what has been added since. It only drops. */
-void python_walk__confirm(struct python_walk *walk);
+/* The last, at what has been added since. It only drops, also the children of @unheld that prove
+ * to have a holder.
+ */
+void python_walk__confirm(struct python_walk *walk, uint32_t unheld);
 
 /* python_roots.c: walks from the modules and the threads. False if it finds no modules. */
 bool python_walk__from_roots(struct python_walk *walk);

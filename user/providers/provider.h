@@ -59,7 +59,7 @@ struct probe_row {
 	const char *beside;	/* and out of one that does not define this */
 	uint8_t flags;		/* enum row_flag; those that follow from the action are added */
 	enum sampling sampling; /* if its keyspace is sampled at all */
-	uint8_t variant;	/* for `feed`, to tell apart the rows that share it */
+	uint8_t variant;	/* for `take`, to tell apart the rows that share it */
 	const struct read_spec *reads; /* ended by one of size 0; may be NULL */
 	/* For a call that is not exactly one operation: it applies them itself. May be NULL. */
 	void (*take)(struct call_reader *reader, const struct call *call, struct operation *op);
