@@ -15,7 +15,7 @@ BENCH_EMPTY := $(BENCH_OUT)/empty-probes $(BENCH_OUT)/empty.bpf.o
 BENCH_RELEASED := $(BENCH_OUT)/released/build/memscope-bpf
 BENCH_V2 = $(SI_V2_LIBRARIES) $(SI_OUT)/v2/libruntime_v100.so
 
-bench-needs-overhead = $(TRACER) $(BENCH_OUT)/workload $(BENCH_EMPTY) \
+bench-needs-overhead = $(TRACER) $(BENCH_RELEASED) $(BENCH_OUT)/workload $(BENCH_EMPTY) \
 	$(subst /v2/,/hardened/,$(BENCH_V2))
 bench-needs-shapes = $(TRACER) $(BENCH_OUT)/workload $(BENCH_EMPTY) $(SHAPES:%=$(SI_OUT)/shapes/%.so)
 bench-needs-latency = $(TRACER) $(BENCH_OUT)/tree $(BENCH_V2) bench-real-environment
@@ -24,7 +24,7 @@ bench-needs-report = $(TRACER)
 bench-needs-llama = $(TRACER) bench-real-environment
 bench-needs-torch = $(TRACER) bench-real-environment bench-memray
 bench-needs-launch = $(TRACER) bench-real-environment
-bench-needs-exact = $(TRACER) $(BENCH_RELEASED) bench-real-environment bench-memray
+bench-needs-exact = $(TRACER) $(BENCH_RELEASED) $(BENCH_EMPTY) bench-real-environment bench-memray
 bench-needs-replay = $(BENCH_OUT)/replay
 bench-needs-memory = $(TRACER) $(BENCH_OUT)/replay $(BENCH_OUT)/workload
 bench-needs-flood = $(TRACER) $(BENCH_OUT)/workload

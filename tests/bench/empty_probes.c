@@ -1,7 +1,7 @@
 /* usage: empty-probes BPF_OBJECT PID
  *
- * Places the Ascend probes that the tracer would, at the same addresses and through the same kind
- * of link, with a program that does nothing. They last until stdin ends.
+ * Places the providers' probes that the tracer would, at the same addresses and through the same
+ * kind of link, with a program that does nothing. They last until stdin ends.
  */
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -50,24 +50,35 @@ static void add_offset(struct offsets *offsets, const struct module *module, uin
 	offsets->items[offsets->count++] = offset;
 }
 
-static struct offsets find_offsets(struct planner *planner, struct locator locator)
+static void add_plan(struct offsets *offsets, struct planner *planner, struct locator locator,
+		     size_t provider)
 {
-	struct plan plan = planner__plan(planner, locator,
-					 (size_t)__builtin_ctz(provider_bit(&ascend_provider)));
-	struct offsets offsets = { 0 };
+	struct plan plan = planner__plan(planner, locator, provider);
 
 	for (const struct planned_probe *probe = plan.probes; probe < plan.probes + plan.count;
 	     probe++) {
 		if (probe->skipped)
 			continue;
-		add_offset(&offsets, locator.mapping->module, probe->entry);
+		add_offset(offsets, locator.mapping->module, probe->entry);
 		for (size_t i = 0; probe->mode == RETURN_SITES && i < probe->sites.return_count;
 		     i++)
 			if (probe->sites.returns[i].address != probe->entry)
-				add_offset(&offsets, locator.mapping->module,
+				add_offset(offsets, locator.mapping->module,
 					   probe->sites.returns[i].address);
 	}
 	plan__clear(&plan);
+}
+
+static struct offsets find_offsets(struct planner *planner, struct locator locator,
+				   provider_mask wanted)
+{
+	struct learnt_functions learnt = { 0 };
+	struct offsets offsets = { 0 };
+
+	locator.learnt = &learnt;
+	for (size_t i = 0; i < provider_count; i++)
+		if (wanted & 1U << i)
+			add_plan(&offsets, planner, locator, i);
 	return offsets;
 }
 
@@ -79,12 +90,14 @@ static void place_probes(struct links *links, struct anchor *anchor, int program
 	const struct mapping *mapping;
 	struct layout layout = { 0 };
 	size_t cursor = 0, placed = 0;
+	provider_mask wanted;
 
 	check(layout_reading__take(anchor->tid, &reading), "read the process");
 	layout__update(&layout, &reading, 0, module_set__new(no_debug_dirs), anchor->tid);
+	wanted = planner__survey(planner, &layout, 0).providers;
 	while ((mapping = layout__next_module(&layout, &cursor))) {
-		struct offsets offsets =
-			find_offsets(planner, (struct locator){ anchor->tid, .mapping = mapping });
+		struct offsets offsets = find_offsets(
+			planner, (struct locator){ anchor->tid, .mapping = mapping }, wanted);
 		struct link_request request = { .module = mapping->module,
 						.program_fd = program_fd,
 						.offsets = offsets.items,
@@ -95,7 +108,7 @@ static void place_probes(struct links *links, struct anchor *anchor, int program
 		placed += offsets.count;
 		free(offsets.items);
 	}
-	check(placed ? 0 : -ENOENT, "find the driver's functions");
+	check(placed ? 0 : -ENOENT, "find anything to probe");
 }
 
 int main(int argc, char **argv)

@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from child import BUILD, TRACER, BenchError, Child, start_ready
+from child import TRACER, BenchError, Child, start_ready
 from inference import TRACED, UNTRACED, memray_paths, print_rows, real_program
 from launch import WORKLOAD
+from overhead import EMPTY
 from rounds import interleave
 from verdict import Verdict, at_most
-from watchers import EXACT, tracing
+from watchers import EXACT, RELEASED, RELEASED_TRACER, empty_probes, tracing
 
-RELEASED, RELEASED_TRACER = "version 0.1.0", BUILD / "bench/released/build/memscope-bpf"
 # PyTorch's profiler keeps everything in memory, and takes long to stop.
 STEPS, PROFILED_STEPS = 600, 40
 MAX_RATIO = 0.5
@@ -37,6 +37,16 @@ def traced(workload: Child, program: Path, budget: tuple[str, ...]) -> float:
     return figure
 
 
+def under_empty_probes(workload: Child) -> float:
+    with empty_probes(workload):
+        return step_us(workload)
+
+
+def share_of_added(results: dict[str, list[float]], name: str) -> float:
+    rows = zip(results[name], results[RELEASED], results[UNTRACED], strict=True)
+    return median((figure - plain) / (released - plain) for figure, released, plain in rows)
+
+
 def run(rounds: int) -> list[Verdict]:
     print("A step of the launch-bound loop, with every tensor traced")
     print(f"(medians of {rounds} interleaved rounds of {STEPS} steps)\n")
@@ -44,6 +54,7 @@ def run(rounds: int) -> list[Verdict]:
     with start_ready(real_program("python"), WORKLOAD, *memray) as workload:
         runs: dict[str, Callable[[], float]] = {
             UNTRACED: partial(step_us, workload),
+            EMPTY: partial(under_empty_probes, workload),
             TRACED: partial(traced, workload, TRACER, EXACT),
             RELEASED: partial(traced, workload, RELEASED_TRACER, ()),
             "PyTorch's profiler": partial(step_us, workload, PROFILED_STEPS, "profiler"),
@@ -52,6 +63,5 @@ def run(rounds: int) -> list[Verdict]:
             runs["memray --native"] = partial(step_us, workload, STEPS, "memray")
         results = interleave(runs, rounds)
     print_rows(results, "us a step")
-    rows = zip(results[TRACED], results[RELEASED], results[UNTRACED], strict=True)
-    ratio = median((ours - plain) / (released - plain) for ours, released, plain in rows)
-    return [at_most(f"time added, against {RELEASED}", ratio, MAX_RATIO)]
+    verdict = at_most(f"time added, against {RELEASED}", share_of_added(results, TRACED), MAX_RATIO)
+    return [verdict.limited_by("the empty probes", share_of_added(results, EMPTY), MAX_RATIO)]

@@ -18,6 +18,8 @@ from rounds import interleave, median_ratio
 from verdict import Verdict, at_most
 from watchers import (
     DRIVER,
+    RELEASED,
+    RELEASED_TRACER,
     WARM_UP_PAIRS,
     WORKLOAD,
     Sample,
@@ -87,6 +89,8 @@ def start_cases(stack: ExitStack, pairs: int, depth: int) -> dict[str, Case]:
     for name, (libraries, words, options) in OUR_CASES.items():
         case = cases[name] = case_on(copy_of(libraries), *words)
         case.stream = stack.enter_context(memscope(case.workload, *options))
+    case = cases[RELEASED] = case_on(copy_of("v2"))
+    case.stream = stack.enter_context(memscope(case.workload, program=RELEASED_TRACER))
     case = cases[BPFTRACE] = case_on(driver := copy_of("v2"))
     case.stream = stack.enter_context(bpftrace(case.workload, [driver], BURSTS_A_ROUND * pairs))
     try:

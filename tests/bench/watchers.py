@@ -16,6 +16,7 @@ from pathlib import Path
 from child import BUILD, STANDIN, TRACER, Child, start, start_ready
 
 EXACT = ("--max-overhead", "0")
+RELEASED, RELEASED_TRACER = "version 0.1.0", BUILD / "bench/released/build/memscope-bpf"
 WORKLOAD = BUILD / "bench/workload"
 DRIVER = STANDIN / "libascend_hal.so"
 WARM_UP_PAIRS = 500
@@ -117,10 +118,10 @@ def tracing(
 
 
 @contextmanager
-def memscope(workload: Child, *options: str) -> Iterator[Stream]:
+def memscope(workload: Child, *options: str, program: Path = TRACER) -> Iterator[Stream]:
     with tempfile.TemporaryDirectory() as directory:
         stream = TraceStream(Path(directory, "trace.jsonl"))
-        with tracing(workload.pid, stream.path, *options):
+        with tracing(workload.pid, stream.path, *options, program=program):
             yield stream
         stream.drain(0)
 
