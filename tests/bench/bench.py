@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 
 import exact
 import inference
@@ -94,7 +95,11 @@ def main() -> int:
         f"load {os.getloadavg()[0]:.1f} at the start\n",
         flush=True,
     )
-    outcomes = [run_section(name, options) for name in names]
+    outcomes = []
+    for name in names:
+        # A child's peak RSS starts at its parent's, so no section may leave this process large.
+        with ProcessPoolExecutor(1) as pool:
+            outcomes.append(pool.submit(run_section, name, options).result())
     return 0 if all(outcomes) else 1
 
 

@@ -123,7 +123,8 @@ def flood(seconds: int, depth: int) -> list[Verdict]:
     with start_ready(WORKLOAD, depth) as workload, tempfile.TemporaryDirectory() as directory:
         trace = Path(directory, "trace.jsonl.gz")
         with start(TRACER, "-p", workload.pid, "-o", trace, *EXACT) as tracer:
-            tracer.await_text("tracing")
+            # The first byte of a gzip file, which is written with the header line.
+            tracer.await_text("\x1f", trace)
             (pairs,) = workload.ask(f"flood {seconds}")
             tracer.interrupt()
         with start("gzip", "-dc", trace) as reader:

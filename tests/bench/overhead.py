@@ -140,9 +140,13 @@ def against_peer(peer: str, samples: dict[str, list[Sample]]) -> Verdict:
 
 
 def through_acl(samples: dict[str, list[Sample]]) -> Verdict:
-    figure, floor = (ratio(samples[name], samples[EMPTY]) for name in (ACL, EMPTY_ACL))
+    """The driver's records must be made, whatever the layers above it do."""
+    figure, traps, driver = (
+        ratio(samples[name], samples[EMPTY]) for name in (ACL, EMPTY_ACL, MEMSCOPE)
+    )
     verdict = at_most("through ACL, against empty probes", figure, MAX_RATIO_ACL)
-    return verdict.limited_by("empty probes on its layers", floor, MAX_RATIO_ACL)
+    floor = traps + driver - 1
+    return verdict.limited_by("its ten traps and the driver's records", floor, MAX_RATIO_ACL)
 
 
 def run(rounds: int, pairs: int, depth: int) -> list[Verdict]:

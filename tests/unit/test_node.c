@@ -253,6 +253,22 @@ static void test_attention_goes_to_a_new_high(void **state)
 	assert_int_equal(attention_at(3000, 101), ATTENTION_GROWING);
 }
 
+static void test_only_leaks_with_holders_explain_growth(void **state)
+{
+	struct suspect suspects[] = { { VERDICT_LEAK, true, .held_by = "m.kept" },
+				      { VERDICT_CACHE, .is_growing = false } };
+	const struct conclusion conclusion = { .suspects = suspects, .count = 2 };
+
+	(void)state;
+	assert_int_equal(attention__for(&conclusion), ATTENTION_EXPLAINED);
+	suspects[1] = (struct suspect){ VERDICT_UNDECIDED, true, .held_by = "m.other" };
+	assert_int_equal(attention__for(&conclusion), ATTENTION_GROWING);
+	suspects[1] = (struct suspect){ VERDICT_LEAK, .is_growing = true };
+	assert_int_equal(attention__for(&conclusion), ATTENTION_GROWING);
+	suspects[0].is_growing = suspects[1].is_growing = false;
+	assert_int_equal(attention__for(&conclusion), ATTENTION_QUIET);
+}
+
 static void test_ooms_outlast_the_process(void **state)
 {
 	(void)state;
@@ -345,6 +361,7 @@ int main(void)
 		TEST(test_an_empty_stack_gives_up_its_place),
 		TEST(test_small_holders_are_one_series),
 		TEST(test_attention_goes_to_a_new_high),
+		TEST(test_only_leaks_with_holders_explain_growth),
 		TEST(test_ooms_outlast_the_process),
 		TEST(test_queue_latency),
 		TEST(test_an_unread_figure_ends_its_series),

@@ -43,14 +43,20 @@ static bool any_total_passes(struct node_process *process, bool is_expired)
 	return has_passed;
 }
 
-static bool has_growing_suspect(const struct node *node, const struct process *process)
+enum attention attention__for(const struct conclusion *conclusion)
 {
-	const struct conclusion *conclusion = suspects__conclude(node->suspects, process);
+	enum attention attention = ATTENTION_QUIET;
 
-	for (size_t i = 0; i < conclusion->count; i++)
-		if (conclusion->suspects[i].is_growing)
-			return true;
-	return false;
+	for (size_t i = 0; i < conclusion->count; i++) {
+		const struct suspect *suspect = &conclusion->suspects[i];
+
+		if (!suspect->is_growing)
+			continue;
+		if (suspect->verdict != VERDICT_LEAK || !suspect->held_by)
+			return ATTENTION_GROWING;
+		attention = ATTENTION_EXPLAINED;
+	}
+	return attention;
 }
 
 enum attention attention__update(const struct node *node, struct node_process *process,
@@ -58,12 +64,18 @@ enum attention attention__update(const struct node *node, struct node_process *p
 {
 	if (!process->first_seen_ns)
 		process->first_seen_ns = process->judged_ns = process->marked_ns = now_ns;
-	if (any_total_passes(process, interval_is_due(&process->marked_ns, MARK_LIFE_NS, now_ns)) ||
-	    (interval_is_due(&process->judged_ns, JUDGING_INTERVAL_NS, now_ns) &&
-	     has_growing_suspect(node, process->process)))
+	if (any_total_passes(process, interval_is_due(&process->marked_ns, MARK_LIFE_NS, now_ns)))
 		process->growing_until_ns = now_ns + GROWING_NS;
+	if (interval_is_due(&process->judged_ns, JUDGING_INTERVAL_NS, now_ns)) {
+		enum attention judged =
+			attention__for(suspects__conclude(node->suspects, process->process));
+
+		process->is_explained = judged == ATTENTION_EXPLAINED;
+		if (judged != ATTENTION_QUIET)
+			process->growing_until_ns = now_ns + GROWING_NS;
+	}
 	process->is_growing = now_ns < process->growing_until_ns;
 	if (process->is_growing)
-		return ATTENTION_GROWING;
+		return process->is_explained ? ATTENTION_EXPLAINED : ATTENTION_GROWING;
 	return now_ns - process->first_seen_ns < NEW_NS ? ATTENTION_NEW : ATTENTION_QUIET;
 }

@@ -9,8 +9,11 @@ enum attention {
 	ATTENTION_QUIET,
 	ATTENTION_NEW, /* nothing grows yet, but there has been little time to see that */
 	ATTENTION_GROWING,
+	ATTENTION_EXPLAINED, /* all that grows is a leak with a known holder */
 };
 
+/* What the judge's word alone calls for. */
+enum attention attention__for(const struct conclusion *conclusion);
 /* Call it every second or so, after node__refresh(). */
 enum attention attention__update(const struct node *node, struct node_process *process,
 				 uint64_t now_ns);

@@ -74,7 +74,7 @@ struct node_process {
 	bool has_probes; /* not after an exec into a program with nothing to probe */
 	/* For agent/attention.h. */
 	uint64_t first_seen_ns, judged_ns, marked_ns, growing_until_ns;
-	bool is_growing;
+	bool is_growing, is_explained;
 };
 
 /* What was given up to stay within a bound. */

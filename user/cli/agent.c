@@ -206,7 +206,8 @@ static void share_out_attention(struct agent *agent, uint64_t now)
 		enum attention attention = attention__update(&agent->node, process, now);
 		pid_t pid = process->process->pid;
 
-		inspector__set_growing(agent->run.inspector, pid, attention == ATTENTION_GROWING);
+		inspector__set_growing(agent->run.inspector, pid, process->is_growing,
+				       attention == ATTENTION_EXPLAINED);
 		capture__set_overhead(
 			agent->run.capture, pid,
 			budget * (attention == ATTENTION_QUIET ? QUIET_PART : ATTENDED_PART));

@@ -34,7 +34,7 @@ struct subject {
 	uint64_t due_ns[JOB_COUNT]; /* 0 when it is urgent */
 	const char *cause;	    /* of its next inspection */
 	struct host_watch *watch;
-	bool is_growing;
+	bool is_growing, is_explained;
 };
 
 struct worker {
@@ -135,6 +135,8 @@ static void schedule(const struct worker *worker, struct subject *subject, uint6
 	uint64_t wait_ns = (now - subject->followed_ns) / MAX(worker->pace.looks_per_age, 1);
 
 	wait_ns = MIN(MAX(wait_ns, worker->pace.shortest_ns), worker->pace.longest_ns);
+	if (worker->job == JOB_INSPECTIONS && subject->is_explained)
+		wait_ns = worker->pace.longest_ns;
 	if (worker->job == JOB_INSPECTIONS && !subject->is_growing)
 		wait_ns = MAX(wait_ns, worker->inspector->quiet_ns);
 	subject->due_ns[worker->job] =
@@ -311,22 +313,26 @@ void inspector__follow(struct inspector *inspector, const pid_t *pids, size_t co
 	pthread_mutex_unlock(&inspector->lock);
 }
 
-void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_growing)
+void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_growing,
+			    bool is_explained)
 {
 	struct subject *subject;
 
 	pthread_mutex_lock(&inspector->lock);
 	subject = table__get(&inspector->subjects, (uint64_t)pid);
-	if (subject && is_growing && !subject->is_growing &&
+	if (subject && is_growing && !is_explained &&
+	    (!subject->is_growing || subject->is_explained) &&
 	    inspector->last_job == JOB_INSPECTIONS) {
-		subject->followed_ns = now_ns();
-		subject->due_ns[JOB_INSPECTIONS] =
-			MAX(MIN(subject->due_ns[JOB_INSPECTIONS], subject->followed_ns),
-			    subject->barred_until_ns);
+		if (!subject->is_growing)
+			subject->followed_ns = now_ns();
+		subject->due_ns[JOB_INSPECTIONS] = MAX(
+			MIN(subject->due_ns[JOB_INSPECTIONS], now_ns()), subject->barred_until_ns);
 		pthread_cond_broadcast(&inspector->changed);
 	}
-	if (subject)
+	if (subject) {
 		subject->is_growing = is_growing;
+		subject->is_explained = is_explained;
+	}
 	pthread_mutex_unlock(&inspector->lock);
 }
 

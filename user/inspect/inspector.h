@@ -51,8 +51,11 @@ void inspector__free(struct inspector *inspector);
 /* Makes these the processes to look at. New ones get their first look after @delay_ns. */
 void inspector__follow(struct inspector *inspector, const pid_t *pids, size_t count,
 		       uint64_t delay_ns);
-/* With `quiet_ns`: while @pid grows, it is inspected as if it had been new when that began. */
-void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_growing);
+/* With `quiet_ns`: while @pid grows, it is inspected as if it had been new when that began. While
+ * its growth @is_explained, the longest interval will do.
+ */
+void inspector__set_growing(struct inspector *inspector, pid_t pid, bool is_growing,
+			    bool is_explained);
 /* Inspects @pid next, if it is followed. @cause must be static. */
 void inspector__request(struct inspector *inspector, pid_t pid, const char *cause);
 /* Gives up the inspection that is under way, to get its memory back, and leaves that process alone
