@@ -35,7 +35,8 @@ def judge(subject: str, times_ms: list[float], target_ms: int) -> Verdict:
 
 def attach_and_detach(pid: int, provider: str, expected: set[int]) -> tuple[float, float]:
     started = time.monotonic()
-    with start(TRACER, "-p", pid) as tracer:
+    # The probes go at once, but the exit would also wait for an inspection, which `inspect` times.
+    with start(TRACER, "-p", pid, "--no-inspect") as tracer:
         if next(records(tracer))["type"] != "header":
             raise tracer.failure("did not begin with a header")
         attached = time.monotonic()

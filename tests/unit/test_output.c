@@ -1,8 +1,10 @@
 #include "sandbox.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <zlib.h>
 
@@ -332,6 +334,29 @@ static void a_stalled_non_blocking_stdout_only_builds_a_backlog(void **state)
 	assert_int_equal((size_t)size, PIECE_COUNT * PIECE_SIZE);
 }
 
+static void a_writer_that_falls_behind_gets_the_main_threads_priority(void **state)
+{
+	const size_t size = (size_t)PIECE_SIZE * PIECE_COUNT;
+	const int niceness = getpriority(PRIO_PROCESS, 0) == 1 ? 2 : 1;
+	struct output *output = open_output("behind.jsonl");
+	char *text = calloc(1, size);
+	glob_t threads;
+
+	(void)state;
+	assert_int_equal(setpriority(PRIO_PROCESS, 0, niceness), 0);
+	output__write(output, text, size);
+	output__wait(output);
+	assert_int_equal(glob("/proc/self/task/*", 0, NULL, &threads), 0);
+	assert_int_equal(threads.gl_pathc, 2);
+	for (size_t i = 0; i < threads.gl_pathc; i++)
+		assert_int_equal(getpriority(PRIO_PROCESS,
+					     (id_t)strtol(basename(threads.gl_pathv[i]), NULL, 10)),
+				 niceness);
+	globfree(&threads);
+	free(text);
+	assert_int_equal(output__close(output), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -346,6 +371,7 @@ int main(void)
 		sandboxed_test(compressed_lines_arrive_unprompted),
 		sandboxed_test(a_large_compressed_file_is_intact),
 		cmocka_unit_test(a_stalled_non_blocking_stdout_only_builds_a_backlog),
+		cmocka_unit_test(a_writer_that_falls_behind_gets_the_main_threads_priority),
 	};
 
 	setenv("SUDO_UID", "4321", 1);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "trace/gzip.h"
@@ -113,14 +114,23 @@ static int write_chunk(struct output *output, const struct chunk *chunk)
 	return err;
 }
 
+/* The capture may run ahead of a busy target. That saves no record unless this thread keeps up. */
+static void take_main_threads_priority(void)
+{
+	setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, (id_t)getpid()));
+}
+
 static void *run_writer(void *argument)
 {
 	struct output *output = argument;
 	struct chunk *chunk;
 
 	while ((chunk = take_chunk(output))) {
-		int err = output->error ? 0 : write_chunk(output, chunk);
+		int err;
 
+		if (output->queued_size > CHUNK_SIZE)
+			take_main_threads_priority();
+		err = output->error ? 0 : write_chunk(output, chunk);
 		if (err)
 			fail(output, err);
 		recycle_chunk(output, chunk);
