@@ -371,7 +371,7 @@ int main(void)
 		sandboxed_test(compressed_lines_arrive_unprompted),
 		sandboxed_test(a_large_compressed_file_is_intact),
 		cmocka_unit_test(a_stalled_non_blocking_stdout_only_builds_a_backlog),
-		cmocka_unit_test(a_writer_that_falls_behind_gets_the_main_threads_priority),
+		sandboxed_test(a_writer_that_falls_behind_gets_the_main_threads_priority),
 	};
 
 	setenv("SUDO_UID", "4321", 1);
