@@ -83,8 +83,8 @@ def start_cases(stack: ExitStack, pairs: int, depth: int) -> dict[str, Case]:
         return Case(stack.enter_context(start_ready(WORKLOAD, depth, *words, env=env)), pairs)
 
     cases = {"untraced": case_on(copy_of("v2"))}
-    for name, words in (EMPTY, []), (EMPTY_ACL, ["acl"]):
-        case = cases[name] = case_on(copy_of("v2"), *words)
+    for name, mode in (EMPTY, ""), (EMPTY_ACL, "acl"):
+        case = cases[name] = case_on(copy_of("v2"), *mode.split())
         stack.enter_context(empty_probes(case.workload))
     for name, (libraries, words, options) in OUR_CASES.items():
         case = cases[name] = case_on(copy_of(libraries), *words)
