@@ -183,3 +183,25 @@ class Bytes(HolderCase):
                     expected = json.loads(target.ask())
                     found = {holder: bytes_under(inspection, holder) for holder in expected}
                     self.assertEqual(found, expected)
+
+    def test_a_stream_in_memory_has_its_buffer(self):
+        for minor in MINORS:
+            with self.subTest(minor=minor):
+                target = self.run_source(
+                    python(minor),
+                    """
+                    import io
+                    appended, rewound, binary = io.StringIO(), io.StringIO(), io.BytesIO()
+                    for stream in appended, rewound:
+                        stream.write("".join(["x" * 1000] * 1000))
+                    rewound.seek(0)
+                    rewound.read(1)
+                    binary.write(bytes(1_000_000))
+                    del stream
+                    """,
+                )
+                inspection = inspect(target.pid)
+                # Once it is read, a StringIO keeps four bytes for each character.
+                for name, least in ("appended", 1e6), ("rewound", 4e6), ("binary", 1e6):
+                    found = bytes_under(inspection, f"__main__.{name}")
+                    self.assertTrue(least <= found < 1.3 * least, (name, found))

@@ -4,6 +4,8 @@ With no GPU, PyTorch cannot plan a reduction or draw random numbers. So weights 
 and a loss is one element of a result.
 """
 
+import collections
+
 from inspector import inspect
 from torch_case import TorchCase, environment
 
@@ -125,6 +127,28 @@ class OnCuda(TorchCase):
         self.assertEqual(next(iter(rows)), "total.grad_fn")
         self.assertGreaterEqual(rows["total.grad_fn"]["bytes"], 200 * 16 * KIB)
         self.assertEqual(rows["weight"]["bytes"], 16 * KIB)
+
+    def test_results_that_are_replaced_at_every_step_keep_their_names(self):
+        self.do("""
+            import threading, time, numpy
+            def evaluate():
+                global results, scores
+                while True:
+                    results = torch.empty(len(results) + 1, 256, device=device)
+                    scores = numpy.empty(len(scores) + 4096)
+                    time.sleep(0.05)
+            results, scores = torch.empty(4096, 256, device=device), numpy.empty(5 << 20)
+            threading.Thread(target=evaluate, daemon=True).start()
+        """)
+        # A reading can still fall on the very moment of a change.
+        seen = collections.Counter(
+            (row["path"], row["blocks"])
+            for _ in range(4)
+            for row in inspect(self.target.pid)["retained"]
+            if row["kind"] != "python" and row["bytes"] >= 4096 * KIB
+        )
+        for name in "results", "scores":
+            self.assertGreaterEqual(seen[f"__main__.{name}", 1], 3, seen)
 
     def test_cached_views_pin_their_batches(self):
         self.do("""

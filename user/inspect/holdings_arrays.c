@@ -70,8 +70,9 @@ static uint64_t find_owner(struct python_heap *heap, uint64_t object, struct hol
 					object + PY_BYTES_DATA :
 					memory__u64(heap->memory, object + BYTEARRAY_DATA);
 			holding->bytes = bytes;
-			return memory__region(heap->memory, holding->address + bytes - 1) ? object :
-											    0;
+			return memory__is_mapped(heap->memory, holding->address + bytes - 1) ?
+				       object :
+				       0;
 		} else if (form != FORM_NDARRAY || !ndarray__read(heap, object, &array)) {
 			break;
 		} else {
@@ -88,7 +89,7 @@ static uint64_t find_owner(struct python_heap *heap, uint64_t object, struct hol
 static void add_array(struct arrays *arrays, uint32_t node)
 {
 	struct python_heap *heap = arrays->walk->heap;
-	const uint64_t address = arrays->walk->nodes[node].address;
+	const uint64_t address = python_walk__successor(arrays->walk, node);
 	struct holding holding;
 	struct ndarray array;
 	struct owner *owner;

@@ -8,14 +8,24 @@
 #include <string.h>
 
 #include "inspect/holdings.h"
+#include "util/containers.h"
 #include "util/mem.h"
 
 #define NO_RANK 5
+/* Smaller tensors come and go too fast for a variable and its value to be read at one moment. */
+#define MIN_REPLACED_BYTES (256 << 10)
 
 /* That an object keeps a storage alive. */
 struct claim {
 	uint32_t node, storage;
 	enum torch_link link;
+};
+
+/* The storages that one variable was seen to have. */
+struct variable {
+	const struct torch_storage *before, *last;
+	uint32_t node;
+	bool has_living;
 };
 
 struct inspector {
@@ -163,13 +173,66 @@ static struct holding holding_of(const struct torch_storage *storage)
 	return holding;
 }
 
+static void list_variables(const struct inspector *inspector, const struct torch_storage *storages,
+			   struct keyed *variables)
+{
+	/* The first pass finds the few variables that matter, and the second their values. */
+	for (size_t i = 0; i < 2 * inspector->claim_count; i++) {
+		const struct claim *claim = &inspector->claims[i % inspector->claim_count];
+		const struct torch_storage *storage = &storages[claim->storage];
+		const struct node *node = &inspector->walk->nodes[claim->node];
+		struct variable *variable;
+
+		if (claim->link != TORCH_LINK_OWN)
+			continue;
+		if (i < inspector->claim_count) {
+			if (storage->is_gone && storage->bytes >= MIN_REPLACED_BYTES &&
+			    python_walk__is_variable(inspector->walk, claim->node))
+				keyed__at(variables, node->parent, node->step, 0,
+					  sizeof(*variable));
+		} else if ((variable = keyed__find(variables, node->parent, node->step, 0))) {
+			*variable = (struct variable){ variable->last, storage, claim->node,
+						       variable->has_living || !storage->is_gone };
+		}
+	}
+}
+
+/* After `results = torch.cat((results, batch))`, no value lives as long as an inspection. The last
+ * that was seen stands for them, unless it may be a temporary that took a value's address.
+ */
+static void add_replaced(const struct inspector *inspector, const struct torch_storage *storages,
+			 struct holdings *holdings)
+{
+	struct keyed variables = { 0 };
+	struct address_set added = { 0 };
+
+	list_variables(inspector, storages, &variables);
+	for_each_item(const struct variable, variable, &variables) {
+		const struct torch_storage *before = variable->before, *last = variable->last;
+		const bool is_like_before = before ? last->bytes <= 2 * before->bytes &&
+							     before->bytes <= 2 * last->bytes :
+						     variable->node < inspector->walk->confirmed;
+		struct holding holding = holding_of(last);
+
+		holding.node = variable->node;
+		if (is_like_before && !variable->has_living &&
+		    python_walk__is_variable(inspector->walk, variable->node) &&
+		    address_set__add(&added, last->address))
+			holdings__add(holdings, &holding);
+	}
+	address_set__clear(&added);
+	keyed__clear(&variables);
+}
+
 static void add_storages(struct inspector *inspector, struct holdings *holdings)
 {
+	const char *problem = torch_heap__finish(inspector->torch);
+	const size_t first = holdings->count;
 	const struct torch_storage *storages;
 	const struct claim **winners;
 	size_t count;
 
-	decline(inspector->inspection, "tensors", torch_heap__finish(inspector->torch));
+	decline(inspector->inspection, "tensors", problem);
 	storages = torch_heap__storages(inspector->torch, &count);
 	winners = xcalloc(count, sizeof(void *));
 	for (size_t i = 0; inspector->walk && i < inspector->claim_count; i++) {
@@ -193,6 +256,8 @@ static void add_storages(struct inspector *inspector, struct holdings *holdings)
 			holdings__add(holdings, &holding);
 	}
 	free(winners);
+	if (inspector->walk && (!problem || holdings->count > first))
+		add_replaced(inspector, storages, holdings);
 }
 
 static void read_all(struct inspector *inspector)

@@ -105,6 +105,14 @@ const struct region *memory__region(const struct memory *memory, uint64_t addres
 	return NULL;
 }
 
+bool memory__is_mapped(struct memory *memory, uint64_t address)
+{
+	struct memory_source *source = memory->source;
+
+	return memory__region(memory, address) ||
+	       (source->is_newly_mapped && source->is_newly_mapped(source, address));
+}
+
 const struct region *memory__find_file(const struct memory *memory, const char *prefix)
 {
 	for (size_t i = 0; i < memory->source->region_count; i++) {

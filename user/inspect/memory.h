@@ -47,6 +47,8 @@ struct memory_source {
 	 * none. NULL if all were.
 	 */
 	void (*find_used)(struct memory_source *source, uint64_t *start, uint64_t *end);
+	/* Whether @address, which no region has, has been mapped since. May be NULL. */
+	bool (*is_newly_mapped)(struct memory_source *source, uint64_t address);
 	/* As memory__symbols(). @addresses starts as zeroes. May be NULL. */
 	int (*symbols)(struct memory_source *source, const struct region *file,
 		       const char *const *names, size_t count, uint64_t *addresses);
@@ -71,8 +73,10 @@ bool memory__is_cancelled(const struct memory *memory);
 bool memory__is_gone(const struct memory *memory);
 
 const struct region *memory__regions(const struct memory *memory, size_t *count);
-/* NULL if @address is not mapped. */
+/* NULL if @address was not mapped when the reading began. */
 const struct region *memory__region(const struct memory *memory, uint64_t address);
+/* Then or now. A large buffer that grows moves to a new mapping each time. */
+bool memory__is_mapped(struct memory *memory, uint64_t address);
 /* The first mapping of the first file whose name, without its directory, starts with @prefix. */
 const struct region *memory__find_file(const struct memory *memory, const char *prefix);
 /* Where the ELF file that @file maps has each of @names in the process, or 0 if it does not define

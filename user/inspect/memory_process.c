@@ -24,6 +24,10 @@
 
 #define READ_ENTRIES 64
 #define SURVEY_ENTRIES 2048
+/* Reading the list of mappings holds up a target that wants to change it. */
+#define MAX_RELISTINGS 8
+#define MAX_PAUSES 200
+#define PAUSE_US 500
 #define DELETED " (deleted)"
 
 struct process_source {
@@ -37,6 +41,10 @@ struct process_source {
 	int open_fd;
 	/* Entries that only guide a scan. Each read asks afresh. */
 	uint64_t survey[SURVEY_ENTRIES], survey_first, survey_count;
+	/* The anonymous mappings at the latest listing, if there has been a second. */
+	struct memory_range *later;
+	size_t later_count, relistings;
+	unsigned int pauses;
 };
 
 static bool read_entries(struct process_source *process, uint64_t first, size_t count,
@@ -46,6 +54,24 @@ static bool read_entries(struct process_source *process, uint64_t first, size_t 
 
 	process->source.is_gone |= !size;
 	return size == (ssize_t)count * 8;
+}
+
+/* A page that the kernel is moving, as it does to compact memory, looks swapped until it arrives.
+ */
+static bool read_settled_entries(struct process_source *process, uint64_t first, size_t count,
+				 uint64_t *entries)
+{
+	while (read_entries(process, first, count, entries)) {
+		uint64_t flags = 0;
+
+		for (size_t i = 0; i < count; i++)
+			flags |= entries[i];
+		if (!(flags & PAGE_SWAPPED) || process->pauses == MAX_PAUSES)
+			return true;
+		process->pauses++;
+		usleep(PAUSE_US);
+	}
+	return false;
 }
 
 static bool is_resident(const struct region *region, uint64_t entry)
@@ -127,7 +153,7 @@ static void read_pages(struct memory_source *source, const struct region *region
 
 	memset(is_read, 0, count);
 	if (last - first >= READ_ENTRIES ||
-	    !read_entries(process, first, last - first + 1, entries))
+	    !read_settled_entries(process, first, last - first + 1, entries))
 		return;
 	for (size_t i = 0, run; i < count; i += run ?: 1) {
 		const uint64_t at = address + i * MEMORY_PAGE;
@@ -239,6 +265,7 @@ static void close_process(struct memory_source *source)
 	for (size_t i = 0; i < source->region_count; i++)
 		free(process->regions[i].path);
 	free(process->regions);
+	free(process->later);
 	free(process);
 }
 
@@ -322,7 +349,20 @@ static int open_entry(pid_t tid, const char *name)
 	return errno == EPERM ? -EACCES : proc_file__task_error(errno);
 }
 
-static int read_regions(struct process_source *process)
+static void add_later_range(struct process_source *process, char *line)
+{
+	uint64_t start, end, inode;
+
+	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %*x %*x:%*x %" SCNu64, &start, &end,
+		   &inode) != 3 ||
+	    inode)
+		return;
+	process->later = array_grow(process->later, process->later_count, sizeof(*process->later));
+	process->later[process->later_count++] = (struct memory_range){ start, end - start };
+}
+
+static int list_mappings(struct process_source *process,
+			 void (*add)(struct process_source *process, char *line))
 {
 	int fd = open_entry(process->tid, "maps");
 	char buffer[16384], *line = NULL;
@@ -336,9 +376,43 @@ static int read_regions(struct process_source *process)
 		out_of_memory();
 	setvbuf(maps, buffer, _IOFBF, sizeof(buffer));
 	while (getline(&line, &capacity, maps) > 0)
-		add_region(process, line);
+		add(process, line);
 	free(line);
 	fclose(maps);
+	return 0;
+}
+
+static int compare_with_range(const void *key, const void *item)
+{
+	const uint64_t address = *(const uint64_t *)key;
+	const struct memory_range *range = item;
+
+	return address < range->address ? -1 : address - range->address >= range->bytes;
+}
+
+static bool is_in_later_range(const struct process_source *process, uint64_t address)
+{
+	return process->later_count && bsearch(&address, process->later, process->later_count,
+					       sizeof(*process->later), compare_with_range);
+}
+
+static bool is_newly_mapped(struct memory_source *source, uint64_t address)
+{
+	struct process_source *process = (struct process_source *)source;
+
+	if (!is_in_later_range(process, address) && process->relistings++ < MAX_RELISTINGS) {
+		process->later_count = 0;
+		list_mappings(process, add_later_range);
+	}
+	return is_in_later_range(process, address);
+}
+
+static int read_regions(struct process_source *process)
+{
+	int err = list_mappings(process, add_region);
+
+	if (err)
+		return err;
 	keep_only_files_with_code(process);
 	process->source.regions = process->regions;
 	return process->source.region_count ? 0 : -ESRCH;
@@ -366,6 +440,7 @@ int process_source__open(pid_t pid, struct memory_source **source)
 
 	process->source = (struct memory_source){ .read = read_pages,
 						  .find_used = find_used,
+						  .is_newly_mapped = is_newly_mapped,
 						  .symbols = find_symbols,
 						  .close = close_process,
 						  .can_grow = true };

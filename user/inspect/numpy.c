@@ -83,8 +83,8 @@ bool ndarray__read(struct python_heap *heap, uint64_t object, struct ndarray *ar
 				  .rank = fields.rank };
 	array->holds_objects = array->kind == 'O';
 	return array->item_size && read_extent(heap, &fields, array) &&
-	       (!array->bytes || (memory__region(heap->memory, array->start) &&
-				  memory__region(heap->memory, array->end - 1)));
+	       (!array->bytes || (memory__is_mapped(heap->memory, array->start) &&
+				  memory__is_mapped(heap->memory, array->end - 1)));
 }
 
 char *ndarray__dtype(const struct ndarray *array)

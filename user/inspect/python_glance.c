@@ -22,6 +22,10 @@
 #define ORDERED_INDEX 64 /* Objects/odictobject.c */
 #define ORDERED_INDEX_SIZE 72
 #define ORDERED_NODE_BYTES 32
+#define STRING_IO_DATA 16 /* Modules/_io/stringio.c */
+#define STRING_IO_ALLOCATED 40
+#define STRING_IO_WRITER 56 /* it starts with its str */
+#define FIRST_MINOR_WITH_WRITER_APART 14
 
 static uint64_t length_of(const struct glance *glance, uint64_t object)
 {
@@ -48,7 +52,7 @@ static uint64_t plain_bytes(const struct glance *glance, uint64_t address, uint6
 
 	if (size <= UNCHECKED_BYTES)
 		return size;
-	if (size >= MAX_OBJECT_BYTES || !memory__region(memory, address + size - 1))
+	if (size >= MAX_OBJECT_BYTES || !memory__is_mapped(memory, address + size - 1))
 		return 0;
 	memory__skip(memory, address, size);
 	return size;
@@ -121,6 +125,10 @@ static uint64_t own_bytes(const struct glance *glance, uint64_t object,
 		return type->basic_size +
 		       plain_block(glance, object + ARRAY_DATA,
 				   glance__word(glance, object + ARRAY_ALLOCATED) * size);
+	case FORM_STRING_IO:
+		return type->basic_size +
+		       plain_block(glance, object + STRING_IO_DATA,
+				   4 * glance__word(glance, object + STRING_IO_ALLOCATED));
 	case FORM_ORDERED_DICT:
 		return type->basic_size + glance__dict_bytes(glance, object) +
 		       glance__block(glance, glance__word(glance, object + ORDERED_INDEX),
@@ -131,7 +139,7 @@ static uint64_t own_bytes(const struct glance *glance, uint64_t object,
 		return type->basic_size + glance__dict_bytes(glance, object);
 	default:
 		if (items > UNCHECKED_BYTES &&
-		    !memory__region(glance->heap->memory, object + items))
+		    !memory__is_mapped(glance->heap->memory, object + items))
 			return type->basic_size;
 		return glance__block(glance, object, type->basic_size + items);
 	}
@@ -293,6 +301,11 @@ static void glance_by_form(struct glance *glance, uint64_t object, const struct 
 	case FORM_THREAD_LOCAL:
 		glance__edge(glance, glance__word(glance, object + heap->layout->local_dicts),
 			     NO_STEP, TAKE_NOW, ROLE_NAMESPACES);
+		break;
+	case FORM_STRING_IO:
+		if (heap->layout->minor >= FIRST_MINOR_WITH_WRITER_APART)
+			glance__field(glance, glance__word(glance, object + STRING_IO_WRITER),
+				      NO_STEP, TAKE_NOW);
 		break;
 	case FORM_LRU_CACHE:
 		glance__field(glance, object + LRU_CACHE_DICT, heap->steps.cache, TAKE_NOW);

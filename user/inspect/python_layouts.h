@@ -40,6 +40,9 @@
 #define MEMBER_INT 1
 #define MEMBER_SSIZE 19
 
+/* The interpreter's state grows even between patch releases, so this much of it is searched. */
+#define INTERPRETER_SEARCHED_BYTES 16384
+
 #define LIST_ITEMS 24
 #define LIST_ALLOCATED 32
 #define DICT_KEYS 32

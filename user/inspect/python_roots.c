@@ -11,8 +11,6 @@
 #define MAX_INTERPRETERS 64
 #define MAX_THREADS 32768
 #define MAX_MODULES 262144
-/* The interpreter's state grows even between patch releases, so sys is looked for in this much. */
-#define SEARCHED_BYTES 16384
 
 struct root {
 	uint64_t address, dict; /* a thread has no dict */
@@ -29,7 +27,7 @@ struct roots {
 
 static uint64_t find_modules(struct python_heap *heap, uint64_t interpreter)
 {
-	for (uint64_t at = interpreter; at < interpreter + SEARCHED_BYTES; at += 8) {
+	for (uint64_t at = interpreter; at < interpreter + INTERPRETER_SEARCHED_BYTES; at += 8) {
 		const uint64_t dict = memory__u64(heap->memory, at);
 		uint64_t sys, modules;
 
@@ -155,6 +153,7 @@ bool python_walk__from_roots(struct python_walk *walk)
 	uint64_t interpreter =
 		memory__u64(heap->memory, heap->runtime + layout->runtime_interpreters);
 	struct roots roots = { .walk = walk };
+	uint64_t main_interpreter = 0, main_modules = 0;
 
 	for (int i = 0; interpreter && i < MAX_INTERPRETERS; i++) {
 		const uint64_t modules = find_modules(heap, interpreter);
@@ -165,6 +164,9 @@ bool python_walk__from_roots(struct python_walk *walk)
 			memory__renew(heap->memory);
 			list_threads(&roots, interpreter);
 			memory__relax(heap->memory);
+			/* The list has the newest first. */
+			main_interpreter = interpreter;
+			main_modules = modules;
 		}
 		interpreter = memory__u64(heap->memory, interpreter + layout->interpreter_next);
 	}
@@ -173,6 +175,8 @@ bool python_walk__from_roots(struct python_walk *walk)
 	for (enum origin origin = 0; origin < ORIGIN_COUNT; origin++)
 		walk_origin(&roots, origin);
 	python_walk__settle(walk, TAKE_LAST);
+	if (main_interpreter)
+		python_walk__from_atexit(walk, main_interpreter, main_modules);
 	free(roots.items);
 	return roots.count;
 }

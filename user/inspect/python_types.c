@@ -36,6 +36,8 @@ static const struct type_rule type_rules[] = {
 	{ "bytes", .form = FORM_BYTES },
 	{ "bytearray", .form = FORM_BYTEARRAY },
 	{ "array.array", .form = FORM_ARRAY },
+	{ "_io.StringIO", FORM_STRING_IO, 48, ALL, true },
+	{ "_io.BytesIO", FORM_OTHER, 16, 24, true },
 	{ "memoryview", FORM_MEMORYVIEW, 24, 32, true },
 	{ "managedbuffer", FORM_OTHER, 40, 48, true },
 	{ "tuple", .form = FORM_TUPLE },

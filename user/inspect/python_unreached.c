@@ -196,21 +196,11 @@ static uint32_t add_root(struct python_walk *walk, uint32_t group, uint64_t obje
 	return python_walk__add(walk, group, (struct edge){ object, .step = step->id });
 }
 
-static uint32_t add_group(struct python_walk *walk, const char *name)
-{
-	const struct step *step = paths__step(walk->heap->paths, STEP_PLAIN, "%s", name);
-	const uint32_t node =
-		python_walk__add(walk, NO_NODE, (struct edge){ 0, step->id, .role = ROLE_NONE });
-
-	walk->nodes[node].origin = ORIGIN_STANDARD;
-	return node;
-}
-
 static void walk_native(struct unreached *unreached)
 {
 	struct python_walk *walk = unreached->walk;
 
-	unreached->native = add_group(walk, "<native>");
+	unreached->native = python_walk__add_group(walk, "<native>");
 	for (size_t i = 0; i < unreached->count; i++) {
 		const struct stray *stray = &unreached->strays[i];
 		const struct python_type *type = python_heap__type_of(walk->heap, stray->address);
@@ -322,7 +312,7 @@ static void walk_cycle(struct unreached *unreached, const struct stray *member)
 		}
 		at = &unreached->strays[at->referrer - 1];
 	} while (at != member);
-	unreached->garbage = unreached->garbage ?: add_group(walk, "<garbage>");
+	unreached->garbage = unreached->garbage ?: python_walk__add_group(walk, "<garbage>");
 	node = add_root(walk, unreached->garbage, first, types[0]);
 	python_walk__settle(walk, TAKE_LAST);
 	if (node && !table__get(&unreached->cycles, walk->nodes[node].step))

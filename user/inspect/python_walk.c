@@ -158,6 +158,16 @@ uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge
 	return walk->count - 1;
 }
 
+uint32_t python_walk__add_group(struct python_walk *walk, const char *name)
+{
+	const struct step *step = paths__step(walk->heap->paths, STEP_PLAIN, "%s", name);
+	const uint32_t node =
+		python_walk__add(walk, NO_NODE, (struct edge){ 0, step->id, .role = ROLE_NONE });
+
+	walk->nodes[node].origin = ORIGIN_STANDARD;
+	return node;
+}
+
 void python_walk__offer(struct python_walk *walk, uint32_t parent, struct edge edge)
 {
 	struct waiting_edges *queue = &walk->waiting[edge.urgency];
@@ -194,20 +204,24 @@ static void visit_edge(struct glance *glance, struct edge edge)
 		enqueue(&visit->news, visit->node, edge);
 }
 
+static void glance_at_node(struct python_walk *walk, struct glance *glance, struct node node)
+{
+	if (node.role == ROLE_THREAD)
+		glance__thread(glance, node.address, node.origin, walk->standard_library);
+	else
+		glance__object(glance, node.address, walk->heap->types[node.type], node.role);
+}
+
 /* False if the node's references changed under the reader. */
 static bool look_at(struct visit *visit, bool is_careful)
 {
 	struct python_walk *walk = visit->walk;
-	const struct node node = walk->nodes[visit->node];
 	struct glance glance = { walk->heap, visit_edge, visit, .is_careful = is_careful };
 
 	visit->digest = 0;
 	visit->edge_count = 0;
 	visit->news.count = 0;
-	if (node.role == ROLE_THREAD)
-		glance__thread(&glance, node.address, node.origin, walk->standard_library);
-	else
-		glance__object(&glance, node.address, walk->heap->types[node.type], node.role);
+	glance_at_node(walk, &glance, walk->nodes[visit->node]);
 	if (visit->is_first || !glance.is_torn)
 		walk->nodes[visit->node].bytes = glance.bytes & MAX_NODE_BYTES;
 	return !glance.is_torn;
@@ -413,4 +427,36 @@ void python_walk__confirm(struct python_walk *walk, uint32_t unheld)
 	for (uint32_t at = walk->nodes[unheld].first_child; at; at = walk->nodes[at].sibling)
 		if (address_set__has(&walk->claimed, walk->nodes[at].address))
 			drop(walk, at);
+}
+
+bool python_walk__is_variable(const struct python_walk *walk, uint32_t node)
+{
+	const struct node *at = &walk->nodes[node];
+
+	return !at->is_gone && at->step != MEMBER_STEP && at->step != NO_STEP &&
+	       has_references(walk, &walk->nodes[at->parent]);
+}
+
+static void find_value(struct glance *glance, struct edge edge)
+{
+	struct edge *wanted = glance->context;
+
+	if (edge.step == wanted->step)
+		wanted->target = edge.target;
+}
+
+uint64_t python_walk__successor(struct python_walk *walk, uint32_t node)
+{
+	const struct node at = walk->nodes[node];
+	struct edge wanted = { .step = at.step };
+	struct glance glance = { walk->heap, find_value, .context = &wanted };
+
+	if (is_still_there(walk, node) || !python_walk__is_variable(walk, node))
+		return at.address;
+	memory__forget(walk->heap->memory);
+	if (is_still_there(walk, at.parent))
+		glance_at_node(walk, &glance, walk->nodes[at.parent]);
+	return wanted.target == at.address || address_set__add(&walk->seen, wanted.target) ?
+		       wanted.target :
+		       0;
 }

@@ -63,6 +63,8 @@ void python_walk__free(struct python_walk *walk);
 const struct python_type *python_walk__type(const struct python_walk *walk, uint32_t node);
 /* Returns the new node, or NO_NODE if the target has been seen or is no object. */
 uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge edge);
+/* A root that is no object. */
+uint32_t python_walk__add_group(struct python_walk *walk, const char *name);
 /* Adds it when its urgency says. */
 void python_walk__offer(struct python_walk *walk, uint32_t parent, struct edge edge);
 /* Walks all that the new nodes lead to, by references that are at least as urgent as @least. */
@@ -73,6 +75,14 @@ void python_walk__revise(struct python_walk *walk);
  * to have a holder.
  */
 void python_walk__confirm(struct python_walk *walk, uint32_t unheld);
+
+/* Whether a name leads to it, rather than a place in a container. */
+bool python_walk__is_variable(const struct python_walk *walk, uint32_t node);
+/* Its address; or, if it has died as a variable's value, that of a new value that has no node. */
+uint64_t python_walk__successor(struct python_walk *walk, uint32_t node);
+
+/* python_atexit.c: walks from the functions that wait for the exit, which are no module's. */
+void python_walk__from_atexit(struct python_walk *walk, uint64_t interpreter, uint64_t modules);
 
 /* python_roots.c: walks from the modules and the threads. False if it finds no modules. */
 bool python_walk__from_roots(struct python_walk *walk);

@@ -1,6 +1,7 @@
 """Keeps a bytearray in each way that Python can, and prints the path that should name each."""
 
 import asyncio
+import atexit
 import collections
 import contextvars
 import ctypes
@@ -140,6 +141,12 @@ errors = [catch()]
 local = threading.local()
 variable: contextvars.ContextVar = contextvars.ContextVar("variable")
 variable.set(kept("<thread>.<context>.<Context>"))
+
+for _ in range(40):
+    atexit.register(id)
+atexit.unregister(id)
+atexit.register(Box(kept("<atexit>[*].__self__.item")).method)
+atexit.register(len, kept("<atexit>[*][*]"))
 
 # The weak ways are the shorter.
 strong = [[[Box(kept("strong[*][*][*].item"))]]]
