@@ -157,6 +157,39 @@ class Verdicts(AnswerTest):
             [("leak", "app.kept[*]", "large", 100 * sum(sizes))],
         )
 
+    def test_mallocs_blocks_under_nameless_arrays_are_those_arrays(self):
+        script = Script()
+        stack = script.stack([native("make_array")])
+        about = {"path": "<native>.<method>.__self__.buffer", "kind": "array"}
+        for i in range(1, 101):
+            script.malloc(i * SECOND // 5, BASE + i * MIB, MIB, "LIBC", device=None, stack=stack)
+            if i % 5 == 0:
+                reading(script, "holder", "NUMPY", None, bytes=i * MIB, blocks=i, **about)
+                reading(script, "held", "LIBC", None, stack, bytes=i * MIB, blocks=i, **about)
+                reading(script, "inspection", cause="interval")
+        self.assertEqual(
+            columns(self.report(script)["suspects"], "verdict", "what", "function", "bytes"),
+            [("leak", "arrays", "make_array", 100 * MIB)],
+        )
+
+    def test_a_block_that_is_replaced_by_a_larger_one_has_the_holder_of_its_size(self):
+        script, block = Script(), None
+        stack = script.stack([native("concatenate")])
+        for i in range(1, 101):
+            time, address = i * SECOND // 5, BASE + i % 2 * 128 * MIB
+            earlier, block = block, script.malloc(time, address, i * MIB, "PTA", stack=stack)
+            if earlier:
+                script.free(time, earlier)
+            if i % 5 == 0:
+                for path, size in ("app.results", i * MIB), ("app.other", i * MIB // 4):
+                    about = {"path": path, "kind": "tensor", "bytes": size, "blocks": 1}
+                    reading(script, "holder", "PTA", 0, **about)
+                reading(script, "inspection", cause="interval")
+        self.assertEqual(
+            columns(self.report(script)["suspects"], "held_by", "function"),
+            [("app.results", "concatenate"), ("app.other", None)],
+        )
+
     def test_the_planted_leak_comes_first(self):
         missed = []
         for seed in range(WORKLOADS):

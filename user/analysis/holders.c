@@ -76,8 +76,9 @@ static void take_share(struct holders *holders, struct process_holders *of,
 		return;
 	/* One inspection gives a share for each owner of a stack's blocks. */
 	if (share->time_ns != reading->time_ns || !share->path)
-		*share = (struct held_share){ path, reading->type, reading->device, reading->stack,
-					      .time_ns = reading->time_ns };
+		*share = (struct held_share){ path,	      text_of(holders, reading, "kind"),
+					      reading->type,  reading->device,
+					      reading->stack, .time_ns = reading->time_ns };
 	share->bytes += reading__number(reading, "bytes");
 	share->blocks += reading__number(reading, "blocks");
 }

@@ -23,7 +23,8 @@ struct holder {
 /* The blocks from one stack that one path held, at the last inspection that found any. */
 struct held_share {
 	const char *path;
-	const struct type *type;
+	const char *kind;	 /* as its holder's */
+	const struct type *type; /* of the blocks: an array's may be malloc's */
 	int device;
 	const struct stack *stack; /* may be NULL */
 	uint64_t bytes, blocks, time_ns;

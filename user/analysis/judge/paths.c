@@ -11,6 +11,8 @@
 #define MIN_INSPECTIONS 3
 /* Fewer may miss the steadiness of a leak under an uneven load. */
 #define ENOUGH_INSPECTIONS 10
+/* A stack that holds more has blocks that last, whose addresses tell their holder. */
+#define MAX_REPLACED_BLOCKS 16
 /* Where no limit is known, a container that would hold more when full is as good as unbounded. */
 #define MAX_BOUNDED_BYTES (16ULL << 30)
 
@@ -113,20 +115,27 @@ static struct clue *add_clue(struct trial *trial, const struct process_holders *
 	return clue;
 }
 
+/* Not by type: the blocks of an array or a tensor may have been seen by the probes on malloc. */
+static struct clue *clue_of(const struct keyed *by_holder, const struct held_share *share)
+{
+	struct clue **clue = keyed__find(by_holder, (uintptr_t)share->path, (uintptr_t)share->kind,
+					 (uint64_t)share->device);
+
+	return clue ? *clue : NULL;
+}
+
 static void give_stacks(const struct process_holders *of, const struct keyed *by_holder)
 {
 	struct keyed largest = { 0 };
 
 	for_each_item(const struct held_share, share, &of->shares) {
-		const void *holder = keyed__find(&of->holders, (uintptr_t)share->path,
-						 (uintptr_t)share->type, (uint64_t)share->device);
-		struct clue **clue = keyed__find(by_holder, (uintptr_t)holder, 0, 0);
-		uint64_t *bytes = keyed__at(&largest, (uintptr_t)holder, 0, 0, sizeof(*bytes));
+		struct clue *clue = clue_of(by_holder, share);
+		uint64_t *bytes = keyed__at(&largest, (uintptr_t)clue, 0, 0, sizeof(*bytes));
 
 		if (!clue || !share->stack || share->bytes <= *bytes)
 			continue;
 		*bytes = share->bytes;
-		(*clue)->suspect.stack = share->stack;
+		clue->suspect.stack = share->stack;
 	}
 	keyed__clear(&largest);
 }
@@ -173,6 +182,33 @@ static void join(const struct process_holders *of, struct clue *blocks, struct c
 	}
 }
 
+/* A tensor that is replaced at every step is freed before its address can be matched. A holder
+ * without a stack and a stack without a holder are one cause if only they are of one size.
+ */
+static void join_by_size(struct trial *trial, const struct process_holders *of, struct clue *blocks)
+{
+	const uint64_t bytes = blocks->suspect.bytes;
+	struct clue *match = NULL;
+	size_t matches = 0;
+
+	if (blocks->is_echo || blocks->suspect.held_by || blocks->suspect.verdict != VERDICT_LEAK ||
+	    blocks->suspect.blocks > MAX_REPLACED_BLOCKS)
+		return;
+	for_each_clue(held, &trial->clues) {
+		if (held->source != FROM_HOLDER || held->suspect.stack || held->is_echo ||
+		    held->type != blocks->type || held->suspect.device != blocks->suspect.device ||
+		    held->suspect.blocks != blocks->suspect.blocks ||
+		    MIN(held->suspect.bytes, bytes) < MAX(held->suspect.bytes, bytes) / 4 * 3)
+			continue;
+		match = held;
+		matches++;
+	}
+	if (matches != 1)
+		return;
+	blocks->suspect.held_by = match->suspect.held_by;
+	join(of, blocks, match);
+}
+
 void trial__judge_holders(struct trial *trial)
 {
 	const struct process_holders *of = holders__of(trial->holders, trial->process);
@@ -185,26 +221,24 @@ void trial__judge_holders(struct trial *trial)
 
 		if (trend.shape != SHAPE_FLAT &&
 		    (!is_python(holder) || trend.grown >= MIN_HEAP_BYTES / 8))
-			*(struct clue **)keyed__at(&by_holder, (uintptr_t)holder, 0, 0,
-						   sizeof(void *)) =
+			*(struct clue **)keyed__at(&by_holder, (uintptr_t)holder->path,
+						   (uintptr_t)holder->kind,
+						   (uint64_t)holder->device, sizeof(void *)) =
 				add_clue(trial, of, holder, &trend);
 	}
 	give_stacks(of, &by_holder);
 	for (size_t i = 0; i < block_clues; i++) {
-		struct clue *blocks = trial->clues.items[i], **held;
+		struct clue *blocks = trial->clues.items[i];
 		const struct held_share *share = holders__of_origin(trial->holders, blocks->origin);
 
 		/* A block that was passing through says nothing of where the others are kept. */
 		if (!share ||
 		    (!blocks->is_partial && share->bytes < blocks->origin->sums.peak.bytes / 4))
 			continue;
-		held = keyed__find(&by_holder,
-				   (uintptr_t)keyed__find(&of->holders, (uintptr_t)share->path,
-							  (uintptr_t)share->type,
-							  (uint64_t)share->device),
-				   0, 0);
 		blocks->suspect.held_by = named(share->path);
-		join(of, blocks, held ? *held : NULL);
+		join(of, blocks, clue_of(&by_holder, share));
 	}
+	for (size_t i = 0; i < block_clues; i++)
+		join_by_size(trial, of, trial->clues.items[i]);
 	keyed__clear(&by_holder);
 }

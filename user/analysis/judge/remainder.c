@@ -169,6 +169,10 @@ static void judge_part(struct trial *trial, const struct total *total,
 		    (!best || other->trend.grown > best->trend.grown))
 			best = other;
 	}
+	/* mmap's blocks may be of either part, and this one is the less expected. */
+	if (best && !strcmp(rule->name, PART_SHARED) && found_rate >= rate / 2 &&
+	    found_rate <= 2 * rate)
+		best->suspect.what = rule->what;
 	trend.grown -= MIN(trend.grown, explained);
 	if (found_rate >= rate / 2 || trend.grown < MAX(explained, MIN_TOTAL_BYTES))
 		return;
