@@ -62,7 +62,8 @@ class EntryProbes(TraceTest):
 
         if platform.machine() == "x86_64":
             self.assertEqual(places, PLACEMENTS)
-            self.assertRegex(moves["v2"], r"\Aentry, [2-9] return sites, 1 moved; .*stepped\Z")
+            steps = r"single-stepped on the way out at [+-]\d+(, [+-]\d+)*"
+            self.assertRegex(moves["v2"], rf"\Aentry, [2-9] return sites, 1 moved; {steps}\Z")
             self.assertRegex(moves["hardened"], r"\Aentry at \+4, (\d) return sites, \1 moved\Z")
         events, blocks, _ = at_symbol = traces["v2"]
         self.assertEqual((len(events), len(blocks)), (22, 12))
