@@ -10,7 +10,7 @@ field_environments := .ci/conda-env field python=3.12 pytorch-cpu=2.13 transform
 $(BUILD)/field/native: tests/field/programs/native.cpp
 	$(call msg,CXX,$@)
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CXX) -std=gnu++17 -O2 -g -Wall -Werror -pthread $< -o $@
+	$(Q)$(CXX) -std=gnu++17 -O2 -g -Wall -Werror -pthread $< -lz -o $@
 
 test-field:
 	$(call packages,install build standin test)

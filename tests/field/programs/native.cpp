@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #define HABIT __attribute__((noinline)) static void
 
@@ -78,12 +79,23 @@ HABIT forgetful_deleter()
 }
 // NOLINTEND(clang-analyzer-unix.Malloc)
 
+/* As in zlib 1005: a path that gives up on a stream never ends it. */
+HABIT unended_stream()
+{
+	z_stream stream = {};
+
+	deflateInit(&stream, Z_BEST_SPEED); // cause: unended_stream
+	if (!leaks)
+		deflateEnd(&stream);
+}
+
 int main(int, char **argv)
 {
 	const std::map<std::string, void (*)()> habits = {
 		{ "lost_malloc", lost_malloc },
 		{ "lost_new", lost_new },
 		{ "forgetful_deleter", forgetful_deleter },
+		{ "unended_stream", unended_stream },
 		{ "raw_mapping", raw_mapping },
 		{ "shrunk_buffers", shrunk_buffers },
 	};
