@@ -176,24 +176,25 @@ static struct holding holding_of(const struct torch_storage *storage)
 static void list_variables(const struct inspector *inspector, const struct torch_storage *storages,
 			   struct keyed *variables)
 {
-	/* The first pass finds the few variables that matter, and the second their values. */
-	for (size_t i = 0; i < 2 * inspector->claim_count; i++) {
-		const struct claim *claim = &inspector->claims[i % inspector->claim_count];
+	for (size_t i = 0; i < inspector->claim_count; i++) {
+		const struct claim *claim = &inspector->claims[i];
 		const struct torch_storage *storage = &storages[claim->storage];
 		const struct node *node = &inspector->walk->nodes[claim->node];
-		struct variable *variable;
 
-		if (claim->link != TORCH_LINK_OWN)
-			continue;
-		if (i < inspector->claim_count) {
-			if (storage->is_gone && storage->bytes >= MIN_REPLACED_BYTES &&
-			    python_walk__is_variable(inspector->walk, claim->node))
-				keyed__at(variables, node->parent, node->step, 0,
-					  sizeof(*variable));
-		} else if ((variable = keyed__find(variables, node->parent, node->step, 0))) {
+		if (claim->link == TORCH_LINK_OWN && storage->is_gone &&
+		    storage->bytes >= MIN_REPLACED_BYTES &&
+		    python_walk__is_variable(inspector->walk, claim->node))
+			keyed__at(variables, node->parent, node->step, 0, sizeof(struct variable));
+	}
+	for (size_t i = 0; variables->count && i < inspector->claim_count; i++) {
+		const struct claim *claim = &inspector->claims[i];
+		const struct torch_storage *storage = &storages[claim->storage];
+		const struct node *node = &inspector->walk->nodes[claim->node];
+		struct variable *variable = keyed__find(variables, node->parent, node->step, 0);
+
+		if (variable && claim->link == TORCH_LINK_OWN)
 			*variable = (struct variable){ variable->last, storage, claim->node,
 						       variable->has_living || !storage->is_gone };
-		}
 	}
 }
 

@@ -51,7 +51,7 @@ def finalizers() -> Requests:
     """httomo 265: a finalizer is a method of the object that it waits for."""
     while True:
         reader = Reader()
-        weakref.finalize(reader, reader.close if LEAKS else int)
+        weakref.finalize(reader, reader.close if LEAKS else lambda: None)
         yield 0.1
 
 

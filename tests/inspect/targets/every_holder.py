@@ -143,7 +143,7 @@ variable: contextvars.ContextVar = contextvars.ContextVar("variable")
 variable.set(kept("<thread>.<context>.<Context>"))
 
 for _ in range(40):
-    atexit.register(id)
+    atexit.register(id, None)
 atexit.unregister(id)
 atexit.register(Box(kept("<atexit>[*].__self__.item")).method)
 atexit.register(len, kept("<atexit>[*][*]"))
