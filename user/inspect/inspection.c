@@ -228,7 +228,6 @@ static void add_replaced(const struct inspector *inspector, const struct torch_s
 static void add_storages(struct inspector *inspector, struct holdings *holdings)
 {
 	const char *problem = torch_heap__finish(inspector->torch);
-	const size_t first = holdings->count;
 	const struct torch_storage *storages;
 	const struct claim **winners;
 	size_t count;
@@ -257,7 +256,8 @@ static void add_storages(struct inspector *inspector, struct holdings *holdings)
 			holdings__add(holdings, &holding);
 	}
 	free(winners);
-	if (inspector->walk && (!problem || holdings->count > first))
+	/* Under an unknown layout every storage is gone, and none may be brought back. */
+	if (inspector->walk && (!problem || holdings->count))
 		add_replaced(inspector, storages, holdings);
 }
 

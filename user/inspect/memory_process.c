@@ -26,6 +26,7 @@
 #define SURVEY_ENTRIES 2048
 /* Reading the list of mappings holds up a target that wants to change it. */
 #define MAX_RELISTINGS 8
+/* For pages that are being moved. Those in swap never arrive, so the wait has an end. */
 #define MAX_PAUSES 200
 #define PAUSE_US 500
 #define DELETED " (deleted)"
@@ -291,26 +292,34 @@ static enum region_kind kind_of(const char *permissions, uint64_t inode, const c
 	return REGION_OTHER;
 }
 
-static void add_region(struct process_source *process, char *line)
+/* The path stays a part of @line. */
+static bool parse_region(char *line, struct region *region)
 {
-	size_t *count = &process->source.region_count, length;
-	struct region region = { 0 };
 	char permissions[5] = "", *path;
+	size_t length;
 	int path_at;
 
 	line[strcspn(line, "\n")] = '\0';
 	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*x:%*x %" SCNu64 " %n",
-		   &region.start, &region.end, permissions, &region.offset, &region.inode,
+		   &region->start, &region->end, permissions, &region->offset, &region->inode,
 		   &path_at) != 5)
-		return;
+		return false;
 	path = line + path_at;
 	length = strlen(path);
 	if (length > strlen(DELETED) && !strcmp(path + length - strlen(DELETED), DELETED))
 		path[length - strlen(DELETED)] = '\0';
-	region.kind = kind_of(permissions, region.inode, path);
-	region.is_writable = permissions[1] == 'w';
-	region.is_code = permissions[2] == 'x';
-	region.path = xstrdup(path);
+	region->kind = kind_of(permissions, region->inode, path);
+	region->is_writable = permissions[1] == 'w';
+	region->is_code = permissions[2] == 'x';
+	region->path = path;
+	return true;
+}
+
+static void add_region(struct process_source *process, struct region region)
+{
+	size_t *count = &process->source.region_count;
+
+	region.path = xstrdup(region.path);
 	/* A range that changed between two reads shows twice; the later line is right. */
 	while (*count && process->regions[*count - 1].end > region.start)
 		free(process->regions[--*count].path);
@@ -349,24 +358,22 @@ static int open_entry(pid_t tid, const char *name)
 	return errno == EPERM ? -EACCES : proc_file__task_error(errno);
 }
 
-static void add_later_range(struct process_source *process, char *line)
+static void add_later_range(struct process_source *process, struct region region)
 {
-	uint64_t start, end, inode;
-
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %*x %*x:%*x %" SCNu64, &start, &end,
-		   &inode) != 3 ||
-	    inode)
+	if (region.inode)
 		return;
 	process->later = array_grow(process->later, process->later_count, sizeof(*process->later));
-	process->later[process->later_count++] = (struct memory_range){ start, end - start };
+	process->later[process->later_count++] =
+		(struct memory_range){ region.start, region.end - region.start };
 }
 
 static int list_mappings(struct process_source *process,
-			 void (*add)(struct process_source *process, char *line))
+			 void (*add)(struct process_source *process, struct region region))
 {
 	int fd = open_entry(process->tid, "maps");
 	char buffer[16384], *line = NULL;
 	size_t capacity = 0;
+	struct region region;
 	FILE *maps;
 
 	if (fd < 0)
@@ -376,7 +383,8 @@ static int list_mappings(struct process_source *process,
 		out_of_memory();
 	setvbuf(maps, buffer, _IOFBF, sizeof(buffer));
 	while (getline(&line, &capacity, maps) > 0)
-		add(process, line);
+		if (parse_region(line, &region))
+			add(process, region);
 	free(line);
 	fclose(maps);
 	return 0;

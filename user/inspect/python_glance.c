@@ -378,26 +378,21 @@ const char *python_heap__bound(struct python_heap *heap, uint64_t object,
 	return type->form == FORM_DEQUE ? "maxlen" : "maxsize";
 }
 
-struct search {
-	uint32_t step;
-	uint64_t value;
-};
-
-static void match_step(struct glance *glance, struct edge edge)
+void glance__match_step(struct glance *glance, struct edge edge)
 {
-	struct search *search = glance->context;
+	struct edge *wanted = glance->context;
 
-	if (edge.step == search->step)
-		search->value = edge.target;
+	if (edge.step == wanted->step)
+		wanted->target = edge.target;
 }
 
 uint64_t python_heap__get(struct python_heap *heap, uint64_t object, const char *name)
 {
-	struct search search = { paths__step(heap->paths, STEP_ATTRIBUTE, ".%s", name)->id, 0 };
-	struct glance glance = { .heap = heap, .visit = match_step, .context = &search };
+	struct edge wanted = { .step = paths__step(heap->paths, STEP_ATTRIBUTE, ".%s", name)->id };
+	struct glance glance = { .heap = heap, .visit = glance__match_step, .context = &wanted };
 	const struct python_type *type = python_heap__type_of(heap, object);
 
 	if (type)
 		glance__object(&glance, object, type, ROLE_NAMESPACE);
-	return search.value;
+	return wanted.target;
 }

@@ -52,6 +52,8 @@ bool python_heap__is_shared(struct python_heap *heap, uint64_t object,
 /* A deque's maxlen or a cache's maxsize. Returns that name, or NULL if @object has no bound. */
 const char *python_heap__bound(struct python_heap *heap, uint64_t object,
 			       const struct python_type *type, uint64_t *bound);
+/* A visitor whose context is an edge. It gives that edge the target of the same step. */
+void glance__match_step(struct glance *glance, struct edge edge);
 /* The value of a key in a dict, or of an attribute that is no property; or 0. */
 uint64_t python_heap__get(struct python_heap *heap, uint64_t object, const char *name);
 

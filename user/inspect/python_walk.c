@@ -437,19 +437,11 @@ bool python_walk__is_variable(const struct python_walk *walk, uint32_t node)
 	       has_references(walk, &walk->nodes[at->parent]);
 }
 
-static void find_value(struct glance *glance, struct edge edge)
-{
-	struct edge *wanted = glance->context;
-
-	if (edge.step == wanted->step)
-		wanted->target = edge.target;
-}
-
 uint64_t python_walk__successor(struct python_walk *walk, uint32_t node)
 {
 	const struct node at = walk->nodes[node];
 	struct edge wanted = { .step = at.step };
-	struct glance glance = { walk->heap, find_value, .context = &wanted };
+	struct glance glance = { walk->heap, glance__match_step, .context = &wanted };
 
 	if (is_still_there(walk, node) || !python_walk__is_variable(walk, node))
 		return at.address;
