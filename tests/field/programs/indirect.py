@@ -1,4 +1,4 @@
-"""Causes from public reports in which the program never writes `kept.append(tensor)` itself."""
+"""Causes from public reports, most with a holder that is no plain container of the program's."""
 
 import atexit
 import io

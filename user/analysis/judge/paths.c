@@ -183,7 +183,7 @@ static void join(const struct process_holders *of, struct clue *blocks, struct c
 }
 
 /* A tensor that is replaced at every step is freed before its address can be matched. A holder
- * without a stack and a stack without a holder are one cause if only they are of one size.
+ * without a stack and a stack without a holder are one cause if no other holder has that size.
  */
 static void join_by_size(struct trial *trial, const struct process_holders *of, struct clue *blocks)
 {
