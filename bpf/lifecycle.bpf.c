@@ -79,14 +79,30 @@ __noinline int count_interpreter_trap(void)
 	return 0;
 }
 
+/* Whether a stop is sure to end: by the tracer, or by the signal that the kernel sends at its
+ * death. The probes outlast a tracer that is killed, and a change of user or group clears that
+ * signal.
+ */
+static __always_inline int will_be_continued(struct task_struct *task, __u32 holder)
+{
+	struct task_struct *parent = BPF_CORE_READ(task, real_parent);
+
+	return BPF_CORE_READ(task, pdeath_signal) == SIGCONT && pid_of(parent) == holder &&
+	       !(BPF_CORE_READ(parent, signal, flags) & SIGNAL_GROUP_EXIT);
+}
+
 /* Only for the command that the tracer started, and only while it has one thread: a stop makes
  * some system calls of other threads fail with EINTR.
  */
-static __always_inline void hold(struct task_struct *task, struct tracee_state *tracee)
+static __always_inline int hold(struct task_struct *task, __u32 holder)
 {
-	if (tracee->may_hold && BPF_CORE_READ(task, signal, nr_threads) == 1 &&
-	    !bpf_send_signal(SIGSTOP))
-		tracee->held = 1;
+	if (!holder || BPF_CORE_READ(task, signal, nr_threads) != 1 ||
+	    !will_be_continued(task, holder) || bpf_send_signal(SIGSTOP))
+		return 0;
+	/* This program can be preempted, and the tracer may have died meanwhile. */
+	if (!will_be_continued(task, holder))
+		bpf_send_signal(SIGCONT);
+	return 1;
 }
 
 SEC("raw_tp/sched_process_fork")
@@ -118,8 +134,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 	drop_thread(old_tid);
 	if (!tracee)
 		return 0;
-	tracee->execed = 1;
-	hold(task, tracee);
+	tracee->execed = hold(task, tracee->holder) ? EXECED_AND_HELD : EXECED;
 	hint(pid);
 	return 0;
 }
@@ -217,7 +232,8 @@ int on_loader(struct pt_regs *regs)
 	if (settings.native_stacks)
 		send_new_libraries(tracee);
 	__sync_fetch_and_add(&tracee->loader_calls, 1);
-	hold(task, tracee);
+	if (hold(task, tracee->holder))
+		tracee->held = 1;
 	hint(pid);
 	return 0;
 }

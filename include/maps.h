@@ -210,6 +210,11 @@ struct tally_pair {
 	__u64 count, bytes;
 };
 
+/* An exec and its hold are one value, so that the tracer cannot leave the old tracee between them.
+ */
+#define EXECED 1
+#define EXECED_AND_HELD 2
+
 /* One address space, from attach, fork or exec to exec or exit. The array is mapped into the
  * tracer, and indexed by id modulo MAX_TRACEES.
  */
@@ -220,7 +225,7 @@ struct tracee_state {
 	__u64 salt;
 	__u64 loader_state; /* address of r_debug.r_state, or 0 */
 	__u32 anchor;	    /* the thread that the links hang on */
-	__u32 may_hold;
+	__u32 holder;	    /* the tracer's pid, if it may hold this process, its child */
 	/* A call that began at an older site is void: its provider's probes have been off since,
 	 * so the next return on its frame may be another call's.
 	 */
@@ -228,7 +233,7 @@ struct tracee_state {
 
 	/* Written by BPF. */
 	__u32 exited;
-	__u32 execed;
+	__u32 execed;	  /* 0, EXECED or EXECED_AND_HELD */
 	__u32 links_dead; /* the anchor has gone */
 	__u32 gap;	  /* and other threads ran on */
 	__u32 held;	  /* stopped until the tracer has looked */

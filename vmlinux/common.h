@@ -37,6 +37,7 @@ enum bpf_map_type {
 	BPF_MAP_TYPE_RINGBUF = 27,
 };
 
+#define SIGCONT 18
 #define SIGSTOP 19
 #define PF_SIGNALED 0x400
 #define SIGNAL_GROUP_EXIT 0x4
@@ -105,9 +106,11 @@ struct uprobe_task {
 
 struct task_struct {
 	unsigned int flags;
+	int pdeath_signal;
 	int pid;
 	int tgid;
 	struct mm_struct *mm;
+	struct task_struct *real_parent;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct signal_struct *signal;

@@ -12,6 +12,7 @@ from pathlib import Path
 import abi
 from fleet import Agent, cgroup
 from harness import BARE_PUPPET, DRIVER, TraceTest, freed, live, representative, unknown
+from processes import keeper_of, stop
 from settings import STANDIN, eventually
 from test_agent import EXACT, PYTHON_SERVER
 from traces import pick
@@ -43,16 +44,6 @@ def has_breakpoints(pid, path):
 def system_loader():
     maps = Path("/proc/self/maps").read_text()
     return Path(re.findall(r"/\S+/ld-linux\S+", maps)[0])
-
-
-def stop(process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
-
-
-def keeper_of(process):
-    pid, *_ = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return int(pid)
 
 
 def causes(trace):

@@ -59,6 +59,12 @@ static bool take_flag(volatile __u32 *flag)
 	return *flag && __atomic_exchange_n(flag, 0, __ATOMIC_SEQ_CST);
 }
 
+/* For the last look at a tracee. */
+static bool is_held(const volatile struct tracee_state *state)
+{
+	return state->held || state->execed == EXECED_AND_HELD;
+}
+
 struct untraced {
 	struct model *model;
 	pid_t pid; /* 0 if not known */
@@ -125,7 +131,7 @@ static int begin_tracee(struct tracker *tracker, struct followed *process, pid_t
 	if (!tracee)
 		return -E2BIG;
 	tracee->reader.write_oom_snapshot = snapshot__write_oom;
-	tracee->state->may_hold = process->may_hold;
+	tracee->state->holder = process->may_hold ? (uint32_t)getpid() : 0;
 	err = bpf_map_update_elem(tracker->context->programs.followed, &process->pid, &tracee->id,
 				  flags);
 	if (err) {
@@ -145,7 +151,7 @@ static int follow_exec(struct tracker *tracker, struct followed *process, bool *
 	struct tracee *old = process->tracee;
 	int err = begin_tracee(tracker, process, process->pid, BPF_EXIST);
 
-	*held |= take_flag(&old->state->held);
+	*held |= is_held(old->state);
 	if (err == -E2BIG)
 		note_untraced(tracker, process->pid, 1);
 	if (err)
@@ -501,10 +507,10 @@ static void stop_holding(struct followed *process)
 {
 	volatile struct tracee_state *state = process->tracee->state;
 
-	state->may_hold = 0;
+	state->holder = 0;
 	/* A probe on another CPU may have read the flag an instant ago. */
 	usleep(HOLD_SETTLE_US);
-	if (take_flag(&state->held))
+	if (is_held(state))
 		kill(process->pid, SIGCONT);
 }
 

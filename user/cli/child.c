@@ -19,7 +19,9 @@ static void run(int gate, char *const *argv, bool keep_off_stdout)
 	char go;
 	int err;
 
-	/* If the tracer is killed while it holds us stopped, this lets us run on. */
+	/* If the tracer is killed while it holds us stopped, this lets us run on. Without it, BPF
+	 * holds nothing.
+	 */
 	prctl(PR_SET_PDEATHSIG, SIGCONT);
 	if (read(gate, &go, 1) != 1)
 		_exit(1);
