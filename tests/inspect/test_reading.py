@@ -19,7 +19,9 @@ KEEPS = "kept = [bytearray(100_000)]"
 def memory_figures(pid):
     status = Path(f"/proc/{pid}/status").read_text().splitlines()
     rollup = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-    return [line for line in status + rollup if line.startswith(("Rss", "VmPTE", "Private_Dirty"))]
+    wanted = ("Rss", "VmPTE", "Private_Dirty")
+    lines = [line.split() for line in status + rollup if line.startswith(wanted)]
+    return {name: int(kib) for name, kib, _ in lines}
 
 
 class Reading(HolderCase):
@@ -42,7 +44,9 @@ class Reading(HolderCase):
         self.wait_until_asleep(target.pid)
         before = memory_figures(worker)
         inspection = inspect(worker, "-o", self.directory / "trace.jsonl")
-        self.assertEqual(memory_figures(worker), before)
+        # The kernel may reclaim or write back file pages at any time, so a figure may fall.
+        for name, kib in memory_figures(worker).items():
+            self.assertLessEqual(kib, before[name], name)
         self.assertGreater(rows_of(inspection, "python")["__main__.kept[*]"]["blocks"], 199_000)
         self.assertLess(self.saved_figure("scanned_bytes"), 64 << 20)
 
