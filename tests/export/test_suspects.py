@@ -48,6 +48,30 @@ class Verdicts(AnswerTest):
         (suspect,) = self.report(script, "--fail-on-leak", status=4)["suspects"]
         self.assertEqual((suspect["verdict"], suspect["held_by"]), ("undecided", "app.kept[*]"))
 
+    def test_a_holder_must_grow_by_more_than_its_inspections_can_miss(self):
+        def verdicts(size):
+            script = Script()
+            for i in range(12):
+                script.at((1 + 3 * i) * SECOND)
+                about = {"path": "app.cache[*]", "kind": "tensor", "left_blocks": 12 - i}
+                reading(script, "holder", "PTA", 0, bytes=(500 + i) * size, blocks=500 + i, **about)
+                reading(script, "inspection")
+            return [suspect["verdict"] for suspect in self.report(script)["suspects"]]
+
+        self.assertEqual(verdicts(16384), [])
+        self.assertEqual(verdicts(MIB), ["undecided"])
+
+    def test_a_little_turnover_does_not_excuse_a_holders_growth(self):
+        script = Script()
+        for i in range(12):
+            script.at((1 + 3 * i) * SECOND)
+            about = {"path": "app.cache[*]", "kind": "tensor", "left_blocks": 4}
+            reading(
+                script, "holder", "PTA", 0, bytes=(50000 + i) * 16384, blocks=50000 + i, **about
+            )
+            reading(script, "inspection")
+        self.assertEqual([row["verdict"] for row in self.report(script)["suspects"]], ["leak"])
+
     def test_ten_seconds_of_steady_growth_are_a_leak(self):
         (suspect,) = self.report(play([drip], 10), "--fail-on-leak", status=3)["suspects"]
         self.assertEqual(

@@ -1,8 +1,9 @@
 """A heap that changes while it is read."""
 
+import json
 import os
 
-from holder_case import MINORS, TARGETS, HolderCase, bytes_under, python, rows_of
+from holder_case import MINORS, TARGETS, HolderCase, bytes_under, home, python, rows_of
 from inspector import inspect
 
 STEADY = ("__main__.engine", "__main__.steady")
@@ -55,6 +56,37 @@ class Churn(HolderCase):
         limit = bytes_under(calm, "<native>") + IN_FLIGHT_BYTES // 2
         over = [bytes_under(inspect(target.pid), "<native>") > limit for _ in range(100)]
         self.assertLessEqual(sum(over), 2)
+
+    def test_a_full_cache_is_off_only_by_about_what_left_it(self):
+        source = """
+            import collections, itertools, threading, time, numpy, torch
+            tensors, arrays, texts = (collections.OrderedDict() for _ in range(3))
+
+            def put(key):
+                tensors[key], arrays[key] = torch.ones(4096), numpy.ones(2048)
+                texts[key] = bytes(16384)
+
+            def turn():
+                for key in itertools.count(4096):
+                    put(key)
+                    for cache in tensors, arrays, texts:
+                        cache.popitem(last=False)
+                    time.sleep(0.01)
+
+            for key in range(4096):
+                put(key)
+            threading.Thread(target=turn, daemon=True).start()
+        """
+        target = self.run_source(home("real") / "bin/python", source)
+        trace = self.directory / "trace.jsonl"
+        inspect(target.pid, "-o", trace)
+        lines = map(json.loads, trace.read_text().splitlines())
+        rows = [line["attr"] for line in lines if line.get("reading") == "holder"]
+        for name in "tensors", "arrays", "texts":
+            path = f"__main__.{name}[*]"
+            row = max((row for row in rows if row["path"] == path), key=lambda row: row["bytes"])
+            # One member may be on its way in or out.
+            self.assertLessEqual(abs(row["blocks"] - 4096), 1 + 2 * row.get("left_blocks", 0), row)
 
     def test_every_version(self):
         for minor in MINORS:

@@ -49,6 +49,7 @@ static void take_holder(struct holders *holders, struct process_holders *of,
 	holder->device = reading->device;
 	holder->bytes[of->count] = reading__number(reading, "bytes");
 	holder->blocks[of->count] = reading__number(reading, "blocks");
+	holder->left_blocks[of->count] = reading__number(reading, "left_blocks");
 	holder->dtype = text_of(holders, reading, "dtype");
 	holder->shape = text_of(holders, reading, "shape");
 	holder->label = text_of(holders, reading, "label");
@@ -105,7 +106,8 @@ static void move_slot(struct process_holders *of, size_t to, size_t from)
 	for_each_item(struct holder, holder, &of->holders) {
 		holder->bytes[to] = holder->bytes[from];
 		holder->blocks[to] = holder->blocks[from];
-		holder->bytes[from] = holder->blocks[from] = 0;
+		holder->left_blocks[to] = holder->left_blocks[from];
+		holder->bytes[from] = holder->blocks[from] = holder->left_blocks[from] = 0;
 	}
 }
 

@@ -15,6 +15,7 @@ struct holder {
 	int device;
 	/* At each of its process's inspections, and 0 where it was not listed. */
 	uint64_t bytes[MAX_INSPECTIONS + 1], blocks[MAX_INSPECTIONS + 1];
+	uint64_t left_blocks[MAX_INSPECTIONS + 1]; /* while each was reading */
 	/* As it was last listed; docs/trace-format.md has the meanings. Any may be NULL. */
 	const char *dtype, *shape, *label, *saved_by, *cycle, *types, *bound_by;
 	uint64_t used_bytes, shared_bytes, bound;

@@ -65,6 +65,12 @@ void holdings__add(struct holdings *holdings, const struct holding *holding)
 	holdings->items[holdings->count++] = *holding;
 }
 
+void holdings__add_leaver(struct holdings *holdings, const struct holding *holding)
+{
+	holdings->leavers = array_grow(holdings->leavers, holdings->leaver_count, sizeof(*holding));
+	holdings->leavers[holdings->leaver_count++] = *holding;
+}
+
 static struct path_facts *facts_of(struct tally *tally, uint32_t path)
 {
 	return by_id__at(&tally->facts, path, sizeof(struct path_facts));
@@ -171,11 +177,16 @@ static void find_reason(struct tally *tally, uint32_t path, struct held_row *row
 					  table__get(&tally->unreached->cycles, items[path].step));
 }
 
+static uint64_t device_key(struct held_device device)
+{
+	return (uint64_t)device.type << 32 | (uint32_t)device.index;
+}
+
 static struct row_tally *row_for(struct tally *tally, uint32_t path, enum held_kind kind,
 				 struct held_device device)
 {
-	const uint64_t place = (uint64_t)device.type << 32 | (uint32_t)device.index;
-	struct row_tally *row = keyed__at(&tally->rows, path, kind, place, sizeof(*row));
+	struct row_tally *row =
+		keyed__at(&tally->rows, path, kind, device_key(device), sizeof(*row));
 	char *text;
 
 	if (row->row.path)
@@ -318,6 +329,37 @@ static struct row_tally **tally_buffers(struct tally *tally, const struct holdin
 	return rows;
 }
 
+/* A variable's next value takes the place of its last, so only a container's members count. */
+static void count_leaver(struct tally *tally, uint32_t node, uint32_t path, enum held_kind kind,
+			 struct held_device device)
+{
+	struct row_tally *row = keyed__find(&tally->rows, path, kind, device_key(device));
+	const struct path *items = tally->paths->items;
+	uint32_t at = tally->walk->nodes[node].path;
+
+	while (at && items[at].step != MEMBER_STEP)
+		at = items[at].parent;
+	if (row && at)
+		row->row.left_blocks++;
+}
+
+static void tally_leavers(struct tally *tally, const struct holdings *holdings)
+{
+	const struct node *nodes = tally->walk->nodes;
+
+	for (uint32_t i = 1; i < tally->walk->count; i++)
+		if (nodes[i].is_gone && nodes[i].bytes)
+			count_leaver(tally, i, facts_of(tally, nodes[i].path)->counted_as,
+				     HELD_PYTHON, (struct held_device){ HELD_ON_HOST, -1 });
+	for (size_t i = 0; i < holdings->leaver_count; i++) {
+		const struct holding *leaver = &holdings->leavers[i];
+
+		count_leaver(tally, leaver->node,
+			     paths__extend(tally->paths, nodes[leaver->node].path, leaver->step, 0),
+			     leaver->kind, leaver->device);
+	}
+}
+
 static int largest_first(const void *left, const void *right)
 {
 	const struct held_row *a = &(*(struct row_tally *const *)left)->row;
@@ -375,6 +417,8 @@ void holdings__tally(const struct holdings *holdings, struct paths *paths,
 		tally_objects(&tally);
 	}
 	rows = tally_buffers(&tally, holdings);
+	if (tally.walk)
+		tally_leavers(&tally, holdings);
 	publish(&tally, holdings, rows);
 	free(rows);
 	keyed__clear(&tally.rows);

@@ -19,9 +19,12 @@ struct holding {
 struct holdings {
 	struct holding *items;
 	size_t count;
+	struct holding *leavers; /* seen with a holder that had lost them by the end */
+	size_t leaver_count;
 };
 
 void holdings__add(struct holdings *holdings, const struct holding *holding);
+void holdings__add_leaver(struct holdings *holdings, const struct holding *holding);
 /* holdings_arrays.c: adds the buffers of the walk's arrays. Call it after adding the storages. */
 void holdings__add_arrays(struct holdings *holdings, struct python_walk *walk,
 			  struct intern *strings);

@@ -86,6 +86,15 @@ static uint64_t find_owner(struct python_heap *heap, uint64_t object, struct hol
 	return 0;
 }
 
+static void add_leaver(struct arrays *arrays, uint32_t node)
+{
+	const struct holding leaver = { .node = node,
+					.kind = HELD_ARRAY,
+					.device = { HELD_ON_HOST, -1 } };
+
+	holdings__add_leaver(arrays->holdings, &leaver);
+}
+
 static void add_array(struct arrays *arrays, uint32_t node)
 {
 	struct python_heap *heap = arrays->walk->heap;
@@ -95,8 +104,11 @@ static void add_array(struct arrays *arrays, uint32_t node)
 	struct owner *owner;
 	uint64_t object;
 
-	if (!python_heap__is(heap, address, FORM_NDARRAY) || !ndarray__read(heap, address, &array))
+	if (!python_heap__is(heap, address, FORM_NDARRAY) ||
+	    !ndarray__read(heap, address, &array)) {
+		add_leaver(arrays, node);
 		return;
+	}
 	describe(arrays, &array, node, &holding);
 	object = find_owner(heap, address, &holding);
 	if (!holding.bytes)
@@ -203,10 +215,10 @@ void holdings__add_arrays(struct holdings *holdings, struct python_walk *walk,
 	struct arrays arrays = { .holdings = holdings, .walk = walk, .strings = strings };
 
 	for (uint32_t node = 1; node < walk->count; node++) {
-		const struct python_type *type = python_walk__type(walk, node);
+		const struct python_type *type = python_walk__seen_type(walk, node);
 
 		if (type && type->form == FORM_NDARRAY)
-			add_array(&arrays, node);
+			(walk->nodes[node].is_gone ? add_leaver : add_array)(&arrays, node);
 	}
 	settle_owners(&arrays);
 	table__clear(&arrays.owners, free);

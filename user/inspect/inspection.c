@@ -225,6 +225,25 @@ static void add_replaced(const struct inspector *inspector, const struct torch_s
 	keyed__clear(&variables);
 }
 
+static void add_leavers(const struct inspector *inspector, const struct torch_storage *storages,
+			const struct claim *const *winners, struct holdings *holdings)
+{
+	struct address_set added = { 0 };
+
+	for (size_t i = 0; i < inspector->claim_count; i++) {
+		const struct claim *claim = &inspector->claims[i];
+		const struct torch_storage *storage = &storages[claim->storage];
+		struct holding leaver = holding_of(storage);
+
+		leaver.node = claim->node;
+		leaver.step = inspector->link_steps[claim->link];
+		if ((storage->is_gone || !winners[claim->storage]) &&
+		    address_set__add(&added, (uintptr_t)storage))
+			holdings__add_leaver(holdings, &leaver);
+	}
+	address_set__clear(&added);
+}
+
 static void add_storages(struct inspector *inspector, struct holdings *holdings)
 {
 	const char *problem = torch_heap__finish(inspector->torch);
@@ -255,6 +274,7 @@ static void add_storages(struct inspector *inspector, struct holdings *holdings)
 		if (!storages[i].is_gone)
 			holdings__add(holdings, &holding);
 	}
+	add_leavers(inspector, storages, winners, holdings);
 	free(winners);
 	/* Under an unknown layout every storage is gone, and none may be brought back. */
 	if (inspector->walk && (!problem || holdings->count))
@@ -282,6 +302,7 @@ static void read_all(struct inspector *inspector)
 		holdings__add_arrays(&holdings, inspector->walk, &inspection->strings);
 	holdings__tally(&holdings, &inspector->paths, &inspector->unreached, inspection);
 	free(holdings.items);
+	free(holdings.leavers);
 }
 
 int inspection__read(struct memory *memory, struct inspection **inspection)

@@ -65,6 +65,8 @@ struct held_row {
 	enum held_kind kind;
 	struct held_device device;
 	uint64_t bytes, blocks;
+	/* The members that left its container while it was read. `blocks` may be off by as many. */
+	uint64_t left_blocks;
 	/* Buffers only. */
 	uint64_t used_bytes; /* what their views cover: far below `bytes` if small ones pin them */
 	uint64_t shared_bytes;	 /* the part that is in shared memory */

@@ -69,6 +69,7 @@ static void publish_row(const struct publication *to, const struct held_row *row
 	attrs__text(&attrs, "kind", held_kind__name(row->kind));
 	attrs__unsigned(&attrs, "bytes", row->bytes);
 	attrs__unsigned(&attrs, "blocks", row->blocks);
+	add_if_any(&attrs, "left_blocks", row->left_blocks);
 	if (row->kind != HELD_PYTHON)
 		attrs__unsigned(&attrs, "used_bytes", row->used_bytes);
 	add_if_any(&attrs, "shared_bytes", row->shared_bytes);
@@ -109,6 +110,7 @@ static void publish_rows(const struct publication *to)
 					    .device = row->device,
 					    .bytes = other->bytes + row->bytes,
 					    .blocks = other->blocks + row->blocks,
+					    .left_blocks = other->left_blocks + row->left_blocks,
 					    .used_bytes = other->used_bytes + row->used_bytes,
 					    .shared_bytes =
 						    other->shared_bytes + row->shared_bytes };

@@ -56,11 +56,16 @@ static bool is_object(const struct node *node)
 	return node->role < ROLE_THREAD;
 }
 
-const struct python_type *python_walk__type(const struct python_walk *walk, uint32_t node)
+const struct python_type *python_walk__seen_type(const struct python_walk *walk, uint32_t node)
 {
 	const struct node *at = &walk->nodes[node];
 
-	return is_object(at) && !at->is_gone ? walk->heap->types[at->type] : NULL;
+	return is_object(at) ? walk->heap->types[at->type] : NULL;
+}
+
+const struct python_type *python_walk__type(const struct python_walk *walk, uint32_t node)
+{
+	return walk->nodes[node].is_gone ? NULL : python_walk__seen_type(walk, node);
 }
 
 /* Code never changes, so it counts as one object with its constants and names. Those are most of

@@ -61,6 +61,8 @@ void python_walk__free(struct python_walk *walk);
 
 /* NULL for a node that is no object, or is gone. */
 const struct python_type *python_walk__type(const struct python_walk *walk, uint32_t node);
+/* The same, but also for one that is gone. */
+const struct python_type *python_walk__seen_type(const struct python_walk *walk, uint32_t node);
 /* Returns the new node, or NO_NODE if the target has been seen or is no object. */
 uint32_t python_walk__add(struct python_walk *walk, uint32_t parent, struct edge edge);
 /* A root that is no object. */

@@ -2,6 +2,7 @@
  * they overrule what the probes seem to show of the blocks that it holds.
  */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -13,6 +14,8 @@
 #define ENOUGH_INSPECTIONS 10
 /* A stack that holds more has blocks that last, whose addresses tell their holder. */
 #define MAX_REPLACED_BLOCKS 16
+/* Where more of a holder left during an inspection, members also came and went unseen. */
+#define MAX_LEFT_SHARE 0.25
 /* Where no limit is known, a container that would hold more when full is as good as unbounded. */
 #define MAX_BOUNDED_BYTES (16ULL << 30)
 
@@ -25,6 +28,33 @@ static struct history history_of(const struct process_holders *of, const uint64_
 		    figures[i] >= history.points[history.count - 1].bytes / 2)
 			history__add(&history, of->times_ns[i], figures[i]);
 	return history;
+}
+
+/* How far inspection @i may be off: by the members that were replaced while it read. */
+static double error_of(const struct holder *holder, size_t i)
+{
+	double share = (double)holder->left_blocks[i] / (double)(holder->blocks[i] ?: 1);
+
+	return share > MAX_LEFT_SHARE ? INFINITY : share * (double)holder->bytes[i];
+}
+
+/* The longer an inspection takes, the more it misses. So a full cache seems to grow when the
+ * inspections get quicker.
+ */
+static bool may_be_misread(const struct process_holders *of, const struct holder *holder,
+			   const struct trend *trend)
+{
+	double lowest = INFINITY;
+	size_t first = of->count - 1;
+
+	while (first && of->times_ns[first] > trend->since_ns)
+		first--;
+	for (size_t i = first; i < of->count; i++) {
+		if ((double)holder->bytes[i] - error_of(holder, i) > lowest)
+			return false;
+		lowest = fmin(lowest, (double)holder->bytes[i] + error_of(holder, i));
+	}
+	return true;
 }
 
 /* NULL where no path leads to the memory. */
@@ -107,6 +137,12 @@ static struct clue *add_clue(struct trial *trial, const struct process_holders *
 	suspect->bytes = holder->bytes[last];
 	suspect->blocks = holder->blocks[last];
 	advise(clue, holder);
+	if (suspect->verdict <= VERDICT_UNDECIDED && may_be_misread(of, holder, trend)) {
+		clue->is_unsure = true;
+		clue__rule(clue, VERDICT_UNDECIDED);
+		SAY(suspect->remark,
+		    "its members are replaced so fast that the inspections may be off by as much");
+	}
 	apply_bound(clue, holder, holder->blocks[0]);
 	if (holder->label && !strcmp(holder->label, "weights") && !trend->is_growing) {
 		clue__rule(clue, VERDICT_WARM_UP);
@@ -144,8 +180,8 @@ static void give_stacks(const struct process_holders *of, const struct keyed *by
 static void join(const struct process_holders *of, struct clue *blocks, struct clue *held)
 {
 	bool is_leak = blocks->suspect.verdict == VERDICT_LEAK;
-	bool is_open =
-		held && held->suspect.verdict == VERDICT_UNDECIDED && !held->holder->bound_by;
+	bool is_open = held && held->suspect.verdict == VERDICT_UNDECIDED && !held->is_unsure &&
+		       !held->holder->bound_by;
 
 	if (held && held->is_echo) {
 		/* Another stack's blocks already stand for this holder, and these add to them. */
@@ -220,6 +256,7 @@ void trial__judge_holders(struct trial *trial)
 		const struct trend trend = history__trend(&history, &trial->work);
 
 		if (trend.shape != SHAPE_FLAT &&
+		    (trend.grown >= MIN_BYTES || !may_be_misread(of, holder, &trend)) &&
 		    (!is_python(holder) || trend.grown >= MIN_HEAP_BYTES / 8))
 			*(struct clue **)keyed__at(&by_holder, (uintptr_t)holder->path,
 						   (uintptr_t)holder->kind,
