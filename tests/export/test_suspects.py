@@ -4,7 +4,7 @@ import os
 
 import workloads
 from answers import SECOND, AnswerTest, columns, top_function
-from scripted import BASE, MIB, Script, native
+from scripted import BASE, MIB, ORIGIN, Script, native
 from served import reading
 from workloads import LEAKS, growing_pool, play, ticks, workload
 
@@ -60,6 +60,18 @@ class Verdicts(AnswerTest):
 
         self.assertEqual(verdicts(16384), [])
         self.assertEqual(verdicts(MIB), ["undecided"])
+
+    def test_a_holders_rate_is_by_when_its_inspections_ran_though_they_end_after_the_stop(self):
+        script = Script()
+        for start, length in *((second, 2) for second in range(1, 29, 3)), (29, 20), (49, 2):
+            script.at(min(start + length, 30) * SECOND)
+            held = start + length // 2
+            about = {"path": "app.kept[*]", "kind": "array"}
+            reading(script, "holder", "NUMPY", bytes=held * MIB, blocks=held, **about)
+            times = {"start_ns": ORIGIN + start * SECOND, "duration_ns": length * SECOND}
+            reading(script, "inspection", **times)
+        (suspect,) = self.report(script)["suspects"]
+        self.assertAlmostEqual(suspect["bytes_per_second"] / MIB, 1, delta=0.1)
 
     def test_a_little_turnover_does_not_excuse_a_holders_growth(self):
         script = Script()

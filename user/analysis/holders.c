@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "analysis/analysis.h"
+#include "analysis/totals.h"
 #include "util/hash.h"
 #include "util/mem.h"
 #include "util/text.h"
@@ -101,6 +102,7 @@ static void take_refusal(struct holders *holders, struct process_holders *of,
 static void move_slot(struct process_holders *of, size_t to, size_t from)
 {
 	of->times_ns[to] = of->times_ns[from];
+	of->read_ns[to] = of->read_ns[from];
 	of->is_partial[to] = of->is_partial[from];
 	of->is_partial[from] = false;
 	for_each_item(struct holder, holder, &of->holders) {
@@ -115,10 +117,15 @@ static void move_slot(struct process_holders *of, size_t to, size_t from)
 static void end_inspection(struct process_holders *of, const struct reading *reading)
 {
 	const struct attr *start = attr_list__find(&reading->attrs, "start_ns");
-	uint64_t start_ns = start && start->type != ATTR_TEXT ? start->as_unsigned : UINT64_MAX;
+	uint64_t start_ns =
+		start && start->type != ATTR_TEXT ? start->as_unsigned : reading->time_ns;
+	uint64_t middle_ns = MIN(start_ns, reading->time_ns + MAX_LATE_NS) +
+			     MIN(reading__number(reading, "duration_ns"), MAX_LATE_NS) / 2;
 	uint64_t earliest_ns = of->count ? of->times_ns[of->count - 1] : reading->process->start_ns;
 
 	of->times_ns[of->count] = MIN(MAX(start_ns, earliest_ns), reading->time_ns);
+	of->read_ns[of->count] =
+		MAX(middle_ns, of->count ? of->read_ns[of->count - 1] : earliest_ns);
 	of->last_ns = reading->time_ns;
 	of->unread_bytes = reading__number(reading, "unread_bytes");
 	of->stride = of->stride ?: 1;

@@ -39,9 +39,12 @@ struct refusal {
 struct process_holders {
 	size_t count;				/* of inspections kept */
 	uint64_t times_ns[MAX_INSPECTIONS + 1]; /* when each began */
-	uint64_t last_ns;			/* the time of the last one's readings */
-	bool is_partial[MAX_INSPECTIONS + 1];	/* a part was declined, so a fall proves nothing */
-	uint64_t unread_bytes;			/* at the last */
+	/* The moment that its figures stand for: its middle, which may be after the stream's end.
+	 */
+	uint64_t read_ns[MAX_INSPECTIONS + 1];
+	uint64_t last_ns;		      /* the time of the last one's readings */
+	bool is_partial[MAX_INSPECTIONS + 1]; /* a part was declined, so a fall proves nothing */
+	uint64_t unread_bytes;		      /* at the last */
 	struct keyed holders, shares, refusals;
 	uint64_t taken, stride;
 };

@@ -11,7 +11,6 @@
 #define MAX_PARTS 64
 #define MAX_CHUNK_CLASSES 32
 #define MAX_ARENAS 8192
-#define MAX_LATE_NS (3600 * NS_PER_SECOND)
 #define SMALL_GROWTH (1 << 20)
 #define SHORT_WAIT_NS (10 * NS_PER_SECOND)
 

@@ -6,8 +6,11 @@
 
 #include "analysis/view.h"
 #include "trace/parts.h"
+#include "util/clock.h"
 
 #define COURSE_POINTS 64
+/* How long after its line's time a figure may claim to have been read. */
+#define MAX_LATE_NS (3600 * NS_PER_SECOND)
 
 struct course_point {
 	uint64_t time_ns, bytes;

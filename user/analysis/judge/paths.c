@@ -26,7 +26,7 @@ static struct history history_of(const struct process_holders *of, const uint64_
 	for (size_t i = 0; i < of->count; i++)
 		if (!of->is_partial[i] || !history.count ||
 		    figures[i] >= history.points[history.count - 1].bytes / 2)
-			history__add(&history, of->times_ns[i], figures[i]);
+			history__add(&history, of->read_ns[i], figures[i]);
 	return history;
 }
 
@@ -47,7 +47,7 @@ static bool may_be_misread(const struct process_holders *of, const struct holder
 	double lowest = INFINITY;
 	size_t first = of->count - 1;
 
-	while (first && of->times_ns[first] > trend->since_ns)
+	while (first && of->read_ns[first] > trend->since_ns)
 		first--;
 	for (size_t i = first; i < of->count; i++) {
 		if ((double)holder->bytes[i] - error_of(holder, i) > lowest)
@@ -125,7 +125,7 @@ static struct clue *add_clue(struct trial *trial, const struct process_holders *
 	struct suspect *suspect = &clue->suspect;
 	size_t last = of->count - 1;
 
-	while (last && of->times_ns[last] > trend->end_ns)
+	while (last && of->read_ns[last] > trend->end_ns)
 		last--;
 	clue->holder = holder;
 	clue->is_seldom_seen = of->count < ENOUGH_INSPECTIONS;

@@ -230,7 +230,7 @@ static void add_holder(struct board *board, const struct candidate *candidate)
 				    .bytes = candidate->bytes,
 				    .grown_bytes = grown,
 				    .bytes_per_second = per_second(
-					    (double)grown, of->times_ns[last] - of->times_ns[0]),
+					    (double)grown, of->read_ns[last] - of->read_ns[0]),
 				    .title = harmless_text(holder->path),
 				    .details = holder_details(holder, last, candidate->pid) });
 }
