@@ -83,24 +83,24 @@ __noinline int count_interpreter_trap(void)
  * death. The probes outlast a tracer that is killed, and a change of user or group clears that
  * signal.
  */
-static __always_inline int will_be_continued(struct task_struct *task, __u32 holder)
+static __always_inline int will_be_continued(struct task_struct *task, __u32 tracer_pid)
 {
 	struct task_struct *parent = BPF_CORE_READ(task, real_parent);
 
-	return BPF_CORE_READ(task, pdeath_signal) == SIGCONT && pid_of(parent) == holder &&
+	return BPF_CORE_READ(task, pdeath_signal) == SIGCONT && pid_of(parent) == tracer_pid &&
 	       !(BPF_CORE_READ(parent, signal, flags) & SIGNAL_GROUP_EXIT);
 }
 
 /* Only for the command that the tracer started, and only while it has one thread: a stop makes
  * some system calls of other threads fail with EINTR.
  */
-static __always_inline int hold(struct task_struct *task, __u32 holder)
+static __always_inline int hold(struct task_struct *task, __u32 tracer_pid)
 {
-	if (!holder || BPF_CORE_READ(task, signal, nr_threads) != 1 ||
-	    !will_be_continued(task, holder) || bpf_send_signal(SIGSTOP))
+	if (!tracer_pid || BPF_CORE_READ(task, signal, nr_threads) != 1 ||
+	    !will_be_continued(task, tracer_pid) || bpf_send_signal(SIGSTOP))
 		return 0;
 	/* This program can be preempted, and the tracer may have died meanwhile. */
-	if (!will_be_continued(task, holder))
+	if (!will_be_continued(task, tracer_pid))
 		bpf_send_signal(SIGCONT);
 	return 1;
 }
@@ -134,7 +134,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 	drop_thread(old_tid);
 	if (!tracee)
 		return 0;
-	tracee->execed = hold(task, tracee->holder) ? EXECED_AND_HELD : EXECED;
+	tracee->execed = hold(task, tracee->tracer_pid) ? EXECED_AND_HELD : EXECED;
 	hint(pid);
 	return 0;
 }
@@ -232,7 +232,7 @@ int on_loader(struct pt_regs *regs)
 	if (settings.native_stacks)
 		send_new_libraries(tracee);
 	__sync_fetch_and_add(&tracee->loader_calls, 1);
-	if (hold(task, tracee->holder))
+	if (hold(task, tracee->tracer_pid))
 		tracee->held = 1;
 	hint(pid);
 	return 0;

@@ -225,7 +225,7 @@ struct tracee_state {
 	__u64 salt;
 	__u64 loader_state; /* address of r_debug.r_state, or 0 */
 	__u32 anchor;	    /* the thread that the links hang on */
-	__u32 holder;	    /* the tracer's pid, if it may hold this process, its child */
+	__u32 tracer_pid;   /* if the tracer may hold this process, its child; else 0 */
 	/* A call that began at an older site is void: its provider's probes have been off since,
 	 * so the next return on its frame may be another call's.
 	 */

@@ -10,8 +10,13 @@ def stop(process):
     os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
+def stat_of(pid):
+    """The fields after the name, which may itself hold spaces. The first is the state."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 def is_stopped(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
+    return stat_of(pid)[0] == "T"
 
 
 def keeper_of(process):

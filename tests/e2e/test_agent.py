@@ -14,6 +14,7 @@ import abi
 from fleet import Agent, cgroup, join, own_cgroup
 from harness import BARE_PUPPET, DRIVER, GGML, TraceTest
 from pools import POOLS
+from processes import stat_of
 from puppet import OUT
 from settings import TIMEOUT, eventually
 
@@ -58,7 +59,7 @@ def has_probes(pid):
 
 def rename(pid, ending):
     """Rewrites the end of the command line in place, as setproctitle does."""
-    arg_end = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[46])
+    arg_end = int(stat_of(pid)[46])
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
         memory.seek(arg_end - 1 - len(ending))
         memory.write(ending)

@@ -48,18 +48,23 @@ class Verdicts(AnswerTest):
         (suspect,) = self.report(script, "--fail-on-leak", status=4)["suspects"]
         self.assertEqual((suspect["verdict"], suspect["held_by"]), ("undecided", "app.kept[*]"))
 
-    def test_a_holder_must_grow_by_more_than_its_inspections_can_miss(self):
-        def verdicts(size):
-            script = Script()
-            for i in range(12):
-                script.at((1 + 3 * i) * SECOND)
-                about = {"path": "app.cache[*]", "kind": "tensor", "left_blocks": 12 - i}
-                reading(script, "holder", "PTA", 0, bytes=(500 + i) * size, blocks=500 + i, **about)
-                reading(script, "inspection")
-            return [suspect["verdict"] for suspect in self.report(script)["suspects"]]
+    def verdicts_on_a_cache(self, members, size, leavers):
+        """Each inspection finds one member more, and sees the next of @leavers leave."""
+        script = Script()
+        for i, left in enumerate(leavers):
+            script.at((1 + 3 * i) * SECOND)
+            about = {"path": "app.cache[*]", "kind": "tensor", "left_blocks": left}
+            blocks = members + i
+            reading(script, "holder", "PTA", 0, bytes=blocks * size, blocks=blocks, **about)
+            reading(script, "inspection")
+        return [suspect["verdict"] for suspect in self.report(script)["suspects"]]
 
-        self.assertEqual(verdicts(16384), [])
-        self.assertEqual(verdicts(MIB), ["undecided"])
+    def test_a_holder_must_grow_by_more_than_its_inspections_can_miss(self):
+        self.assertEqual(self.verdicts_on_a_cache(500, 16384, range(12, 0, -1)), [])
+        self.assertEqual(self.verdicts_on_a_cache(500, MIB, range(12, 0, -1)), ["undecided"])
+
+    def test_a_little_turnover_does_not_excuse_a_holders_growth(self):
+        self.assertEqual(self.verdicts_on_a_cache(50000, 16384, [4] * 12), ["leak"])
 
     def test_a_holders_rate_is_by_when_its_inspections_ran_though_they_end_after_the_stop(self):
         script = Script()
@@ -72,17 +77,6 @@ class Verdicts(AnswerTest):
             reading(script, "inspection", **times)
         (suspect,) = self.report(script)["suspects"]
         self.assertAlmostEqual(suspect["bytes_per_second"] / MIB, 1, delta=0.1)
-
-    def test_a_little_turnover_does_not_excuse_a_holders_growth(self):
-        script = Script()
-        for i in range(12):
-            script.at((1 + 3 * i) * SECOND)
-            about = {"path": "app.cache[*]", "kind": "tensor", "left_blocks": 4}
-            reading(
-                script, "holder", "PTA", 0, bytes=(50000 + i) * 16384, blocks=50000 + i, **about
-            )
-            reading(script, "inspection")
-        self.assertEqual([row["verdict"] for row in self.report(script)["suspects"]], ["leak"])
 
     def test_ten_seconds_of_steady_growth_are_a_leak(self):
         (suspect,) = self.report(play([drip], 10), "--fail-on-leak", status=3)["suspects"]

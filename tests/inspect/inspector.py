@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 from typing import Any
 
 from settings import TRACER
@@ -25,3 +26,8 @@ def inspect(pid: int, *arguments: object, **options: Any) -> Inspection:
         row["shape"] = row["shape"] and json.loads(row["shape"])
         row["types"] = row["types"].split(", ") if row["types"] else []
     return report
+
+
+def saved_readings(trace: Path, kind: str) -> list[dict[str, Any]]:
+    lines = map(json.loads, trace.read_text().splitlines())
+    return [line["attr"] for line in lines if line.get("reading") == kind]

@@ -1,10 +1,9 @@
 """A heap that changes while it is read."""
 
-import json
 import os
 
 from holder_case import MINORS, TARGETS, HolderCase, bytes_under, home, python, rows_of
-from inspector import inspect
+from inspector import inspect, saved_readings
 
 STEADY = ("__main__.engine", "__main__.steady")
 # What each changing holder may have. To 3.10, an instance has a dict.
@@ -80,8 +79,7 @@ class Churn(HolderCase):
         target = self.run_source(home("real") / "bin/python", source)
         trace = self.directory / "trace.jsonl"
         inspect(target.pid, "-o", trace)
-        lines = map(json.loads, trace.read_text().splitlines())
-        rows = [line["attr"] for line in lines if line.get("reading") == "holder"]
+        rows = saved_readings(trace, "holder")
         for name in "tensors", "arrays", "texts":
             path = f"__main__.{name}[*]"
             row = max((row for row in rows if row["path"] == path), key=lambda row: row["bytes"])

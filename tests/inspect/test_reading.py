@@ -1,6 +1,5 @@
 """What an inspection needs, what it leaves as it was, and what it declines."""
 
-import json
 import os
 import resource
 import shutil
@@ -9,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from holder_case import HolderCase, bytes_under, home, python, rows_of
-from inspector import inspect
+from inspector import inspect, saved_readings
+from processes import stat_of
 from settings import TRACER, eventually
 
 NOBODY = 65534
@@ -106,10 +106,8 @@ class Reading(HolderCase):
                 inspect(process.pid)
 
     def saved_figure(self, key):
-        lines = map(json.loads, (self.directory / "trace.jsonl").read_text().splitlines())
-        (figure,) = (line["attr"][key] for line in lines if line.get("reading") == "inspection")
-        return figure
+        (inspection,) = saved_readings(self.directory / "trace.jsonl", "inspection")
+        return inspection[key]
 
     def wait_until_asleep(self, pid):
-        stat = Path(f"/proc/{pid}/stat")
-        eventually(lambda: stat.read_text().rpartition(") ")[2][0] == "S", "it to wait")
+        eventually(lambda: stat_of(pid)[0] == "S", "it to wait")

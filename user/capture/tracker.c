@@ -131,7 +131,7 @@ static int begin_tracee(struct tracker *tracker, struct followed *process, pid_t
 	if (!tracee)
 		return -E2BIG;
 	tracee->reader.write_oom_snapshot = snapshot__write_oom;
-	tracee->state->holder = process->may_hold ? (uint32_t)getpid() : 0;
+	tracee->state->tracer_pid = process->may_hold ? (uint32_t)getpid() : 0;
 	err = bpf_map_update_elem(tracker->context->programs.followed, &process->pid, &tracee->id,
 				  flags);
 	if (err) {
@@ -507,8 +507,8 @@ static void stop_holding(struct followed *process)
 {
 	volatile struct tracee_state *state = process->tracee->state;
 
-	state->holder = 0;
-	/* A probe on another CPU may have read the flag an instant ago. */
+	state->tracer_pid = 0;
+	/* A probe on another CPU may have read it an instant ago. */
 	usleep(HOLD_SETTLE_US);
 	if (is_held(state))
 		kill(process->pid, SIGCONT);

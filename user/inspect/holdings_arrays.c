@@ -217,8 +217,12 @@ void holdings__add_arrays(struct holdings *holdings, struct python_walk *walk,
 	for (uint32_t node = 1; node < walk->count; node++) {
 		const struct python_type *type = python_walk__seen_type(walk, node);
 
-		if (type && type->form == FORM_NDARRAY)
-			(walk->nodes[node].is_gone ? add_leaver : add_array)(&arrays, node);
+		if (!type || type->form != FORM_NDARRAY)
+			continue;
+		if (walk->nodes[node].is_gone)
+			add_leaver(&arrays, node);
+		else
+			add_array(&arrays, node);
 	}
 	settle_owners(&arrays);
 	table__clear(&arrays.owners, free);

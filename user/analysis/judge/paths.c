@@ -30,6 +30,16 @@ static struct history history_of(const struct process_holders *of, const uint64_
 	return history;
 }
 
+/* The last inspection that was read by @time_ns, or else the first. */
+static size_t inspection_at(const struct process_holders *of, uint64_t time_ns)
+{
+	size_t i = of->count - 1;
+
+	while (i && of->read_ns[i] > time_ns)
+		i--;
+	return i;
+}
+
 /* How far inspection @i may be off: by the members that were replaced while it read. */
 static double error_of(const struct holder *holder, size_t i)
 {
@@ -45,11 +55,8 @@ static bool may_be_misread(const struct process_holders *of, const struct holder
 			   const struct trend *trend)
 {
 	double lowest = INFINITY;
-	size_t first = of->count - 1;
 
-	while (first && of->read_ns[first] > trend->since_ns)
-		first--;
-	for (size_t i = first; i < of->count; i++) {
+	for (size_t i = inspection_at(of, trend->since_ns); i < of->count; i++) {
 		if ((double)holder->bytes[i] - error_of(holder, i) > lowest)
 			return false;
 		lowest = fmin(lowest, (double)holder->bytes[i] + error_of(holder, i));
@@ -118,15 +125,13 @@ static void advise(struct clue *clue, const struct holder *holder)
 }
 
 static struct clue *add_clue(struct trial *trial, const struct process_holders *of,
-			     const struct holder *holder, const struct trend *trend)
+			     const struct holder *holder, const struct trend *trend, bool is_unsure)
 {
 	struct clue *clue = trial__add(trial, FROM_HOLDER, holder->type, holder->device, trend,
 				       is_python(holder) ? MIN_HEAP_BYTES : 0);
 	struct suspect *suspect = &clue->suspect;
-	size_t last = of->count - 1;
+	const size_t last = inspection_at(of, trend->end_ns);
 
-	while (last && of->read_ns[last] > trend->end_ns)
-		last--;
 	clue->holder = holder;
 	clue->is_seldom_seen = of->count < ENOUGH_INSPECTIONS;
 
@@ -137,7 +142,7 @@ static struct clue *add_clue(struct trial *trial, const struct process_holders *
 	suspect->bytes = holder->bytes[last];
 	suspect->blocks = holder->blocks[last];
 	advise(clue, holder);
-	if (suspect->verdict <= VERDICT_UNDECIDED && may_be_misread(of, holder, trend)) {
+	if (is_unsure && suspect->verdict <= VERDICT_UNDECIDED) {
 		clue->is_unsure = true;
 		clue__rule(clue, VERDICT_UNDECIDED);
 		SAY(suspect->remark,
@@ -254,14 +259,18 @@ void trial__judge_holders(struct trial *trial)
 	for_each_item(const struct holder, holder, &of->holders) {
 		const struct history history = history_of(of, holder->bytes);
 		const struct trend trend = history__trend(&history, &trial->work);
+		bool is_unsure;
 
-		if (trend.shape != SHAPE_FLAT &&
-		    (trend.grown >= MIN_BYTES || !may_be_misread(of, holder, &trend)) &&
-		    (!is_python(holder) || trend.grown >= MIN_HEAP_BYTES / 8))
-			*(struct clue **)keyed__at(&by_holder, (uintptr_t)holder->path,
-						   (uintptr_t)holder->kind,
-						   (uint64_t)holder->device, sizeof(void *)) =
-				add_clue(trial, of, holder, &trend);
+		if (trend.shape == SHAPE_FLAT ||
+		    (is_python(holder) && trend.grown < MIN_HEAP_BYTES / 8))
+			continue;
+		is_unsure = may_be_misread(of, holder, &trend);
+		if (is_unsure && trend.grown < MIN_BYTES)
+			continue;
+		*(struct clue **)keyed__at(&by_holder, (uintptr_t)holder->path,
+					   (uintptr_t)holder->kind, (uint64_t)holder->device,
+					   sizeof(void *)) =
+			add_clue(trial, of, holder, &trend, is_unsure);
 	}
 	give_stacks(of, &by_holder);
 	for (size_t i = 0; i < block_clues; i++) {
