@@ -83,6 +83,7 @@ static void list_variables(const struct tensors *tensors, struct keyed *variable
 
 /* After `results = torch.cat((results, batch))`, no value lives as long as an inspection. The last
  * that was seen stands for them, unless it may be a temporary that took a value's address.
+ * Its object may have died too, just before the last look at it.
  */
 static void add_replaced(const struct tensors *tensors, struct holdings *holdings)
 {
@@ -92,9 +93,11 @@ static void add_replaced(const struct tensors *tensors, struct holdings *holding
 	list_variables(tensors, &variables);
 	for_each_item(const struct variable, variable, &variables) {
 		const struct torch_storage *before = variable->before, *last = variable->last;
+		const bool is_confirmed = variable->node < tensors->walk->confirmed &&
+					  !tensors->walk->nodes[variable->node].is_gone;
 		const bool is_like_before = before ? last->bytes <= 2 * before->bytes &&
 							     before->bytes <= 2 * last->bytes :
-						     variable->node < tensors->walk->confirmed;
+						     is_confirmed;
 		struct holding holding = holding_of(last);
 
 		holding.node = variable->node;

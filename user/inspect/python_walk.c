@@ -438,7 +438,7 @@ bool python_walk__is_variable(const struct python_walk *walk, uint32_t node)
 {
 	const struct node *at = &walk->nodes[node];
 
-	return !at->is_gone && at->step != MEMBER_STEP && at->step != NO_STEP &&
+	return at->step != MEMBER_STEP && at->step != NO_STEP &&
 	       has_references(walk, &walk->nodes[at->parent]);
 }
 

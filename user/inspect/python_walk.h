@@ -78,7 +78,7 @@ void python_walk__revise(struct python_walk *walk);
  */
 void python_walk__confirm(struct python_walk *walk, uint32_t unheld);
 
-/* Whether a name leads to it, rather than a place in a container. */
+/* Whether a name leads to it, or led if it is gone, rather than a place in a container. */
 bool python_walk__is_variable(const struct python_walk *walk, uint32_t node);
 /* Its address; or, if it has died as a variable's value, that of a new value that has no node. */
 uint64_t python_walk__successor(struct python_walk *walk, uint32_t node);
